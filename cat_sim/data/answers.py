@@ -1,0 +1,105 @@
+"""The right and wrong answers of a batch of students, stored sparsely."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from cat_sim.arrays import NO_ITEM, Floats, Ints, Mask, Rows
+
+
+@dataclass(frozen=True, eq=False)
+class Answers:
+    """Student `s` gave the answers `starts[s]` up to `starts[s + 1]`. Items are numbers from 0."""
+
+    starts: Ints
+    item: Ints
+    correct: Ints
+
+    def __post_init__(self) -> None:
+        # One layout, so that each kernel is compiled once.
+        for name, dtype in (("starts", np.int64), ("item", np.int32), ("correct", np.int8)):
+            object.__setattr__(self, name, np.require(getattr(self, name), dtype, ["C", "W"]))
+
+    @classmethod
+    def from_counts(cls, counts: Ints, item: Ints, correct: Ints | Mask) -> "Answers":
+        starts = np.concatenate([[0], np.cumsum(counts)])
+        return cls(starts, item, correct.astype(np.int8, copy=False))
+
+    @classmethod
+    def from_table(cls, items: Ints, correct: Ints) -> "Answers":
+        """From two (students, steps) tables, with -1 in `items` where there is no answer."""
+        given = items != NO_ITEM
+        if given.all():
+            return cls(np.arange(len(items) + 1) * items.shape[1], items.ravel(), correct.ravel())
+        return cls.from_counts(given.sum(axis=1), items[given], correct[given])
+
+    @classmethod
+    def none(cls, students: int) -> "Answers":
+        return cls(np.zeros(students + 1, int), np.empty(0, int), np.empty(0, int))
+
+    @classmethod
+    def stack(cls, batches: Sequence["Answers"]) -> "Answers":
+        """The students of several batches, one batch after another."""
+        return cls.from_counts(
+            np.concatenate([batch.counts for batch in batches]),
+            np.concatenate([batch.item for batch in batches]),
+            np.concatenate([batch.correct for batch in batches]),
+        )
+
+    def __len__(self) -> int:
+        """The number of students."""
+        return len(self.starts) - 1
+
+    @cached_property
+    def counts(self) -> Ints:
+        """How many answers each student gave."""
+        return np.diff(self.starts)
+
+    @cached_property
+    def student(self) -> Ints:
+        """The student of each answer."""
+        return np.repeat(np.arange(len(self), dtype=np.int32), self.counts)
+
+    def positions(self, students: Rows) -> Ints:
+        """Where the answers of `students` lie, in the order of `take`."""
+        counts = self.counts[students]
+        shifts = self.starts[:-1][students] - (np.cumsum(counts) - counts)
+        return np.repeat(shifts, counts) + np.arange(counts.sum())
+
+    def take(self, students: Rows) -> "Answers":
+        """Some students, in the order given. One may come twice."""
+        at = self.positions(students)
+        return Answers.from_counts(self.counts[students], self.item[at], self.correct[at])
+
+    def where(self, keep: Mask) -> "Answers":
+        """The same students, with only some of their answers."""
+        kept_before = np.concatenate([[0], np.cumsum(keep)])
+        return Answers(kept_before[self.starts], self.item[keep], self.correct[keep])
+
+    def sums(self, values: Floats | Ints | Mask) -> Floats:
+        """Each student's sum of a value given for each answer."""
+        return np.bincount(self.student, values, minlength=len(self)).astype(float, copy=False)
+
+    def ranks(self, values: Floats) -> Ints:
+        """Each answer's rank, from 0, among its student's answers when sorted by `values`."""
+        ranks = np.empty(len(values), np.int64)
+        ranks[np.lexsort((values, self.student))] = self._columns()
+        return ranks
+
+    def table(self) -> tuple[Ints, Ints]:
+        """The inverse of `from_table`."""
+        items = np.full((len(self), self.counts.max(initial=0)), NO_ITEM, np.int32)
+        correct = np.zeros(items.shape, np.int8)
+        cells = self.student, self._columns()
+        items[cells], correct[cells] = self.item, self.correct
+        return items, correct
+
+    def matrix(self, values: Floats, items: int) -> csr_array:
+        """A sparse (students, items) matrix with a value for each answer."""
+        return csr_array((values, self.item.copy(), self.starts), shape=(len(self), items))
+
+    def _columns(self) -> Ints:
+        return np.arange(len(self.item)) - self.starts[self.student]

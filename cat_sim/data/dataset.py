@@ -1,0 +1,43 @@
+"""Answers under the user's own ids, with the concepts that each item needs."""
+
+from dataclasses import dataclass, replace
+
+from cat_sim.arrays import Floats, Ints, Labels, Mask
+from cat_sim.data.answers import Answers
+
+
+@dataclass(frozen=True, eq=False)
+class QMatrix:
+    """`needs[j, k]` says whether item `items[j]` needs concept `concepts[k]`. Ids are text."""
+
+    items: Labels
+    concepts: Labels
+    needs: Mask
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Recorded answers: at most one for a student and an item, sorted by item in each student."""
+
+    students: Labels
+    qmatrix: QMatrix
+    answers: Answers
+    seconds: Floats | None = None
+    """The time taken over each answer, where it was logged. NaN marks a gap."""
+    abilities: Floats | None = None
+    """(students, concepts), known only for synthetic data."""
+
+    def take(self, students: Ints) -> "Dataset":
+        """Some of the students, with all the items."""
+        return Dataset(
+            self.students[students],
+            self.qmatrix,
+            self.answers.take(students),
+            None if self.seconds is None else self.seconds[self.answers.positions(students)],
+            None if self.abilities is None else self.abilities[students],
+        )
+
+    def where(self, keep: Mask) -> "Dataset":
+        """The same students, with only some of their answers."""
+        seconds = None if self.seconds is None else self.seconds[keep]
+        return replace(self, answers=self.answers.where(keep), seconds=seconds)

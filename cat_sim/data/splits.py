@@ -1,0 +1,53 @@
+"""Which students are new, and which answers are hidden."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cat_sim.arrays import Ints, Mask
+from cat_sim.data.answers import Answers
+from cat_sim.data.dataset import Dataset
+from cat_sim.draws import Draws
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    new: Mask
+    """For each student: the models never see them."""
+    held_out: Mask
+    """For each answer: only the scoring sees it."""
+    past: Mask
+    """For each answer: a known student gave it before, so the models train on it."""
+
+    @classmethod
+    def draw(
+        cls, answers: Answers, new: Mask, held_out: float, draws: Draws, past: float = 1.0
+    ) -> "Split":
+        """Hold out a share of everyone's answers. Of a known student's, a share is their past."""
+        ranks = answers.ranks(draws.of("held out", answers.student).at(answers.item))
+        counts = answers.counts[answers.student]
+        hidden = ranks < hidden_count(counts, held_out)
+        earlier = ranks >= counts - np.rint(past * counts)
+        return cls(new, hidden, earlier & ~hidden & ~new[answers.student])
+
+    def training(self, data: Dataset) -> Dataset:
+        return data.where(self.past).take(np.flatnonzero(~self.new))
+
+
+def hidden_count(items: Ints, held_out: float) -> Ints:
+    """How many of a student's items are held out: the nearest number that leaves one to ask."""
+    return np.minimum(np.floor(held_out * items + 0.5).astype(int), items - 1)
+
+
+def newcomers(students: int, p_n: float, draws: Draws) -> Mask:
+    """Whoever is new at one p_n is also new at every higher one."""
+    return draws.of("new", np.arange(students)).uniform(1)[:, 0] < p_n
+
+
+def stratified_folds(answers: Answers, folds: int, draws: Draws) -> Ints:
+    """Each student's fold. Students are dealt out in order of score, so the folds are alike."""
+    score = answers.sums(answers.correct) / np.maximum(answers.counts, 1)
+    luck = draws.of("fold", np.arange(len(answers))).uniform(1)[:, 0]
+    fold = np.empty(len(answers), int)
+    fold[np.lexsort((luck, score))] = np.arange(len(answers)) % folds
+    return fold
