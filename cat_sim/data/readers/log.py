@@ -1,0 +1,55 @@
+"""Answers as a file lists them, and how they become a dataset."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cat_sim.arrays import NO_ITEM, Floats, Ints, Labels
+from cat_sim.data.answers import Answers
+from cat_sim.data.dataset import Dataset, QMatrix
+from cat_sim.data.readers.ids import natural_order, positions
+from cat_sim.errors import InputError, listing
+
+
+@dataclass(frozen=True, eq=False)
+class Log:
+    """Every attempt, oldest first. `student` and `item` point into the distinct ids."""
+
+    source: str
+    students: Labels
+    items: Labels
+    student: Ints
+    item: Ints
+    correct: Ints
+    seconds: Floats | None = None
+    qmatrix: QMatrix | None = None
+    """The concepts, where the file itself gives them."""
+
+    def dataset(self, qmatrix: QMatrix, lister: str, attempts: str) -> Dataset:
+        """One answer for each student and item. `lister` is where `qmatrix` came from."""
+        place = positions(self.items, qmatrix.items)
+        answered = np.bincount(self.item, minlength=len(self.items)) > 0
+        if len(unknown := self.items[answered & (place == NO_ITEM)]):
+            raise InputError(
+                f"{self.source}: {lister} has no item {listing(unknown[natural_order(unknown)])}. "
+                f"Its ids, which are matched as text, include {listing(qmatrix.items[:3])}. "
+                "Add the items there, or remove their answers (`ignore_columns` in a wide file)."
+            )
+        order = natural_order(self.students)
+        width = len(qmatrix.items)
+        cells = np.argsort(order)[self.student] * width + place[self.item]
+        kept = _one_attempt_each(cells, attempts)
+        cells = cells[kept]
+        starts = np.searchsorted(cells, np.arange(len(order) + 1) * width)
+        answers = Answers(starts, cells % width, self.correct[kept])
+        seconds = None if self.seconds is None else self.seconds[kept]
+        return Dataset(self.students[order], qmatrix, answers, seconds)
+
+
+def _one_attempt_each(cells: Ints, attempts: str) -> Ints:
+    """The position of the first or last entry of each cell, in the order of the cells."""
+    order = np.argsort(cells, kind="stable")
+    cells = cells[order]
+    changes = cells[1:] != cells[:-1]
+    keep = np.append(True, changes) if attempts == "first" else np.append(changes, True)
+    return order[keep[: len(order)]]

@@ -1,0 +1,229 @@
+"""A scenario's `data:` block, and the material that it stands for."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+import numpy as np
+import pandas as pd
+from pydantic import (
+    Field,
+    GetPydanticSchema,
+    PlainSerializer,
+    TypeAdapter,
+    ValidationInfo,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+    field_validator,
+    model_validator,
+)
+
+from cat_sim.data.bank import Bank, correlation_matrix
+from cat_sim.data.dataset import Dataset
+from cat_sim.data.named import DATASETS, load_dataset
+from cat_sim.data.options import InputPath, Options
+from cat_sim.data.readers import ReadOptions, read_bank, read_dataset
+from cat_sim.data.readers.log import Log
+from cat_sim.data.synthetic import synthetic_bank, synthetic_dataset
+from cat_sim.draws import Draws
+from cat_sim.errors import InputError, suggestion
+
+MOST_CONCEPTS = 2_000
+MOST_CELLS = 200_000_000
+
+
+def _refuse_above_limit(what: str, cells: int) -> None:
+    if cells > MOST_CELLS:
+        raise ValueError(f"{what} is {cells:,}, above the limit of {MOST_CELLS:,}. Ask for fewer.")
+
+
+class DrawnBank(Options):
+    """A made-up bank, with one to three concepts an item."""
+
+    items: int = Field(ge=1, le=2_000_000)
+    """The number of items."""
+    concepts: int = Field(1, ge=1, le=MOST_CONCEPTS)
+    """The number of concepts."""
+
+    @model_validator(mode="after")
+    def _every_concept_has_an_item(self) -> Self:
+        if self.concepts > self.items:
+            raise ValueError(
+                f"{self.items} items are too few for {self.concepts} concepts. "
+                "Raise `items` or lower `concepts`."
+            )
+        _refuse_above_limit("`items` times `concepts`", self.items * self.concepts)
+        return self
+
+
+class SyntheticData(DrawnBank):
+    """Made-up answers to a made-up bank, which the models are fitted to."""
+
+    students: int = Field(ge=2, le=20_000_000)
+    """The number of students."""
+    answers: int = Field(ge=1)
+    """How many items each student answered."""
+
+    @model_validator(mode="after")
+    def _enough_items(self) -> Self:
+        if self.answers > self.items:
+            raise ValueError(
+                f"a student cannot give {self.answers} answers to {self.items} items. "
+                "`answers` counts one student's: lower it, or raise `items`."
+            )
+        _refuse_above_limit("`students` times `answers`", self.students * self.answers)
+        _refuse_above_limit("`students` times `concepts`", self.students * self.concepts)
+        return self
+
+
+@dataclass(frozen=True, eq=False)
+class Material:
+    """What a study works on."""
+
+    dataset: Dataset | None
+    """Recorded or made-up answers. Beside a known bank, the items are in the bank's order."""
+    bank: Bank | None
+    """Known parameters, so that nothing is fitted."""
+    generating: Bank | None
+    """The truth: the bank behind synthetic answers, or the known bank."""
+
+
+def _path_or_frame(value: Any, as_path: ValidatorFunctionWrapHandler) -> Any:
+    return value if isinstance(value, pd.DataFrame) else as_path(value)
+
+
+def _spelt(value: Any) -> Any:
+    if isinstance(value, pd.DataFrame):
+        return f"<DataFrame of {len(value)} rows and {value.shape[1]} columns>"
+    return value
+
+
+_TableSource = Annotated[
+    Path | pd.DataFrame,
+    GetPydanticSchema(lambda _, schema_of: schema_of(InputPath)),
+    WrapValidator(_path_or_frame),
+    PlainSerializer(_spelt),
+]
+
+
+class DataSource(ReadOptions):
+    """Where the items and answers come from, and how their files are read."""
+
+    dataset: str | None = Field(None, json_schema_extra={"enum": [*DATASETS, None]})
+    """A public dataset, downloaded on first use."""
+    responses: _TableSource | None = None
+    """A file of answers, or a DataFrame from Python."""
+    qmatrix: _TableSource | None = None
+    """The concepts that each item of `responses` needs. Without it there is one concept."""
+    synthetic: SyntheticData | None = None
+    """The size of a made-up dataset."""
+    bank: InputPath | DrawnBank | None = None
+    """Known item parameters: a file, or the size of a made-up bank. Nothing is fitted."""
+    correlation: float | list[list[float]] | None = None
+    """Between the abilities of `bank` or `synthetic`: one number or a matrix. None is 0."""
+
+    @field_validator("dataset")
+    @classmethod
+    def _known_dataset(cls, name: str | None) -> str | None:
+        if name is not None and name not in DATASETS:
+            raise ValueError(f"there is no dataset '{name}'. {suggestion(name, DATASETS)}")
+        return name
+
+    @field_validator("bank", "correlation", mode="wrap")
+    @classmethod
+    def _one_branch(cls, value: Any, _: Any, info: ValidationInfo) -> Any:
+        # A union would report the errors of both of its branches.
+        if info.field_name == "bank":
+            branch: Any = DrawnBank if isinstance(value, Mapping | DrawnBank) else InputPath
+        else:
+            value = value.tolist() if isinstance(value, np.ndarray) else value
+            branch = list[list[float]] if isinstance(value, list | tuple) else _Correlation
+        return TypeAdapter(branch | None).validate_python(value, context=info.context)
+
+    @model_validator(mode="after")
+    def _workable(self) -> Self:
+        given = {key for key, value in self if value is not None}
+        if not given & {"dataset", "responses", "synthetic", "bank"}:
+            raise ValueError("give one of `dataset`, `responses`, `synthetic` and `bank`.")
+        for first, second in _EXCLUSIVE:
+            if {first, second} <= given:
+                raise ValueError(f"`{first}` and `{second}` cannot go together. Remove one.")
+        needs = [("qmatrix", {"responses"}), ("correlation", {"bank", "synthetic"})]
+        needs += [("scaling", {"bank"})] if self.scaling != 1 else []
+        for key, others in needs:
+            if key in given and not given & others:
+                wanted = " or ".join(f"`{other}`" for other in sorted(others))
+                raise ValueError(f"`{key}` has no use without {wanted}. Add that, or remove it.")
+        if isinstance(size := self.synthetic or self.bank, DrawnBank):
+            self._correlation(size.concepts)
+        return self
+
+    def load(self, draws: Draws) -> Material:
+        if size := self.synthetic:
+            truth = self._drawn(size, draws)
+            made_up = synthetic_dataset(truth, size.students, size.answers, draws)
+            return Material(made_up, None, truth)
+        bank = self._known_bank(draws)
+        dataset = None
+        if self.responses is not None:
+            qmatrix = self.qmatrix if bank is None else bank.qmatrix
+            dataset = read_dataset(self.responses, qmatrix, self)
+            dataset = dataset.take(np.flatnonzero(dataset.answers.counts))
+        elif self.dataset:
+            dataset = load_dataset(self.dataset)
+            dataset = dataset if bank is None else _aligned(dataset, self.dataset, bank)
+        return Material(dataset, bank, bank)
+
+    def hashes(self) -> dict[str, str]:
+        """The SHA-256 of each input, under its key or, for a named dataset, its file's name."""
+        hashes = dict(DATASETS[self.dataset].checksums) if self.dataset else {}
+        for key, value in self:
+            if isinstance(value, Path | pd.DataFrame):
+                hashes[key] = _sha256(value)
+        return hashes
+
+    def _known_bank(self, draws: Draws) -> Bank | None:
+        if isinstance(self.bank, Path):
+            bank = read_bank(self.bank, self)
+            return replace(bank, correlation=self._correlation(bank.dimensions))
+        return None if self.bank is None else self._drawn(self.bank, draws)
+
+    def _drawn(self, size: DrawnBank, draws: Draws) -> Bank:
+        return synthetic_bank(size.items, size.concepts, draws, self._correlation(size.concepts))
+
+    def _correlation(self, concepts: int) -> Any:
+        given = 0.0 if self.correlation is None else self.correlation
+        if isinstance(given, list) and len({len(row) for row in given}) > 1:
+            raise InputError("correlation: its rows differ in length. Give a square matrix.")
+        return correlation_matrix(given, concepts)
+
+
+_Correlation = Annotated[float, Field(gt=-1, lt=1)]
+
+_EXCLUSIVE = [
+    ("dataset", "responses"),
+    ("dataset", "synthetic"),
+    ("responses", "synthetic"),
+    ("bank", "synthetic"),
+    ("bank", "qmatrix"),
+]
+
+
+def _aligned(dataset: Dataset, name: str, bank: Bank) -> Dataset:
+    answers, items = dataset.answers, dataset.qmatrix.items
+    log = Log(name, dataset.students, items, answers.student, answers.item, answers.correct)
+    return log.dataset(bank.qmatrix, "the bank", "first")
+
+
+def _sha256(source: Path | pd.DataFrame) -> str:
+    if isinstance(source, pd.DataFrame):
+        digest = hashlib.sha256(repr(list(source.columns)).encode())
+        digest.update(pd.util.hash_pandas_object(source).to_numpy().tobytes())
+        return digest.hexdigest()
+    try:
+        with source.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise InputError(f"{source}: {error.strerror}. Check the path.") from error
