@@ -1,0 +1,93 @@
+"""The default ICDM, as it is served: a student is the evidence for and against them.
+
+Each answer adds a row of non-negative numbers to one of two running sums. A level is the logarithm
+of their ratio, and an item's logit rises with every level. So a right answer in place of a wrong
+one can only raise a prediction, and with it a mastery.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.sparse import csr_array, hstack
+from scipy.special import expit
+
+from cat_sim.arrays import Floats, Mask, blocks
+from cat_sim.data.answers import Answers
+from cat_sim.models.tables import concept_means, outcomes, row_means
+
+
+@dataclass(frozen=True, eq=False)
+class MonotoneICDM:
+    """Tables for J items, with a level for each of C learned channels and each of Z concepts."""
+
+    needs: Mask
+    intercepts: Floats
+    evidence: Floats
+    """(J, C + 1) weight of an answer in each channel, and last in each of the item's concepts."""
+    loadings: Floats
+    """(J, C + 1) slope on each channel's level, and last on the mean level of its concepts."""
+    spill: Floats
+    """(Z,) share of the first channel's evidence that also counts for a concept."""
+    doubt: Floats
+    """(2,) the variance that flattens a prediction at first, and the answers that halve it."""
+
+    def mastery(self, answers: Answers) -> Floats:
+        """The expected share of right answers on each concept's items."""
+        mastery = np.empty((len(answers), self.needs.shape[1]))
+        states = self._states(answers)
+        for block in blocks(len(answers), 4 * len(self.needs)):
+            # logistic(z) = (1 + tanh(z / 2)) / 2, and NumPy's tanh is much the faster.
+            logits = self._slopes @ np.ascontiguousarray(states[block].T / 2, np.float32)
+            mastery[block] = (self._concept_means @ np.tanh(logits, out=logits)).T
+        return np.clip((1 + mastery) / 2, 0, 1)
+
+    def predict(self, answers: Answers, wanted: Answers) -> Floats:
+        states = self._states(answers)
+        logits = np.empty(len(wanted.item))
+        for block in blocks(len(logits), self.loadings.shape[1]):
+            slopes = self._slopes[wanted.item[block]].tocoo()
+            terms = slopes.data * states[wanted.student[block][slopes.row], slopes.col]
+            logits[block] = np.bincount(slopes.row, terms, slopes.shape[0])
+        return expit(logits)
+
+    def _states(self, answers: Answers) -> Floats:
+        """(students, 1 + C + Z): a one for the intercept and the levels, all flattened by doubt."""
+        given = outcomes(answers, len(self.needs))
+        channels = (given @ self._channel_table).reshape(len(answers), 2, -1)
+        concepts = (given @ self._concept_table).toarray().reshape(len(answers), 2, -1)
+        concepts += channels[:, :, :1] * self.spill
+        sums = np.log1p(np.concatenate([channels, concepts], axis=2))
+        variance, halving = self.doubt
+        sharpness = (1 + variance / (1 + answers.counts / halving)) ** -0.5
+        return sharpness[:, None] * np.column_stack([np.ones(len(sums)), sums[:, 1] - sums[:, 0]])
+
+    @cached_property
+    def _surprise(self) -> Floats:
+        """(2J, 2): what a wrong or a right answer counts against and for the student."""
+        chance = expit(self.intercepts.astype(float))
+        return (np.column_stack([chance, 1 - chance])[:, :, None] * np.eye(2)).reshape(-1, 2)
+
+    @cached_property
+    def _channel_table(self) -> Floats:
+        weights = np.repeat(self.evidence[:, :-1], 2, axis=0)
+        return np.hstack([weights * side[:, None] for side in self._surprise.T])
+
+    @cached_property
+    def _concept_table(self) -> csr_array:
+        weights = csr_array(self.needs).multiply(self.evidence[:, -1:]).tocsr()
+        weights = weights[np.repeat(np.arange(len(self.needs)), 2)]
+        table = hstack([weights.multiply(side[:, None]) for side in self._surprise.T], "csr")
+        table.eliminate_zeros()
+        return table
+
+    @cached_property
+    def _slopes(self) -> csr_array:
+        """(J, 1 + C + Z), in the order of a state."""
+        dense = csr_array(np.column_stack([self.intercepts, self.loadings[:, :-1]]))
+        on_concepts = row_means(self.needs).multiply(self.loadings[:, -1:])
+        return hstack([dense, on_concepts], "csr", np.float32)
+
+    @cached_property
+    def _concept_means(self) -> csr_array:
+        return concept_means(self.needs).astype(np.float32)

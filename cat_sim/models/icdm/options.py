@@ -1,0 +1,29 @@
+"""The inductive cognitive diagnosis model, as a scenario spells it."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from cat_sim.data.dataset import Dataset
+from cat_sim.draws import Draws
+from cat_sim.models.training import Schedule, Trained
+from cat_sim.plugins import register
+from cat_sim.protocols import Diagnoser
+
+_MONOTONE = Schedule(epochs=40, patience=4, learning_rate=0.02, batch=64)
+
+
+@register("diagnoser", "icdm")
+class ICDM(Trained):
+    """Inductive cognitive diagnosis: a graph model that takes a new student without retraining."""
+
+    dimensions: Annotated[int, Field(ge=1, le=1024)] = 8
+    """Length of a node's vector."""
+    depth: Annotated[int, Field(ge=0, le=8)] = 3
+    """How many hops a message travels in the graph."""
+
+    def fit(self, data: Dataset, draws: Draws) -> Diagnoser:
+        from cat_sim.models.icdm.monotone_network import fit_monotone
+
+        schedule = self._schedule(_MONOTONE)
+        return fit_monotone(data, self.dimensions, self.depth, self.validation, schedule, draws)

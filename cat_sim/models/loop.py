@@ -1,0 +1,109 @@
+"""The training loop of every torch model."""
+
+import copy
+import logging
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from cat_sim.arrays import Floats, Ints
+from cat_sim.errors import InputError
+from cat_sim.models.training import Schedule
+
+_progress = logging.getLogger("cat_sim.progress")
+
+
+class Network(nn.Module, ABC):
+    """A model in training, with its data. All its randomness comes from `generator`."""
+
+    def __init__(self, generator: np.random.Generator, schedule: Schedule) -> None:
+        super().__init__()
+        self.generator = generator
+        self.schedule = schedule
+        self.device = _device(schedule.device)
+
+    @abstractmethod
+    def loss(self, students: Ints) -> Tensor:
+        """The objective on a batch of training students."""
+
+    @abstractmethod
+    def validation_loss(self) -> float | None:
+        """The log-loss on the data that was set aside, or None if there is none."""
+
+    def constrain(self) -> None:
+        """Put the parameters back inside their bounds after a step."""
+
+    def tensor(self, values: NDArray[Any]) -> Tensor:
+        return torch.tensor(values, dtype=torch.float32, device=self.device)
+
+    def index(self, numbers: Ints) -> Tensor:
+        return torch.tensor(numbers, dtype=torch.int64, device=self.device)
+
+    def constant(self, value: float, *shape: int) -> nn.Parameter:
+        return nn.Parameter(self.tensor(np.full(shape, value)))
+
+    def normal(self, deviation: float, *shape: int) -> nn.Parameter:
+        return nn.Parameter(self.tensor(self.generator.normal(0, deviation, shape)))
+
+    def xavier(self, *shape: int) -> nn.Parameter:
+        return self.normal(math.sqrt(2 / sum(shape[-2:])), *shape)
+
+
+def array(values: Tensor) -> Floats:
+    return values.detach().cpu().numpy().copy()
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Threads split a sum between them, so their number would change the last digits."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+
+
+def train(network: Network, students: Ints, name: str) -> None:
+    """Run Adam over batches of `students`, and leave the network at its best epoch."""
+    schedule = network.schedule
+    optimizer = torch.optim.Adam(network.parameters(), schedule.learning_rate, fused=True)
+    steps = math.ceil(len(students) / schedule.batch)
+    best_loss, best_epoch, best_state = math.inf, 0, network.state_dict()
+    for epoch in range(1, schedule.epochs + 1 if steps else 0):
+        _progress.info("%s: epoch %d", name, epoch)
+        network.train()
+        for batch in np.array_split(network.generator.permutation(students), steps):
+            optimizer.zero_grad()
+            network.loss(batch).backward()
+            optimizer.step()
+            with torch.no_grad():
+                network.constrain()
+        network.eval()
+        if not all(parameter.isfinite().all() for parameter in network.parameters()):
+            raise InputError(f"{name}: training diverged in epoch {epoch}. Lower `learning_rate`.")
+        with torch.no_grad():
+            loss = network.validation_loss()
+        if loss is None:
+            continue
+        if loss < best_loss:
+            best_loss, best_epoch, best_state = loss, epoch, copy.deepcopy(network.state_dict())
+        elif epoch - best_epoch >= schedule.patience:
+            break
+    network.load_state_dict(best_state)
+    network.eval()
+
+
+def _device(name: str) -> torch.device:
+    if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
+        return torch.device("cpu")
+    if not torch.cuda.is_available():
+        raise InputError("device: torch finds no CUDA GPU here. Use `device: cpu` or `auto`.")
+    return torch.device("cuda")

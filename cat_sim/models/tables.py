@@ -1,0 +1,39 @@
+"""Sparse tables that the diagnosis models share.
+
+A sparse product, unlike a dense one, rounds a student's row the same way in every batch.
+"""
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from cat_sim.arrays import Floats, Mask
+from cat_sim.data.answers import Answers
+
+
+def row_means(linked: Mask | csr_array) -> csr_array:
+    """The matrix that averages over each row's links, and gives 0 for a row without any."""
+    matrix = csr_array(linked, dtype=float, copy=True)
+    links = np.diff(matrix.indptr)
+    matrix.data = 1 / np.repeat(links, links)
+    return matrix
+
+
+def concept_means(needs: Mask) -> csr_array:
+    """The (concepts, items) matrix that averages over a concept's items, or all if it has none."""
+    return row_means((needs | ~needs.any(axis=0)).T)
+
+
+def outcomes(answers: Answers, items: int) -> csr_array:
+    """(students, 2 * items) ones: column 2j is item j answered wrong, and 2j + 1 answered right."""
+    columns = 2 * answers.item + answers.correct
+    ones = np.ones(len(columns), np.float32)
+    matrix = csr_array((ones, columns, answers.starts), shape=(len(answers), 2 * items))
+    matrix.sort_indices()
+    return matrix
+
+
+def item_means(answers: Answers, items: int) -> Floats:
+    """Each item's share of right answers, shrunk by two answers to the share over all items."""
+    overall = (answers.correct.sum() + 1) / (len(answers.correct) + 2)
+    right = np.bincount(answers.item, answers.correct, items)
+    return (right + 2 * overall) / (np.bincount(answers.item, minlength=items) + 2)

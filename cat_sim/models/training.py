@@ -1,0 +1,57 @@
+"""How a torch model is trained, and the data that is set aside to stop it. Imports no torch."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field
+
+from cat_sim.arrays import Mask
+from cat_sim.data.answers import Answers
+from cat_sim.data.options import Options
+from cat_sim.draws import Draws
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """The training options, with nothing left to a default."""
+
+    epochs: int
+    patience: int
+    learning_rate: float
+    batch: int
+    device: str = "auto"
+
+
+class Trained(Options):
+    """The options of every model that is trained by gradient descent."""
+
+    epochs: Annotated[int, Field(ge=1, le=10_000)] | None = None
+    """The most passes over the training students. Each model has its own default."""
+    patience: Annotated[int, Field(ge=1, le=10_000)] | None = None
+    """Stop after this many epochs without a better validation loss, and keep the best epoch."""
+    learning_rate: Annotated[float, Field(gt=0, le=1)] | None = None
+    """Adam's step size. Each model has its own default."""
+    batch: Annotated[int, Field(ge=1, le=100_000)] | None = None
+    """Students in one step of training. Each model has its own default."""
+    validation: Annotated[float, Field(ge=0, le=0.5)] = 0.1
+    """Share of the training data that chooses the epoch. With 0, every epoch is run."""
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    """Where to train. `auto` takes a GPU if there is one; only `cpu` repeats bit for bit."""
+
+    def _schedule(self, defaults: Schedule) -> Schedule:
+        return Schedule(
+            self.epochs or defaults.epochs,
+            self.patience or defaults.patience,
+            self.learning_rate or defaults.learning_rate,
+            self.batch or defaults.batch,
+            self.device,
+        )
+
+
+def validation_students(answers: Answers, share: float, draws: Draws) -> Mask:
+    """For each student: set aside to choose the epoch. Tiny data can spare nobody."""
+    able = np.flatnonzero(answers.counts > 1)
+    chosen = np.zeros(len(answers), bool)
+    chosen[draws.generator("validation").permutation(able)[: int(share * len(able))]] = True
+    return chosen
