@@ -1,0 +1,196 @@
+"""When students arrive."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Annotated, Any, Protocol, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from cat_sim.arrays import Floats
+from cat_sim.data.options import Count, Options
+from cat_sim.draws import Draws
+from cat_sim.errors import InputError
+from cat_sim.plugins import component, register
+from cat_sim.serving.units import LONGEST, Duration, Period, Rate
+
+MOST_ARRIVALS = 10_000_000
+
+
+class Arrivals(Protocol):
+    def times(self, draws: Draws) -> Floats:
+        """When each student arrives, in seconds from the start."""
+
+
+def _list_is_a_sum(value: Any) -> Any:
+    return {"use": "sum", "of": value} if isinstance(value, list | tuple) else value
+
+
+Load = Annotated[
+    Arrivals, component("arrivals", "times", default="poisson", shorthand=_list_is_a_sum)
+]
+
+
+class Expected(Options):
+    """Arrivals whose expected number by any time is known beforehand."""
+
+    @abstractmethod
+    def curve(self) -> tuple[Floats, Floats]:
+        """Times, and the arrivals expected by each. The rate is constant between them."""
+
+    @model_validator(mode="after")
+    def _refuse_too_many(self) -> Self:
+        times, expected = self.curve()
+        if expected[-1] > MOST_ARRIVALS:
+            raise ValueError(
+                f"about {expected[-1]:,.0f} students would arrive, and a run holds at most "
+                f"{MOST_ARRIVALS:,}. Lower the rate, which is per second, or shorten the time."
+            )
+        if expected[-1] == 0:
+            raise ValueError("nobody would arrive. Give a rate above 0.")
+        if times[-1] > LONGEST:
+            raise ValueError("the arrivals would last more than a year. Shorten them.")
+        return self
+
+    def times(self, draws: Draws) -> Floats:
+        """A Poisson process of rate 1, with its clock bent to follow the curve."""
+        times, expected = self.curve()
+        enough = int(expected[-1] + 10 * np.sqrt(expected[-1])) + 50
+        unit = np.cumsum(-np.log(draws.of("arrival gap", np.arange(enough)).uniform(1)[:, 0]))
+        return np.interp(unit[unit < expected[-1]], expected, times)
+
+
+def _curve(durations: Sequence[float], counts: Sequence[float]) -> tuple[Floats, Floats]:
+    return np.cumsum([0.0, *durations]), np.cumsum([0.0, *counts])
+
+
+class Step(Options):
+    """A stretch of time with one rate of arrival."""
+
+    rate: Rate
+    """Students a second, or text such as `120/min`."""
+    duration: Period
+    """How long the rate lasts."""
+
+
+@register("arrivals", "poisson")
+class Poisson(Step, Expected):
+    """Students arrive independently, at a steady rate."""
+
+    def curve(self) -> tuple[Floats, Floats]:
+        return _curve([self.duration], [self.rate * self.duration])
+
+
+@register("arrivals", "piecewise")
+class Piecewise(Expected):
+    """Poisson arrivals whose rate changes in steps."""
+
+    steps: Annotated[tuple[Step, ...], Field(min_length=1)]
+    """Each `{rate, duration}` in turn."""
+
+    def curve(self) -> tuple[Floats, Floats]:
+        counts = [step.rate * step.duration for step in self.steps]
+        return _curve([step.duration for step in self.steps], counts)
+
+
+@register("arrivals", "daily")
+class Daily(Expected):
+    """Poisson arrivals that follow the same profile each day."""
+
+    students: Count
+    """The students expected in a day."""
+    profile: Annotated[tuple[Annotated[float, Field(ge=0)], ...], Field(min_length=1)]
+    """How busy each equal part of the day is, relative to the others: 24 numbers give hours."""
+    day: Period = 86400.0
+    """The length of the day that the profile covers."""
+    days: Annotated[int, Field(ge=1, le=366)] = 1
+    """How many days follow one another."""
+
+    def curve(self) -> tuple[Floats, Floats]:
+        total = sum(self.profile) or 1.0
+        counts = [self.students * weight / total for weight in self.profile] * self.days
+        return _curve([self.day / len(self.profile)] * len(counts), counts)
+
+
+@register("arrivals", "burst")
+class Burst(Expected):
+    """An exact number of students, at random times within a short spread."""
+
+    students: Count
+    """How many arrive."""
+    at: Duration = 0.0
+    """When the burst starts."""
+    spread: Duration = 0.0
+    """How long it lasts. With 0, everyone arrives at the same instant."""
+
+    def curve(self) -> tuple[Floats, Floats]:
+        return _curve([self.at, self.spread], [0, self.students])
+
+    def times(self, draws: Draws) -> Floats:
+        uniforms = draws.of("burst", np.arange(self.students)).uniform(1)[:, 0]
+        return self.at + self.spread * uniforms
+
+
+@register("arrivals", "sum")
+class Sum(Options):
+    """Several kinds of arrivals at once. A list of arrivals means this."""
+
+    of: Annotated[tuple[Load, ...], Field(min_length=1)]
+    """The arrivals to add up."""
+
+    @model_validator(mode="after")
+    def _refuse_too_many(self) -> Self:
+        known = [part for part in _parts(self) if isinstance(part, Expected)]
+        if sum(part.curve()[1][-1] for part in known) > MOST_ARRIVALS:
+            raise ValueError(f"a run holds at most {MOST_ARRIVALS:,} arrivals. Ask for fewer.")
+        return self
+
+    def times(self, draws: Draws) -> Floats:
+        return np.concatenate([_drawn(part, draws, n) for n, part in enumerate(_parts(self))])
+
+
+def _parts(arrivals: Arrivals) -> list[Arrivals]:
+    if isinstance(arrivals, Sum):
+        return [inner for part in arrivals.of for inner in _parts(part)]
+    return [arrivals]
+
+
+def _drawn(part: Arrivals, draws: Draws, number: int) -> Floats:
+    """The first part keeps the draws it would have alone, so adding a burst moves nobody."""
+    own = draws.aside(f"arrivals {number}") if number else draws
+    times = np.asarray(part.times(own), float)
+    if times.ndim != 1 or not ((times >= 0) & (times <= LONGEST)).all():
+        raise InputError(
+            f"arrivals: {type(part).__name__}.times must return a flat array of seconds, "
+            "each between 0 and a year."
+        )
+    return times
+
+
+def arrival_times(arrivals: Arrivals, draws: Draws) -> Floats:
+    """The times in order. A student's place in it is their arrival number."""
+    parts = _parts(arrivals)
+    return np.sort(np.concatenate([_drawn(part, draws, n) for n, part in enumerate(parts)]))
+
+
+def expected_before(arrivals: Arrivals, moments: Floats, draws: Draws) -> Floats:
+    """The arrivals expected before each moment. Where no rate is known, those that came."""
+    total = np.zeros(len(moments))
+    for number, part in enumerate(_parts(arrivals)):
+        if isinstance(part, Expected):
+            total += np.interp(np.nextafter(moments, -1), *part.curve())
+        else:
+            total += np.searchsorted(np.sort(_drawn(part, draws, number)), moments)
+    return total
+
+
+def closing_time(arrivals: Arrivals) -> float:
+    """When the stated rates end. The platform stays up until then, even if it is empty."""
+    ends = [part.curve()[0][-1] for part in _parts(arrivals) if isinstance(part, Expected)]
+    return float(max(ends, default=0.0))
+
+
+def is_steady(arrivals: Arrivals) -> bool:
+    """Whether one rate holds from the first moment to the last."""
+    durations = [part.duration if isinstance(part, Poisson) else None for part in _parts(arrivals)]
+    return None not in durations and len(set(durations)) == 1

@@ -1,0 +1,114 @@
+"""How long students think about each item."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import numpy as np
+from scipy.special import ndtri
+
+from cat_sim.arrays import Floats, Ints
+from cat_sim.data.dataset import Dataset
+from cat_sim.data.options import Options
+from cat_sim.draws import Draws
+from cat_sim.errors import InputError
+from cat_sim.plugins import component, register
+from cat_sim.serving.distributions import (
+    Constant,
+    Distribution,
+    Exponential,
+    Lognormal,
+    Sigma,
+    bare_duration,
+    sample,
+)
+
+_LEAST_TIMES = 20
+_SWEEPS = 60
+
+register("think_time", "constant")(Constant)
+register("think_time", "exponential")(Exponential)
+
+
+@dataclass(frozen=True, eq=False)
+class Thinking:
+    """A think time is a draw from `base`, times the item's pace, times the student's."""
+
+    base: Distribution
+    item_effects: Floats
+    """The logarithm of each item's pace."""
+    student_sigma: float = 0.0
+
+    @classmethod
+    def of(cls, spelt: Any, items: int, logged: Dataset | None, draws: Draws) -> "Thinking":
+        """From a scenario's `think_time`."""
+        if hasattr(spelt, "thinking"):
+            return spelt.thinking(items, logged, draws)
+        return cls(spelt, np.zeros(items))
+
+    def seconds(self, arrivals: Ints, items: Ints, draws: Draws) -> Floats:
+        """The think time of each arrival on each item in its row of `items`."""
+        logarithm = self.item_effects[items]
+        if self.student_sigma:
+            logarithm += self.student_sigma * draws.of("student pace", arrivals).normal(1)
+        return sample(self.base, draws.of("think", arrivals).at(items)) * np.exp(logarithm)
+
+
+@register("think_time", "lognormal")
+class LognormalThinking(Lognormal):
+    """Lognormal think times, in which some items, and some students, are slower throughout."""
+
+    item_sigma: Sigma = 0.0
+    """The standard deviation of the items' effects on the logarithm."""
+    student_sigma: Sigma = 0.0
+    """The standard deviation of the students' effects on the logarithm."""
+
+    def thinking(self, items: int, logged: Dataset | None, draws: Draws) -> Thinking:
+        effects = ndtri(draws.of("item pace", np.arange(items)).uniform(1)[:, 0])
+        return Thinking(self, self.item_sigma * effects, self.student_sigma)
+
+
+@register("think_time", "fitted")
+class FittedThinking(Options):
+    """Lognormal think times with item and student effects, fitted to the data's `seconds`."""
+
+    def thinking(self, items: int, logged: Dataset | None, draws: Draws) -> Thinking:
+        if logged is None or logged.seconds is None or (logged.seconds > 0).sum() < _LEAST_TIMES:
+            raise InputError(
+                f"think_time: the data has no `seconds` column with {_LEAST_TIMES} times or more "
+                "to fit. Give a distribution, such as {use: lognormal, median: 30s, sigma: 0.6}."
+            )
+        timed = logged.seconds > 0
+        groups = logged.answers.item[timed], logged.answers.student[timed]
+        sizes = items, len(logged.answers)
+        return _crossed_effects(np.log(logged.seconds[timed]), groups, sizes)
+
+
+def _crossed_effects(logs: Floats, groups: tuple[Ints, Ints], sizes: tuple[int, int]) -> Thinking:
+    """Variational EM for log time = mean + item effect + student effect + noise, all normal."""
+    counts = [np.bincount(group, minlength=size) for group, size in zip(groups, sizes, strict=True)]
+    effects = [np.zeros(size) for size in sizes]
+    mean = logs.mean()
+    residuals = logs - mean
+    noise = max(residuals.var(), 1e-12) / 3
+    spreads = [noise, noise]
+    for _ in range(_SWEEPS):
+        doubt = 0.0
+        for side, (group, count) in enumerate(zip(groups, counts, strict=True)):
+            residuals += effects[side][group]
+            variance = 1 / (count / noise + 1 / spreads[side])
+            effects[side] = variance * np.bincount(group, residuals, len(count)) / noise
+            residuals -= effects[side][group]
+            # The effects' own mean belongs to the overall one.
+            shift = effects[side][count > 0].mean()
+            effects[side][count > 0] -= shift
+            mean += shift
+            spreads[side] = (effects[side] ** 2 + variance)[count > 0].mean()
+            doubt += count @ variance
+        mean += residuals.mean()
+        residuals -= residuals.mean()
+        noise = (residuals @ residuals + doubt) / len(logs)
+    base = Lognormal.model_construct(median=np.exp(mean), sigma=np.sqrt(noise))
+    return Thinking(base, effects[0], float(np.sqrt(spreads[1])))
+
+
+ThinkTime = Annotated[Any, component("think_time", "quantile", "thinking", shorthand=bare_duration)]
