@@ -1,6 +1,5 @@
 """The training loop of every torch model."""
 
-import copy
 import logging
 import math
 from abc import ABC, abstractmethod
@@ -19,15 +18,16 @@ from cat_sim.models.training import Schedule
 
 _progress = logging.getLogger("cat_sim.progress")
 
+_LEAST_GAIN = 1e-4
+
 
 class Network(nn.Module, ABC):
     """A model in training, with its data. All its randomness comes from `generator`."""
 
-    def __init__(self, generator: np.random.Generator, schedule: Schedule) -> None:
+    def __init__(self, generator: np.random.Generator, device: str) -> None:
         super().__init__()
         self.generator = generator
-        self.schedule = schedule
-        self.device = _device(schedule.device)
+        self.device = _device(device)
 
     @abstractmethod
     def loss(self, students: Ints) -> Tensor:
@@ -71,34 +71,52 @@ def one_thread() -> Iterator[None]:
         torch.set_num_threads(threads)
 
 
-def train(network: Network, students: Ints, name: str) -> None:
+def train(network: Network, students: Ints, schedule: Schedule, name: str) -> None:
     """Run Adam over batches of `students`, and leave the network at its best epoch."""
-    schedule = network.schedule
-    optimizer = torch.optim.Adam(network.parameters(), schedule.learning_rate, fused=True)
+    if not len(students):
+        network.eval()
+        return
+    parameters = list(network.parameters())
+    optimizer = torch.optim.Adam(parameters, schedule.learning_rate, fused=True)
     steps = math.ceil(len(students) / schedule.batch)
-    best_loss, best_epoch, best_state = math.inf, 0, network.state_dict()
-    for epoch in range(1, schedule.epochs + 1 if steps else 0):
+    best = average = _copy(parameters)
+    best_loss, best_epoch, taken = math.inf, 0, 0
+    for epoch in range(1, schedule.epochs + 1):
         _progress.info("%s: epoch %d", name, epoch)
         network.train()
         for batch in np.array_split(network.generator.permutation(students), steps):
             optimizer.zero_grad()
             network.loss(batch).backward()
             optimizer.step()
+            taken += 1
             with torch.no_grad():
                 network.constrain()
-        network.eval()
-        if not all(parameter.isfinite().all() for parameter in network.parameters()):
+                average = average.lerp(_copy(parameters), 1 / min(taken, schedule.averaged_steps))
+        if not average.isfinite().all():
             raise InputError(f"{name}: training diverged in epoch {epoch}. Lower `learning_rate`.")
+        network.eval()
+        latest = _copy(parameters)
+        _paste(average, parameters)
         with torch.no_grad():
             loss = network.validation_loss()
+        _paste(latest, parameters)
         if loss is None:
-            continue
-        if loss < best_loss:
-            best_loss, best_epoch, best_state = loss, epoch, copy.deepcopy(network.state_dict())
+            best = average
+        elif loss < best_loss - _LEAST_GAIN:
+            best, best_loss, best_epoch = average, loss, epoch
         elif epoch - best_epoch >= schedule.patience:
             break
-    network.load_state_dict(best_state)
-    network.eval()
+    _paste(best, parameters)
+
+
+def _copy(parameters: list[nn.Parameter]) -> Tensor:
+    return torch.cat([parameter.detach().flatten() for parameter in parameters])
+
+
+def _paste(values: Tensor, parameters: list[nn.Parameter]) -> None:
+    parts = values.split([parameter.numel() for parameter in parameters])
+    for parameter, part in zip(parameters, parts, strict=True):
+        parameter.detach().copy_(part.view_as(parameter))
 
 
 def _device(name: str) -> torch.device:

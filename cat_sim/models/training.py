@@ -20,7 +20,8 @@ class Schedule:
     patience: int
     learning_rate: float
     batch: int
-    device: str = "auto"
+    averaged_steps: int = 1
+    """The weights that are validated and kept are a running mean over about this many steps."""
 
 
 class Trained(Options):
@@ -39,13 +40,13 @@ class Trained(Options):
     device: Literal["auto", "cpu", "cuda"] = "auto"
     """Where to train. `auto` takes a GPU if there is one; only `cpu` repeats bit for bit."""
 
-    def _schedule(self, defaults: Schedule) -> Schedule:
+    def schedule(self, defaults: Schedule) -> Schedule:
         return Schedule(
             self.epochs or defaults.epochs,
             self.patience or defaults.patience,
             self.learning_rate or defaults.learning_rate,
             self.batch or defaults.batch,
-            self.device,
+            defaults.averaged_steps,
         )
 
 

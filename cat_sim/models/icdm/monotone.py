@@ -27,8 +27,8 @@ class MonotoneICDM:
     """(J, C + 1) weight of an answer in each channel, and last in each of the item's concepts."""
     loadings: Floats
     """(J, C + 1) slope on each channel's level, and last on the mean level of its concepts."""
-    spill: Floats
-    """(Z,) share of the first channel's evidence that also counts for a concept."""
+    spill: float
+    """The share of the first channel's evidence that also counts for every concept."""
     doubt: Floats
     """(2,) the variance that flattens a prediction at first, and the answers that halve it."""
 

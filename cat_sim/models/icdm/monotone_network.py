@@ -1,10 +1,13 @@
 """Training of the default ICDM, in episodes that make every old student a newcomer."""
 
+import math
+from dataclasses import replace
+
 import numpy as np
 import torch
 from scipy.sparse import csr_array
 from scipy.special import logit
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, softplus
 
 from cat_sim.arrays import Ints, Mask
@@ -13,75 +16,104 @@ from cat_sim.data.dataset import Dataset
 from cat_sim.draws import Draws
 from cat_sim.models.icdm.graph import Relation
 from cat_sim.models.icdm.monotone import MonotoneICDM
+from cat_sim.models.icdm.options import ICDM
 from cat_sim.models.loop import Network, array, one_thread, train
 from cat_sim.models.tables import item_means, outcomes, row_means
 from cat_sim.models.training import Schedule, validation_students
 
 _CHANNELS = 4
 _LONGEST_SHORT_TEST = 20
+_SHORT_SHARE = 0.5
+_PHANTOM_NEIGHBOURS = 3
+"""Added to a node's degree, so that a mean over few neighbours is shrunk towards 0."""
+_PRIOR_DEVIATIONS = {
+    "easiness": 1.0,
+    "discrimination": 0.3,
+    "outcome_rows": 0.2,
+    "concept_rows": 1.0,
+    "head": 0.3,
+}
+
+
+def fit_monotone(data: Dataset, options: ICDM, draws: Draws) -> MonotoneICDM:
+    students = np.flatnonzero(data.answers.counts)
+    schedule = options.schedule(_schedule(len(students)))
+    aside = validation_students(data.answers, options.validation, draws)
+    with one_thread():
+        network = MonotoneNetwork(data, aside, options, draws)
+        train(network, students[~aside[students]], schedule, "icdm")
+        if aside.any():
+            # The students who chose the epoch still have something to teach about rare items.
+            network.set_aside(np.zeros_like(aside))
+            closing = replace(
+                schedule,
+                epochs=min(schedule.patience, schedule.epochs),
+                learning_rate=schedule.learning_rate / 2,
+            )
+            train(network, students, closing, "icdm, all students")
+        return network.frozen()
+
+
+def _schedule(students: int) -> Schedule:
+    """Every step crosses the whole graph, so an epoch has few. Small data needs more epochs."""
+    batch = max(64, math.ceil(students / 32))
+    patience = math.ceil(64 / max(4, students / batch))
+    return Schedule(20 * patience, patience, learning_rate=0.03, batch=batch, averaged_steps=24)
 
 
 class MonotoneNetwork(Network):
-    def __init__(
-        self,
-        data: Dataset,
-        aside: Mask,
-        dimensions: int,
-        depth: int,
-        schedule: Schedule,
-        draws: Draws,
-    ) -> None:
-        super().__init__(draws.generator("icdm"), schedule)
-        self.answers, self.needs, self.aside, self.depth = (
-            data.answers,
-            data.qmatrix.needs,
-            aside,
-            depth,
-        )
+    """Makes the tables of a `MonotoneICDM` from the graph. Students have no parameters."""
+
+    def __init__(self, data: Dataset, aside: Mask, options: ICDM, draws: Draws) -> None:
+        super().__init__(draws.generator("icdm"), options.device)
+        self.answers, self.needs, self.depth = data.answers, data.qmatrix.needs, options.hops
         items, concepts = self.needs.shape
         self.links = csr_array(self.needs)
         self.answered = Relation(outcomes(self.answers, items), self.device)
         self.related = Relation(row_means(self.needs), self.device)
-        self.validation = self.answers.take(np.flatnonzero(aside))
-        self.validation_shown = self._shown(self.validation)
-        known = self.answers.take(np.flatnonzero(~aside))
-        self.known_answers = max(1, len(known.item))
+        self.set_aside(aside)
 
-        log_odds = logit(item_means(known, items))
+        log_odds = logit(item_means(self.answers.take(np.flatnonzero(~aside)), items))
         self.centre = self.constant(log_odds.mean())
-        self.easiness = torch.nn.Parameter(self.tensor(log_odds - log_odds.mean()))
+        self.easiness = nn.Parameter(self.tensor(log_odds - log_odds.mean()))
         self.discrimination = self.constant(0, items)
-        self.outcome_rows = self.normal(0.01, 2 * items, dimensions)
-        self.concept_rows = self.normal(0.3, concepts, dimensions)
-        self.head = self.normal(0.1, 2 * dimensions, _CHANNELS + 2)
-        self.evidence_bias = self.constant(0.0, _CHANNELS + 1)
-        self.loading_bias = self.constant(-np.log(_CHANNELS + 1), _CHANNELS + 1)
-        self.spill = self.constant(-1.5)
-        self.doubt = torch.nn.Parameter(self.tensor(np.log([0.5, 3.0])))
+        self.outcome_rows = self.normal(0.01, 2 * items, options.width)
+        self.concept_rows = self.normal(0.3, concepts, options.width)
+        self.head = self.normal(0.1, 2 * options.width, _CHANNELS + 2)
+        self.evidence_bias = self.constant(0, _CHANNELS + 1)
+        self.loading_bias = self.constant(-math.log(_CHANNELS + 1), _CHANNELS + 1)
+        self.log_spill = self.constant(-1.5)
+        self.log_doubt = nn.Parameter(self.tensor(np.log([0.5, 3.0])))
+
+    def set_aside(self, aside: Mask) -> None:
+        """Keep these students out of the graph. Each is validated on a short and a full test."""
+        self.aside = aside
+        self.training_answers = max(1, self.answers.counts[~aside].sum())
+        self.validation = self.answers.take(np.tile(np.flatnonzero(aside), 2))
+        short = np.arange(len(self.validation)) < aside.sum()
+        self.validation_shown = self._shown(self.validation, short)
 
     def loss(self, students: Ints) -> Tensor:
         absent = self.aside.copy()
         absent[students] = True
         batch = self.answers.take(students)
-        logits = self.logits(batch, self._shown(batch), absent)
-        penalty = (
-            (self.easiness / 1.0).square().sum()
-            + (self.discrimination / 0.3).square().sum()
-            + (self.outcome_rows / 0.3).square().sum()
-            + (self.concept_rows / 1.0).square().sum()
-            + (self.head / 0.3).square().sum()
+        shown = self._shown(batch, self.generator.random(len(batch)) < _SHORT_SHARE)
+        penalty = sum(
+            (self.get_parameter(name) / deviation).square().sum()
+            for name, deviation in _PRIOR_DEVIATIONS.items()
         )
-        fit = binary_cross_entropy_with_logits(logits, self.tensor(batch.correct))
-        return fit + penalty / (2 * self.known_answers)
+        return self._log_loss(batch, shown, absent) + penalty / (2 * self.training_answers)
 
     def validation_loss(self) -> float | None:
         if not len(self.validation):
             return None
-        logits = self.logits(self.validation, self.validation_shown, self.aside)
-        return float(binary_cross_entropy_with_logits(logits, self.tensor(self.validation.correct)))
+        return float(self._log_loss(self.validation, self.validation_shown, self.aside))
 
     def logits(self, batch: Answers, shown: Mask, absent: Mask) -> Tensor:
-        """Each answer's logit, from the student's other `shown` answers."""
+        """Each answer's logit, from the same student's other `shown` answers.
+
+        Evidence is a sum, so taking an answer's own part out of it makes every answer a target.
+        """
         student, item = self.index(batch.student), self.index(batch.item)
         intercepts, evidence, loadings = (
             table.index_select(0, item) for table in self._item_tables(absent)
@@ -89,39 +121,35 @@ class MonotoneNetwork(Network):
         chance, right = intercepts.sigmoid(), self.tensor(batch.correct)
         surprise = torch.stack([(1 - right) * chance, right * (1 - chance)]) * self.tensor(shown)
         channels = _sums_of_others(surprise[:, :, None] * evidence[:, :-1], student, len(batch))
-
-        # A pair is an answer and one of its item's concepts.
-        pairs = self.links[batch.item].tocoo()
-        answer, concepts = self.index(pairs.row), self.needs.shape[1]
-        cell = self.index(batch.student[pairs.row] * concepts + pairs.col)
-        own = (surprise * evidence[:, -1]).index_select(1, answer)
-        spilt = (channels[:, :, 0] * self.spill.exp()).index_select(1, answer)
-        levels = _level(_sums_of_others(own, cell, len(batch) * concepts) + spilt)
-        mean_level = torch.zeros_like(chance).index_add(0, answer, levels) / self.tensor(
-            np.bincount(pairs.row, minlength=len(shown)).clip(1)
-        )
-
-        logits = intercepts + (loadings[:, :-1] * _level(channels)).sum(1)
-        logits = logits + loadings[:, -1] * mean_level
-        variance, halving = self.doubt.exp()
+        spilt = channels[:, :, 0] * self.log_spill.exp()
+        on_concepts = self._mean_concept_level(batch, surprise * evidence[:, -1], spilt)
+        levels = torch.column_stack([_level(channels), on_concepts])
+        variance, halving = self.log_doubt.exp()
         seen = self.tensor(batch.sums(shown)[batch.student] - shown)
-        return logits * (1 + variance / (1 + seen / halving)).rsqrt()
+        sharpness = (1 + variance / (1 + seen / halving)).rsqrt()
+        return sharpness * (intercepts + (loadings * levels).sum(1))
 
     def frozen(self) -> MonotoneICDM:
-        with torch.no_grad():
-            tables = map(array, self._item_tables(np.zeros_like(self.aside)))
-        spill = np.full(self.needs.shape[1], array(self.spill.exp()))
-        return MonotoneICDM(self.needs, *tables, spill, array(self.doubt.exp()))
+        intercepts, evidence, loadings = map(array, self._item_tables(self.aside))
+        spill, doubt = self.log_spill.exp().item(), array(self.log_doubt.exp())
+        return MonotoneICDM(self.needs, intercepts, evidence, loadings, spill, doubt)
+
+    def _log_loss(self, batch: Answers, shown: Mask, absent: Mask) -> Tensor:
+        logits = self.logits(batch, shown, absent)
+        return binary_cross_entropy_with_logits(logits, self.tensor(batch.correct))
 
     def _item_tables(self, absent: Mask) -> tuple[Tensor, Tensor, Tensor]:
-        nodes = self.outcome_rows + self.related.to_left(self.concept_rows).repeat_interleave(2, 0)
-        message = nodes
-        present = self.tensor(~absent[:, None])
+        """Intercepts, evidence and loadings, from the graph without the `absent` students."""
+        nodes = self.outcome_rows
+        if self.depth:
+            nodes = nodes + self.related.to_left(self.concept_rows).repeat_interleave(2, 0)
+        message, present = nodes, self.tensor(~absent[:, None])
+        degrees = self.tensor(self.answers.counts[:, None] + _PHANTOM_NEIGHBOURS)
+        # Students start at 0, so an item hears from them on even hops only.
         for hop in range(2, self.depth + 1, 2):
-            students = self.answered.to_left(message) * present
-            students = students / self.tensor(self.answers.counts[:, None] + 3)
-            sums = self.answered.to_right(torch.cat([students, present], 1))
-            message = sums[:, :-1] / (sums[:, -1:].detach() + 3)
+            students = self.answered.to_left(message) * present / degrees
+            sums = self.answered.to_right(torch.column_stack([students, present]))
+            message = sums[:, :-1] / (sums[:, -1:] + _PHANTOM_NEIGHBOURS)
             nodes = nodes + message / (hop + 1)
         features = nodes.reshape(len(self.needs), -1) @ self.head
         affinity = features[:, 1:] + self.discrimination[:, None]
@@ -131,22 +159,21 @@ class MonotoneNetwork(Network):
             softplus(affinity + self.loading_bias),
         )
 
-    def _shown(self, batch: Answers) -> Mask:
-        """Half of the students show all their answers, and the others a short test."""
-        short = self.generator.random(len(batch)) < 0.5
+    def _mean_concept_level(self, batch: Answers, own: Tensor, spilt: Tensor) -> Tensor:
+        """For each answer, the mean level on its item's concepts."""
+        pairs, concepts = self.links[batch.item].tocoo(), self.needs.shape[1]
+        answer = self.index(pairs.row)
+        cell = self.index(batch.student[pairs.row] * np.int64(concepts) + pairs.col)
+        sums = _sums_of_others(own.index_select(1, answer), cell, len(batch) * concepts)
+        levels = _level(sums + spilt.index_select(1, answer))
+        links = np.bincount(pairs.row, minlength=len(batch.item)).clip(1)
+        return levels.new_zeros(len(links)).index_add(0, answer, levels) / self.tensor(links)
+
+    def _shown(self, batch: Answers, short: Mask) -> Mask:
+        """All of a student's answers, or for the `short` ones a random few."""
         lengths = self.generator.random(len(batch)) * np.minimum(batch.counts, _LONGEST_SHORT_TEST)
         shares = np.where(short, lengths / batch.counts.clip(1), 1)
         return self.generator.random(len(batch.item)) < shares[batch.student]
-
-
-def fit_monotone(
-    data: Dataset, dimensions: int, depth: int, validation: float, schedule: Schedule, draws: Draws
-) -> MonotoneICDM:
-    aside = validation_students(data.answers, validation, draws)
-    with one_thread():
-        network = MonotoneNetwork(data, aside, dimensions, depth, schedule, draws)
-        train(network, np.flatnonzero(~aside & (data.answers.counts > 0)), "icdm")
-        return network.frozen()
 
 
 def _sums_of_others(values: Tensor, group: Tensor, groups: int) -> Tensor:

@@ -6,11 +6,9 @@ from pydantic import Field
 
 from cat_sim.data.dataset import Dataset
 from cat_sim.draws import Draws
-from cat_sim.models.training import Schedule, Trained
+from cat_sim.models.training import Trained
 from cat_sim.plugins import register
 from cat_sim.protocols import Diagnoser
-
-_MONOTONE = Schedule(epochs=40, patience=4, learning_rate=0.02, batch=64)
 
 
 @register("diagnoser", "icdm")
@@ -22,8 +20,15 @@ class ICDM(Trained):
     depth: Annotated[int, Field(ge=0, le=8)] = 3
     """How many hops a message travels in the graph."""
 
+    @property
+    def width(self) -> int:
+        return self.dimensions
+
+    @property
+    def hops(self) -> int:
+        return self.depth
+
     def fit(self, data: Dataset, draws: Draws) -> Diagnoser:
         from cat_sim.models.icdm.monotone_network import fit_monotone
 
-        schedule = self._schedule(_MONOTONE)
-        return fit_monotone(data, self.dimensions, self.depth, self.validation, schedule, draws)
+        return fit_monotone(data, self, draws)
