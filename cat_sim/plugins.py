@@ -95,12 +95,16 @@ def _build(kind: str, value: Any, default: str | None, context: Any) -> Any:
     cls = _find(kind, name)
     if issubclass(cls, BaseModel):
         return cls.model_validate(options, context=context)
+    # A bundle's size is the engine's business, so a user's class need not ask for it.
+    engines = {"k"} - set(_parameters(cls)) if hasattr(cls, "choose") else set()
     try:
-        built = cls(**options)
+        built = cls(**{key: value for key, value in options.items() if key not in engines})
     except TypeError as error:
         takes = ", ".join(_parameters(cls)) or "no options"
         raise ValueError(f"{name} refused its options: {error}. It takes {takes}.") from error
-    getattr(built, "__dict__", {})[_SPELLING] = {"use": name, **options}
+    attributes = getattr(built, "__dict__", {})
+    attributes.update({key: options[key] for key in engines & options.keys()})
+    attributes[_SPELLING] = {"use": name, **options}
     return built
 
 

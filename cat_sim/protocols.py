@@ -51,6 +51,11 @@ class View:
     def __len__(self) -> int:
         return len(self.items)
 
+    @property
+    def restricted(self) -> bool:
+        """False when every item is sure to be available to every student."""
+        return self.allowed is not None or self.items.size > 0
+
     @cached_property
     def available(self) -> Mask:
         """(B, J) items that can be asked now."""
@@ -68,6 +73,10 @@ class View:
         """(B, J) weights w at the current estimates: p (1 - p) for items without asymptotes."""
         return self.bank.information(self.belief.mean)
 
+    def variance(self) -> Floats:
+        """(B, J) variances a' C a of the items' logits under the current beliefs."""
+        return self.bank.variance(self.belief.covariance)
+
     def take(self, rows: Rows) -> "View":
         allowed = None if self.allowed is None else self.allowed[rows]
         belief = self.belief.take(rows)
@@ -82,9 +91,14 @@ class FirstStage(Protocol):
 
 @runtime_checkable
 class ItemRule(Protocol):
+    """A rule that never uses `draws` may set `deterministic = True`, to run several times faster."""
+
     def scores(self, view: View, draws: StudentDraws) -> Floats:
         """(B, J) scores. The engine asks the best available item, and breaks ties at random."""
 
+
+TIE = 1e-11
+"""Scores closer than this, relatively, are level: rounding must never decide a pick."""
 
 TIED = -2
 """What a fused rule picks for a student whose best items are level."""
@@ -92,10 +106,13 @@ TIED = -2
 
 @runtime_checkable
 class FusedRule(ItemRule, Protocol):
-    """A rule without randomness that finds its best item without building (B, J) scores."""
+    """A rule that can find its best item without building (B, J) scores."""
 
-    def pick(self, view: View) -> Ints:
-        """(B,) best available items: -1 where none is left, `TIED` where `scores` must decide."""
+    def pick(self, view: View) -> Ints | None:
+        """(B,) best available items, -1 where none is left and `TIED` where `scores` must decide.
+
+        None leaves every student to `scores`.
+        """
 
 
 @runtime_checkable

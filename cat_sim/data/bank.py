@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit
 
-from cat_sim.arrays import Floats, Ints, Labels, inlined
+from cat_sim.arrays import Floats, Ints, Labels, inlined, kernel
 from cat_sim.data.dataset import QMatrix
 from cat_sim.errors import InputError, listing
 
@@ -106,6 +106,10 @@ class Bank:
         right, wrong = self.lower + span * rising, 1 - self.upper + span * falling
         return (span * rising * falling) ** 2 / (right * wrong)
 
+    def variance(self, covariance: Floats) -> Floats:
+        """(students, J) variances of the items' logits under (students, D, D) covariances."""
+        return _variances(self.packed, covariance)
+
     def numbers(self, ids: list[str], place: str) -> Ints:
         """The positions of the items that the user named at `place`."""
         position = {item: number for number, item in enumerate(self.items)}
@@ -163,6 +167,16 @@ def variance_along(bank: PackedBank, item: int, covariance: Floats) -> float:
             inner += covariance[bank.concept[first], bank.concept[second]] * bank.slope[second]
         total += bank.slope[first] * inner
     return total
+
+
+@kernel
+def _variances(bank: PackedBank, covariances: Floats) -> Floats:
+    out = np.empty((len(covariances), len(bank.intercepts)))
+    for row in range(len(covariances)):
+        covariance = covariances[row]
+        for item in range(out.shape[1]):
+            out[row, item] = variance_along(bank, item, covariance)
+    return out
 
 
 @inlined

@@ -1,0 +1,99 @@
+"""Asking a strategy for items, and checking what it gives back."""
+
+import numpy as np
+
+from cat_sim.arrays import NO_ITEM, Floats, Ints, Keys, Mask, blocks, kernel
+from cat_sim.draws import StudentDraws, uniform_at
+from cat_sim.errors import InputError
+from cat_sim.protocols import TIE, TIED, FirstStage, ItemRule, StopRule, View
+
+_STRATEGY, _TIES, _ORDER = range(3)
+
+
+def best_items(rule: ItemRule, view: View, draws: StudentDraws) -> tuple[Ints, bool]:
+    """Each student's best available item or -1, and whether a draw had to settle any tie."""
+    fused = rule.pick(view) if hasattr(rule, "pick") else None
+    items = np.full(len(view), TIED, np.int32) if fused is None else fused
+    undecided = np.flatnonzero(items == TIED)
+    any_tie = False
+    for block in blocks(len(undecided), len(view.bank)):
+        rows = undecided[block]
+        part, luck = view.take(rows), draws.take(rows)
+        scores = _checked_scores(rule, part, luck.fork(_STRATEGY))
+        items[rows], tied = _highest(scores, part.available, luck.fork(_TIES).keys)
+        any_tie |= tied
+    return items, any_tie
+
+
+def bundles(stage: FirstStage, view: View, k: int, draws: StudentDraws) -> Ints:
+    """(B, k) items in random order, so that the first few are a random part; -1 pads the end."""
+    items = np.empty((len(view), k), np.int32)
+    for rows in blocks(len(view), len(view.bank)):
+        items[rows] = _checked_bundle(stage, view.take(rows), k, draws.take(rows).fork(_STRATEGY))
+    order = np.argsort(draws.fork(_ORDER).uniform(k) + (items == NO_ITEM), axis=1)
+    return np.take_along_axis(items, order, axis=1)
+
+
+def any_item(available: Mask, draws: StudentDraws) -> Ints:
+    """An available item at random for each student, or -1."""
+    return _highest(np.zeros(available.shape), available, draws.fork(_TIES).keys)[0]
+
+
+def finished(stop: StopRule, view: View) -> Mask:
+    done = np.asarray(stop.done(view))
+    if done.shape != (len(view),) or done.dtype != bool:
+        raise _fault(stop, f"returned {done.dtype} of shape {done.shape}", "one bool a student")
+    return done
+
+
+def _checked_scores(rule: ItemRule, view: View, draws: StudentDraws) -> Floats:
+    scores = np.asarray(rule.scores(view, draws))
+    if scores.shape != view.available.shape or scores.dtype.kind not in "fiub":
+        found = f"returned {scores.dtype} of shape {scores.shape}"
+        raise _fault(rule, found, f"(students, items) = {view.available.shape} numbers")
+    if (np.isnan(scores) & view.available).any():
+        raise _fault(rule, "returned NaN", "a number for every available item")
+    return np.require(scores, float, ["C", "W"])
+
+
+def _checked_bundle(stage: FirstStage, view: View, k: int, draws: StudentDraws) -> Ints:
+    items = np.asarray(stage.choose(view, k, draws))
+    if items.shape != (len(view), k) or items.dtype.kind not in "iu":
+        found = f"returned {items.dtype} of shape {items.shape}"
+        raise _fault(stage, found, f"(students, k) = {(len(view), k)} item numbers")
+    if ((items < NO_ITEM) | (items >= len(view.bank))).any():
+        raise _fault(stage, "chose an item outside the bank", f"numbers below {len(view.bank)}")
+    ordered = np.sort(items, axis=1)
+    if ((ordered[:, 1:] == ordered[:, :-1]) & (ordered[:, 1:] != NO_ITEM)).any():
+        raise _fault(stage, "chose an item twice", "distinct items")
+    if view.restricted:
+        rows, columns = np.nonzero(items != NO_ITEM)
+        if not view.available[rows, items[rows, columns]].all():
+            wanted = "items of `view.available`, and -1 where too few are left"
+            raise _fault(stage, "chose an item that cannot be asked", wanted)
+    return items
+
+
+def _fault(strategy: object, found: str, wanted: str) -> InputError:
+    name = f"{type(strategy).__module__}:{type(strategy).__qualname__}"
+    return InputError(f"{name} {found}. It must return {wanted}.")
+
+
+@kernel
+def _highest(scores: Floats, available: Mask, keys: Keys) -> tuple[Ints, bool]:
+    picks = np.full(len(scores), NO_ITEM, np.int32)
+    any_tie = False
+    for row in range(len(scores)):
+        best = -np.inf
+        for item in range(scores.shape[1]):
+            if available[row, item] and scores[row, item] > best:
+                best = scores[row, item]
+        level = best - TIE * abs(best) if np.isfinite(best) else best
+        luckiest = 0.0
+        for item in range(scores.shape[1]):
+            if available[row, item] and scores[row, item] >= level:
+                any_tie |= luckiest > 0
+                luck = uniform_at(keys[row], item)
+                if luck > luckiest:
+                    luckiest, picks[row] = luck, item
+    return picks, any_tie

@@ -1,0 +1,59 @@
+"""A strategy: how a test starts, goes on and ends, and the constraints that it keeps."""
+
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from cat_sim.data.options import Options
+from cat_sim.engine.content import ContentBound
+from cat_sim.engine.exposure import Exposure
+from cat_sim.plugins import component
+from cat_sim.protocols import FirstStage, ItemRule, StopRule
+
+
+class Strategy(Options):
+    """One way to give a test."""
+
+    first: Annotated[FirstStage, component("first", "choose")] | None = None
+    """A bundle of `k` items, asked at once."""
+    then: Annotated[ItemRule | FirstStage, component("rule", "scores", "choose")] | None = None
+    """The rule that goes on adaptively."""
+    stop: Annotated[StopRule, component("stop", "done", default="length")] | None = None
+    """When the test ends. A cold-start study otherwise stops at its largest `k`."""
+    exposure: Exposure | None = None
+    """A cap on each student's chance of meeting an item."""
+    content: dict[str, ContentBound] = Field(default_factory=dict)
+    """Concept -> the least and the most items on it."""
+    enemies: list[Annotated[list[str], Field(min_length=2)]] = Field(default_factory=list)
+    """Groups of item ids. A student meets at most one item of a group."""
+
+    @model_validator(mode="after")
+    def _can_run(self) -> Self:
+        if self.first is None and self.then is None:
+            raise ValueError("nothing picks items. Give `first`, `then` or both.")
+        if self.first is not None and self.then is not None and self.bundle is None:
+            raise ValueError("`first` needs its size before `then`, as in {use: initiald, k: 4}.")
+        if self.then is not None and not isinstance(self.then, ItemRule) and self.stage is None:
+            raise ValueError("a `then` that picks bundles needs their size. Give it `k`.")
+        for size in (self.bundle, self.stage):
+            if size is not None and (type(size) is not int or size < 0):
+                raise ValueError(f"a bundle cannot have {size!r} items. Make `k` a whole number.")
+        if self.stage == 0:
+            raise ValueError("later bundles cannot be empty. Give `then` a `k` of 1 or more.")
+        return self
+
+    @property
+    def bundle(self) -> int | None:
+        """The size of the first bundle, where the strategy fixes it."""
+        return getattr(self.first, "k", None)
+
+    @property
+    def stage(self) -> int | None:
+        """How many items each later request asks."""
+        return 1 if isinstance(self.then, ItemRule) else getattr(self.then, "k", None)
+
+    @property
+    def longest(self) -> int | None:
+        """The most items that a test can have, where the strategy says."""
+        limits = [getattr(self.stop, "max_length", None), None if self.then else self.bundle]
+        return min((limit for limit in limits if limit is not None), default=None)

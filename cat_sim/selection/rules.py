@@ -1,0 +1,108 @@
+"""Adaptive rules that pick the item with the most information, in one sense or another."""
+
+from typing import Annotated, ClassVar
+
+import numpy as np
+from pydantic import Field
+from scipy.special import expit, rel_entr
+
+from cat_sim.arrays import NO_ITEM, Floats, Ints
+from cat_sim.data.options import Options
+from cat_sim.draws import StudentDraws
+from cat_sim.plugins import register
+from cat_sim.protocols import View
+from cat_sim.selection.bundle import tempered
+from cat_sim.selection.d_search import best_by_d_rule
+
+Sharpness = Annotated[float, Field(ge=0, le=1000)]
+
+_NEGLIGIBLE = 1e-9
+
+
+@register("rule", "d_rule")
+class DRule(Options):
+    """The item that most raises the determinant of the information: maximum information in 1-D."""
+
+    prior: bool = True
+    """Count the prior as information. Without it, the first picks are ties and so random."""
+    sharpness: Sharpness | None = None
+    """Draw an item with probability proportional to its gain to this power, to spread exposure."""
+
+    @property
+    def deterministic(self) -> bool:
+        return self.sharpness is None
+
+    def scores(self, view: View, draws: StudentDraws) -> Floats:
+        gains = view.information() * (view.variance() if self.prior else _without_prior(view))
+        return gains if self.sharpness is None else tempered(gains, self.sharpness, draws)
+
+    def pick(self, view: View) -> Ints | None:
+        return best_by_d_rule(view) if self.prior and self.deterministic else None
+
+
+def _without_prior(view: View) -> Floats:
+    """a' adj(M) a up to a factor, with M the information so far, and exactly 0 where it should be.
+
+    det(M + w a a') = det(M) + w a' adj(M) a, also for a singular M.
+    """
+    bank, size = view.bank, view.bank.dimensions
+    gains = np.zeros((len(view), len(bank)))
+    if view.items.shape[1] < size - 1:
+        return gains
+    lengths = np.linalg.norm(bank.slopes, axis=1)
+    weights = np.take_along_axis(view.information(), view.items, axis=1)
+    for row, items in enumerate(view.items):
+        given = items != NO_ITEM
+        asked = np.vstack([bank.slopes[items[given]], np.zeros((size, size))])
+        # The rank comes from the slopes alone: tiny weights must not pass for a lost dimension.
+        _, spans, axes = np.linalg.svd(asked, full_matrices=False)
+        rank = (spans > _NEGLIGIBLE * spans[0]).sum()
+        if rank == size:
+            weighted = np.sqrt(weights[row, given, None]) * asked[:-size]
+            _, spans, axes = np.linalg.svd(weighted, full_matrices=False)
+            spans = np.maximum(spans, 1e-15 * spans[0])
+            gains[row] = ((bank.slopes @ axes.T * (spans[-1] / spans)) ** 2).sum(axis=1)
+        elif rank == size - 1:
+            unmeasured = np.abs(bank.slopes @ axes[-1])
+            gains[row] = np.where(unmeasured > _NEGLIGIBLE * lengths, unmeasured**2, 0)
+    return gains
+
+
+@register("rule", "a_rule")
+class ARule(Options):
+    """The item that most lowers the sum of the abilities' variances."""
+
+    deterministic: ClassVar[bool] = True
+
+    def scores(self, view: View, draws: StudentDraws) -> Floats:
+        covariance, weights = view.belief.covariance, view.information()
+        explained = view.bank.variance(covariance @ covariance)
+        return weights * explained / (1 + weights * view.variance())
+
+
+@register("rule", "t_rule")
+class TRule(Options):
+    """The item that most raises the trace of the information."""
+
+    deterministic: ClassVar[bool] = True
+
+    def scores(self, view: View, draws: StudentDraws) -> Floats:
+        return view.information() * (view.bank.slopes**2).sum(axis=1)
+
+
+@register("rule", "kl")
+class KullbackLeibler(Options):
+    """The item that best tells the estimate from the other abilities that the belief allows."""
+
+    deterministic: ClassVar[bool] = True
+
+    def scores(self, view: View, draws: StudentDraws) -> Floats:
+        bank, here = view.bank, view.chance()
+        logits = view.belief.mean @ bank.slopes.T + bank.intercepts
+        spread = np.sqrt(view.variance())
+        divergence = np.zeros_like(here)
+        for node, weight in zip(*np.polynomial.hermite_e.hermegauss(9), strict=True):
+            there = bank.lower + (bank.upper - bank.lower) * expit(logits + node * spread)
+            there = there.clip(1e-15, 1 - 1e-15)
+            divergence += weight * (rel_entr(here, there) + rel_entr(1 - here, 1 - there))
+        return divergence / np.sqrt(2 * np.pi)
