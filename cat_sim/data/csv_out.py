@@ -1,0 +1,53 @@
+"""CSV files in which no id or label runs as a formula when a spreadsheet opens them."""
+
+import re
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import IO, Any
+
+import pandas as pd
+
+# Text that starts with apostrophes is guarded too, so that every guard can be undone.
+_FORMULA = re.compile(r"'*(\s*[=+\-@]|[\t\r\n])")
+_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?")
+
+
+def write_csv(frame: pd.DataFrame, target: str | Path | IO[str]) -> None:
+    """Write UTF-8 without the index. Text that looks like a formula gets an apostrophe in front."""
+    _with_text_changed(frame, _guarded).to_csv(target, index=False, lineterminator="\n")
+
+
+def read_own_csv(
+    source: str | Path | IO[str], text: Iterable[str] = ("name", "student", "item")
+) -> pd.DataFrame:
+    """The inverse of `write_csv`. The columns `text` stay text even if they look like numbers."""
+    frame = pd.read_csv(
+        source,
+        dtype={_guarded(name): str for name in text},
+        keep_default_na=False,
+        na_values=[""],
+        skip_blank_lines=False,
+        float_precision="round_trip",
+    )
+    return _with_text_changed(frame, unguarded)
+
+
+def unguarded(cell: Any) -> Any:
+    """A cell as it was before `write_csv` guarded it."""
+    return cell[1:] if isinstance(cell, str) and cell[:1] == "'" and _risky(cell[1:]) else cell
+
+
+def _guarded(cell: Any) -> Any:
+    return f"'{cell}" if isinstance(cell, str) and _risky(cell) else cell
+
+
+def _risky(text: str) -> bool:
+    return bool(_FORMULA.match(text)) and not _NUMBER.fullmatch(text)
+
+
+def _with_text_changed(frame: pd.DataFrame, change: Callable[[Any], Any]) -> pd.DataFrame:
+    changed = frame.rename(columns=change)
+    for at, (_, column) in enumerate(frame.items()):
+        if column.dtype.kind in "OU" and any(change(cell) is not cell for cell in column):
+            changed.isetitem(at, column.astype(object).map(change))
+    return changed
