@@ -103,7 +103,7 @@ def _crossed_effects(logs: Floats, groups: tuple[Ints, Ints], sizes: tuple[int, 
             effects[side][count > 0] -= shift
             mean += shift
             spreads[side] = (effects[side] ** 2 + variance)[count > 0].mean()
-            doubt += count @ variance
+            doubt += float(count @ variance)
         mean += residuals.mean()
         residuals -= residuals.mean()
         noise = (residuals @ residuals + doubt) / len(logs)

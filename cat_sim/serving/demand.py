@@ -1,0 +1,44 @@
+"""The work that students would ask of a platform that never kept them waiting.
+
+It comes from the expected arrivals, not from those that happened to come, so a busy minute under
+a steady load below capacity is not mistaken for overload.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.signal import fftconvolve
+
+from cat_sim.arrays import Floats
+from cat_sim.serving.arrivals import Arrivals, expected_before
+from cat_sim.serving.distributions import sample
+from cat_sim.serving.history import KINDS
+from cat_sim.serving.simulation import History
+
+_SAMPLED_VISITS = 2000
+_MOST_BINS = 100_000
+_BINS_A_WINDOW = 12
+_MIDPOINTS = (np.arange(100_000) + 0.5) / 100_000
+
+
+def demand(
+    history: History, arrivals: Arrivals, moments: Floats, window: float, kinds: Sequence[int]
+) -> Floats:
+    """The workers that `kinds` of request would keep busy, over the window up to each moment."""
+    planner = history.releases.planners[0]
+    timing, sampled = planner.timing, np.arange(min(len(history.times), _SAMPLED_VISITS))
+    if not len(sampled):
+        return np.zeros(len(moments))
+    script = planner.script(sampled)
+    work = np.zeros(len(KINDS))
+    for kind in set(kinds) & set(timing.service):
+        work[kind] = sample(timing.service[kind], _MIDPOINTS).mean()
+
+    width = max(window / _BINS_A_WINDOW, moments[-1] / _MOST_BINS)
+    edges = width * np.arange(int(moments[-1] / width) + 2)
+    after_arrival = np.histogram(script.elapsed, edges, weights=work[np.asarray(script.kind)])[0]
+    coming = np.diff(expected_before(arrivals, edges, timing.draws))
+    asked = fftconvolve(coming, after_arrival / len(sampled))[: len(coming)]
+    total = np.concatenate([[0.0], np.cumsum(asked)])
+    in_window = np.interp(moments, edges, total) - np.interp(moments - window, edges, total)
+    return np.maximum(in_window / window, 0.0).round(9)

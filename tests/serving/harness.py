@@ -1,0 +1,77 @@
+"""A platform on a small known bank, without a scenario."""
+
+import numpy as np
+from pydantic import TypeAdapter
+
+import cat_sim.selection  # noqa: F401
+from cat_sim.data.populations import SyntheticStudents
+from cat_sim.data.synthetic import synthetic_bank
+from cat_sim.draws import Draws
+from cat_sim.engine import Strategy, prepare_release
+from cat_sim.models.gdm import FittedGDM
+from cat_sim.serving.arrivals import Load, arrival_times, closing_time
+from cat_sim.serving.history import KINDS, OUTCOMES
+from cat_sim.serving.options import Platform
+from cat_sim.serving.planner import Callers
+from cat_sim.serving.releases import Edition
+from cat_sim.serving.simulation import Simulation
+from cat_sim.serving.think import Thinking, ThinkTime
+
+BANK = synthetic_bank(40, 2, Draws())
+HYBRID = {"first": {"use": "random", "k": 3}, "then": "d_rule", "stop": {"length": 5}}
+ONE_ITEM = {"first": {"use": "random", "k": 1}}
+
+_load, _think = TypeAdapter(Load).validate_python, TypeAdapter(ThinkTime).validate_python
+
+
+def exponential(mean):
+    return {"use": "exponential", "mean": mean}
+
+
+def burst(students, at=0, spread=0):
+    return {"use": "burst", "students": students, "at": at, "spread": spread}
+
+
+def edition(strategies, bank=BANK):
+    tracker = FittedGDM(bank)
+    return Edition(tuple(prepare_release(tracker, strategy) for strategy in strategies), None)
+
+
+def simulate(
+    arrivals, strategy=HYBRID, think=10, seed=1, until=None, block=2048, retrain=None, **platform
+):
+    """By default there is one worker, and every request takes a second."""
+    platform = {"workers": 1, "service": dict.fromkeys(KINDS, 1), **platform}
+    options, load, draws = Platform.model_validate(platform), _load(arrivals), Draws(seed)
+    times = arrival_times(load, draws)
+    numbers = np.arange(len(times))
+    callers = Callers(numbers, numbers >= 0, SyntheticStudents(BANK, len(times), draws))
+    strategies = [Strategy.model_validate(strategy)]
+    strategies += [options.fallback.strategy] if options.fallback else []
+    thinking = Thinking.of(_think(think), len(BANK), None, draws)
+    retrain = retrain or (lambda in_force, arrivals, answers: in_force)
+    simulation = Simulation(
+        options, times, callers, thinking, edition(strategies), retrain, draws, block
+    )
+    return simulation.run(closing_time(load), until)
+
+
+def plain_queue(arrivals, service, **platform):
+    """One request a student reaches the main pool: their history, and those requests."""
+    history = simulate(
+        arrivals,
+        ONE_ITEM,
+        service={"first_stage": service, "diagnosis": 0},
+        diagnosis_pool={"workers": 1},
+        **platform,
+    )
+    return history, history.requests[history.requests["kind"] == 0]
+
+
+def outcomes(history):
+    return [OUTCOMES[outcome] for outcome in history.visits["outcome"]]
+
+
+def total(history, name, pool=0):
+    """A pool's running total at the end of the run."""
+    return history.readings["pools"][name][-1, pool]
