@@ -1,5 +1,6 @@
 """CSV files in which no id or label runs as a formula when a spreadsheet opens them."""
 
+import csv
 import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -14,7 +15,12 @@ _NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?")
 
 def write_csv(frame: pd.DataFrame, target: str | Path | IO[str]) -> None:
     """Write UTF-8 without the index. Text that looks like a formula gets an apostrophe in front."""
-    _with_text_changed(frame, _guarded).to_csv(target, index=False, lineterminator="\n")
+    texts = [*frame.columns, *(cell for _, cells in _text_columns(frame) for cell in cells)]
+    # Unquoted, a carriage return would start a new row, and with it a new cell.
+    has_return = any("\r" in text for text in texts if isinstance(text, str))
+    quoting = csv.QUOTE_NONNUMERIC if has_return else csv.QUOTE_MINIMAL
+    guarded = _with_text_changed(frame, _guarded)
+    guarded.to_csv(target, index=False, lineterminator="\n", quoting=quoting)
 
 
 def read_own_csv(
@@ -27,7 +33,6 @@ def read_own_csv(
         keep_default_na=False,
         na_values=[""],
         skip_blank_lines=False,
-        float_precision="round_trip",
     )
     return _with_text_changed(frame, unguarded)
 
@@ -47,7 +52,12 @@ def _risky(text: str) -> bool:
 
 def _with_text_changed(frame: pd.DataFrame, change: Callable[[Any], Any]) -> pd.DataFrame:
     changed = frame.rename(columns=change)
-    for at, (_, column) in enumerate(frame.items()):
-        if column.dtype.kind in "OU" and any(change(cell) is not cell for cell in column):
-            changed.isetitem(at, column.astype(object).map(change))
+    for at, cells in _text_columns(frame):
+        if any(change(cell) is not cell for cell in cells):
+            changed.isetitem(at, [change(cell) for cell in cells])
     return changed
+
+
+def _text_columns(frame: pd.DataFrame) -> list[tuple[int, list[Any]]]:
+    kinds = enumerate(dtype.kind for dtype in frame.dtypes)
+    return [(at, frame.iloc[:, at].tolist()) for at, kind in kinds if kind in "OU"]

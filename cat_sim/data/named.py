@@ -102,7 +102,7 @@ def load_dataset(name: str) -> Dataset:
     cells = responses[items].to_numpy(float, na_value=np.nan)
     student, item = np.nonzero(~np.isnan(cells))
     log = Log(name, numbered(len(cells)), items, student, item, cells[student, item].astype(int))
-    return log.dataset(qmatrix, "its Q-matrix", "first")
+    return log.dataset(qmatrix)
 
 
 def _member(objects: dict[str, Any], spelling: str) -> Any:

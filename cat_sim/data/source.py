@@ -24,19 +24,19 @@ from cat_sim.data.bank import Bank, correlation_matrix
 from cat_sim.data.dataset import Dataset
 from cat_sim.data.named import DATASETS, load_dataset
 from cat_sim.data.options import InputPath, Options
-from cat_sim.data.readers import ReadOptions, read_bank, read_dataset
+from cat_sim.data.readers import ReadOptions, read_bank
+from cat_sim.data.readers.formats import check_file
+from cat_sim.data.readers.limits import MOST_CONCEPTS, MOST_VALUES
 from cat_sim.data.readers.log import Log
+from cat_sim.data.readers.responses import read_log
 from cat_sim.data.synthetic import synthetic_bank, synthetic_dataset
 from cat_sim.draws import Draws
 from cat_sim.errors import InputError, suggestion
 
-MOST_CONCEPTS = 2_000
-MOST_CELLS = 200_000_000
-
 
 def _refuse_above_limit(what: str, cells: int) -> None:
-    if cells > MOST_CELLS:
-        raise ValueError(f"{what} is {cells:,}, above the limit of {MOST_CELLS:,}. Ask for fewer.")
+    if cells > MOST_VALUES:
+        raise ValueError(f"{what} is {cells:,}, above the limit of {MOST_VALUES:,}. Ask for fewer.")
 
 
 class DrawnBank(Options):
@@ -44,7 +44,7 @@ class DrawnBank(Options):
 
     items: int = Field(ge=1, le=2_000_000)
     """The number of items."""
-    concepts: int = Field(1, ge=1, le=MOST_CONCEPTS)
+    concepts: int = Field(default=1, ge=1, le=MOST_CONCEPTS)
     """The number of concepts."""
 
     @model_validator(mode="after")
@@ -111,7 +111,7 @@ _TableSource = Annotated[
 class DataSource(ReadOptions):
     """Where the items and answers come from, and how their files are read."""
 
-    dataset: str | None = Field(None, json_schema_extra={"enum": [*DATASETS, None]})
+    dataset: str | None = Field(default=None, json_schema_extra={"enum": [*DATASETS, None]})
     """A public dataset, downloaded on first use."""
     responses: _TableSource | None = None
     """A file of answers, or a DataFrame from Python."""
@@ -139,7 +139,7 @@ class DataSource(ReadOptions):
             branch: Any = DrawnBank if isinstance(value, Mapping | DrawnBank) else InputPath
         else:
             value = value.tolist() if isinstance(value, np.ndarray) else value
-            branch = list[list[float]] if isinstance(value, list | tuple) else _Correlation
+            branch = list[list[_Entry]] if isinstance(value, list | tuple) else _Correlation
         return TypeAdapter(branch | None).validate_python(value, context=info.context)
 
     @model_validator(mode="after")
@@ -168,9 +168,9 @@ class DataSource(ReadOptions):
         bank = self._known_bank(draws)
         dataset = None
         if self.responses is not None:
-            qmatrix = self.qmatrix if bank is None else bank.qmatrix
-            dataset = read_dataset(self.responses, qmatrix, self)
-            dataset = dataset.take(np.flatnonzero(dataset.answers.counts))
+            given = self.qmatrix if bank is None else bank.qmatrix
+            log, qmatrix = read_log(self.responses, given, self)
+            dataset = log.answered(log.dataset(qmatrix, self.attempts))
         elif self.dataset:
             dataset = load_dataset(self.dataset)
             dataset = dataset if bank is None else _aligned(dataset, self.dataset, bank)
@@ -201,6 +201,7 @@ class DataSource(ReadOptions):
 
 
 _Correlation = Annotated[float, Field(gt=-1, lt=1)]
+_Entry = Annotated[float, Field(ge=-1, le=1.000001)]
 
 _EXCLUSIVE = [
     ("dataset", "responses"),
@@ -214,7 +215,7 @@ _EXCLUSIVE = [
 def _aligned(dataset: Dataset, name: str, bank: Bank) -> Dataset:
     answers, items = dataset.answers, dataset.qmatrix.items
     log = Log(name, dataset.students, items, answers.student, answers.item, answers.correct)
-    return log.dataset(bank.qmatrix, "the bank", "first")
+    return log.dataset(bank.qmatrix)
 
 
 def _sha256(source: Path | pd.DataFrame) -> str:
@@ -222,8 +223,6 @@ def _sha256(source: Path | pd.DataFrame) -> str:
         digest = hashlib.sha256(repr(list(source.columns)).encode())
         digest.update(pd.util.hash_pandas_object(source).to_numpy().tobytes())
         return digest.hexdigest()
-    try:
-        with source.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-    except OSError as error:
-        raise InputError(f"{source}: {error.strerror}. Check the path.") from error
+    check_file(source)
+    with source.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -2,13 +2,19 @@
 
 import re
 from collections import Counter
+from string import digits
+from unicodedata import normalize
 
 import numpy as np
 
 from cat_sim.arrays import NO_ITEM, Ints, Labels
 from cat_sim.errors import note
 
+MOODLE_QUESTION = re.compile(r"^([^\W\d_]{1,2}(?:\.\s*|\s+)[0-9]+)\s*/\s*([0-9]+(?:[.,][0-9]+)?)$")
+"""A question and its marks, such as `Q. 1 /2.00`."""
+
 _DIGITS = re.compile(r"[0-9]+")
+_BEFORE_NUMBER = re.compile(r"(?<=[^\W\d_])[ ._]+(?=[0-9])")
 
 
 def natural_order(ids: Labels) -> Ints:
@@ -20,25 +26,35 @@ def natural_order(ids: Labels) -> Ints:
 def positions(items: Labels, known: Labels) -> Ints:
     """Where each of the distinct `items` is among the `known` ones, or -1."""
     place = {text: at for at, text in enumerate(known)}
-    # Letter case is overlooked only where it tells no two ids apart.
-    known_as, asked_as = Counter(map(str.casefold, known)), Counter(map(str.casefold, items))
-    folded = {
-        text.casefold(): at
-        for text, at in place.items()
-        if known_as[text.casefold()] == asked_as[text.casefold()] == 1
-    }
-    found = np.array([place.get(text, folded.get(text.casefold(), NO_ITEM)) for text in items])
+    if not all(text in place for text in items):
+        place = _loose_matches(items, known) | place
+    found = np.array([place.get(text, NO_ITEM) for text in items], np.int32)
 
     # R and SPSS cannot call a column 7, so it becomes X7 or Item.7.
-    prefixes = {text.rstrip("0123456789") for text in items}
-    if (found == NO_ITEM).all() and len(prefixes) == 1:
+    if (found == NO_ITEM).all() and len(prefixes := {t.rstrip(digits) for t in items}) == 1:
         numbers = [text.removeprefix(*prefixes) for text in items]
-        if all(number in place for number in numbers):
+        if set(numbers) == set(known):
             note(f"Items were matched by their numbers: {items[0]} is item {numbers[0]}.")
-            found = np.array([place[number] for number in numbers])
-    return found.astype(np.int32)
+            found = np.array([place[number] for number in numbers], np.int32)
+    return found
 
 
-def _by_size(digits: re.Match[str]) -> str:
-    number = digits[0].lstrip("0")
+def _loose_matches(items: Labels, known: Labels) -> dict[str, int]:
+    """`ITEM 1` is `Item.1`, as long as such differences tell no two ids of a file apart."""
+    asked, offered = [_loosely(text) for text in items], [_loosely(text) for text in known]
+    times_asked, times_offered = Counter(asked), Counter(offered)
+    place = {key: at for at, key in enumerate(offered)}
+    return {
+        text: place[key]
+        for text, key in zip(items, asked, strict=True)
+        if times_asked[key] == times_offered[key] == 1
+    }
+
+
+def _loosely(item: str) -> str:
+    return _BEFORE_NUMBER.sub("", normalize("NFKC", MOODLE_QUESTION.sub(r"\1", item)).casefold())
+
+
+def _by_size(match: re.Match[str]) -> str:
+    number = match[0].lstrip("0")
     return f"{len(number):09}{number}"

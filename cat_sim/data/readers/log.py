@@ -25,14 +25,15 @@ class Log:
     qmatrix: QMatrix | None = None
     """The concepts, where the file itself gives them."""
 
-    def dataset(self, qmatrix: QMatrix, lister: str, attempts: str) -> Dataset:
-        """One answer for each student and item. `lister` is where `qmatrix` came from."""
+    def dataset(self, qmatrix: QMatrix, attempts: str = "first") -> Dataset:
+        """One answer for each student and item."""
         place = positions(self.items, qmatrix.items)
         answered = np.bincount(self.item, minlength=len(self.items)) > 0
         if len(unknown := self.items[answered & (place == NO_ITEM)]):
+            unknown = unknown[natural_order(unknown)]
             raise InputError(
-                f"{self.source}: {lister} has no item {listing(unknown[natural_order(unknown)])}. "
-                f"Its ids, which are matched as text, include {listing(qmatrix.items[:3])}. "
+                f"{self.source}: no concepts are known for item {listing(unknown)}. Ids are "
+                f"text, and the Q-matrix, bank or model has {listing(qmatrix.items, 3)}. "
                 "Add the items there, or remove their answers (`ignore_columns` in a wide file)."
             )
         order = natural_order(self.students)
@@ -44,6 +45,15 @@ class Log:
         answers = Answers(starts, cells % width, self.correct[kept])
         seconds = None if self.seconds is None else self.seconds[kept]
         return Dataset(self.students[order], qmatrix, answers, seconds)
+
+    def answered(self, dataset: Dataset) -> Dataset:
+        """The students of this log's `dataset` who answered anything."""
+        if not len(self.item):
+            raise InputError(
+                f"{self.source} holds no answers: every cell is empty or has a `missing` code."
+            )
+        counts = dataset.answers.counts
+        return dataset if counts.all() else dataset.take(np.flatnonzero(counts))
 
 
 def _one_attempt_each(cells: Ints, attempts: str) -> Ints:

@@ -21,6 +21,8 @@ Texts = Annotated[tuple[str, ...], BeforeValidator(_as_texts)]
 def code_of(text: str) -> str:
     """One spelling of an answer's code, so that `1,0` is `1` and `True` is `true`."""
     code = text.strip().casefold()
+    if "_" in code:  # Python alone reads 0_1 as a number.
+        return code
     try:
         return repr(float(code.replace(",", ".")) + 0.0).removesuffix(".0")
     except ValueError:
@@ -49,12 +51,12 @@ class ReadOptions(Options):
     ignore_columns: Texts = ()
     """Columns to leave out, such as a total score."""
     right: Texts = ()
-    """The codes of a right answer, in place of 1 and TRUE."""
+    """The codes of a right answer, if not 1 and TRUE. Without 1 here, `wrong` replaces 0 too."""
     wrong: Texts = ()
     """The codes of a wrong answer, besides 0 and FALSE. `""` is an empty cell."""
     missing: Texts = ()
     """The codes of no answer, besides an empty cell and NA."""
-    pass_mark: float | None = Field(None, gt=0)
+    pass_mark: float | None = Field(default=None, gt=0)
     """The least score that counts as right. In a Moodle export, a share of the item's marks."""
     encoding: str | None = None
     """The encoding of text files, where it is not UTF-8, UTF-16 or Windows-1252."""
@@ -64,7 +66,7 @@ class ReadOptions(Options):
     """The sheet of a workbook that holds the Q-matrix."""
     bank_sheet: str | None = None
     """The sheet of a workbook that holds the bank."""
-    scaling: float = Field(1.0, gt=0, le=10)
+    scaling: float = Field(default=1.0, gt=0, le=10)
     """The constant D that a bank's logits are multiplied by: 1.702 for the normal metric."""
 
     @field_validator("encoding")
@@ -87,3 +89,6 @@ class ReadOptions(Options):
                 "List it under only one of `right`, `wrong` and `missing`."
             )
         return self
+
+
+DEFAULTS = ReadOptions()

@@ -1,0 +1,103 @@
+"""What a set of answers holds, and what in it deserves a look before a model is fitted."""
+
+import warnings
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from cat_sim.arrays import Floats, Mask
+from cat_sim.data.answers import Answers
+from cat_sim.data.dataset import QMatrix
+from cat_sim.data.readers.formats import Source
+from cat_sim.data.readers.options import DEFAULTS, ReadOptions
+from cat_sim.data.readers.responses import read_log
+from cat_sim.errors import Note, listing
+
+_FEW_ANSWERS = 20
+_STANDARD_ERRORS = 2.0
+"""How far below 0 an item's correlation with the others must lie for it to be named."""
+
+
+def audit(
+    responses: Source, qmatrix: Source | None = None, options: ReadOptions = DEFAULTS
+) -> dict[str, Any]:
+    """Counts and lists that JSON can hold, and under `findings` the same in plain sentences.
+
+    The counts are of what a model would see, after repeats and students without answers are gone.
+    """
+    with warnings.catch_warnings(record=True) as notes:
+        warnings.simplefilter("always", Note)
+        log, concepts = read_log(responses, qmatrix, options)
+        everyone = log.dataset(concepts, options.attempts)
+    answers, items = log.answered(everyone).answers, concepts.items
+    asked = np.bincount(answers.item, minlength=len(items))
+    right = np.bincount(answers.item, answers.correct, minlength=len(items))
+    measured = concepts.needs[asked > 0].any(axis=0)
+    report = {
+        "students": len(answers),
+        "items": len(items),
+        "concepts": len(concepts.concepts),
+        "answers": len(answers.item),
+        "correct": int(right.sum()),
+        "repeats": len(log.item) - len(answers.item),
+        "students_without_answers": len(everyone.students) - len(answers),
+        "unanswered_items": items[asked == 0].tolist(),
+        "rarely_answered_items": items[(asked > 0) & (asked < _FEW_ANSWERS)].tolist(),
+        "constant_items": items[(asked > 0) & ((right == 0) | (right == asked))].tolist(),
+        "miskeyed_items": items[_rest_evidence(answers, len(items)) < -_STANDARD_ERRORS].tolist(),
+        "unmeasured_concepts": concepts.concepts[~measured].tolist(),
+        "indistinguishable_concepts": _twins(concepts, asked > 0),
+    }
+    read = [str(note.message) for note in notes if note.category is Note]
+    return report | {"findings": [*read, *_findings(report, options.attempts)]}
+
+
+def _rest_evidence(answers: Answers, items: int) -> Floats:
+    """The correlation of each item with how students did on their others, in standard errors."""
+    answers = answers.where(answers.counts[answers.student] > 1)
+    asked = np.bincount(answers.item, minlength=items)
+
+    def means(values: Floats) -> Floats:
+        return np.bincount(answers.item, values, minlength=items) / np.maximum(asked, 1)
+
+    # Against each item's own mean, so that students who met harder items do not look weaker.
+    surprise = answers.correct - means(answers.correct.astype(float))[answers.item]
+    others = answers.counts[answers.student] - 1
+    rest = (answers.sums(surprise)[answers.student] - surprise) / others
+    rest -= means(rest)[answers.item]
+    spread = np.sqrt(means(surprise**2) * means(rest**2))
+    return means(surprise * rest) / np.maximum(spread, 1e-9) * np.sqrt(np.maximum(asked - 1, 0))
+
+
+def _twins(qmatrix: QMatrix, answered: Mask) -> list[list[str]]:
+    """Groups of concepts that exactly the same answered items need."""
+    groups = defaultdict(list)
+    for concept, needed in zip(qmatrix.concepts, qmatrix.needs[answered].T, strict=True):
+        if needed.any():
+            groups[needed.tobytes()].append(concept)
+    return [group for group in groups.values() if len(group) > 1]
+
+
+def _findings(report: dict[str, Any], attempts: str) -> Iterator[str]:
+    sentences = {
+        "repeats": f"Repeated answers left out: {{}}. The {attempts} one counts; see `attempts`.",
+        "students_without_answers": "Students left out for having no answers: {}.",
+        "miskeyed_items": "Check the key of these items, which weaker students get right more "
+        "often than stronger ones: {}.",
+        "constant_items": "Everyone, or no one, got these items right, so they tell no "
+        "students apart: {}.",
+        "unanswered_items": "No one answered these items: {}.",
+        "rarely_answered_items": f"These items have fewer than {_FEW_ANSWERS} answers, so their "
+        "parameters will be rough: {}.",
+        "unmeasured_concepts": "No answered item needs these concepts: {}.",
+    }
+    for key, sentence in sentences.items():
+        if found := report[key]:
+            yield sentence.format(listing(found) if isinstance(found, list) else f"{found:,}")
+    if groups := report["indistinguishable_concepts"]:
+        yield (
+            "These concepts cannot be told apart, because the same items need them: "
+            f"{listing(' = '.join(group) for group in groups)}. Merge them, or add items."
+        )

@@ -1,0 +1,162 @@
+"""Q-matrices, with a column for each concept or a row for each item and concept."""
+
+import re
+
+import numpy as np
+from scipy.sparse import coo_array
+
+from cat_sim.arrays import Ints, Labels, Mask
+from cat_sim.data.bank import numbered
+from cat_sim.data.dataset import QMatrix
+from cat_sim.data.readers import limits, names
+from cat_sim.data.readers.ids import natural_order
+from cat_sim.data.readers.options import ReadOptions, code_of
+from cat_sim.data.readers.table import Table
+from cat_sim.errors import InputError, listing, note
+
+_TICKS = dict.fromkeys((*names.MISSING, "0", "false"), 0) | dict.fromkeys(("1", "true", "x"), 1)
+_TICK_COLUMNS = ("needs", "required", "value", "weight", "q")
+
+# ASSISTments writes two skills as 10_13, and Python as [10, 13].
+_NUMBER_LIST = re.compile(r"[0-9]+(_[0-9]+)+|\[[0-9, ]*\]")
+
+
+def qmatrix_of(table: Table, options: ReadOptions) -> QMatrix:
+    column = item_column(table, options)
+    if column is None and not _ticked(table, [0]):
+        column = 0
+    rest = [
+        at
+        for at, name in enumerate(table.header)
+        if at != column and (at > 0 or not names.is_unnamed(name))
+    ]
+    if not rest:
+        raise InputError(
+            f"{table.source} names no concept. Give it a column of 0 and 1 for each concept, "
+            "or the two columns item and concept."
+        )
+    concept = _concept_column(table, rest, options)
+    if column is not None and concept is not None:
+        return _long(table, column, concept)
+    items = numbered(len(table)) if column is None else distinct_items(table, column)
+    limits.check_concepts(table.source, len(items), len(rest))
+    return _checked(table, items, table.labels(rest, "concept"), _ticks(table, rest))
+
+
+def one_concept(items: Labels) -> QMatrix:
+    needs = np.ones((len(items), 1), bool)
+    return QMatrix(items[natural_order(items)], np.array(["ability"], object), needs)
+
+
+def item_column(table: Table, options: ReadOptions) -> int | None:
+    """`item_column` may be meant for the responses alone, so it need not be in this table."""
+    chosen = [names.key_of(options.item_column)] if options.item_column else []
+    column = table.find([*chosen, *names.ITEM, "id"])
+    return 0 if column is None and names.is_unnamed(table.header[0]) else column
+
+
+def distinct_items(table: Table, column: int) -> Labels:
+    """The ids of a table that has one row for each item, in its order."""
+    which, items = table.ids(column, "item")
+    if len(items) < len(table):
+        row = int((which != np.arange(len(table))).argmax())
+        raise table.error(
+            row,
+            column,
+            f"item {table.quoted(row, column)} is also in row {table.rows[which[row]]}. "
+            "Give each item one row.",
+        )
+    return items
+
+
+def tagged_qmatrix(
+    table: Table, item: Ints, items: Labels, column: int, untagged: str | None = None
+) -> QMatrix:
+    """From rows that pair an item with a concept. Items without any get the concept `untagged`."""
+    tag, tags = table.distinct(column)
+    pairs = [(at, concept) for at, text in enumerate(tags) for concept in _concepts_in(text)]
+    concepts = np.array(list({concept for _, concept in pairs}), object)
+    concepts = concepts[natural_order(concepts)]
+    limits.check_concepts(table.source, len(items), len(concepts))
+    place = {concept: at for at, concept in enumerate(concepts)}
+    links = np.array([(at, place[concept]) for at, concept in pairs], int).reshape(-1, 2).T
+    meaning = coo_array((np.ones(len(pairs), bool), tuple(links)), (len(tags), len(concepts)))
+    tagging = coo_array((np.ones(len(item), bool), (item, tag)), (len(items), len(tags)))
+    needs = (tagging @ meaning).toarray()
+
+    if lists := [text for text in concepts if _lists_others(text, place)]:
+        note(
+            f"{table.source}: {lists[0]!r} is read as one concept. "
+            "If it is several, give the item a row for each."
+        )
+    if untagged and (bare := ~needs.any(axis=1)).any():
+        note(
+            f"{table.source}: items without a {table.header[column]} share the concept "
+            f"'{untagged}': {listing(items[bare])}."
+        )
+        if untagged not in place:
+            concepts, needs = np.append(concepts, untagged), np.column_stack([needs, bare])
+        needs[bare, place.get(untagged, -1)] = True
+    return _checked(table, items, concepts, needs)
+
+
+def _concept_column(table: Table, rest: list[int], options: ReadOptions) -> int | None:
+    """The column that lists concepts, or None if each concept has a column."""
+    column = table.find(names.CONCEPT, options.concept_column, "concept_column")
+    if options.concept_column is None and _ticked(table, rest):
+        # Here a lone column `skill` holds the skills' numbers, unless they are all 1.
+        lone = len(rest) == 1 and not _ticks(table, rest).all()
+        return column if lone else None
+    if column is None and len(rest) == 1 and not {"0", "1"} <= set(table.distinct(*rest)[1]):
+        return rest[0]
+    return column
+
+
+def _long(table: Table, column: int, concept: int) -> QMatrix:
+    item, items = table.ids(column, "item")
+    # A wide matrix that was melted keeps its zeros.
+    ticks = table.find(_TICK_COLUMNS)
+    if ticks not in (None, column, concept) and (needed := _ticks(table, [ticks])[:, 0]).any():
+        table, item = table.where(needed), item[needed]
+    return tagged_qmatrix(table, item, items, concept)
+
+
+def _concepts_in(text: str) -> list[str]:
+    if _NUMBER_LIST.fullmatch(text):
+        return re.findall("[0-9]+", text)
+    return [] if text in ("", "NA") else [text]
+
+
+def _lists_others(text: str, concepts: dict[str, int]) -> bool:
+    parts = re.split(r"\s*[,;|]\s*", text)
+    return len(parts) > 1 and all(part in concepts for part in parts)
+
+
+def _ticked(table: Table, columns: list[int]) -> bool:
+    return all(code_of(text) in _TICKS for text in table.distinct(*columns)[1])
+
+
+def _ticks(table: Table, columns: list[int]) -> Mask:
+    which, texts = table.distinct(*columns)
+    meanings = np.array([_TICKS.get(code_of(text), -1) for text in texts], np.int8)
+    ticks = meanings[which].reshape(len(columns), len(table)).T
+    if (meanings < 0).any():
+        row, at = divmod(int((ticks < 0).argmax()), len(columns))
+        raise table.error(
+            row,
+            columns[at],
+            f"{table.quoted(row, columns[at])} is not 0 or 1. Change it, or name the column in "
+            "`ignore_columns` or, if it lists concepts, in `concept_column`.",
+        )
+    return ticks > 0
+
+
+def _checked(table: Table, items: Labels, concepts: Labels, needs: Mask) -> QMatrix:
+    order = natural_order(items)
+    items, needs = items[order], np.ascontiguousarray(needs[order])
+    if len(bare := items[~needs.any(axis=1)]):
+        raise InputError(
+            f"{table.source}: no concept is marked for item {listing(bare)}. "
+            "Give each item at least one, or remove it here and from the responses."
+        )
+    return QMatrix(items, concepts, needs)
