@@ -30,8 +30,8 @@ class Network(nn.Module, ABC):
         self.device = _device(device)
 
     @abstractmethod
-    def loss(self, students: Ints) -> Tensor:
-        """The objective on a batch of training students."""
+    def loss(self, batch: Ints) -> Tensor:
+        """The objective on a batch of training examples, which are students or answers."""
 
     @abstractmethod
     def validation_loss(self) -> float | None:
@@ -71,20 +71,20 @@ def one_thread() -> Iterator[None]:
         torch.set_num_threads(threads)
 
 
-def train(network: Network, students: Ints, schedule: Schedule, name: str) -> None:
-    """Run Adam over batches of `students`, and leave the network at its best epoch."""
-    if not len(students):
+def train(network: Network, examples: Ints, schedule: Schedule, name: str) -> None:
+    """Run Adam over batches of `examples`, and leave the network at its best epoch."""
+    if not len(examples):
         network.eval()
         return
     parameters = list(network.parameters())
     optimizer = torch.optim.Adam(parameters, schedule.learning_rate, fused=True)
-    steps = math.ceil(len(students) / schedule.batch)
+    steps = min(schedule.steps, len(examples))
     best = average = _copy(parameters)
     best_loss, best_epoch, taken = math.inf, 0, 0
     for epoch in range(1, schedule.epochs + 1):
         _progress.info("%s: epoch %d", name, epoch)
         network.train()
-        for batch in np.array_split(network.generator.permutation(students), steps):
+        for batch in np.array_split(network.generator.permutation(examples), steps):
             optimizer.zero_grad()
             network.loss(batch).backward()
             optimizer.step()

@@ -1,6 +1,6 @@
-"""Sparse tables that the diagnosis models share.
+"""Tables and products that the diagnosis models share.
 
-A sparse product, unlike a dense one, rounds a student's row the same way in every batch.
+A sparse product or an einsum, unlike BLAS, rounds a student's row the same way in every batch.
 """
 
 import numpy as np
@@ -8,6 +8,12 @@ from scipy.sparse import csr_array
 
 from cat_sim.arrays import Floats, Mask
 from cat_sim.data.answers import Answers
+
+
+def product(rows: Floats, weights: Floats) -> Floats:
+    """(n, inputs) rows through (outputs, inputs) weights."""
+    rows, weights = np.ascontiguousarray(rows, float), np.ascontiguousarray(weights, float)
+    return np.einsum("ni,oi->no", rows, weights)
 
 
 def row_means(linked: Mask | csr_array) -> csr_array:
@@ -30,6 +36,13 @@ def outcomes(answers: Answers, items: int) -> csr_array:
     matrix = csr_array((ones, columns, answers.starts), shape=(len(answers), 2 * items))
     matrix.sort_indices()
     return matrix
+
+
+def touched(answers: Answers, needs: Mask) -> csr_array:
+    """(students, concepts): whether a student answered any item of the concept."""
+    linked = answers.matrix(np.ones(len(answers.item), bool), len(needs)) @ csr_array(needs)
+    linked.sort_indices()
+    return linked
 
 
 def item_means(answers: Answers, items: int) -> Floats:

@@ -1,5 +1,6 @@
 """How a torch model is trained, and the data that is set aside to stop it. Imports no torch."""
 
+import math
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
@@ -10,6 +11,7 @@ from cat_sim.arrays import Mask
 from cat_sim.data.answers import Answers
 from cat_sim.data.options import Options
 from cat_sim.draws import Draws
+from cat_sim.errors import note
 
 
 @dataclass(frozen=True)
@@ -19,33 +21,41 @@ class Schedule:
     epochs: int
     patience: int
     learning_rate: float
-    batch: int
+    steps: int
+    """In one epoch."""
     averaged_steps: int = 1
     """The weights that are validated and kept are a running mean over about this many steps."""
+
+
+Layers = Annotated[
+    tuple[Annotated[int, Field(ge=1, le=4096)], ...], Field(min_length=1, max_length=8)
+]
+Width = Annotated[int, Field(ge=1, le=1024)]
 
 
 class Trained(Options):
     """The options of every model that is trained by gradient descent."""
 
     epochs: Annotated[int, Field(ge=1, le=10_000)] | None = None
-    """The most passes over the training students. Each model has its own default."""
+    """The most passes over the training data. Each model has its own default."""
     patience: Annotated[int, Field(ge=1, le=10_000)] | None = None
     """Stop after this many epochs without a better validation loss, and keep the best epoch."""
     learning_rate: Annotated[float, Field(gt=0, le=1)] | None = None
     """Adam's step size. Each model has its own default."""
-    batch: Annotated[int, Field(ge=1, le=100_000)] | None = None
-    """Students in one step of training. Each model has its own default."""
+    batch: Annotated[int, Field(ge=1, le=10**9)] | None = None
+    """About how many answers make one step of training. Each model has its own default."""
     validation: Annotated[float, Field(ge=0, le=0.5)] = 0.1
     """Share of the training data that chooses the epoch. With 0, every epoch is run."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
     """Where to train. `auto` takes a GPU if there is one; only `cpu` repeats bit for bit."""
 
-    def schedule(self, defaults: Schedule) -> Schedule:
+    def schedule(self, defaults: Schedule, answers: int) -> Schedule:
+        """A model's `defaults`, overruled by the options that were given."""
         return Schedule(
             self.epochs or defaults.epochs,
             self.patience or defaults.patience,
             self.learning_rate or defaults.learning_rate,
-            self.batch or defaults.batch,
+            math.ceil(answers / self.batch) if self.batch else defaults.steps,
             defaults.averaged_steps,
         )
 
@@ -56,3 +66,16 @@ def validation_students(answers: Answers, share: float, draws: Draws) -> Mask:
     chosen = np.zeros(len(answers), bool)
     chosen[draws.generator("validation").permutation(able)[: int(share * len(able))]] = True
     return chosen
+
+
+def validation_answers(answers: Answers, share: float, draws: Draws) -> Mask:
+    """For each answer: set aside to choose the epoch. A student keeps at least one."""
+    luck = draws.of("validation", answers.student).at(answers.item)
+    return (luck < share) & (answers.ranks(-luck) > 0)
+
+
+def note_rank_scale() -> None:
+    note(
+        "The mastery of NCDM, KaNCD and ICDM's paper variant ranks students, but has no fixed "
+        "scale. To apply a cut, use the default `icdm` or `gdm`."
+    )

@@ -54,13 +54,13 @@ class MonotoneICDM:
     def _states(self, answers: Answers) -> Floats:
         """(students, 1 + C + Z): a one for the intercept and the levels, all flattened by doubt."""
         given = outcomes(answers, len(self.needs))
-        channels = (given @ self._channel_table).reshape(len(answers), 2, -1)
-        concepts = (given @ self._concept_table).toarray().reshape(len(answers), 2, -1)
+        channels = np.stack(np.hsplit(given @ self._channel_table, 2))
+        concepts = np.stack(np.hsplit((given @ self._concept_table).toarray(), 2))
         concepts += channels[:, :, :1] * self.spill
-        sums = np.log1p(np.concatenate([channels, concepts], axis=2))
+        against, in_favour = np.log1p(np.concatenate([channels, concepts], axis=2))
         variance, halving = self.doubt
         sharpness = (1 + variance / (1 + answers.counts / halving)) ** -0.5
-        return sharpness[:, None] * np.column_stack([np.ones(len(sums)), sums[:, 1] - sums[:, 0]])
+        return sharpness[:, None] * np.column_stack([np.ones(len(answers)), in_favour - against])
 
     @cached_property
     def _surprise(self) -> Floats:

@@ -21,6 +21,7 @@ from cat_sim.models.loop import Network, array, one_thread, train
 from cat_sim.models.tables import item_means, outcomes, row_means
 from cat_sim.models.training import Schedule, validation_students
 
+_WIDTH = 8
 _CHANNELS = 4
 _LONGEST_SHORT_TEST = 20
 _SHORT_SHARE = 0.5
@@ -37,7 +38,7 @@ _PRIOR_DEVIATIONS = {
 
 def fit_monotone(data: Dataset, options: ICDM, draws: Draws) -> MonotoneICDM:
     students = np.flatnonzero(data.answers.counts)
-    schedule = options.schedule(_schedule(len(students)))
+    schedule = options.schedule(_schedule(len(students)), len(data.answers.item))
     aside = validation_students(data.answers, options.validation, draws)
     with one_thread():
         network = MonotoneNetwork(data, aside, options, draws)
@@ -56,9 +57,9 @@ def fit_monotone(data: Dataset, options: ICDM, draws: Draws) -> MonotoneICDM:
 
 def _schedule(students: int) -> Schedule:
     """Every step crosses the whole graph, so an epoch has few. Small data needs more epochs."""
-    batch = max(64, math.ceil(students / 32))
-    patience = math.ceil(64 / max(4, students / batch))
-    return Schedule(20 * patience, patience, learning_rate=0.03, batch=batch, averaged_steps=24)
+    steps = min(max(students // 64, 4), 32)
+    patience = math.ceil(64 / steps)
+    return Schedule(20 * patience, patience, learning_rate=0.03, steps=steps, averaged_steps=24)
 
 
 class MonotoneNetwork(Network):
@@ -66,8 +67,9 @@ class MonotoneNetwork(Network):
 
     def __init__(self, data: Dataset, aside: Mask, options: ICDM, draws: Draws) -> None:
         super().__init__(draws.generator("icdm"), options.device)
-        self.answers, self.needs, self.depth = data.answers, data.qmatrix.needs, options.hops
+        self.answers, self.needs, self.depth = data.answers, data.qmatrix.needs, options.depth
         items, concepts = self.needs.shape
+        width = options.dimensions or _WIDTH
         self.links = csr_array(self.needs)
         self.answered = Relation(outcomes(self.answers, items), self.device)
         self.related = Relation(row_means(self.needs), self.device)
@@ -77,9 +79,9 @@ class MonotoneNetwork(Network):
         self.centre = self.constant(log_odds.mean())
         self.easiness = nn.Parameter(self.tensor(log_odds - log_odds.mean()))
         self.discrimination = self.constant(0, items)
-        self.outcome_rows = self.normal(0.01, 2 * items, options.width)
-        self.concept_rows = self.normal(0.3, concepts, options.width)
-        self.head = self.normal(0.1, 2 * options.width, _CHANNELS + 2)
+        self.outcome_rows = self.normal(0.01, 2 * items, width)
+        self.concept_rows = self.normal(0.3, concepts, width)
+        self.head = self.normal(0.1, 2 * width, _CHANNELS + 2)
         self.evidence_bias = self.constant(0, _CHANNELS + 1)
         self.loading_bias = self.constant(-math.log(_CHANNELS + 1), _CHANNELS + 1)
         self.log_spill = self.constant(-1.5)
@@ -93,16 +95,16 @@ class MonotoneNetwork(Network):
         short = np.arange(len(self.validation)) < aside.sum()
         self.validation_shown = self._shown(self.validation, short)
 
-    def loss(self, students: Ints) -> Tensor:
+    def loss(self, batch: Ints) -> Tensor:
         absent = self.aside.copy()
-        absent[students] = True
-        batch = self.answers.take(students)
-        shown = self._shown(batch, self.generator.random(len(batch)) < _SHORT_SHARE)
+        absent[batch] = True
+        episode = self.answers.take(batch)
+        shown = self._shown(episode, self.generator.random(len(batch)) < _SHORT_SHARE)
         penalty = sum(
             (self.get_parameter(name) / deviation).square().sum()
             for name, deviation in _PRIOR_DEVIATIONS.items()
         )
-        return self._log_loss(batch, shown, absent) + penalty / (2 * self.training_answers)
+        return self._log_loss(episode, shown, absent) + penalty / (2 * self.training_answers)
 
     def validation_loss(self) -> float | None:
         if not len(self.validation):
@@ -140,7 +142,7 @@ class MonotoneNetwork(Network):
 
     def _item_tables(self, absent: Mask) -> tuple[Tensor, Tensor, Tensor]:
         """Intercepts, evidence and loadings, from the graph without the `absent` students."""
-        nodes = self.outcome_rows
+        nodes: Tensor = self.outcome_rows
         if self.depth:
             nodes = nodes + self.related.to_left(self.concept_rows).repeat_interleave(2, 0)
         message, present = nodes, self.tensor(~absent[:, None])

@@ -1,0 +1,122 @@
+"""The baselines in training."""
+
+import torch
+from scipy.special import logit
+from torch import Tensor, nn
+from torch.nn.functional import linear
+
+from cat_sim.arrays import Floats
+from cat_sim.data.answers import Answers
+from cat_sim.data.dataset import Dataset
+from cat_sim.draws import Draws
+from cat_sim.models.baselines.options import MIRT, NCDM, Baseline, KaNCD
+from cat_sim.models.embedding import EmbeddingNetwork, NeuralNetwork
+from cat_sim.models.encoded import Encoded, Head
+from cat_sim.models.interactions import DINAHead, MIRTHead, dina_chance
+from cat_sim.models.loop import array, one_thread
+from cat_sim.models.tables import item_means
+from cat_sim.models.training import Schedule, note_rank_scale, validation_answers
+
+_MOST_LUCK = 0.5
+"""DINA's bound on guessing and on slipping, so that holding a concept never harms."""
+
+
+def fit_baseline(data: Dataset, options: Baseline, draws: Draws) -> Encoded:
+    aside = validation_answers(data.answers, options.validation, draws)
+    shown, hidden = data.where(~aside), data.answers.where(aside)
+    name = type(options).__name__.lower()
+    network: EmbeddingNetwork
+    with one_thread():
+        if isinstance(options, KaNCD):
+            network, rate = KaNCDNetwork(shown, hidden, options, draws), 0.002
+        elif isinstance(options, NCDM):
+            network, rate = NCDMNetwork(shown, hidden, options, draws), 0.01
+        elif isinstance(options, MIRT):
+            network, rate = MIRTNetwork(shown, hidden, options, draws), 0.02
+        else:
+            network, rate = DINANetwork(shown, hidden, options, draws), 0.05
+        if isinstance(options, NCDM):
+            note_rank_scale()
+        answers = len(shown.answers.item)
+        steps = max(32, answers // 2048)
+        defaults = Schedule(50, patience=3, learning_rate=rate, steps=steps, averaged_steps=16)
+        network.learn(options.schedule(defaults, answers), name)
+        return network.known(name)
+
+
+class MIRTNetwork(EmbeddingNetwork):
+    """Abilities are normal beliefs, since point estimates would let the slopes grow without end."""
+
+    def __init__(self, data: Dataset, hidden: Answers, options: MIRT, draws: Draws) -> None:
+        super().__init__(data, hidden, options, draws)
+        items = len(self.needs)
+        self.abilities = self.constant(0, len(self.answers), options.dimensions)
+        self.log_errors = self.constant(-0.5, len(self.answers), options.dimensions)
+        self.slopes = self.normal(0.05, items, options.dimensions)
+        self.general = self.constant(1)
+        self.intercepts = nn.Parameter(self.tensor(logit(item_means(self.answers, items))))
+
+    def logits(self, student: Tensor, item: Tensor) -> Tensor:
+        slopes = self._slopes().index_select(0, item)
+        along = (self.abilities.index_select(0, student) * slopes).sum(1)
+        if self.training:
+            spread = (self.log_errors.index_select(0, student).exp() * slopes).norm(dim=1)
+            along = along + spread * self.tensor(self.generator.normal(size=len(along)))
+        return along + self.intercepts.index_select(0, item)
+
+    def penalty(self) -> Tensor | float:
+        """The beliefs' divergence from a standard normal, and normal priors on the items."""
+        beliefs = self.abilities.square() + (2 * self.log_errors).exp() - 2 * self.log_errors
+        items = (self.slopes / 0.3).square().sum() + (self.intercepts / 3).square().sum()
+        return (beliefs.sum() + items) / (2 * len(self.answers.item))
+
+    def frozen(self) -> tuple[Floats, Head]:
+        head = MIRTHead(self.needs, array(self._slopes()), array(self.intercepts))
+        return array(self.abilities), head
+
+    def _slopes(self) -> Tensor:
+        """The first ability is general: its slopes are drawn towards a learned mean, not 0."""
+        return torch.column_stack([self.slopes[:, 0] + self.general, self.slopes[:, 1:]])
+
+
+class DINANetwork(EmbeddingNetwork):
+    def __init__(self, data: Dataset, hidden: Answers, options: Baseline, draws: Draws) -> None:
+        super().__init__(data, hidden, options, draws)
+        self.holding = self.constant(1, len(self.answers), self.needs.shape[1])
+        self.luck = self.constant(-0.5, 2, len(self.needs))
+
+    def logits(self, student: Tensor, item: Tensor) -> Tensor:
+        guess, slip = _MOST_LUCK * self.luck.index_select(1, item).sigmoid()
+        mastery = self.holding.index_select(0, student).sigmoid()
+        return torch.logit(dina_chance(mastery, self.q[item], guess, slip), eps=1e-6)
+
+    def frozen(self) -> tuple[Floats, Head]:
+        guess, slip = array(_MOST_LUCK * self.luck.sigmoid())
+        return array(self.holding), DINAHead(self.needs, guess, slip)
+
+
+class NCDMNetwork(NeuralNetwork):
+    def __init__(self, data: Dataset, hidden: Answers, options: NCDM, draws: Draws) -> None:
+        super().__init__(data, hidden, options, draws)
+        self.theta = self.xavier(len(self.answers), self.needs.shape[1])
+        self.beta = self.xavier(*self.needs.shape)
+        self.add_head(options.hidden)
+
+    def factors(self) -> tuple[Tensor, Tensor, None]:
+        return self.theta, self.beta, None
+
+
+class KaNCDNetwork(NeuralNetwork):
+    def __init__(self, data: Dataset, hidden: Answers, options: KaNCD, draws: Draws) -> None:
+        super().__init__(data, hidden, options, draws)
+        self.students, self.items, self.concepts = (
+            self.xavier(size, options.dimensions) for size in (len(self.answers), *self.needs.shape)
+        )
+        self.map_weights = self.xavier(2, 1, options.dimensions)
+        self.map_bias = self.constant(0, 2)
+        self.add_head(options.hidden)
+
+    def factors(self) -> tuple[Tensor, Tensor, None]:
+        theta = linear(self.students, self.concepts * self.map_weights[0]) + self.map_bias[0]
+        beta = linear(self.items, self.concepts * self.map_weights[1]) + self.map_bias[1]
+        return theta, beta, None

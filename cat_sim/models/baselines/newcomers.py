@@ -1,0 +1,51 @@
+"""Ways to give a vector to a student who has no row in a transductive model."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from cat_sim.arrays import Floats, blocks
+from cat_sim.data.answers import Answers
+from cat_sim.data.bank import Bank
+from cat_sim.data.similarity import most_similar
+from cat_sim.models.gdm import FittedGDM
+
+
+@dataclass(frozen=True, eq=False)
+class MeanStudent:
+    row: Floats
+
+    def states(self, answers: Answers) -> Floats:
+        return np.tile(self.row, (len(answers), 1))
+
+
+@dataclass(frozen=True, eq=False)
+class ClosestStudent:
+    """The row of the old student with the most similar answers, or the mean if none is similar."""
+
+    old: Answers
+    rows: Floats
+    items: int
+
+    def states(self, answers: Answers) -> Floats:
+        closest, similarity = most_similar(answers, self.old, self.items)
+        return np.where(similarity[:, None] > 0, self.rows[closest], self.rows.mean(axis=0))
+
+
+@dataclass(frozen=True, eq=False)
+class EstimatedStudent:
+    """The most probable abilities under a standard normal prior, with the items frozen."""
+
+    slopes: Floats
+    intercepts: Floats
+
+    def states(self, answers: Answers) -> Floats:
+        states = np.empty((len(answers), self.slopes.shape[1]))
+        for block in blocks(len(answers), self.slopes.shape[1] ** 2):
+            states[block] = self._scorer.belief(answers.take(block)).mean
+        return states
+
+    @cached_property
+    def _scorer(self) -> FittedGDM:
+        return FittedGDM(Bank.of(self.slopes, self.intercepts))

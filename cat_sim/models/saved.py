@@ -1,0 +1,102 @@
+"""A model from disk, in the place of one that a scenario would fit."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cat_sim.arrays import Floats, Ints, Labels
+from cat_sim.data.answers import Answers
+from cat_sim.data.bank import Bank
+from cat_sim.data.dataset import Dataset, QMatrix
+from cat_sim.data.options import InputPath, Options
+from cat_sim.draws import Draws
+from cat_sim.errors import InputError, listing, note
+from cat_sim.models.gdm import FittedGDM
+from cat_sim.models.store import SavedModel, load_model
+from cat_sim.plugins import register
+from cat_sim.protocols import Diagnoser
+
+
+@dataclass(frozen=True, eq=False)
+class Renumbered:
+    """A model that numbers the data's item j as `items[j]`, and its concept k as `concepts[k]`."""
+
+    model: Diagnoser
+    items: Ints
+    concepts: Ints
+
+    def mastery(self, answers: Answers) -> Floats:
+        return self.model.mastery(self._renumber(answers))[:, self.concepts]
+
+    def predict(self, answers: Answers, wanted: Answers) -> Floats:
+        return self.model.predict(self._renumber(answers), self._renumber(wanted))
+
+    def _renumber(self, answers: Answers) -> Answers:
+        return Answers(answers.starts, self.items[answers.item], answers.correct)
+
+
+@register("diagnoser", "saved")
+class Saved(Options):
+    """A model that `cat-sim fit` saved. It is not trained again."""
+
+    path: InputPath
+    """The model's folder."""
+
+    def fit(self, data: Dataset, draws: Draws) -> Diagnoser:
+        saved = load_model(self.path)
+        return Renumbered(saved.model, *self._match(saved, data.qmatrix))
+
+    def _match(self, saved: SavedModel, qmatrix: QMatrix) -> tuple[Ints, Ints]:
+        items = self._positions(qmatrix.items, saved.qmatrix.items, "item")
+        concepts = self._positions(qmatrix.concepts, saved.qmatrix.concepts, "concept")
+        differ = (saved.qmatrix.needs[np.ix_(items, concepts)] != qmatrix.needs).any(axis=1)
+        if differ.any():
+            note(
+                f"{self.path}: items {listing(qmatrix.items[differ])} need other concepts in the "
+                "saved model than in the data. The model keeps its own."
+            )
+        note(
+            f"{self.path}: a saved model is not trained again, so its scores flatter it if it "
+            "was fitted on the students who are tested here."
+        )
+        return items, concepts
+
+    def _positions(self, wanted: Labels, known: Labels, kind: str) -> Ints:
+        position = {label: number for number, label in enumerate(known)}
+        if unknown := [label for label in wanted if label not in position]:
+            raise InputError(
+                f"{self.path}: the saved model has no {kind} {listing(unknown)}. Use its ids, "
+                f"such as {listing(known[:3])}, or fit a model on this data."
+            )
+        return np.array([position[label] for label in wanted])
+
+
+@register("model", "saved")
+class SavedTracker(Saved):
+    """A GDM that `cat-sim fit` saved. It is not calibrated again."""
+
+    def fit(self, data: Dataset, draws: Draws) -> FittedGDM:
+        saved = load_model(self.path)
+        if not isinstance(saved.model, FittedGDM):
+            raise InputError(
+                f"{self.path}: a saved {saved.name} cannot steer a test. Name it under "
+                "`diagnoser`, or save a gdm."
+            )
+        items, concepts = self._match(saved, data.qmatrix)
+        bank = saved.model.bank
+        lost = np.setdiff1d(np.nonzero(bank.slopes[items])[1], concepts)
+        if len(lost):
+            raise InputError(
+                f"{self.path}: the saved model's items need {listing(bank.concepts[lost])}, which "
+                "the data's Q-matrix lacks. Use the Q-matrix that the model was fitted with."
+            )
+        matched = Bank(
+            bank.items[items],
+            bank.concepts[concepts],
+            bank.slopes[np.ix_(items, concepts)],
+            bank.intercepts[items],
+            bank.lower[items],
+            bank.upper[items],
+            bank.correlation[np.ix_(concepts, concepts)],
+        )
+        return replace(saved.model, bank=matched)

@@ -1,0 +1,160 @@
+"""A fitted model on disk: `model.json` describes it, and a safetensors file holds its tables."""
+
+import hashlib
+import json
+import tempfile
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+from numpy.typing import NDArray
+
+from cat_sim.data.answers import Answers
+from cat_sim.data.bank import Bank
+from cat_sim.data.dataset import QMatrix
+from cat_sim.errors import InputError
+from cat_sim.models.baselines.newcomers import ClosestStudent, EstimatedStudent, MeanStudent
+from cat_sim.models.encoded import Encoded
+from cat_sim.models.gdm import FittedGDM
+from cat_sim.models.icdm.monotone import MonotoneICDM
+from cat_sim.models.icdm.paper import GraphEncoder
+from cat_sim.models.interactions import DINAHead, MIRTHead, NeuralHead
+from cat_sim.models.item_mean import FittedItemMean
+from cat_sim.protocols import Diagnoser
+
+FORMAT_VERSION = 1
+"""Raise it whenever a field of one of `PARTS` changes its name or its meaning."""
+
+PARTS: dict[str, type] = {
+    "gdm": FittedGDM,
+    "icdm": MonotoneICDM,
+    "item_mean": FittedItemMean,
+    "encoded": Encoded,
+    "graph_encoder": GraphEncoder,
+    "mean_student": MeanStudent,
+    "closest_student": ClosestStudent,
+    "estimated_student": EstimatedStudent,
+    "neural_head": NeuralHead,
+    "dina_head": DINAHead,
+    "mirt_head": MIRTHead,
+    "answers": Answers,
+    "bank": Bank,
+    "qmatrix": QMatrix,
+}
+"""The only classes that loading builds, under the names that the file gives them."""
+
+_PART_NAMES = {part: name for name, part in PARTS.items()}
+_DESCRIPTION = "model.json"
+_CURE = "Copy the whole folder again, or fit the model anew with `cat-sim fit`."
+
+_Tables = dict[str, NDArray[Any]]
+
+
+@dataclass(frozen=True, eq=False)
+class SavedModel:
+    name: str
+    """As a scenario names the model, such as `icdm`."""
+    model: Diagnoser
+    qmatrix: QMatrix
+    """The items and concepts, in the order in which the model numbers them."""
+
+
+def save_model(model: Diagnoser, qmatrix: QMatrix, folder: str | Path) -> None:
+    """Write a fitted built-in model. A model already in `folder` stays whole until this one is."""
+    folder = Path(folder)
+    tables: _Tables = {}
+    parts = {"model": _encode(model, "model", tables), "qmatrix": _encode(qmatrix, "q", tables)}
+    name = model.name if isinstance(model, Encoded) else _PART_NAMES[type(model)]
+    content = {"format_version": FORMAT_VERSION, "name": name, **parts}
+    packed = safetensors.numpy.save(tables)
+    checksum = _checksum(content, packed)
+    description = json.dumps({"sha256": checksum, **content}, indent=1).encode()
+    tables_name = _tables_name(checksum)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder) as draft:
+            # The description comes last: replacing it switches from the old tables to the new.
+            for file, data in ((tables_name, packed), (_DESCRIPTION, description)):
+                Path(draft, file).write_bytes(data)
+                Path(draft, file).replace(folder / file)
+        for old in folder.glob(_tables_name("?" * 12)):
+            if old.name != tables_name:
+                old.unlink()
+    except OSError as error:
+        raise InputError(
+            f"{folder}: cannot save the model here ({error.strerror}). Choose another folder."
+        ) from error
+
+
+def load_model(folder: str | Path) -> SavedModel:
+    """Read what `save_model` wrote. It needs no torch, and runs nothing from the files."""
+    path = Path(folder) / _DESCRIPTION
+    if not path.is_file():
+        raise InputError(
+            f"{folder}: no saved model, as there is no {_DESCRIPTION} in it. "
+            "Name the folder that `cat-sim fit --out` wrote."
+        )
+    try:
+        content = json.loads(path.read_bytes())
+        version, checksum = int(content["format_version"]), str(content.pop("sha256", ""))
+    except (OSError, ValueError, TypeError, KeyError) as error:
+        raise InputError(f"{path}: cut off, damaged or not a cat-sim model. {_CURE}") from error
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"{path}: saved by a newer cat-sim, in format {version}, and this one reads up to "
+            f"format {FORMAT_VERSION}. Upgrade cat-sim, or fit the model anew."
+        )
+    tables_path = path.parent / _tables_name(checksum)
+    try:
+        packed = tables_path.read_bytes()
+    except OSError as error:
+        raise InputError(f"{tables_path}: missing or unreadable. {_CURE}") from error
+    if _checksum(content, packed) != checksum:
+        raise InputError(
+            f"{folder}: the checksum does not match, so {_DESCRIPTION} or {tables_path.name} "
+            f"is cut off or damaged. {_CURE}"
+        )
+    tables = safetensors.numpy.load(packed)
+    model, qmatrix = _decode(content["model"], tables), _decode(content["qmatrix"], tables)
+    return SavedModel(content["name"], model, qmatrix)
+
+
+def _tables_name(checksum: str) -> str:
+    return f"tables-{checksum[:12]}.safetensors"
+
+
+def _checksum(content: dict[str, Any], packed: bytes) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode() + packed).hexdigest()
+
+
+def _encode(value: Any, place: str, tables: _Tables) -> Any:
+    """JSON for `value`, whose arrays of numbers go into `tables`."""
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, tuple):
+        return [_encode(entry, f"{place}.{number}", tables) for number, entry in enumerate(value)]
+    if isinstance(value, np.ndarray):
+        if value.dtype == object:
+            return {"labels": value.tolist()}
+        tables[place] = np.ascontiguousarray(value)
+        return {"table": place}
+    if type(value) not in _PART_NAMES:
+        raise InputError(f"Cannot save a {type(value).__name__}. Fit one of the built-in models.")
+    names = [field.name for field in fields(value)]
+    encoded = {name: _encode(getattr(value, name), f"{place}.{name}", tables) for name in names}
+    return {"part": _PART_NAMES[type(value)], "fields": encoded}
+
+
+def _decode(value: Any, tables: _Tables) -> Any:
+    match value:
+        case list():
+            return tuple(_decode(entry, tables) for entry in value)
+        case {"labels": labels}:
+            return np.array(labels, object)
+        case {"table": place}:
+            return tables[place]
+        case {"part": part, "fields": encoded}:
+            return PARTS[part](**{name: _decode(entry, tables) for name, entry in encoded.items()})
+    return value

@@ -1,0 +1,105 @@
+import numpy as np
+import pytest
+import torch
+from pydantic import ValidationError
+from scipy.special import softmax
+
+from cat_sim.data.answers import Answers
+from cat_sim.data.named import load_dataset
+from cat_sim.models import ICDM
+from cat_sim.models.icdm.paper_network import PaperNetwork
+from cat_sim.models.loop import array
+from tests.models.examples import DRAWS, OLD, first, fitted, log_loss
+
+
+def scrambled(**options):
+    icdm = ICDM(variant="paper", device="cpu", **options)
+    network = PaperNetwork(OLD, Answers.none(240), icdm, DRAWS).eval()
+    generator = DRAWS.generator("scramble")
+    for parameter in network.parameters():
+        parameter.data += torch.tensor(generator.normal(0, 0.2, parameter.shape)).float()
+    return network
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"interaction": "mirt"},
+        {"interaction": "ncdm", "depth": 1},
+        {"interaction": "kancd"},
+        {"student_concepts": False},
+        {"transformation": False},
+        {"depth": 0},
+    ],
+)
+def test_the_tables_equal_the_torch_model(options):
+    """A newcomer is what an old student with the same answers and a row of zeros would be."""
+    network = scrambled(**options)
+    network.rows["student"].data.zero_()
+    answers = OLD.answers
+    expected = network.logits(network.index(answers.student), network.index(answers.item))
+    served = network.inductive().predict(answers, answers)
+    assert np.allclose(served, array(expected.sigmoid()), atol=1e-5)
+
+
+def test_a_students_vector_follows_equations_1_to_6():
+    network = scrambled(interaction="ncdm")
+    rows = {kind: array(table) for kind, table in network.rows.items()}
+    signs = OLD.answers.matrix(2.0 * OLD.answers.correct - 1, 24).toarray()
+    edges = {"right": signs > 0, "wrong": signs < 0, "concept": (signs != 0) @ OLD.qmatrix.needs}
+    views = []
+    for kind, linked in edges.items():
+        students, others = rows["student"], rows[kind]
+        views.append(students.copy())
+        for k in (1, 2, 3):
+            students, others = (
+                linked @ others / linked.sum(1, keepdims=True).clip(1),
+                linked.T @ students / linked.T.sum(1, keepdims=True).clip(1),
+            )
+            views[-1] += students / (k + 1)
+    squashed = np.tanh(views @ array(network.fusion_weights[0]).T + array(network.fusion_bias[0]))
+    fused = (softmax(squashed @ array(network.attention[0]).T, axis=0) * views).sum(0)
+    theta = fused @ array(network.map_weights[0]).T + array(network.map_bias[0])
+    assert np.allclose(array(network.factors()[0]), theta, atol=1e-4)
+
+
+@pytest.mark.parametrize("interaction", ["glif", "ncdm", "kancd", "mirt"])
+def test_the_interaction_does_not_ignore_the_student(shared, interaction):
+    data = load_dataset("fraction")
+    options = ICDM(variant="paper", interaction=interaction, epochs=3)
+    model = options.fit(data.take(np.arange(0, 536, 2)), DRAWS)
+    new = data.answers.take(np.arange(1, 536, 2))
+    hidden, visible = new.where(new.item % 4 == 0), new.where(new.item % 4 != 0)
+    none, one, ten = (
+        log_loss(model.predict(first(visible, k), hidden), hidden) for k in (0, 1, 10)
+    )
+    assert ten < one < none
+    assert ten < 0.62
+
+
+@pytest.mark.parametrize("dropout", [True, False])
+def test_edges_are_dropped_in_training_unless_ablated(dropout):
+    network = scrambled(edge_dropout=dropout).train()
+    assert torch.equal(network.factors()[0], network.factors()[0]) != dropout
+
+
+def test_the_interactions_weights_are_never_negative():
+    layers = fitted("paper_glif").head.layers
+    assert [weights.shape for weights, _ in layers] == [(64, 4), (32, 64), (1, 32)]
+    assert all(weights.min() >= 0 and weights.max() > 0 for weights, _ in layers)
+
+
+@pytest.mark.parametrize(
+    ("options", "cure"),
+    [
+        ({"interaction": "glif"}, "Add `variant: paper`"),
+        ({"edge_dropout": False}, "Add `variant: paper`"),
+        ({"variant": "paper", "interaction": "linear"}, "needs `variant: default`"),
+        ({"variant": "paper", "transformation": False, "dimensions": 8}, "fixes `dimensions`"),
+        ({"variant": "paper", "interaction": "mirt", "hidden": [8]}, "no `hidden`"),
+    ],
+)
+def test_an_option_that_would_do_nothing_is_refused(options, cure):
+    with pytest.raises(ValidationError, match=cure):
+        ICDM(**options)
