@@ -184,6 +184,16 @@ def expected_before(arrivals: Arrivals, moments: Floats, draws: Draws) -> Floats
     return total
 
 
+def expected_total(arrivals: Arrivals, draws: Draws) -> float:
+    """The arrivals expected in all, which a trace or a user's class could make too many."""
+    total = float(expected_before(arrivals, np.array([2 * LONGEST]), draws)[0])
+    if total > MOST_ARRIVALS:
+        raise InputError(f"arrivals: a run holds at most {MOST_ARRIVALS:,}. Ask for fewer.")
+    if total == 0:
+        raise InputError("arrivals: nobody would arrive. Give at least one time.")
+    return total
+
+
 def closing_time(arrivals: Arrivals) -> float:
     """When the stated rates end. The platform stays up until then, even if it is empty."""
     ends = [part.curve()[0][-1] for part in _parts(arrivals) if isinstance(part, Expected)]

@@ -10,6 +10,9 @@ from collections.abc import Sequence
 from typing import Any, Protocol
 
 from simpy import Environment, Event, Timeout
+from simpy.events import NORMAL
+
+from cat_sim.serving.events import Reusable
 
 
 class Owner(Protocol):
@@ -18,7 +21,7 @@ class Owner(Protocol):
     def crashed(self, job: "Job", now: float) -> None: ...
 
 
-class Job:
+class Job(Reusable):
     """One attempt at some work. `started` and `ends` are infinite while it is in the queue."""
 
     __slots__ = ("dropped", "ends", "owner", "sent", "service", "started")
@@ -51,6 +54,7 @@ class Pool:
         self._stalls = sorted(stalls)
         self._up = 1.0
         self._started = 0
+        self._on_finish: list[Any] = [self._finish]
         self._queue: deque[Job] = deque()
         self._running: dict[Job, None] = {}
         # The area under a level is (times it fell - times it rose) + level * now.
@@ -154,7 +158,8 @@ class Pool:
         self._started += 1
         self._worked -= now
         self._running[job] = None
-        Timeout(self.env, service, job).callbacks.append(self._finish)
+        job.callbacks = self._on_finish
+        self.env.schedule(job, NORMAL, service)
 
     def _with_stalls(self, now: float, service: float) -> float:
         frozen_until = now
@@ -164,8 +169,7 @@ class Pool:
                 frozen_until = end
         return service
 
-    def _finish(self, event: Event) -> None:
-        job: Any = event.value
+    def _finish(self, job: Job) -> None:
         if job.dropped:
             return
         now = job.ends

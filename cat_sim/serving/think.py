@@ -40,7 +40,9 @@ class Thinking:
 
     @classmethod
     def of(cls, spelt: Any, items: int, logged: Dataset | None, draws: Draws) -> "Thinking":
-        """From a scenario's `think_time`."""
+        """From a scenario's `think_time`, which may be left out."""
+        if spelt is None:
+            spelt = FittedThinking() if _is_timed(logged) else Lognormal(median=30, sigma=0.6)
         if hasattr(spelt, "thinking"):
             return spelt.thinking(items, logged, draws)
         return cls(spelt, np.zeros(items))
@@ -72,7 +74,7 @@ class FittedThinking(Options):
     """Lognormal think times with item and student effects, fitted to the data's `seconds`."""
 
     def thinking(self, items: int, logged: Dataset | None, draws: Draws) -> Thinking:
-        if logged is None or logged.seconds is None or (logged.seconds > 0).sum() < _LEAST_TIMES:
+        if logged is None or logged.seconds is None or not _is_timed(logged):
             raise InputError(
                 f"think_time: the data has no `seconds` column with {_LEAST_TIMES} times or more "
                 "to fit. Give a distribution, such as {use: lognormal, median: 30s, sigma: 0.6}."
@@ -81,6 +83,11 @@ class FittedThinking(Options):
         groups = logged.answers.item[timed], logged.answers.student[timed]
         sizes = items, len(logged.answers)
         return _crossed_effects(np.log(logged.seconds[timed]), groups, sizes)
+
+
+def _is_timed(logged: Dataset | None) -> bool:
+    seconds = None if logged is None else logged.seconds
+    return seconds is not None and bool((seconds > 0).sum() >= _LEAST_TIMES)
 
 
 def _crossed_effects(logs: Floats, groups: tuple[Ints, Ints], sizes: tuple[int, int]) -> Thinking:

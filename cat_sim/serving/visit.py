@@ -5,10 +5,12 @@ request that is served in time costs two events: the end of its service, and of 
 """
 
 from math import inf, nan
-from typing import Protocol
+from typing import Any, Protocol
 
 from simpy import Environment, Event, Timeout
+from simpy.events import NORMAL
 
+from cat_sim.serving.events import Reusable
 from cat_sim.serving.history import (
     ABANDONED,
     COMPLETED,
@@ -39,7 +41,7 @@ class Host(Protocol):
     def leave(self, visit: "Visit", outcome: int, now: float) -> None: ...
 
 
-class Visit:
+class Visit(Reusable):
     """`at` is the request of `script` that is under way, or that the thinking leads up to."""
 
     __slots__ = (
@@ -71,7 +73,7 @@ class Visit:
         """Of the request under way. There is none while `attempts` is 0."""
         self.job: Job | None = None
 
-    def proceed(self, _: Event | None = None) -> None:
+    def proceed(self) -> None:
         """Everything seen so far is answered, so ask for more."""
         self.answered = self.seen
         now = self.host.env.now
@@ -103,7 +105,8 @@ class Visit:
         self.since = now
         think = script.think[at]
         if now + think <= self.deadline:
-            Timeout(self.host.env, think).callbacks.append(self.proceed)
+            self.callbacks = _PROCEED
+            self.host.env.schedule(self, NORMAL, think)
         else:
             Timeout(self.host.env, max(0.0, self.deadline - now)).callbacks.append(self.cut_short)
 
@@ -140,8 +143,9 @@ class Visit:
             Timeout(host.env, delay, job).callbacks.append(self._alarm)
 
     def _alarm(self, event: Event) -> None:
-        job, now = self.job, self.host.env.now
-        if job is None or job is not event.value or job.ends <= now:
+        job: Any = event.value
+        now = self.host.env.now
+        if job is not self.job or job.ends <= now:
             return
         self._drop(job, now)
         if job.sent + self.host.timeout < self.gives_up:
@@ -154,7 +158,7 @@ class Visit:
     def _retry(self, now: float) -> None:
         retry = self.host.options.retry
         if retry is None or self.attempts >= retry.attempts:
-            self._fail(REJECTED if self.refused == self.attempts else ABANDONED, now)
+            self._fail(REJECTED if self.refused == self.attempts == 1 else ABANDONED, now)
             return
         pause = retry.pause(self.attempts)
         if retry.jitter:
@@ -194,3 +198,6 @@ class Visit:
         )
         self.job = None
         self.attempts = 0
+
+
+_PROCEED: list[Any] = [Visit.proceed]

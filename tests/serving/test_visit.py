@@ -83,6 +83,11 @@ def test_a_full_queue_rejects_and_a_retry_gets_in():
     assert history.requests["refused"].sum() == 1
 
 
+def test_running_out_of_retries_is_abandoning_even_if_each_was_refused():
+    history = simulate(burst(2), ONE_ITEM, queue=0, retry={"backoff": 0})
+    assert outcomes(history) == ["completed", "abandoned"]
+
+
 @pytest.mark.parametrize(
     ("limit", "seen", "answered"), [(0.5, 0, 0), (25, 3, 2), (31.5, 3, 3), (52, 5, 4)]
 )

@@ -1,0 +1,103 @@
+"""Measuring how long this package takes over each kind of request, on this machine."""
+
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+from cat_sim.arrays import Ints
+from cat_sim.data.csv_out import write_csv
+from cat_sim.engine import Release, prepare_release, run_sessions
+from cat_sim.errors import InputError, suggestion
+from cat_sim.protocols import Cohort, Diagnoser
+from cat_sim.runs import replaced
+from cat_sim.serving.history import KINDS
+from cat_sim.studies.loading import Document
+from cat_sim.studies.platform.measurement import with_past
+from cat_sim.studies.platform.study import PlatformStudy
+from cat_sim.studies.platform.wiring import draw_callers
+from cat_sim.studies.runner import open_studies
+
+_WARM_UP_STUDENTS = 5
+
+
+def measure_service(
+    document: Document, out: Path, *, strategy: str | None = None, students: int = 200
+) -> pd.DataFrame:
+    """Serve students one at a time, as a platform would, and write the seconds to the CSV `out`.
+
+    The file has a column for each kind of request, which `{use: samples, file, column}` reads.
+    The scenario's first cell is used, and by default its first strategy. Returns a row for each
+    kind, with its `samples`, `mean`, `median` and `p95`.
+    """
+    if students < 1:
+        raise InputError(f"--students: {students} students give no times. Ask for 1 or more.")
+    if out.is_dir() or not out.parent.is_dir():
+        raise InputError(f"{out}: no file can be written here. Name one in a folder that exists.")
+    # The scenario may already name the file that is about to be written.
+    document = document.changing({"platform.service": dict.fromkeys(KINDS, 1)})
+    [study] = open_studies(document, document.cells()[:1])
+    if not isinstance(study, PlatformStudy):
+        raise AssertionError("only a platform scenario has the key `platform`")
+    scenario, setting = study.scenario, study.settings[0]
+    name = next(iter(scenario.strategies)) if strategy is None else strategy
+    if name not in scenario.strategies:
+        cure = suggestion(name, scenario.strategies)
+        raise InputError(f"--strategy: {document.origin} has no strategy '{name}'. {cure}")
+
+    with threadpool_limits(1):
+        tracker: Any = setting.fit("model", scenario.model)()
+        diagnoser = (
+            setting.fit("diagnoser", scenario.diagnoser)() if scenario.diagnoser else tracker
+        )
+        pilot = setting.pilot(tracker)
+        release = prepare_release(tracker, scenario.strategies[name], setting.draws, pilot)
+        callers = draw_callers(setting, tracker, _WARM_UP_STUDENTS + students)
+        timed = [
+            _time_visit(release, diagnoser, cohort, setting.draws.of("selection", arrival))
+            for number in range(len(callers.students))
+            for arrival, cohort in callers.cohorts(np.array([number]))
+        ]
+    pairs = [pair for visit in timed[_WARM_UP_STUDENTS:] for pair in visit]
+    columns = {kind: pd.Series([s for k, s in pairs if k == kind], dtype=float) for kind in KINDS}
+    table = pd.DataFrame(columns).dropna(axis=1, how="all").round(9)
+    with replaced(out) as draft:
+        write_csv(table, draft)
+    figures = table.count(), table.mean(), table.median(), table.quantile(0.95)
+    described = pd.DataFrame(dict(zip(("samples", "mean", "median", "p95"), figures, strict=True)))
+    return described.rename_axis("kind").reset_index()
+
+
+class _Stopwatch:
+    """A cohort that notes how long the engine works before each item that it asks."""
+
+    def __init__(self, cohort: Cohort) -> None:
+        self._cohort = cohort
+        self.askable, self.past = cohort.askable, cohort.past
+        self.laps: list[float] = []
+        self._since = time.perf_counter()
+
+    def __len__(self) -> int:
+        return len(self._cohort)
+
+    def answer(self, rows: Ints, items: Ints) -> Ints:
+        self.laps.append(time.perf_counter() - self._since)
+        correct = self._cohort.answer(rows, items)
+        self._since = time.perf_counter()
+        return correct
+
+
+def _time_visit(
+    release: Release, diagnoser: Diagnoser, cohort: Cohort, draws: Any
+) -> list[tuple[str, float]]:
+    stopwatch: Any = _Stopwatch(cohort)
+    sessions = run_sessions(release, stopwatch, draws)
+    requests = np.bincount(np.cumsum(sessions.opens) - 1, stopwatch.laps).tolist()
+    kinds = [KINDS[0 if sessions.bundle and not number else 1] for number in range(len(requests))]
+    answers = with_past(cohort, sessions.answers())
+    started = time.perf_counter()
+    diagnoser.mastery(answers)
+    return [*zip(kinds, requests, strict=True), (KINDS[2], time.perf_counter() - started)]

@@ -1,0 +1,91 @@
+"""One piece of a platform study: one strategy, in one replication."""
+
+import math
+import time
+from dataclasses import dataclass
+
+import pandas as pd
+
+from cat_sim.protocols import Diagnoser, Tracker
+from cat_sim.serving.arrivals import arrival_times, closing_time, is_steady
+from cat_sim.serving.simulation import BLOCK, History, Simulation
+from cat_sim.serving.think import Thinking
+from cat_sim.studies.platform import measurement, traffic
+from cat_sim.studies.platform.logs import Logs
+from cat_sim.studies.platform.overload import strain
+from cat_sim.studies.platform.scenario import PlatformScenario
+from cat_sim.studies.platform.timeline import timeline
+from cat_sim.studies.platform.wiring import Publisher, draw_callers
+from cat_sim.studies.setting import Setting
+
+
+@dataclass(frozen=True, eq=False)
+class Findings:
+    name: str
+    replication: int
+    metrics: dict[str, float]
+    tables: dict[str, pd.DataFrame]
+    logs: Logs
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    scenario: PlatformScenario
+    name: str
+    setting: Setting
+    tracker: Tracker
+    diagnoser: Diagnoser | None
+    thinking: Thinking
+    kept: frozenset[str]
+    block: int = BLOCK
+
+    def __call__(self) -> Findings:
+        started = time.perf_counter()
+        history = self.simulate()
+        simulated = time.perf_counter()
+        metrics, logs = self._metrics(history), Logs.of(history, self.kept)
+        tables = {
+            "timeline": timeline(history, self.scenario.arrivals, self.scenario.window),
+            "events": pd.DataFrame(history.events, columns=["time", "event"]).astype(
+                {"time": float}
+            ),
+        }
+        stages = [("simulation", simulated - started), ("scoring", time.perf_counter() - simulated)]
+        tables["timings"] = pd.DataFrame(stages, columns=["stage", "seconds"])
+        return Findings(self.name, self.setting.draws.replication, metrics, tables, logs)
+
+    def simulate(self) -> History:
+        scenario, setting, draws = self.scenario, self.setting, self.setting.draws
+        times = arrival_times(scenario.arrivals, draws)
+        times = times[times < (scenario.until or math.inf)]
+        callers = draw_callers(setting, self.tracker, len(times))
+        strategy, pilot = scenario.strategies[self.name], setting.pilot(self.tracker)
+        publisher = Publisher(scenario, setting, strategy, callers, pilot)
+        edition = publisher.first(self.tracker, self.diagnoser)
+        simulation = Simulation(
+            scenario.platform,
+            times,
+            callers,
+            self.thinking,
+            edition,
+            publisher.retrain,
+            draws,
+            self.block,
+        )
+        return simulation.run(closing_time(scenario.arrivals), scenario.until)
+
+    def _metrics(self, history: History) -> dict[str, float]:
+        scenario, wanted = self.scenario, self.scenario.wanted_metrics
+        load = strain(history, scenario.arrivals, scenario.window)
+        span = (-math.inf, math.inf)
+        if scenario.warm_up and is_steady(scenario.arrivals) and not load.overloaded:
+            span = scenario.warm_up, closing_time(scenario.arrivals)
+        return {
+            "overload": float(load.overloaded),
+            "peak_demand": load.peak_demand,
+            **traffic.outcome_metrics(history),
+            **traffic.request_metrics(history, scenario.window, span),
+            **traffic.pool_metrics(history.readings, span),
+            **measurement.usage(history, scenario.window, wanted),
+            **measurement.scores(history, wanted),
+        }

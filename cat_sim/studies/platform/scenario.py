@@ -1,0 +1,156 @@
+"""The keys of a platform scenario."""
+
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from cat_sim.data.options import Options
+from cat_sim.engine import Strategy
+from cat_sim.errors import suggestion
+from cat_sim.serving.arrivals import Load, closing_time, is_steady
+from cat_sim.serving.history import KINDS
+from cat_sim.serving.options import Platform
+from cat_sim.serving.think import ThinkTime
+from cat_sim.serving.units import Duration, Interval, Period, per_second, seconds
+from cat_sim.studies.platform import names
+from cat_sim.studies.scenario import DiagnoserModel, Label, Scenario
+
+
+def _number(value: Any) -> Any:
+    return per_second(value) if isinstance(value, str) and "/" in value else seconds(value)
+
+
+Number = Annotated[float, BeforeValidator(_number)]
+"""A plain number, a duration or a rate."""
+
+
+def _known_metric(name: str) -> str:
+    if name not in names.METRICS:
+        raise ValueError(f"there is no metric '{name}'. {suggestion(name, names.METRICS)}")
+    return name
+
+
+class Target(Options):
+    """Bounds that a metric's whole 95% interval must keep."""
+
+    min: Number | None = None
+    """The least that will do."""
+    max: Number | None = None
+    """The most that will do."""
+
+    @model_validator(mode="after")
+    def _can_be_met(self) -> Self:
+        if self.min is None and self.max is None:
+            raise ValueError("give `max`, `min` or both.")
+        if self.min is not None and self.max is not None and self.max < self.min:
+            raise ValueError("`max` is below `min`. Swap them.")
+        return self
+
+
+class Search(Options):
+    """What `cat-sim plan` searches."""
+
+    parameter: str
+    """The dotted key of a number, such as `platform.workers` or `arrivals.rate`."""
+    between: tuple[Number, Number]
+    """The least and the greatest value to consider."""
+    find: Literal["least", "most"] | None = None
+    """Which value that meets the targets is wanted: by default least capacity, or most load."""
+    tolerance: float = Field(0.01, ge=0.001, le=0.5)
+    """How close, relatively, the answer must be where the parameter is not a whole number."""
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.between[0] >= self.between[1]:
+            raise ValueError("`between` takes two different values, the smaller first.")
+        return self
+
+
+class PlatformScenario(Scenario):
+    """Serve tests to students who arrive over time."""
+
+    METRICS: ClassVar[tuple[str, ...]] = names.METRICS
+
+    study: Literal["platform"]
+    """Which study this is."""
+    strategies: Annotated[dict[Label, Strategy], Field(min_length=1, max_length=100)]
+    """Label -> strategy. Each has the platform to itself, and meets the same students."""
+    diagnoser: DiagnoserModel | None = None
+    """The model that diagnoses each student; the tracker by default."""
+    arrivals: Load
+    """When students arrive."""
+    think_time: ThinkTime | None = None
+    """The time on each item. By default fitted to the data's `seconds`, or lognormal(30s, 0.6)."""
+    platform: Platform
+    """The system that serves them."""
+    warm_up: Duration = 0.0
+    """In a steady run, request and pool metrics cover only the time from here to closing."""
+    until: Period | None = None
+    """When the run is cut off. By default it goes on until everyone has left."""
+    window: Interval = 60.0
+    """The length of the windows in which overload and the `worst_` metrics are judged."""
+    targets: dict[Annotated[str, AfterValidator(_known_metric)], Target] = Field(
+        default_factory=dict
+    )
+    """Metric -> `{max: X}` or `{min: X}`. Every strategy must meet them all."""
+    plan: Search | None = None
+    """The search that `cat-sim plan` makes."""
+
+    @model_validator(mode="after")
+    def _can_run(self) -> Self:
+        fallback = self.platform.fallback
+        for place, strategy in self.placed_strategies().items():
+            if strategy.longest is None and not (strategy.stop and strategy.then):
+                raise ValueError(f"{place}: nothing ends this test. Add `stop: {{length: 20}}`.")
+            own = fallback and strategy is fallback.strategy and fallback.first_stage
+            for kind in self.kinds_of(strategy):
+                if not (getattr(self.platform.service, kind) or (own and kind == KINDS[0])):
+                    raise ValueError(
+                        f"platform.service.{kind}: missing, and {place} makes such requests. "
+                        "Give their service time, such as 50ms."
+                    )
+        end = min(closing_time(self.arrivals), self.until or float("inf"))
+        if is_steady(self.arrivals) and self.warm_up >= end:
+            raise ValueError(
+                f"warm_up: it leaves nothing of the {end:g} s of arrivals. Shorten it."
+            )
+        if self.plan and not self.targets:
+            raise ValueError("plan: there is nothing to meet. Add `targets`.")
+        for metric, target in self.targets.items():
+            self._check_target(metric, target)
+        return self
+
+    def _check_target(self, metric: str, target: Target) -> None:
+        name, _, kind = metric.partition(".")
+        least, most = names.limits(metric)
+        if any(not least <= bound <= most for bound in (target.min, target.max) if bound):
+            within = "a share, from 0 to 1" if most == 1 else "0 or more"
+            raise ValueError(f"targets.{metric}: this metric is {within}. Give such a bound.")
+        if kind and name in names.BY_POOL and not self.platform.diagnosis_pool:
+            raise ValueError(f"targets.{metric}: there is no `diagnosis_pool`. Use `{name}`.")
+        if not any(self.has(strategy, metric) for strategy in self.strategies.values()):
+            raise ValueError(f"targets.{metric}: no strategy makes such requests. Remove it.")
+        if metric.startswith("tracker_") and self.diagnoser is None:
+            raise ValueError(f"targets.{metric}: there is no `diagnoser`. Drop the `tracker_`.")
+
+    def placed_strategies(self) -> dict[str, Strategy]:
+        """Every strategy, the fallback included, under its dotted key."""
+        placed = {f"strategies.{name}": one for name, one in self.strategies.items()}
+        fallback = self.platform.fallback
+        return placed | ({"platform.fallback.strategy": fallback.strategy} if fallback else {})
+
+    def kinds_of(self, strategy: Strategy) -> list[str]:
+        """The kinds of request that a strategy makes."""
+        bundled = strategy.first is not None and strategy.bundle != 0
+        all_at_once = bundled and (strategy.bundle or 0) >= (strategy.longest or float("inf"))
+        goes_on = strategy.then is not None and (self.students.returning or not all_at_once)
+        return [kind for kind, made in zip(KINDS, (bundled, goes_on, True), strict=True) if made]
+
+    def has(self, strategy: Strategy, metric: str) -> bool:
+        """False for a metric of requests that this strategy never makes."""
+        kind = metric.partition(".")[2]
+        return not kind or kind in self.kinds_of(strategy)
+
+    @property
+    def wanted_metrics(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys([*super().wanted_metrics, *self.targets]))

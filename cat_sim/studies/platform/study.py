@@ -1,0 +1,169 @@
+"""Checking a platform scenario against its data, cutting it up, and joining the findings."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from cat_sim.data.source import Material
+from cat_sim.draws import Draws
+from cat_sim.engine.preparation import check_strategy
+from cat_sim.errors import InputError, note
+from cat_sim.metrics.ability import ABILITY_METRICS
+from cat_sim.metrics.prediction import PREDICTION_METRICS
+from cat_sim.serving.arrivals import closing_time, expected_total, is_steady
+from cat_sim.serving.think import Thinking
+from cat_sim.studies.platform import summary
+from cat_sim.studies.platform.part import Findings, Part
+from cat_sim.studies.platform.scenario import PlatformScenario
+from cat_sim.studies.platform.wiring import returners
+from cat_sim.studies.populations import Synthetic
+from cat_sim.studies.scenario import Detail, Scenario
+from cat_sim.studies.setting import check_model, outline, settings_of
+from cat_sim.studies.study import Fit
+
+MOST_RETRAININGS = 1000
+MOST_ANSWERS = 400_000_000
+
+
+class PlatformStudy:
+    schema: ClassVar[type[Scenario]] = PlatformScenario
+
+    def __init__(self, scenario: PlatformScenario, material: Material) -> None:
+        self.scenario, self.material, self.bank = scenario, material, outline(material)
+        self.settings = settings_of(scenario, material)
+        check_model("diagnoser", scenario.diagnoser, material)
+        self.arrivals = expected_total(scenario.arrivals, Draws(scenario.seed))
+        self.longest = max(self._length(*placed) for placed in scenario.placed_strategies().items())
+        self.thinking = Thinking.of(
+            scenario.think_time, len(self.bank), material.dataset, Draws(scenario.seed)
+        )
+        self._check_metrics()
+        self._check_returning()
+        self._check_retraining()
+
+    def fits(self) -> dict[Hashable, Fit]:
+        scenario, models = self.scenario, {"model": self.scenario.model}
+        predicts = {*PREDICTION_METRICS, "log_loss_change"} & {*scenario.wanted_metrics}
+        predicts |= {name for name in scenario.wanted_metrics if name.startswith("tracker_")}
+        if scenario.diagnoser is not None and (predicts or "sessions" in self._kept()):
+            models["diagnoser"] = scenario.diagnoser
+        return {
+            (role, number): setting.fit(role, model)
+            for number, setting in enumerate(self.settings)
+            for role, model in models.items()
+        }
+
+    def parts(self, models: Mapping[Hashable, Any]) -> list[Part]:
+        return [
+            Part(
+                scenario=self.scenario,
+                name=name,
+                setting=setting,
+                tracker=models["model", number],
+                diagnoser=models.get(("diagnoser", number)),
+                thinking=self.thinking,
+                kept=self._kept(),
+            )
+            for name in self.scenario.strategies
+            for number, setting in enumerate(self.settings)
+        ]
+
+    def tables(self, results: Iterator[Findings]) -> Iterator[tuple[str, pd.DataFrame]]:
+        scenario, found = self.scenario, defaultdict(list)
+        for findings in results:
+            found[findings.name].append(findings.metrics)
+            for pieces in (findings.tables.items(), findings.logs.pieces()):
+                for name, table in pieces:
+                    table.insert(0, "name", pd.Categorical([findings.name]).repeat(len(table)))
+                    table.insert(1, "replication", findings.replication)
+                    yield name, table
+        yield "summary", summary.summary(found, scenario.wanted_metrics)
+        yield "differences", summary.differences(found, scenario.wanted_metrics)
+        yield "targets", summary.targets(found, scenario)
+        self._note(found)
+
+    def _note(self, found: summary.Replications) -> None:
+        scenario = self.scenario
+        for name, runs in found.items():
+            if any(run["overload"] for run in runs):
+                demand = np.mean([run["peak_demand"] for run in runs])
+                note(
+                    f"{name} is overloaded with {scenario.platform.workers} workers, at a peak "
+                    f"demand for {demand:.3g}. Its latencies depend on how long the overload "
+                    "lasts, so they are no steady state, and no warm-up is left out of them."
+                )
+        if scenario.warm_up and not is_steady(scenario.arrivals):
+            note("`warm_up` is ignored: only Poisson arrivals at one rate reach a steady state.")
+        if scenario.targets and scenario.replications == 1:
+            note("One replication gives no interval, so targets are judged on its value alone.")
+        if scenario.keep is None and (skipped := sorted(self._rows().keys() - self._kept())):
+            note(f"A long log is not written unasked. `keep: [{', '.join(skipped)}]` asks for it.")
+
+    def _rows(self) -> dict[Detail, float]:
+        visits = self.arrivals * self.scenario.replications * len(self.scenario.strategies)
+        steps = visits * self.longest
+        return {"sessions": visits, "answers": steps, "requests": steps + visits}
+
+    def _kept(self) -> frozenset[str]:
+        rows = self._rows()
+        return frozenset(name for name in rows if self.scenario.keeps(name, rows[name]))
+
+    def _length(self, place: str, strategy: Any) -> int:
+        try:
+            length = min(check_strategy(strategy, self.bank)[0], len(self.bank))
+        except InputError as error:
+            raise InputError(f"{place}.{error}") from error
+        if self.arrivals * length > MOST_ANSWERS:
+            raise InputError(
+                f"{place}: {self.arrivals:,.0f} tests of up to {length} items are above the limit "
+                f"of {MOST_ANSWERS:,} answers in a run. Shorten the test, or the arrivals."
+            )
+        return length
+
+    def _check_metrics(self) -> None:
+        scenario, need_truth = self.scenario, {*ABILITY_METRICS, "rmse_change"}
+        if isinstance(scenario.students, Synthetic) or scenario.data.synthetic is not None:
+            return
+        problem = "replayed students have no true ability. Use log_loss, or a synthetic population."
+        for metric in need_truth.intersection(scenario.targets):
+            raise InputError(f"targets.{metric}: {problem}")
+        if need_truth.issuperset(scenario.wanted_metrics):
+            raise InputError(f"metrics: {problem}")
+
+    def _check_returning(self) -> None:
+        scenario = self.scenario
+        for setting in self.settings if scenario.students.returning else ():
+            if not len(returners(setting).students):
+                raise InputError("population.past: it leaves no known student a past. Raise it.")
+            if scenario.p_n > 0 and not setting.size:
+                raise InputError(f"p_n: {scenario.p_n:g} leaves no student new. Raise it.")
+
+    def _check_retraining(self) -> None:
+        scenario, retraining = self.scenario, self.scenario.platform.retraining
+        if retraining is None:
+            return
+        if self.material.bank is not None:
+            raise InputError(
+                "platform.retraining: with `data.bank` nothing is fitted. Give responses in place "
+                "of the bank."
+            )
+        if not retraining.tracker and scenario.diagnoser is None:
+            raise InputError(
+                "platform.retraining.tracker: without a `diagnoser` there is nothing else to "
+                "refit. Name one, or set this to true."
+            )
+        count = self.arrivals / (retraining.after or 1)
+        gap, closing = (
+            max(retraining.every or 0, retraining.duration),
+            closing_time(scenario.arrivals),
+        )
+        if gap and closing:
+            count = min(count, closing / gap)
+        if count > MOST_RETRAININGS:
+            raise InputError(
+                f"platform.retraining: about {count:,.0f} real refits are above the limit of "
+                f"{MOST_RETRAININGS:,}. Retrain less often."
+            )
