@@ -1,0 +1,75 @@
+"""Whether mastery agrees with answers: the two interpretability measures of the ICDM paper."""
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from cat_sim.arrays import Floats, Ints, Mask
+from cat_sim.data.answers import Answers
+from cat_sim.data.similarity import most_similar
+from cat_sim.metrics.tally import SHARE, Tally
+
+_MOST_STUDENTS_MATCHED = 10_000
+"""Finding everyone's most similar student takes time by the square of their number."""
+
+
+def doa(students: Ints, scored: Answers, mastery: Floats, needs: Mask) -> Tally:
+    """The degree of agreement, averaged over the concepts that have a pair to compare.
+
+    A concept's pairs are two students of unequal mastery with opposite answers to one of its items.
+    A pair agrees if the one who was right has the higher mastery.
+    """
+    links = csr_array(needs)[scored.item].tocoo()
+    student, concept = scored.student[links.row], links.col
+    contest = scored.item[links.row] * np.int64(needs.shape[1]) + concept
+    right = scored.correct[links.row].astype(bool)
+    agreeing, pairs = _pairs(contest, mastery[student, concept], right)
+    totals = np.bincount(concept, pairs, needs.shape[1])
+    if not totals.any():
+        return Tally.of(students, np.zeros(len(students)), 0.0, SHARE)
+    shares = np.bincount(concept, agreeing, len(totals)) / totals.clip(1)
+    # Each pair is in the totals twice, and moves the share once for each of its students.
+    moves = 2 * (agreeing - shares[concept] * pairs) / totals[concept].clip(1)
+    influence = np.bincount(student, moves, len(students)) / np.count_nonzero(totals)
+    counted = scored.counts > 0
+    portions = counted * shares[totals > 0].mean() + counted.sum() * influence
+    return Tally.of(students, portions, counted.astype(float), SHARE)
+
+
+def most_answered(answers: Answers, needs: Mask, count: int) -> Ints:
+    """The `count` concepts with the most answers."""
+    answered = np.bincount(answers.item, minlength=len(needs)) @ needs
+    return np.argsort(-answered, kind="stable")[:count]
+
+
+def lookalikes(answers: Answers, items: int) -> Ints:
+    """For each of the first 10,000 students, the one among them whose answers are most similar."""
+    return most_similar(answers.take(slice(_MOST_STUDENTS_MATCHED)), None, items)[0]
+
+
+def inconsistency(students: Ints, mastery: Floats, closest: Ints) -> Tally:
+    """The mean gap in mastery between a student and their lookalike, which `closest` names."""
+    rows = np.flatnonzero(closest != np.arange(len(closest)))
+    gaps = np.abs(mastery[rows] - mastery[closest[rows]]).mean(axis=1)
+    return Tally.of(students[rows], gaps, limits=SHARE)
+
+
+def _pairs(contest: Ints, mastery: Floats, right: Mask) -> tuple[Ints, Ints]:
+    """For each entry: its agreeing pairs, and all its pairs, within its contest."""
+    order = np.lexsort((mastery, contest))
+    contest, mastery, right = contest[order], mastery[order], right[order]
+    starts_contest = np.diff(contest, prepend=-1) != 0
+    first, end = _runs(starts_contest)
+    first_tied, end_tied = _runs(starts_contest | (np.diff(mastery, prepend=0) != 0))
+    # before[0] counts the right answers ahead of a place, for a wrong one to meet; and so on.
+    before = np.pad(np.cumsum([right, ~right], axis=1), [(0, 0), (1, 0)])
+    side = right.astype(int)
+    below = before[side, first_tied] - before[side, first]
+    above = before[side, end] - before[side, end_tied]
+    unsorted = np.argsort(order)
+    return np.where(right, below, above)[unsorted], (below + above)[unsorted]
+
+
+def _runs(starts: Mask) -> tuple[Ints, Ints]:
+    """For each place, where its run starts and where it ends."""
+    bounds, run = np.append(np.flatnonzero(starts), len(starts)), np.cumsum(starts) - 1
+    return bounds[run], bounds[run + 1]

@@ -1,0 +1,62 @@
+"""The keys of a diagnosis scenario."""
+
+from typing import Annotated, ClassVar, Literal, Self
+
+from pydantic import Field, model_validator
+
+from cat_sim.errors import suggestion
+from cat_sim.metrics.prediction import PREDICTION_METRICS
+from cat_sim.studies.populations import Synthetic
+from cat_sim.studies.scenario import DiagnoserModel, Label, Lengths, OneOrMore, Scenario
+
+
+def retrained_label(label: str) -> str:
+    return f"{label}_retrained"
+
+
+class DiagnosisScenario(Scenario):
+    """Compare models on how well they diagnose students from their logged answers."""
+
+    METRICS: ClassVar[tuple[str, ...]] = (*PREDICTION_METRICS, "doa", "doa_at_10", "inconsistency")
+
+    study: Literal["diagnosis"]
+    """Which study this is."""
+    diagnosers: Annotated[dict[Label, DiagnoserModel], Field(min_length=1, max_length=100)]
+    """Label -> model."""
+    setting: Literal["inductive", "transductive"] = "inductive"
+    """`inductive` scores the new students. `transductive` trains on all and scores all."""
+    retrained: Annotated[list[Label], OneOrMore] = Field(default_factory=list)
+    """Labels that are also trained with the new students, and scored as `LABEL_retrained`."""
+    k: Annotated[Lengths, Field(max_length=1000)] = Field(default_factory=list)
+    """Also score the predictions from only this many of a new student's answers, at random."""
+
+    @model_validator(mode="after")
+    def _can_run(self) -> Self:
+        for label in self.retrained:
+            if label not in self.diagnosers:
+                cure = suggestion(label, self.diagnosers)
+                raise ValueError(f"retrained: no diagnoser has the label '{label}'. {cure}")
+            if retrained_label(label) in self.diagnosers:
+                raise ValueError(
+                    f"retrained: the label '{retrained_label(label)}' is taken. "
+                    "Rename that diagnoser."
+                )
+        if self.students.returning:
+            raise ValueError("population.returning: students only return to a platform. Remove it.")
+        if self.keep:
+            raise ValueError("keep: a diagnosis study runs no sessions to log. Remove this key.")
+        transductive = self.setting == "transductive"
+        if transductive and (self.retrained or self.k):
+            raise ValueError(
+                f"{'k' if self.k else 'retrained'}: in the transductive setting every model trains "
+                "on all that a student shows. Remove this key, or use `setting: inductive`."
+            )
+        if (transductive or self.retrained) and (
+            self.data.bank is not None or isinstance(self.students, Synthetic)
+        ):
+            raise ValueError(
+                f"{'setting' if transductive else 'retrained'}: this trains on the tested "
+                "students, so it needs replayed ones and no `data.bank`. `data.synthetic` makes "
+                "some up."
+            )
+        return self
