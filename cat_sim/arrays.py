@@ -13,6 +13,7 @@ Keys = NDArray[np.uint64]
 Mask = NDArray[np.bool_]
 Labels = NDArray[np.object_]
 Rows = Ints | slice
+Index = int | np.integer[Any]
 
 NO_ITEM = -1
 """Pads a table of items where a student has none."""

@@ -2,11 +2,17 @@
 
 import difflib
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
 
 
 class InputError(ValueError):
     """Bad input. The message names the file, the place and the cure."""
+
+
+class CellError(Exception):
+    """A cell of a sweep cannot go on. The message is ready to be shown."""
 
 
 class Note(UserWarning):
@@ -15,6 +21,24 @@ class Note(UserWarning):
 
 def note(text: str) -> None:
     warnings.warn(text, Note, stacklevel=2)
+
+
+@contextmanager
+def collected_notes(tell: Callable[[str], None] = lambda text: None) -> Iterator[list[str]]:
+    """Each new note goes into the list and to `tell`. Other warnings are shown as ever."""
+    notes: list[str] = []
+    show = warnings.showwarning
+
+    def keep(message: Any, category: type[Warning], *where: Any) -> None:
+        if category is not Note:
+            show(message, category, *where)
+        elif str(message) not in notes:
+            notes.append(str(message))
+            tell(str(message))
+
+    with warnings.catch_warnings(action="always", category=Note):
+        warnings.showwarning = keep  # type: ignore[assignment]
+        yield notes
 
 
 def listing(names: Iterable[object], most: int = 10) -> str:

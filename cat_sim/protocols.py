@@ -91,7 +91,7 @@ class FirstStage(Protocol):
 
 @runtime_checkable
 class ItemRule(Protocol):
-    """A rule that never uses `draws` may set `deterministic = True`, to run several times faster."""
+    """A rule that never uses `draws` may set `deterministic = True`, and run far faster."""
 
     def scores(self, view: View, draws: StudentDraws) -> Floats:
         """(B, J) scores. The engine asks the best available item, and breaks ties at random."""

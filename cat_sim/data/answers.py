@@ -79,6 +79,10 @@ class Answers:
         kept_before = np.concatenate([[0], np.cumsum(keep)])
         return Answers(kept_before[self.starts], self.item[keep], self.correct[keep])
 
+    def blanked(self) -> "Answers":
+        """The same items without their answers, so that a model asked about them cannot peek."""
+        return Answers(self.starts, self.item, np.zeros_like(self.correct))
+
     def sums(self, values: Floats | Ints | Mask) -> Floats:
         """Each student's sum of a value given for each answer."""
         return np.bincount(self.student, values, minlength=len(self)).astype(float, copy=False)

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit
 
-from cat_sim.arrays import Floats, Ints, Labels, inlined, kernel
+from cat_sim.arrays import Floats, Index, Ints, Labels, inlined, kernel
 from cat_sim.data.dataset import QMatrix
-from cat_sim.errors import InputError, listing
+from cat_sim.errors import InputError, listing, suggestion
 
 
 class PackedBank(NamedTuple):
@@ -120,6 +120,12 @@ class Bank:
             )
         return np.array([position[item] for item in ids], np.int32)
 
+    def concept_number(self, concept: str, place: str) -> int:
+        if concept not in self.concepts:
+            cure = suggestion(concept, self.concepts)
+            raise InputError(f"{place}: there is no concept '{concept}'. {cure}")
+        return list(self.concepts).index(concept)
+
     def _logits(self, abilities: Floats) -> Floats:
         return abilities @ self.slopes.T + self.intercepts
 
@@ -149,7 +155,7 @@ def correlation_matrix(correlation: ArrayLike, dimensions: int) -> Floats:
 
 
 @inlined
-def logit_at(bank: PackedBank, item: int, ability: Floats) -> float:
+def logit_at(bank: PackedBank, item: Index, ability: Floats) -> float:
     logit = bank.intercepts[item]
     for entry in range(bank.starts[item], bank.starts[item + 1]):
         logit += bank.slope[entry] * ability[bank.concept[entry]]
@@ -157,7 +163,7 @@ def logit_at(bank: PackedBank, item: int, ability: Floats) -> float:
 
 
 @inlined
-def variance_along(bank: PackedBank, item: int, covariance: Floats) -> float:
+def variance_along(bank: PackedBank, item: Index, covariance: Floats) -> float:
     """a' C a: the variance of an item's logit under a belief."""
     start, stop = bank.starts[item], bank.starts[item + 1]
     total = 0.0
@@ -188,12 +194,12 @@ def logistic_pair(logit: float) -> tuple[float, float]:
 
 
 @inlined
-def chance_at(bank: PackedBank, item: int, logit: float) -> float:
+def chance_at(bank: PackedBank, item: Index, logit: float) -> float:
     return bank.lower[item] + (bank.upper[item] - bank.lower[item]) * logistic_pair(logit)[0]
 
 
 @inlined
-def information_at(bank: PackedBank, item: int, logit: float) -> float:
+def information_at(bank: PackedBank, item: Index, logit: float) -> float:
     """One entry of `Bank.information`. It is never above 1/4."""
     rising, falling = logistic_pair(logit)
     lower, upper = bank.lower[item], bank.upper[item]

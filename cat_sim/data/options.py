@@ -4,7 +4,16 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    SerializerFunctionWrapHandler,
+    ValidationInfo,
+    model_serializer,
+    model_validator,
+)
 from pydantic_core import PydanticCustomError
 
 from cat_sim.errors import suggestion
@@ -33,6 +42,21 @@ class Options(BaseModel):
                     details = {"key": key, "cure": suggestion(key, valid)}
                     raise PydanticCustomError("unknown_key", "unknown key. {cure}", details)
         return values
+
+    @model_serializer(mode="wrap")
+    def _without_blanks(self, dump: SerializerFunctionWrapHandler) -> Any:
+        """Leave out what is empty and would be so by default."""
+        blank = [
+            field.alias or name
+            for name, field in type(self).model_fields.items()
+            if _is_blank(getattr(self, name))
+            and getattr(self, name) == field.get_default(call_default_factory=True)
+        ]
+        return {key: value for key, value in dump(self).items() if key not in blank}
+
+
+def _is_blank(value: Any) -> bool:
+    return value is None or (isinstance(value, tuple | list | dict) and not value)
 
 
 def _beside_scenario(path: Path, info: ValidationInfo) -> Path:

@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 from cat_sim.arrays import NO_ITEM, Ints, Mask
 from cat_sim.data.bank import Bank
 from cat_sim.data.options import Options
-from cat_sim.errors import InputError, suggestion
+from cat_sim.errors import InputError
 
 
 class ContentBound(Options):
@@ -85,10 +85,7 @@ class Blueprint:
 
 
 def _items_of(bank: Bank, concept: str, least: int) -> Ints:
-    if concept not in bank.concepts:
-        cure = suggestion(concept, bank.concepts)
-        raise InputError(f"content: there is no concept '{concept}'. {cure}")
-    items = np.flatnonzero(bank.qmatrix.needs[:, list(bank.concepts).index(concept)])
+    items = np.flatnonzero(bank.qmatrix.needs[:, bank.concept_number(concept, "content")])
     if len(items) < least:
         raise InputError(f"content: only {len(items)} items need '{concept}'. Lower its min.")
     return items

@@ -9,7 +9,7 @@ from cat_sim.arrays import Floats, Ints, Mask, kernel
 
 @dataclass(frozen=True, eq=False)
 class Paths:
-    """Student `students[i]` of the cohort is on path `path[i]`. The rest has a row for each path."""
+    """Student `students[i]` of the cohort is on path `path[i]`. The rest has a row a path."""
 
     students: Ints
     path: Ints

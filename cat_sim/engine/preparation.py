@@ -4,6 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from cat_sim.arrays import Ints
+from cat_sim.data.bank import Bank
+from cat_sim.data.options import Options
 from cat_sim.data.populations import SyntheticStudents
 from cat_sim.draws import Draws
 from cat_sim.engine.content import Blueprint
@@ -32,22 +35,10 @@ def prepare_release(
     table, and must not be the ones to be tested; by default the tracker's own model supplies them.
     """
     bank = tracker.bank
-    limits = (strategy.longest, length, len(bank))
-    release = Release(tracker, strategy, next(limit for limit in limits if limit is not None))
-    if strategy.content or strategy.enemies:
-        deadline = getattr(strategy.stop, "min_length", release.length)
-        blueprint = Blueprint.of(bank, strategy.content, strategy.enemies, deadline)
-        blueprint.check_length(release.length)
-        release = replace(release, blueprint=blueprint)
+    length, blueprint = check_strategy(strategy, bank, length)
+    release = Release(tracker, strategy, length, blueprint)
     if strategy.exposure is None:
         return release
-
-    shortest = min(getattr(strategy.stop, "min_length", release.length), len(bank))
-    if strategy.exposure.max < shortest / len(bank):
-        raise InputError(
-            f"exposure.max: no cap below length / bank size can hold, and that is {shortest} / "
-            f"{len(bank)} = {shortest / len(bank):.3g}. Raise the cap, or shorten the test."
-        )
     draws = (draws or Draws()).aside("exposure pilot")
     pilot = pilot or SyntheticStudents(bank, _PILOT_STUDENTS * len(_PILOT_MEMORY), draws)
     table = ExposureTable.cautious(strategy.exposure.max, len(bank))
@@ -59,9 +50,28 @@ def prepare_release(
     return replace(release, exposure=table.never_looser())
 
 
-def _pilot_items(
-    release: Release, pilot: Population, seats: np.ndarray, draws: Draws
-) -> np.ndarray:
+def check_strategy(
+    strategy: Strategy, bank: Bank, length: int | None = None
+) -> tuple[int, Blueprint | None]:
+    """Refuse what cannot work with these items. Give the greatest length, and the constraints."""
+    for part in (strategy.first, strategy.then, strategy.stop):
+        if isinstance(part, Options) and hasattr(part, "check"):
+            part.check(bank)
+    length = next(limit for limit in (strategy.longest, length, len(bank)) if limit is not None)
+    shortest = min(getattr(strategy.stop, "min_length", length), len(bank))
+    if strategy.exposure and strategy.exposure.max < shortest / len(bank):
+        raise InputError(
+            f"exposure.max: no cap below length / bank size can hold, and that is {shortest} / "
+            f"{len(bank)} = {shortest / len(bank):.3g}. Raise the cap, or shorten the test."
+        )
+    if not strategy.content and not strategy.enemies:
+        return length, None
+    blueprint = Blueprint.of(bank, strategy.content, strategy.enemies, shortest)
+    blueprint.check_length(length)
+    return length, blueprint
+
+
+def _pilot_items(release: Release, pilot: Population, seats: Ints, draws: Draws) -> Ints:
     """Every item asked of the students in `seats`. A small pilot's students sit more than once."""
     size = cohort_size(release.tracker.bank, by_item=True)
     asked = []

@@ -48,7 +48,7 @@ class Sessions:
 
 
 def cohort_size(bank: Bank, by_item: bool) -> int:
-    """How many students fit a cohort. `by_item`: it will hold something for each student and item."""
+    """How many students fit a cohort. `by_item`: it holds a value for each student and item."""
     width = bank.dimensions**2 + (len(bank) if by_item else 0)
     return min(max(_COHORT_CELLS // width, 16), _LARGEST_COHORT)
 

@@ -1,0 +1,1 @@
+"""What is measured, with 95% intervals."""

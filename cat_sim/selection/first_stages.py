@@ -6,11 +6,12 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from cat_sim.arrays import NO_ITEM, Ints
+from cat_sim.data.bank import Bank
 from cat_sim.draws import StudentDraws
 from cat_sim.plugins import register
 from cat_sim.protocols import View
 from cat_sim.selection.bundle import Bundle, tempered, top
-from cat_sim.selection.initiald import VolumeBundle
+from cat_sim.selection.features import VolumeBundle
 from cat_sim.selection.rules import Sharpness
 
 _SPANNED = 1e-12
@@ -79,6 +80,9 @@ class FixedForm(Bundle):
         if isinstance(listed, list | tuple) and values.get("k") is None:
             return {**values, "k": len(set(map(str, listed)))}
         return values
+
+    def check(self, bank: Bank) -> None:
+        bank.numbers(list(self.items), "first.items")
 
     def choose(self, view: View, k: int, draws: StudentDraws) -> Ints:
         form = np.unique(view.bank.numbers(list(self.items), "first.items"))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import Annotated, Literal
+from typing import Annotated
 
 import numpy as np
 from pydantic import Field
@@ -13,20 +13,8 @@ from cat_sim.data.options import Count, Options
 from cat_sim.draws import StudentDraws
 from cat_sim.plugins import register
 from cat_sim.protocols import View
-from cat_sim.selection.bundle import Bundle
+from cat_sim.selection.features import VolumeBundle
 from cat_sim.selection.kdpp import KDPP
-
-
-class VolumeBundle(Bundle):
-    """A bundle that sees items as vectors, and prefers sets that span a large volume."""
-
-    features: Literal["slopes", "slopes_and_easiness"] = "slopes"
-    """An item's vector. The paper's text has the slopes, and its program adds the intercept."""
-
-    def vectors(self, bank: Bank) -> Floats:
-        if self.features == "slopes":
-            return bank.slopes
-        return np.column_stack([bank.slopes, bank.intercepts])
 
 
 @register("first", "initiald")

@@ -7,8 +7,8 @@ from pydantic import Field, model_validator
 from scipy.special import ndtri
 
 from cat_sim.arrays import Mask
+from cat_sim.data.bank import Bank
 from cat_sim.data.options import Count, Options
-from cat_sim.errors import InputError, suggestion
 from cat_sim.plugins import register
 from cat_sim.protocols import View
 
@@ -42,14 +42,14 @@ class _WhenSettled(Options):
             raise ValueError(f"max_length is below min_length. Raise it to {self.min_length}.")
         return self
 
+    def check(self, bank: Bank) -> None:
+        for concept in self.concepts:
+            bank.concept_number(concept, "stop.concepts")
+
     def _when(self, settled: Mask, view: View) -> Mask:
         """Whether every watched concept is settled, once the test is long enough."""
-        for concept in self.concepts:
-            if concept not in view.bank.concepts:
-                cure = suggestion(concept, view.bank.concepts)
-                raise InputError(f"stop.concepts: there is no concept '{concept}'. {cure}")
         watched = np.isin(view.bank.concepts, self.concepts) if self.concepts else slice(None)
-        return settled[:, watched].all(axis=1) & (view.step >= self.min_length)
+        return np.logical_and(settled[:, watched].all(axis=1), view.step >= self.min_length)
 
 
 @register("stop", "standard_error")

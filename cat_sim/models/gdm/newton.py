@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from cat_sim.arrays import Floats, Ints, inlined, kernel
+from cat_sim.arrays import Floats, Index, Ints, inlined, kernel
 from cat_sim.data.bank import PackedBank, information_at, logistic_pair, logit_at
 
 TOLERANCE = 1e-9
@@ -25,7 +25,7 @@ def damping(largest_move: float) -> float:
 
 @inlined
 def score_and_curvature(
-    bank: PackedBank, item: int, correct: int, logit: float
+    bank: PackedBank, item: Index, correct: int, logit: float
 ) -> tuple[float, float]:
     """The slope of an answer's log-likelihood in its logit, and a safe curvature to step by."""
     rising, falling = logistic_pair(logit)
@@ -43,7 +43,7 @@ def score_and_curvature(
 
 
 @inlined
-def _add_information(bank: PackedBank, item: int, weight: float, matrix: Floats) -> None:
+def _add_information(bank: PackedBank, item: Index, weight: float, matrix: Floats) -> None:
     """Add weight * a a' to the lower triangle."""
     for first in range(bank.starts[item], bank.starts[item + 1]):
         scaled = weight * bank.slope[first]

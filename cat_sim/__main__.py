@@ -1,0 +1,4 @@
+from cat_sim.cli import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,112 @@
+"""Running a scenario from Python."""
+
+import shutil
+import tempfile
+import weakref
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from cat_sim.errors import InputError
+from cat_sim.runs import RunFolder
+from cat_sim.studies.loading import Document, ScenarioSource
+from cat_sim.studies.runner import run_document
+
+__all__ = ["CellsFailed", "InputError", "Result", "run"]
+
+
+class Result:
+    """A run folder, opened. `Result(folder)` opens one that was written earlier."""
+
+    def __init__(self, folder: str | Path) -> None:
+        self._run = RunFolder.open(folder)
+
+    @property
+    def folder(self) -> Path:
+        return self._run.path
+
+    @cached_property
+    def summary(self) -> pd.DataFrame:
+        """The table in summary.csv."""
+        return self.table("summary")
+
+    @property
+    def tables(self) -> list[str]:
+        """The names that `table` takes."""
+        return self._run.tables
+
+    def table(self, name: str) -> pd.DataFrame:
+        return self._run.table(name)
+
+    @property
+    def notes(self) -> list[str]:
+        return list(self._run.manifest.notes)
+
+    @property
+    def report(self) -> Path:
+        """The report's page, which is drawn if it is not there yet."""
+        page = self.folder / "report.html"
+        if not page.is_file():
+            from cat_sim.report import write_report
+
+            write_report(self._run)
+        return page
+
+    def save(self, folder: str | Path) -> "Result":
+        """Copy the run, with its report, to a folder that does not exist yet."""
+        if Path(folder).exists():
+            raise InputError(f"{folder}: this exists already. Name a new folder.")
+        shutil.copytree(self.report.parent, folder)
+        return Result(folder)
+
+    def __repr__(self) -> str:
+        return f"<Result of {self._run.manifest.name}: tables {', '.join(self.tables)}>"
+
+    def _repr_html_(self) -> str:
+        from cat_sim.report import notebook_html
+
+        return notebook_html(self._run)
+
+
+class CellsFailed(RuntimeError):
+    """Some cells of a sweep failed. `result` holds the others."""
+
+    def __init__(self, message: str, result: Result) -> None:
+        super().__init__(message)
+        self.result = result
+
+
+def run(
+    scenario: ScenarioSource,
+    *,
+    out: str | Path | None = None,
+    changes: Mapping[str, Any] | None = None,
+    jobs: int = 1,
+    scheduler: str | None = None,
+    overwrite: bool = False,
+) -> Result:
+    """Run a scenario: a file, a shipped name or a mapping. `changes` takes dotted keys.
+
+    Without `out`, the run lives in a temporary folder for as long as its result does.
+    """
+    document = Document.open(scenario, changes)
+    folder = Path(tempfile.mkdtemp(prefix="cat-sim-") if out is None else out)
+    owner: object = document
+    try:
+        finished = run_document(
+            document, folder, jobs=jobs, scheduler=scheduler, overwrite=overwrite
+        )
+        owner = result = Result(folder)
+    finally:
+        if out is None:
+            weakref.finalize(owner, shutil.rmtree, folder, ignore_errors=True)
+    if out is not None and "summary" in result.tables:
+        from cat_sim.report import write_report
+
+        write_report(finished)
+    if failures := finished.manifest.failures:
+        raise CellsFailed("\n".join(map(str, failures)), result)
+    return result

@@ -1,0 +1,117 @@
+"""What a saved model does for real students: diagnoses, and worksheets."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from cat_sim.arrays import NO_ITEM, Labels, blocks
+from cat_sim.data.answers import Answers
+from cat_sim.data.bank import Bank
+from cat_sim.data.readers import ReadOptions, read_bank, read_dataset
+from cat_sim.data.readers.formats import Source
+from cat_sim.data.readers.options import DEFAULTS
+from cat_sim.draws import Draws
+from cat_sim.errors import InputError, listing, note
+from cat_sim.models import GDM, SavedModel, load_model
+from cat_sim.models.gdm import FittedGDM
+from cat_sim.protocols import Belief, View
+from cat_sim.selection import InitialD
+
+__all__ = ["diagnoses", "open_model", "worksheets"]
+
+
+def open_model(path: str | Path, options: ReadOptions = DEFAULTS) -> SavedModel:
+    """A folder that `cat-sim fit` wrote, or a file of known item parameters."""
+    path = Path(path)
+    if not path.is_file() or path.name == "model.json":
+        return load_model(path.parent if path.is_file() else path)
+    bank = read_bank(path, options)
+    return SavedModel("gdm", GDM().using(bank), bank.qmatrix)
+
+
+def diagnoses(
+    saved: SavedModel, responses: Source, options: ReadOptions = DEFAULTS
+) -> pd.DataFrame:
+    """`student`, and a column of mastery for each concept."""
+    data = read_dataset(responses, saved.qmatrix, options)
+    if len(silent := data.students[data.answers.counts == 0]):
+        note(f"These students have no answers, so their mastery is the prior: {listing(silent)}.")
+    table = pd.DataFrame(saved.model.mastery(data.answers), columns=saved.qmatrix.concepts)
+    table.insert(0, "student", data.students, allow_duplicates=True)
+    return table
+
+
+def worksheets(
+    saved: SavedModel,
+    k: int,
+    responses: Source | None = None,
+    students: Sequence[str] | None = None,
+    count: int = 1,
+    seed: int = 0,
+    options: ReadOptions = DEFAULTS,
+) -> pd.DataFrame:
+    """`count` draws of k diverse items, a row for each item.
+
+    With `responses`, each of their `students` gets `count` draws of items new to them.
+    """
+    bank = _item_vectors(saved)
+    if k > len(bank):
+        raise InputError(f"-k: the model has only {len(bank):,} items. Ask for fewer than {k:,}.")
+    ids, seen = _histories(saved, responses, students, options)
+    owners = np.repeat(np.arange(len(seen)), count)
+    draws = Draws(seed).of("worksheet", owners).fork(np.tile(np.arange(count), len(seen)))
+    sheets = np.empty((len(owners), k), np.int32)
+    for rows in blocks(len(owners), len(bank)):
+        items, correct = seen.take(owners[rows]).table()
+        prior = np.broadcast_to(bank.correlation, (len(items), *bank.correlation.shape))
+        view = View(bank, Belief(np.zeros(prior.shape[:2]), prior), items, correct)
+        sheets[rows] = InitialD().choose(view, k, draws.take(rows))
+
+    row, place = np.nonzero(sheets != NO_ITEM)
+    chosen = sheets[row, place]
+    concepts = {item: ", ".join(bank.concepts[bank.qmatrix.needs[item]]) for item in set(chosen)}
+    table = pd.DataFrame(
+        {
+            "worksheet": row % count + 1,
+            "position": place + 1,
+            "item": bank.items[chosen],
+            "concepts": [concepts[item] for item in chosen],
+        }
+    )
+    if ids is not None:
+        table.insert(0, "student", ids[owners[row]])
+        if len(short := ids[len(bank) - seen.counts < k]):
+            note(f"These students have fewer than {k} unseen items left: {listing(short)}.")
+    return table
+
+
+def _item_vectors(saved: SavedModel) -> Bank:
+    """A model without slopes still knows which concepts each item needs."""
+    if isinstance(saved.model, FittedGDM):
+        return saved.model.bank
+    items, concepts = saved.qmatrix.items, saved.qmatrix.concepts
+    return Bank.of(saved.qmatrix.needs, np.zeros(len(items)), items=items, concepts=concepts)
+
+
+def _histories(
+    saved: SavedModel,
+    responses: Source | None,
+    students: Sequence[str] | None,
+    options: ReadOptions,
+) -> tuple[Labels | None, Answers]:
+    if responses is None:
+        if students:
+            raise InputError("--student: it has no use without --responses. Add that.")
+        return None, Answers.none(1)
+    data = read_dataset(responses, saved.qmatrix, options)
+    if students:
+        rows = pd.Index(data.students).get_indexer(students)
+        if unknown := [one for one, row in zip(students, rows, strict=True) if row < 0]:
+            raise InputError(
+                f"--student: the responses have no {listing(unknown)}. "
+                f"Use their ids, such as {listing(data.students[:3])}."
+            )
+        data = data.take(rows)
+    return data.students, data.answers

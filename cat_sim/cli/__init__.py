@@ -1,0 +1,55 @@
+"""The `cat-sim` command. Each subcommand imports what it needs, so that `--help` is instant."""
+
+from collections.abc import Callable
+from typing import Annotated
+
+import typer
+
+from cat_sim import __version__
+from cat_sim.cli import discovering, files, running
+from cat_sim.cli.endings import ending_cleanly
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog="Exit status: 0 done, 1 a cell failed, 2 bad input, 3 a target was missed.",
+)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"cat-sim {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Simulate adaptive tests, and the platform that serves them. Try `cat-sim run demo`."""
+
+
+_COMMANDS: dict[str, Callable[..., None]] = {
+    "run": running.run,
+    "plan": running.plan,
+    "report": running.report,
+    "measure": running.measure,
+    "check": files.check,
+    "fit": files.fit,
+    "diagnose": files.diagnose,
+    "worksheet": files.worksheet,
+    "list": discovering.list_names,
+    "init": discovering.init,
+    "schema": discovering.schema,
+}
+for _name, _command in _COMMANDS.items():
+    app.command(_name, short_help=_command.__doc__)(ending_cleanly(_command))
+
+
+def main() -> None:
+    app(prog_name="cat-sim")

@@ -1,0 +1,52 @@
+"""The arguments that several commands share."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from cat_sim.errors import InputError
+
+Scenario = Annotated[
+    str, Argument(metavar="SCENARIO", help="A YAML file, or a name from `cat-sim list`.")
+]
+Changes = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="Change a dotted key, as in model.predict=plug_in."),
+]
+Reading = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="How to read the files, as in missing=9."),
+]
+RunFolder = Annotated[
+    Path | None, Option("--out", metavar="DIR", help="The run folder; runs/<name> by default.")
+]
+CsvFile = Annotated[
+    Path | None, Option("--out", metavar="FILE", help="A CSV file; standard output by default.")
+]
+Jobs = Annotated[int, Option("--jobs", "-j", metavar="N", min=1, help="Processes to work in.")]
+Scheduler = Annotated[
+    str | None, Option(metavar="ADDRESS", help="A Dask scheduler whose workers do the work.")
+]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace what --out already holds.")]
+Seed = Annotated[int, Option(metavar="N", help="Decides every random draw.")]
+Responses = Annotated[Path, Argument(metavar="RESPONSES", help="Answers, wide or long.")]
+QMatrix = Annotated[
+    Path | None, Option(metavar="FILE", help="The concepts of each item. Without it there is one.")
+]
+Model = Annotated[
+    Path, Argument(metavar="MODEL", help="A folder from `cat-sim fit`, or a bank of parameters.")
+]
+
+
+def parsed(assignments: list[str] | None) -> dict[str, Any]:
+    """`--set KEY=VALUE`, with each value read as YAML."""
+    from cat_sim.studies.yaml_file import parse_yaml
+
+    changes = {}
+    for assignment in assignments or ():
+        key, equals, value = assignment.partition("=")
+        if not (key.strip() and equals):
+            raise InputError(f"--set {assignment}: write KEY=VALUE, as in --set seed=2.")
+        changes[key.strip()] = parse_yaml(value, f"--set {key}").values
+    return changes

@@ -1,0 +1,88 @@
+"""The commands that show what a scenario can say, and start one."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+from cat_sim.cli import arguments
+from cat_sim.errors import InputError
+
+_SCHEMA_FILE = "cat-sim.schema.json"
+
+
+def list_names() -> None:
+    """Show what can be run, and what can be named in a scenario."""
+    from cat_sim.cli.terminal import print_text
+    from cat_sim.data.named import DATASETS
+    from cat_sim.studies.catalogue import components, schemas
+    from cat_sim.studies.shipped import shipped_scenarios
+
+    sections = {
+        "Shipped scenarios": {
+            name: path.read_text("utf-8").partition("\n")[0].removeprefix("# ")
+            for name, path in shipped_scenarios().items()
+        },
+        **components(),
+    }
+    for heading, entries in sections.items():
+        width = max(map(len, entries), default=0)
+        print(
+            heading, *(f"  {name:{width}}  {text}" for name, text in entries.items()), "", sep="\n"
+        )
+    print_text(f"Datasets (data.dataset): {', '.join(DATASETS)}")
+    for study, scenario in schemas().items():
+        print_text(f"\nMetrics of a {study} study: {', '.join(scenario.METRICS)}")
+
+
+def init(
+    file: Annotated[Path, Argument(metavar="[FILE]", help="The file to write.")] = Path(
+        "scenario.yaml"
+    ),
+    study: Annotated[
+        Literal["cold_start", "diagnosis", "platform"], Option(help="The kind of study.")
+    ] = "cold_start",
+    responses: Annotated[
+        Path | None, Option(metavar="FILE", help="Your answers; made-up ones by default.")
+    ] = None,
+    qmatrix: arguments.QMatrix = None,
+) -> None:
+    """Write a starter scenario, and beside it the schema that editors complete from."""
+    import os
+    from importlib.resources import files
+    from string import Template
+
+    from cat_sim.studies.json_schema import scenario_schema
+
+    file = file / "scenario.yaml" if file.is_dir() else file
+    if file.exists():
+        raise InputError(f"{file}: this file exists. Name another, as in `cat-sim init exam.yaml`.")
+    if qmatrix and not responses:
+        raise InputError("--qmatrix: it has no use without --responses. Add that.")
+    given = {key: path for key, path in (("responses", responses), ("qmatrix", qmatrix)) if path}
+    lines = []
+    for key, path in given.items():
+        if not path.is_file():
+            raise InputError(f"--{key} {path}: there is no such file. Check the path.")
+        relative = Path(os.path.relpath(path, file.parent)).as_posix()
+        lines.append(f"{key}: {json.dumps(relative, ensure_ascii=False)}")
+    made_up = [
+        "synthetic: {students: 500, items: 60, concepts: 3, answers: 30}",
+        "# Or your own files, relative to this one:",
+        "# responses: answers.csv",
+        "# qmatrix: concepts.csv",
+    ]
+    starter = Template((files(__package__) / "starters" / f"{study}.yaml").read_text("utf-8"))
+    text = starter.substitute(data="\n  ".join(lines or made_up))
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.with_name(_SCHEMA_FILE).write_text(json.dumps(scenario_schema(), indent=1), "utf-8")
+    file.write_text(f"# yaml-language-server: $schema={_SCHEMA_FILE}\n{text}", "utf-8")
+    print(f"Wrote {file}. Run it with: cat-sim run {file}")
+
+
+def schema() -> None:
+    """Print the JSON Schema of scenarios."""
+    from cat_sim.studies.json_schema import scenario_schema
+
+    print(json.dumps(scenario_schema(), indent=1))

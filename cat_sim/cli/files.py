@@ -1,0 +1,165 @@
+"""The commands that take the user's own answers, or a saved model."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from cat_sim.cli import arguments
+from cat_sim.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_BANK = "bank.csv"
+
+
+def check(
+    file: Annotated[str, Argument(metavar="FILE", help="A scenario, or a file of answers.")],
+    qmatrix: arguments.QMatrix = None,
+    as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+    changes: Annotated[
+        list[str] | None,
+        Option("--set", metavar="KEY=VALUE", help="A scenario's key, or how to read the answers."),
+    ] = None,
+) -> None:
+    """Validate a scenario, or audit response data. Nothing is fitted."""
+    from cat_sim.cli.settings import Settings
+    from cat_sim.cli.terminal import print_text
+    from cat_sim.data.audit import audit
+    from cat_sim.studies.checking import check_scenario, names_scenario
+
+    if not names_scenario(file):
+        with Settings.of(changes).reading() as options:
+            report = audit(Path(file), qmatrix, options)
+    elif qmatrix is not None:
+        raise InputError(f"--qmatrix: {file} is a scenario. Name the file under `data.qmatrix`.")
+    else:
+        report = check_scenario(file, arguments.parsed(changes))
+    if as_json:
+        print(json.dumps(report, indent=2))
+        return
+    counted = ("cells", "students", "items", "concepts", "answers", "correct")
+    counts = ", ".join(f"{key} {report[key]:,}" for key in counted if key in report)
+    verdict = f"a valid {report['study']} scenario: " if "study" in report else ""
+    print(f"{file}: {verdict}{counts}")
+    for finding in report["findings"]:
+        print_text(f"- {finding}")
+
+
+def fit(
+    responses: arguments.Responses,
+    out: Annotated[Path, Option(metavar="DIR", help="The folder to save the model in.")],
+    qmatrix: arguments.QMatrix = None,
+    model: Annotated[str, Option(metavar="NAME", help="A diagnoser from `cat-sim list`.")] = "gdm",
+    changes: Annotated[
+        list[str] | None,
+        Option(
+            "--set",
+            metavar="KEY=VALUE",
+            help="How to read the files (missing=9), or a model's option (model.depth=2).",
+        ),
+    ] = None,
+    seed: arguments.Seed = 0,
+    overwrite: arguments.Overwrite = False,
+) -> None:
+    """Fit a model to answers, and save it. A GDM also writes bank.csv."""
+    from threadpoolctl import threadpool_limits
+
+    from cat_sim.cli.settings import Settings
+    from cat_sim.cli.terminal import progress_bar
+    from cat_sim.data.readers import read_dataset, write_bank
+    from cat_sim.draws import Draws
+    from cat_sim.models import save_model
+    from cat_sim.models.gdm import FittedGDM
+    from cat_sim.runs import replaced
+
+    settings = Settings.of(changes, model)
+    if out.is_file():
+        raise InputError(f"{out}: this is a file. Give --out a folder.")
+    if not overwrite and any((out / name).exists() for name in ("model.json", _BANK)):
+        raise InputError(
+            f"{out}: this holds a model. Give --out another folder, or add --overwrite."
+        )
+    with settings.reading() as options:
+        data = read_dataset(responses, qmatrix, options)
+    out.mkdir(parents=True, exist_ok=True)
+    with progress_bar("Fitting"), threadpool_limits(1):
+        fitted = settings.model.fit(data, Draws(seed))
+    save_model(fitted, data.qmatrix, out)
+    (out / _BANK).unlink(missing_ok=True)
+    if isinstance(fitted, FittedGDM):
+        with replaced(out / _BANK) as draft:
+            write_bank(fitted.bank, draft)
+    print(
+        f"Fitted {model} to {len(data.answers.item):,} answers of {len(data.students):,} students "
+        f"to {len(data.qmatrix.items):,} items, and saved it in {out}"
+    )
+
+
+def diagnose(
+    model: arguments.Model,
+    responses: arguments.Responses,
+    out: arguments.CsvFile = None,
+    changes: arguments.Reading = None,
+) -> None:
+    """Write each student's mastery of each concept, without retraining."""
+    from cat_sim.classroom import diagnoses, open_model
+    from cat_sim.cli.settings import Settings
+
+    _refuse_an_input(out, model, responses)
+    with Settings.of(changes).reading() as options:
+        _write(diagnoses(open_model(model, options), responses, options).round(6), out)
+
+
+def worksheet(
+    model: arguments.Model,
+    k: Annotated[int, Option("-k", metavar="N", min=1, help="The items on a worksheet.")],
+    responses: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Answers so far: each student gets items they have not seen."),
+    ] = None,
+    student: Annotated[
+        list[str] | None, Option(metavar="ID", help="Only this student of --responses.")
+    ] = None,
+    count: Annotated[
+        int, Option(metavar="N", min=1, max=100_000, help="Worksheets, in all or for each student.")
+    ] = 1,
+    seed: arguments.Seed = 0,
+    out: arguments.CsvFile = None,
+    changes: arguments.Reading = None,
+) -> None:
+    """Draw diverse worksheets, leaving out what a student has seen."""
+    from cat_sim.classroom import open_model, worksheets
+    from cat_sim.cli.settings import Settings
+
+    _refuse_an_input(out, model, responses)
+    with Settings.of(changes).reading() as options:
+        saved = open_model(model, options)
+        _write(worksheets(saved, k, responses, student, count, seed, options), out)
+
+
+def _refuse_an_input(out: Path | None, *inputs: Path | None) -> None:
+    if out is None:
+        return
+    if out.exists() and any(path and path.exists() and out.samefile(path) for path in inputs):
+        raise InputError(f"{out}: this is one of the inputs. Give --out another file.")
+    if out.is_dir() or out.suffix.lower() in (".xlsx", ".xls", ".ods", ".parquet", ".sav"):
+        raise InputError(f"{out}: the output is a CSV file. Give --out a name that ends in .csv.")
+
+
+def _write(table: "pd.DataFrame", out: Path | None) -> None:
+    import sys
+
+    from cat_sim.cli.endings import say
+    from cat_sim.data.csv_out import write_csv
+    from cat_sim.runs import replaced
+
+    if out is None:
+        write_csv(table, sys.stdout)
+        return
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with replaced(out) as draft:
+        write_csv(table, draft)
+    say(f"Wrote {len(table):,} rows to {out}")

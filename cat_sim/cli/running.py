@@ -1,0 +1,121 @@
+"""The commands that take a scenario or a run folder."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from cat_sim.cli import arguments
+from cat_sim.cli.endings import FAILED, TARGET_MISSED, end, say
+
+if TYPE_CHECKING:
+    from cat_sim.runs import RunFolder
+
+
+def run(
+    scenario: arguments.Scenario,
+    out: arguments.RunFolder = None,
+    changes: arguments.Changes = None,
+    jobs: arguments.Jobs = 1,
+    scheduler: arguments.Scheduler = None,
+    overwrite: arguments.Overwrite = False,
+) -> None:
+    """Run a scenario, or resume it, and draw its report."""
+    from cat_sim.cli.terminal import progress_bar
+    from cat_sim.studies.loading import Document
+    from cat_sim.studies.runner import run_document
+
+    document = Document.open(scenario, arguments.parsed(changes))
+    folder = out or Path("runs", document.name)
+    with progress_bar() as progress:
+        finished = run_document(
+            document, folder, jobs=jobs, scheduler=scheduler, overwrite=overwrite, progress=progress
+        )
+    _present(finished)
+    if "targets" in finished.tables and not finished.table("targets")["met"].all():
+        end(TARGET_MISSED, "A target was missed.")
+
+
+def plan(
+    scenario: arguments.Scenario,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="The run folder; runs/<name>-plan by default.")
+    ] = None,
+    changes: arguments.Changes = None,
+    jobs: arguments.Jobs = 1,
+    scheduler: arguments.Scheduler = None,
+    overwrite: arguments.Overwrite = False,
+) -> None:
+    """Find the least capacity, or the most load, that meets the targets."""
+    from cat_sim.cli.terminal import progress_bar
+    from cat_sim.studies.loading import Document
+    from cat_sim.studies.platform import plan_capacity
+
+    document = Document.open(scenario, arguments.parsed(changes))
+    folder = out or Path("runs", f"{document.name}-plan")
+    with progress_bar() as progress:
+        found = plan_capacity(
+            document, folder, jobs=jobs, scheduler=scheduler, overwrite=overwrite, progress=progress
+        )
+    _present(found.run)
+    if found.value is None:
+        end(TARGET_MISSED, str(found))
+    print(found)
+
+
+def report(folder: Annotated[Path, Argument(metavar="DIR", help="A run folder.")]) -> None:
+    """Draw the report again from a run folder."""
+    from cat_sim.report import write_report
+    from cat_sim.runs import RunFolder
+
+    print(f"Report: {write_report(RunFolder.open(folder))}")
+
+
+def measure(
+    scenario: arguments.Scenario,
+    out: Annotated[Path, Option(metavar="FILE", help="The CSV file to write.")] = Path(
+        "service_times.csv"
+    ),
+    strategy: Annotated[
+        str | None, Option(metavar="LABEL", help="The strategy; the first by default.")
+    ] = None,
+    students: Annotated[int, Option(metavar="N", help="How many students to serve.")] = 200,
+    changes: arguments.Changes = None,
+    overwrite: arguments.Overwrite = False,
+) -> None:
+    """Time each kind of request on this machine, for a scenario to use."""
+    import json
+
+    from cat_sim.cli.terminal import print_table, progress_bar
+    from cat_sim.errors import InputError
+    from cat_sim.studies.loading import Document
+    from cat_sim.studies.platform import measure_service
+
+    document = Document.open(scenario, arguments.parsed(changes))
+    if out.is_file() and not overwrite:
+        raise InputError(f"{out}: this file exists. Give --out another, or add --overwrite.")
+    with progress_bar("Measuring"):
+        times = measure_service(document, out, strategy=strategy, students=students)
+    print_table(times, "Seconds a request")
+    print("\nTo use them, put this under `platform:`\n  service:")
+    for kind in times["kind"]:
+        print(
+            f"    {kind}: {{use: samples, file: {json.dumps(str(out.resolve()))}, column: {kind}}}"
+        )
+
+
+def _present(finished: "RunFolder") -> None:
+    from cat_sim.cli.main_table import print_results
+    from cat_sim.cli.terminal import print_text, progress_bar
+    from cat_sim.report import findings, write_report
+
+    for text in finished.manifest.notes:
+        say(f"Note: {text}")
+    if "summary" in finished.tables:
+        print_results(finished)
+        print_text("\n" + " ".join(findings(finished)))
+        with progress_bar("Drawing the report"):
+            page = write_report(finished)
+        print(f"\nTables: {finished.path}\nReport: {page}")
+    if failures := finished.manifest.failures:
+        end(FAILED, "\n".join(f"Error: {failure}" for failure in failures))

@@ -1,0 +1,70 @@
+"""Tables, text and progress on a terminal. Users' labels are never read as markup."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import pandas as pd
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.table import Table
+from rich.text import Text
+
+_UNLIMITED = 10_000
+
+
+def print_text(text: str) -> None:
+    console = Console()
+    console.print(Text(text), width=min(console.width, 100), soft_wrap=not console.is_terminal)
+
+
+def print_table(rows: pd.DataFrame, heading: str, labels: int = 1) -> None:
+    """The first `labels` columns name a row. No figure is ever cut to fit the screen."""
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for place, name in enumerate(rows.columns):
+        table.add_column(Text(str(name)), justify="left" if place < labels else "right")
+    for row in rows.itertuples(index=False):
+        table.add_row(*(Text(_shown(value)) for value in row))
+    console = Console(width=_UNLIMITED)
+    console.print(Text(f"\n{heading}", "bold"), table, sep="\n")
+
+
+def _shown(value: object) -> str:
+    if pd.isna(value):
+        return ""
+    return f"{value:.4g}" if isinstance(value, float) else str(value)
+
+
+class _Relay(logging.Handler):
+    def __init__(self, show: Callable[[str], None]) -> None:
+        super().__init__()
+        self._show = show
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._show(record.getMessage())
+
+
+@contextmanager
+def progress_bar(doing: str = "Reading") -> Iterator[Callable[[str, float], None]]:
+    """A bar on standard error that also shows a model's training, and leaves nothing behind."""
+    console, log = Console(stderr=True), logging.getLogger("cat_sim.progress")
+    columns = (
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        TimeElapsedColumn(),
+        TextColumn("{task.fields[detail]}", markup=False),
+    )
+    with Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal
+    ) as bar:
+        task = bar.add_task(doing, total=None, detail="")
+        relay = _Relay(lambda detail: bar.update(task, detail=detail))
+        log.addHandler(relay)
+        log.setLevel(logging.INFO)
+        try:
+            yield lambda doing, share: bar.update(
+                task, description=doing, completed=share, total=1.001, detail=""
+            )
+        finally:
+            log.removeHandler(relay)

@@ -1,0 +1,45 @@
+"""Everything that a scenario can name, for `cat-sim list`, the JSON Schema and the reference."""
+
+import inspect
+import pkgutil
+
+from cat_sim.plugins import built_ins, installed
+from cat_sim.studies.loading import STUDIES
+from cat_sim.studies.scenario import Scenario
+
+KINDS = {
+    "first": "First stages (first)",
+    "rule": "Adaptive rules (then)",
+    "stop": "Stop rules (stop)",
+    "model": "Trackers (model)",
+    "diagnoser": "Diagnosers (diagnoser, diagnosers)",
+    "population": "Populations (population)",
+    "arrivals": "Arrivals (arrivals)",
+    "think_time": "Think times (think_time)",
+    "distribution": "Service times (platform.service)",
+}
+"""Each kind of component, with the keys that take it."""
+
+
+def schemas() -> dict[str, type[Scenario]]:
+    return {name: pkgutil.resolve_name(study).schema for name, study in STUDIES.items()}
+
+
+def classes() -> dict[str, dict[str, type]]:
+    """Kind -> name -> class of every built-in."""
+    schemas()  # Each study's module registers the components that it takes.
+    return built_ins()
+
+
+def components() -> dict[str, dict[str, str]]:
+    """Heading -> name -> what it is, in a line."""
+    known = classes()
+    return {
+        heading: {name: summary(cls) for name, cls in known[kind].items()}
+        | dict.fromkeys(installed(kind), "From an installed package.")
+        for kind, heading in KINDS.items()
+    }
+
+
+def summary(cls: type) -> str:
+    return (inspect.getdoc(cls) or "").partition("\n")[0]

@@ -1,0 +1,44 @@
+"""All that can be known about a scenario without fitting anything."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from cat_sim.data.answers import Answers
+from cat_sim.draws import Draws
+from cat_sim.errors import collected_notes
+from cat_sim.studies.loading import Document
+from cat_sim.studies.platform import check_plan
+from cat_sim.studies.runner import open_studies
+from cat_sim.studies.setting import outline
+from cat_sim.studies.shipped import shipped_scenarios
+
+
+def names_scenario(name: str) -> bool:
+    path = Path(name)
+    shipped = name in shipped_scenarios() and not path.is_file()
+    return shipped or path.suffix.lower() in (".yaml", ".yml", ".json")
+
+
+def check_scenario(source: str, changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Raise `InputError` for whatever a run would refuse. The counts are the first cell's."""
+    document = Document.open(source, changes)
+    cells = document.cells()
+    scenario = cells[0].scenario
+    with collected_notes() as notes:
+        open_studies(document, cells)
+        check_plan(document)
+        material = scenario.data.load(Draws(scenario.seed))
+    bank = outline(material)
+    answers = material.dataset.answers if material.dataset else Answers.none(0)
+    return {
+        "study": scenario.study,
+        "cells": len(cells),
+        "replications": scenario.replications,
+        "students": len(answers),
+        "items": len(bank),
+        "concepts": bank.dimensions,
+        "answers": len(answers.item),
+        "correct": int(answers.correct.sum()),
+        "findings": notes,
+    }

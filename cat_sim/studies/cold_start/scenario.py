@@ -1,0 +1,72 @@
+"""The keys of a cold-start scenario."""
+
+from collections.abc import Iterator
+from typing import Annotated, ClassVar, Literal, NamedTuple, Self
+
+from pydantic import Field, model_validator
+
+from cat_sim.engine import Strategy
+from cat_sim.metrics.scoring import MEASUREMENT_METRICS
+from cat_sim.selection import Length
+from cat_sim.studies.populations import Synthetic
+from cat_sim.studies.scenario import DiagnoserModel, Label, Lengths, Scenario
+
+
+class Test(NamedTuple):
+    """One run of a strategy, and the lengths at which it is scored. None is the test's end."""
+
+    name: str
+    strategy: Strategy
+    limit: int | None
+    scored_at: list[int | None]
+    redrawn: int | None = None
+    """The length, where a new bundle is drawn for each."""
+
+
+class ColdStartScenario(Scenario):
+    """Compare strategies on new students."""
+
+    METRICS: ClassVar[tuple[str, ...]] = (
+        *MEASUREMENT_METRICS,
+        "test_length",
+        "max_exposure",
+        "overlap",
+        "constraints_met",
+    )
+
+    study: Literal["cold_start"]
+    """Which study this is."""
+    folds: Annotated[int, Field(ge=2, le=1000)] | None = None
+    """Stratified cross-validation over students, in place of `p_n`."""
+    k: Annotated[Lengths, Field(max_length=1000)] = Field(default_factory=list)
+    """The test lengths to score. Without it, each test is scored where it ends."""
+    strategies: Annotated[dict[Label, Strategy], Field(min_length=1, max_length=100)]
+    """Label -> strategy."""
+    diagnoser: DiagnoserModel | None = None
+    """The model whose predictions are scored; the tracker by default."""
+    cut: float | None = None
+    """The ability that `classification_accuracy` is about: by default the stop rule's, or 0."""
+
+    @model_validator(mode="after")
+    def _can_run(self) -> Self:
+        for name, strategy in self.strategies.items():
+            if not self.k and strategy.longest is None and not (strategy.stop and strategy.then):
+                raise ValueError(
+                    f"strategies.{name}: nothing ends this test. List the lengths under `k`, or "
+                    "add `stop: {length: 20}`."
+                )
+        if self.folds and isinstance(self.population, Synthetic):
+            raise ValueError(
+                "folds: synthetic students are all new, so folds have no use. Remove it."
+            )
+        return self
+
+    def tests(self) -> Iterator[Test]:
+        lengths = sorted(set(self.k))
+        for name, strategy in self.strategies.items():
+            if lengths and strategy.then is None and strategy.longest is None:
+                yield from (Test(name, strategy, k, [k], redrawn=k) for k in lengths)
+                continue
+            varies = strategy.stop is not None and not isinstance(strategy.stop, Length)
+            ends: list[int | None] = [None] if varies or not lengths else []
+            yield Test(name, strategy, None if ends else lengths[-1], [*lengths, *ends])

@@ -1,0 +1,178 @@
+"""Cutting a cold-start study into parts, and joining what they found."""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator, Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from cat_sim.arrays import Ints
+from cat_sim.data.source import Material
+from cat_sim.engine import cohort_size, prepare_release
+from cat_sim.engine.preparation import check_strategy
+from cat_sim.errors import InputError, note
+from cat_sim.metrics.ability import ABILITY_METRICS
+from cat_sim.metrics.scoring import BY_ITEM_METRICS
+from cat_sim.metrics.tally import Tally
+from cat_sim.metrics.usage import share_of_students
+from cat_sim.studies.cold_start.part import TIMINGS, Findings, Part
+from cat_sim.studies.cold_start.scenario import ColdStartScenario
+from cat_sim.studies.populations import Synthetic
+from cat_sim.studies.scenario import Detail, Scenario
+from cat_sim.studies.setting import check_model, outline, settings_of
+from cat_sim.studies.study import Fit
+from cat_sim.studies.tables import (
+    INTERVAL,
+    Row,
+    add_tallies,
+    differences_table,
+    frame,
+    savings_table,
+    summary_table,
+)
+
+_LEAST_STUDENTS_A_PART = 1000
+
+_Served = dict[tuple[str, int | None], dict[int, Ints]]
+
+
+class ColdStartStudy:
+    schema: ClassVar[type[Scenario]] = ColdStartScenario
+
+    def __init__(self, scenario: ColdStartScenario, material: Material) -> None:
+        self.scenario, self.bank = scenario, outline(material)
+        self.settings = settings_of(scenario, material, scenario.folds)
+        self.synthetic = isinstance(scenario.students, Synthetic)
+        check_model("diagnoser", scenario.diagnoser, material)
+        self.tests = list(scenario.tests())
+        self.steps = 0
+        for test in self.tests:
+            try:
+                self.steps += check_strategy(test.strategy, self.bank, test.limit)[0]
+            except InputError as error:
+                raise InputError(f"strategies.{test.name}.{error}") from error
+        knows_truth = self.synthetic or scenario.data.synthetic is not None
+        if not knows_truth and set(scenario.wanted_metrics) <= set(ABILITY_METRICS):
+            raise InputError(
+                "metrics: these need true abilities, which replayed students lack. Add log_loss, "
+                "or use a synthetic population."
+            )
+
+    def fits(self) -> dict[Hashable, Fit]:
+        models = {"model": self.scenario.model, "diagnoser": self.scenario.diagnoser}
+        return {
+            (role, number): setting.fit(role, model)
+            for number, setting in enumerate(self.settings)
+            for role, model in models.items()
+            if model is not None
+        }
+
+    def parts(self, models: Mapping[Hashable, Any]) -> list[Part]:
+        scenario, logs = self.scenario, self._logs()
+        parts: list[Part] = []
+        size = cohort_size(self.bank, self._works_by_item())
+        for number, setting in enumerate(self.settings):
+            tracker, draws = models["model", number], setting.draws
+            population, pilot = setting.newcomers(tracker), setting.pilot(tracker)
+            tests = [
+                (test, prepare_release(tracker, test.strategy, draws, pilot, test.limit))
+                for test in self.tests
+            ]
+            cohorts = np.array_split(population.students, -(-setting.size // size))
+            together = -(-_LEAST_STUDENTS_A_PART // size)
+            for start in range(0, len(cohorts), together):
+                part = Part(
+                    setting=number,
+                    tests=tests,
+                    diagnoser=models.get(("diagnoser", number)),
+                    population=population,
+                    cohorts=cohorts[start : start + together],
+                    draws=draws,
+                    first_number=number * setting.size if self.synthetic else 0,
+                    metrics=scenario.wanted_metrics,
+                    cut=scenario.cut,
+                    logs=logs if parts else logs | {"examples"},
+                )
+                parts.append(part)
+        return parts
+
+    def tables(self, results: Iterator[Findings]) -> Iterator[tuple[str, pd.DataFrame]]:
+        tallies: dict[Row, Tally] = {}
+        by_ability: dict[Any, Tally] = {}
+        served: _Served = defaultdict(dict)
+        tested: Counter[int] = Counter()
+        timings = []
+        for found in results:
+            add_tallies(tallies, found.tallies)
+            add_tallies(by_ability, found.by_ability)
+            for key, counts in found.served.items():
+                served[key][found.setting] = served[key].get(found.setting, 0) + counts
+            tested[found.setting] += found.students
+            timings += found.timings
+            for name, logs in found.logs.items():
+                yield name, pd.concat(logs, ignore_index=True)
+
+        distinct = self._distinct_students()
+        repeats = tested.total() / distinct
+        summary = [summary_table(tallies, repeats), _max_exposure(served, tested, distinct)]
+        yield "summary", self._in_order(pd.concat([part for part in summary if len(part)]))
+        yield "differences", differences_table(tallies, repeats)
+        yield "savings", savings_table(tallies, ["log_loss", "rmse"])
+        yield "by_ability", summary_table(by_ability, repeats, [*Row._fields, "ability"])
+        yield "exposure", self._exposure(served, tested.total())
+        yield (
+            "timings",
+            frame(timings, TIMINGS).groupby(TIMINGS[:3], sort=False).sum().reset_index(),
+        )
+
+    def _logs(self) -> frozenset[str]:
+        students = sum(setting.size for setting in self.settings)
+        rows: dict[Detail, int] = {
+            "answers": students * self.steps,
+            "sessions": students * len(self.tests),
+        }
+        kept = frozenset(name for name in rows if self.scenario.keeps(name, rows[name]))
+        if self.scenario.keep is None and (skipped := sorted(rows.keys() - kept)):
+            note(f"A long log is not written unasked. `keep: [{', '.join(skipped)}]` asks for it.")
+        return kept
+
+    def _works_by_item(self) -> bool:
+        scenario = self.scenario
+        constrained = any(
+            s.exposure or s.content or s.enemies for s in scenario.strategies.values()
+        )
+        scores_items = not set(scenario.wanted_metrics).isdisjoint(BY_ITEM_METRICS)
+        return not self.synthetic or scenario.held_out > 0 or constrained or scores_items
+
+    def _distinct_students(self) -> int:
+        if self.synthetic:
+            return sum(setting.size for setting in self.settings)
+        return int(np.logical_or.reduce([setting.new for setting in self.settings]).sum())
+
+    def _in_order(self, summary: pd.DataFrame) -> pd.DataFrame:
+        places = {name: place for place, name in enumerate(self.scenario.strategies)}
+        order = np.lexsort((summary["k"].fillna(2**62).astype(int), summary["name"].map(places)))
+        return summary.iloc[order]
+
+    def _exposure(self, served: _Served, students: int) -> pd.DataFrame:
+        """Each item's share of students, in each strategy's longest test."""
+        longest = dict(served.keys())
+        rows = [
+            (name, k, item, count / students)
+            for name, k in longest.items()
+            for item, count in zip(
+                self.bank.items, np.sum([*served[name, k].values()], axis=0), strict=True
+            )
+            if count
+        ]
+        return frame(rows, ["name", "k", "item", "exposure"])
+
+
+def _max_exposure(served: _Served, tested: Counter[int], distinct: int) -> pd.DataFrame:
+    """Averaged over settings, since each fold's model may favour a different item."""
+    rows = []
+    for key, by_setting in served.items():
+        share = sum(int(counts.max()) for counts in by_setting.values()) / tested.total()
+        rows.append((*key, "max_exposure", *share_of_students(share, distinct), distinct))
+    return frame(rows, [*Row._fields, *INTERVAL])

@@ -1,0 +1,181 @@
+"""From a file, a shipped name or a mapping to the checked cells of a sweep."""
+
+import itertools
+import math
+import pkgutil
+import re
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from cat_sim.errors import InputError, suggestion
+from cat_sim.studies.dotted import with_value
+from cat_sim.studies.problems import problems_in
+from cat_sim.studies.scenario import SCENARIO_FORMAT, Scenario
+from cat_sim.studies.shipped import shipped_scenarios
+from cat_sim.studies.study import Study
+from cat_sim.studies.yaml_file import Place, YamlFile, read_yaml
+
+STUDIES = {
+    "cold_start": "cat_sim.studies.cold_start:ColdStartStudy",
+    "diagnosis": "cat_sim.studies.diagnosis:DiagnosisStudy",
+    "platform": "cat_sim.studies.platform:PlatformStudy",
+}
+
+MOST_CELLS = 10_000
+MOST_REPLICATIONS_IN_ALL = 100_000
+_MOST_PROBLEMS_SHOWN = 5
+_NEVER_SWEPT = ("study", "format", "title", "k", "keep", "sweep", "plan", "published")
+
+ScenarioSource = str | Path | Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Cell:
+    swept: dict[str, Any]
+    scenario: Scenario
+
+
+@dataclass(frozen=True)
+class Document:
+    """A scenario as it was written, with any changes from `--set`."""
+
+    name: str
+    origin: str
+    folder: Path
+    file: YamlFile
+    changed: tuple[str, ...] = ()
+
+    @classmethod
+    def open(cls, source: ScenarioSource, changes: Mapping[str, Any] | None = None) -> "Document":
+        if isinstance(source, Mapping):
+            document = cls("scenario", "scenario", Path.cwd(), YamlFile(dict(source)))
+        else:
+            path = _locate(source)
+            # A shipped scenario names no files, so those given to it lie where the user works.
+            folder = path.resolve().parent if Path(source).is_file() else Path.cwd()
+            document = cls(path.stem, str(source), folder, read_yaml(path))
+        if not isinstance(document.values, dict):
+            raise InputError(
+                f"{document.origin}: a scenario is a set of keys, starting with `study:`. "
+                "`cat-sim init` writes one."
+            )
+        return document.changing(changes or {})
+
+    @property
+    def values(self) -> dict[str, Any]:
+        return self.file.values
+
+    def changing(self, changes: Mapping[str, Any]) -> "Document":
+        """With new values under dotted keys. A swept key is narrowed to its new value."""
+        values = self.values
+        for key, value in changes.items():
+            if isinstance(values.get("sweep"), Mapping) and key in values["sweep"]:
+                values = with_value(values, f"sweep.{key}", [value])
+            values = with_value(values, key, value)
+        return replace(
+            self, file=replace(self.file, values=values), changed=(*self.changed, *changes)
+        )
+
+    @property
+    def study(self) -> type[Study]:
+        name = self.values.get("study")
+        if not isinstance(name, str) or name not in STUDIES:
+            problem = "missing" if name is None else f"there is no study '{name}'"
+            raise self.error(("study",), f"{problem}. {suggestion(name, STUDIES)}")
+        return pkgutil.resolve_name(STUDIES[name])
+
+    @property
+    def sweep(self) -> dict[str, list[Any]]:
+        sweep = self.values.get("sweep") or {}
+        if not isinstance(sweep, Mapping):
+            raise self.error(("sweep",), "give each key its values, as in `p_n: [0.2, 0.5]`.")
+        for key, values in sweep.items():
+            if not isinstance(values, list | tuple) or not values:
+                raise self.error(("sweep", str(key)), "give a list of values, such as [1, 2].")
+            if str(key).partition(".")[0] in _NEVER_SWEPT:
+                raise self.error(
+                    ("sweep", key), "this key cannot be swept. Set it outside `sweep`."
+                )
+        if (cells := math.prod(map(len, sweep.values()))) > MOST_CELLS:
+            problem = f"{cells:,} cells are above the limit of {MOST_CELLS:,}. Sweep fewer values."
+            raise self.error(("sweep",), problem)
+        for key, values in sweep.items():
+            if len(set(map(repr, values))) < len(values):
+                raise self.error(("sweep", str(key)), "a value is listed twice. Remove one.")
+        return {str(key): list(values) for key, values in sweep.items()}
+
+    def cells(self) -> list[Cell]:
+        """Every combination of the sweep, checked."""
+        if self.values.get("format", SCENARIO_FORMAT) != SCENARIO_FORMAT:
+            problem = f"this cat-sim reads scenario format {SCENARIO_FORMAT}. Upgrade it."
+            raise self.error(("format",), problem)
+        schema, sweep, cells = self.study.schema, self.sweep, []
+        # A user's own strategies lie beside their scenario, or where they work.
+        sys.path += [
+            str(place) for place in (self.folder, Path.cwd()) if str(place) not in sys.path
+        ]
+        for combination in itertools.product(*sweep.values()):
+            swept = dict(zip(sweep, combination, strict=True))
+            with self.locating():
+                values = self.changing(swept).values
+            try:
+                rest = {key: value for key, value in values.items() if key != "sweep"}
+                scenario = schema.model_validate(rest, context={"folder": self.folder})
+            except ValidationError as error:
+                raise self._explained(error, values) from None
+            cells.append(Cell(swept, scenario))
+        if (runs := sum(cell.scenario.replications for cell in cells)) > MOST_REPLICATIONS_IN_ALL:
+            problem = (
+                f"{runs:,} over all cells are above the limit of {MOST_REPLICATIONS_IN_ALL:,}."
+            )
+            raise self.error(("replications",), f"{problem} Ask for fewer.")
+        return cells
+
+    def error(self, place: Place, problem: str) -> InputError:
+        dotted = ".".join(place)
+        swept = self.values.get("sweep")
+        if any(_overlap(dotted, key) for key in self.changed):
+            return InputError(f"{self.origin}, as changed by --set: {dotted}: {problem}")
+        if isinstance(swept, Mapping):
+            place = next((("sweep", key) for key in swept if _overlap(dotted, str(key))), place)
+        line = self.file.line(place)
+        where = f"{self.origin}, line {line}" if line else self.origin
+        return InputError(f"{where}: {dotted}: {problem}" if dotted else f"{where}: {problem}")
+
+    @contextmanager
+    def locating(self) -> Iterator[None]:
+        """Add the file and the line to an InputError that starts with a dotted key."""
+        try:
+            yield
+        except InputError as error:
+            raise self._keyed((), str(error)) from None
+
+    def _keyed(self, place: Place, message: str) -> InputError:
+        key, _, problem = message.partition(": ")
+        if not place and problem and re.fullmatch(r"[a-z_]+(\.[^:]+)?", key):
+            return self.error(tuple(key.split(".")), problem)
+        return self.error(place, message)
+
+    def _explained(self, error: ValidationError, values: Any) -> InputError:
+        messages = [str(self._keyed(*found)) for found in problems_in(error, values).items()]
+        return InputError("\n".join(messages[:_MOST_PROBLEMS_SHOWN]))
+
+
+def _locate(source: str | Path) -> Path:
+    path, shipped = Path(source), shipped_scenarios()
+    if not path.is_file() and str(source) in shipped:
+        return shipped[str(source)]
+    if not path.exists():
+        cure = "Check the path." if path.suffix else suggestion(source, shipped)
+        raise InputError(f"{source}: there is no such file or shipped scenario. {cure}")
+    return path
+
+
+def _overlap(dotted: str, key: str) -> bool:
+    return f"{dotted}.".startswith(f"{key}.") or (dotted != "" and key.startswith(f"{dotted}."))

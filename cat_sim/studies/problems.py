@@ -1,0 +1,47 @@
+"""Pydantic's complaints, as the place of each problem and a sentence that says the cure."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from cat_sim.studies.yaml_file import Place
+
+
+def problems_in(error: ValidationError, values: Any) -> dict[Place, str]:
+    found: dict[Place, dict[str, None]] = {}
+    for details in error.errors():
+        found.setdefault(_place(details, values), {})[_problem(details)] = None
+    return {place: " Or: ".join(problems) for place, problems in found.items()}
+
+
+def _place(details: ErrorDetails, values: Any) -> Place:
+    """The keys that lead to a problem, without pydantic's names for the branches of a union."""
+    place = []
+    for step in details["loc"]:
+        if isinstance(values, list | tuple):
+            values = dict(enumerate(values))
+        if isinstance(values, Mapping) and step in values:
+            values = values[step]
+        elif not (details["type"] == "missing" and step == details["loc"][-1]):
+            continue
+        place.append(str(step))
+    if details["type"] == "unknown_key":
+        place.append(str(details["ctx"]["key"]))
+    return tuple(place)
+
+
+def _problem(details: ErrorDetails) -> str:
+    if details["type"] == "missing":
+        return "missing. Add this key."
+    if details["type"] in ("value_error", "unknown_key"):
+        return details["msg"].removeprefix("Value error, ")
+    if details["type"] in ("model_type", "dict_type"):
+        return (
+            f"{details['input']!r:.60} cannot stand here. Give keys and values, as {{key: value}}."
+        )
+    return (
+        f"{details['input']!r:.60} will not do. {re.sub('^(Input|Value)', 'It', details['msg'])}."
+    )

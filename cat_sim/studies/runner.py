@@ -1,0 +1,179 @@
+"""Running the cells of a sweep into a run folder."""
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from cat_sim.data.source import Material
+from cat_sim.draws import Draws
+from cat_sim.errors import CellError, collected_notes
+from cat_sim.runs import RunFolder, RunWriter
+from cat_sim.studies.identity import identify, source_key, user_modules
+from cat_sim.studies.loading import Cell, Document
+from cat_sim.studies.published import beside_published
+from cat_sim.studies.study import Fit, Study, Task
+from cat_sim.studies.workers import Outcome, Workers, described, open_workers
+
+Progress = Callable[[str, float], None]
+"""Is told what is going on, and the share of the run that is done."""
+
+_FITTING_SHARE = 0.5
+
+
+@dataclass
+class Session:
+    """The data and fitted models of one command, each made once however many cells need it."""
+
+    workers: Workers
+    worker_count: int = 1
+    progress: Progress = lambda doing, share: None
+    _fitted: dict[str, Outcome] = field(default_factory=dict)
+
+    def fit(self, fits: Sequence[Fit], span: tuple[float, float] = (0, 0)) -> list[Fit]:
+        """Do the fits that have not been done, and say which those were."""
+        new = list({fit.key: fit for fit in fits if fit.key not in self._fitted}.values())
+        for fit, outcome in zip(new, self.run(new, "Fitting", span), strict=True):
+            self._fitted[fit.key] = outcome
+        return new
+
+    def run(
+        self, tasks: Sequence[Task], doing: str, span: tuple[float, float]
+    ) -> Iterator[Outcome]:
+        self.progress(doing, span[0])
+        for done, outcome in enumerate(self.workers(tasks) if tasks else (), start=1):
+            self.progress(doing, span[0] + (span[1] - span[0]) * done / len(tasks))
+            yield outcome
+
+    def models(self, fits: dict[Hashable, Fit], notes: list[str]) -> dict[Hashable, Any]:
+        return {
+            key: fit.adapted(value_of(self._fitted[fit.key], notes)) for key, fit in fits.items()
+        }
+
+    def seconds(self, fit: Fit) -> float:
+        return self._fitted[fit.key].seconds
+
+
+def value_of(outcome: Outcome, notes: list[str]) -> Any:
+    notes += outcome.notes
+    if outcome.error is not None:
+        raise CellError(outcome.error)
+    return outcome.value
+
+
+def open_studies(document: Document, cells: list[Cell]) -> list[Study]:
+    """Read the data and check every cell against it. Nothing is fitted."""
+    materials: dict[tuple[str, int | None], Material] = {}
+    studies = []
+    for cell in cells:
+        data, seed = cell.scenario.data, cell.scenario.seed
+        key = source_key(data), None if data.responses is not None and data.bank is None else seed
+        if key not in materials:
+            materials[key] = data.load(Draws(seed))
+        with document.locating():
+            studies.append(document.study(cell.scenario, materials[key]))
+    return studies
+
+
+def run_document(
+    document: Document,
+    out: Path,
+    *,
+    jobs: int = 1,
+    scheduler: str | None = None,
+    overwrite: bool = False,
+    progress: Progress = lambda doing, share: None,
+) -> RunFolder:
+    """Run the cells that `out` does not hold yet. A cell that fails is noted in the manifest."""
+    cells = document.cells()
+    with collected_notes() as notes:
+        studies = open_studies(document, cells)
+    writer = RunWriter(out, identify(document, cells), overwrite)
+    with open_workers(jobs, scheduler, user_modules(cells)) as (workers, count):
+        return run_cells(cells, studies, writer, Session(workers, count, progress), notes)
+
+
+def run_cells(
+    cells: list[Cell], studies: list[Study], writer: RunWriter, session: Session, notes: list[str]
+) -> RunFolder:
+    """Empties `studies` as it goes, to free each cell's splits."""
+    failures: dict[int, str] = {}
+    waiting = dict(enumerate(studies))
+    studies.clear()
+    # Waves keep every worker busy, and still save finished cells long before the sweep ends.
+    size = 1 if session.worker_count == 1 else 4 * session.worker_count
+    with writer.writing() as pending:
+        for start in range(0, len(pending), size):
+            wave = [_Job(n, cells[n], waiting.pop(n)) for n in pending[start : start + size]]
+            span = start / len(pending), (start + len(wave)) / len(pending)
+            _run_wave(wave, writer, session, span)
+            failures |= {job.number: job.error for job in wave if job.error is not None}
+        return writer.finish(notes, failures)
+
+
+@dataclass
+class _Job:
+    number: int
+    cell: Cell
+    study: Study
+    fits: dict[Hashable, Fit] = field(default_factory=dict)
+    parts: Sequence[Task] = ()
+    notes: list[str] = field(default_factory=list)
+    error: str | None = None
+
+    def step(self, action: Callable[["_Job"], None]) -> None:
+        """Do the next step unless an earlier one failed. Only a failing disk ends the whole run."""
+        if self.error is not None:
+            return
+        try:
+            with collected_notes() as notes:
+                action(self)
+            self.notes += notes
+        except OSError:
+            raise
+        except Exception as error:
+            self.error = str(error) if isinstance(error, CellError) else described(error)
+
+
+def _run_wave(
+    wave: list[_Job], writer: RunWriter, session: Session, span: tuple[float, float]
+) -> None:
+    def ask_for_models(job: _Job) -> None:
+        job.fits = dict(job.study.fits())
+
+    def cut_up(job: _Job) -> None:
+        job.parts = job.study.parts(session.models(job.fits, job.notes))
+
+    def write(job: _Job) -> None:
+        with writer.cell(job.number) as cell:
+            times = [
+                (fit.name, fit.draws.replication, "fit", session.seconds(fit))
+                for fit in job.fits.values()
+                if fit in fitted_now
+            ]
+            cell.add(
+                "timings", pd.DataFrame(times, columns=["name", "replication", "stage", "seconds"])
+            )
+            with collected_notes() as notes:
+                for name, table in job.study.tables(value_of(one, job.notes) for one in own):
+                    cell.add(name, table)
+                    if name == "summary":
+                        cell.add("published", beside_published(job.cell, table))
+            cell.notes = job.notes + notes
+
+    for job in wave:
+        job.step(ask_for_models)
+    middle = span[0] + _FITTING_SHARE * (span[1] - span[0])
+    fitted_now = session.fit([fit for job in wave for fit in job.fits.values()], (span[0], middle))
+    for job in wave:
+        job.step(cut_up)
+    outcomes = session.run([*chain(*(job.parts for job in wave))], "Simulating", (middle, span[1]))
+    for job in wave:
+        own = islice(outcomes, len(job.parts))
+        job.step(write)
+        for _ in own:  # The rest of a failed cell's outcomes are not the next cell's.
+            pass
+    next(outcomes, None)

@@ -1,0 +1,116 @@
+"""The keys that every scenario has."""
+
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+from cat_sim.data.options import Options
+from cat_sim.data.source import DataSource
+from cat_sim.errors import suggestion
+from cat_sim.models.gdm import GDM
+from cat_sim.plugins import component
+from cat_sim.protocols import Model
+from cat_sim.studies.populations import Replay, Students, Synthetic
+
+SCENARIO_FORMAT = 1
+MOST_REPLICATIONS = 10_000
+_MOST_ROWS_KEPT_UNASKED = 2_000_000
+
+
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str | int | float) else value
+
+
+OneOrMore = BeforeValidator(_as_list)
+"""Lets a list of one be written without its brackets."""
+
+Label = Annotated[str, Field(min_length=1, max_length=200)]
+Lengths = Annotated[list[Annotated[int, Field(ge=0, le=100_000)]], OneOrMore]
+_Population = Annotated[Students, component("population", "returning", default="replay")]
+DiagnoserModel = Annotated[Model, component("diagnoser", "fit")]
+Detail = Literal["sessions", "answers", "requests"]
+
+
+class PublishedRow(Options):
+    """Published values of one metric for one strategy or diagnoser."""
+
+    name: str
+    """The label that they are set beside."""
+    metric: str
+    """The metric's name."""
+    k: Lengths = Field(default_factory=list)
+    """The test length of each value, where there is one."""
+    value: Annotated[list[float], OneOrMore]
+    """The values."""
+    where: dict[str, Any] = Field(default_factory=dict)
+    """Swept key -> value, for the cells that they belong to."""
+
+    @model_validator(mode="after")
+    def _paired(self) -> Self:
+        if len(self.value) != max(len(self.k), 1):
+            raise ValueError("`value` and `k` differ in length. Give one value for each k.")
+        return self
+
+
+class Published(Options):
+    """Figures from a publication, which the report sets beside the run's own."""
+
+    source: str
+    """Where they were published."""
+    values: list[PublishedRow]
+    """The figures."""
+
+
+class Scenario(Options):
+    """One cell of a sweep. The loader deals with `sweep` itself."""
+
+    METRICS: ClassVar[tuple[str, ...]] = ()
+    """The names that `metrics` may list."""
+
+    format: int = SCENARIO_FORMAT
+    """The version of the scenario format."""
+    study: str
+    """`cold_start`, `diagnosis` or `platform`."""
+    title: str | None = None
+    """The heading of the report; the scenario's name by default."""
+    seed: int = 0
+    """With the replication's number, it decides every random draw."""
+    replications: Annotated[int, Field(ge=1, le=MOST_REPLICATIONS)] = 1
+    """How often the study is repeated, with new splits and draws."""
+    data: DataSource
+    """The items, and the answers to learn from."""
+    population: _Population | None = None
+    """Who takes the test: `replay` where there are recorded answers, and else `synthetic`."""
+    held_out: Annotated[float, Field(ge=0, lt=1)] = 0.2
+    """The share of each student's items that only the scoring sees. With 0, all are scored."""
+    p_n: Annotated[float, Field(ge=0, le=1)] = 0.2
+    """The share of students that the models never saw in training."""
+    model: Annotated[Model, component("model", "fit", default="gdm")] = Field(default_factory=GDM)
+    """The tracker, which steers the test; `gdm` by default."""
+    metrics: Annotated[list[str], OneOrMore, Field(min_length=1)] | None = None
+    """Compute only these."""
+    keep: Annotated[list[Detail], OneOrMore] | None = None
+    """The detailed tables to write. By default, each that has at most 2,000,000 rows."""
+    published: Published | None = None
+    """Figures from a publication, to set beside the run's own."""
+
+    @field_validator("metrics")
+    @classmethod
+    def _known_metrics(cls, names: list[str] | None) -> list[str] | None:
+        for name in names or ():
+            if name not in cls.METRICS:
+                raise ValueError(f"there is no metric '{name}'. {suggestion(name, cls.METRICS)}")
+        return names
+
+    @property
+    def students(self) -> Students:
+        """`population`, with its default filled in."""
+        recorded = self.data.dataset or self.data.synthetic or self.data.responses is not None
+        return self.population or (Replay() if recorded else Synthetic())
+
+    @property
+    def wanted_metrics(self) -> tuple[str, ...]:
+        return tuple(self.metrics or self.METRICS)
+
+    def keeps(self, table: Detail, expected_rows: float) -> bool:
+        return expected_rows <= _MOST_ROWS_KEPT_UNASKED if self.keep is None else table in self.keep

@@ -1,0 +1,87 @@
+"""What a study gives the runner: models to fit, independent parts, and tables of results."""
+
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar, Protocol
+
+import joblib
+import pandas as pd
+
+from cat_sim.data.bank import Bank
+from cat_sim.data.dataset import Dataset
+from cat_sim.data.source import Material
+from cat_sim.draws import Draws
+from cat_sim.models.gdm import GDM, FittedGDM
+from cat_sim.plugins import spell
+from cat_sim.protocols import Diagnoser, Model
+from cat_sim.studies.scenario import Scenario
+
+Task = Callable[[], Any]
+"""Picklable work that carries all its inputs, since it may run on another machine."""
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """One model to fit. The runner does equal fits once, across all the cells of a sweep."""
+
+    name: str
+    """What timings.csv calls it."""
+    model: Model
+    source: Dataset | Bank
+    """The training data, or a bank of known parameters."""
+    draws: Draws
+
+    def __call__(self) -> Diagnoser:
+        if isinstance(self.source, Dataset):
+            return self.model.fit(self.source, self.draws)
+        assert isinstance(self.model, GDM), "a setting refuses other models for a known bank"
+        return self.model.using(self.source)
+
+    @cached_property
+    def key(self) -> str:
+        options, source = spell("diagnoser", self.model), self.source
+        if isinstance(self.model, GDM):
+            # Calibration is not random, and does not depend on how its result is used.
+            options |= {"estimator": None, "predict": None}
+        else:
+            options |= {"draws": self.draws}
+        if isinstance(source, Bank):
+            numbers = source.slopes, source.intercepts, source.lower, source.upper
+            content: tuple[Any, ...] = *numbers, source.correlation
+        else:
+            content = source.answers.starts, source.answers.item, source.answers.correct
+        qmatrix = source.qmatrix
+        ids = repr([qmatrix.items.tolist(), qmatrix.concepts.tolist()])
+        return joblib.hash((repr(options), ids, qmatrix.needs, content))
+
+    def adapted(self, fitted: Diagnoser) -> Diagnoser:
+        """This fit's model, from the result of a fit with the same key."""
+        if isinstance(self.model, GDM) and isinstance(fitted, FittedGDM):
+            return FittedGDM(fitted.bank, self.model.estimator, self.model.predict)
+        return fitted
+
+
+class Study(Protocol):
+    """One cell of a sweep. Its class is named in `loading.STUDIES`."""
+
+    schema: ClassVar[type[Scenario]]
+
+    def __init__(self, scenario: Any, material: Material) -> None:
+        """Quickly raise `InputError("key: problem. Cure.")` for whatever cannot work.
+
+        Every cell is made before anything is fitted.
+        """
+
+    def fits(self) -> Mapping[Hashable, Fit]:
+        """The models needed, under keys of the study's choosing."""
+
+    def parts(self, models: Mapping[Hashable, Any]) -> Sequence[Task]:
+        """The work, cut up in a way that depends on the scenario alone."""
+
+    def tables(self, results: Iterator[Any]) -> Iterator[tuple[str, pd.DataFrame]]:
+        """Named tables from the parts' results, which come in order. A name may come many times.
+
+        `summary` is required. `timings` has `name`, `replication`, `stage` and `seconds`. A row of
+        `targets` whose `met` is false makes the run exit with 3. The runner adds the swept keys.
+        """

@@ -1,0 +1,117 @@
+"""Where tasks run: in this process, on this machine's cores, or on a Dask cluster."""
+
+import pickle
+import time
+import traceback
+import warnings
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any
+
+import cloudpickle
+import joblib
+from threadpoolctl import threadpool_limits
+
+from cat_sim.errors import InputError, collected_notes
+from cat_sim.studies.study import Task
+
+_CONNECT_SECONDS = 10
+_WAIT_FOR_WORKER_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Outcome:
+    value: Any
+    notes: list[str]
+    seconds: float
+    error: str | None = None
+
+
+Workers = Callable[[Iterable[Task]], Iterator[Outcome]]
+"""Runs tasks, and gives their outcomes in the tasks' order."""
+
+
+def attempt(task: Task) -> Outcome:
+    """Run a task on one thread, whose sums round the same way wherever it runs."""
+    value, error, started = None, None, time.perf_counter()
+    with collected_notes() as notes, threadpool_limits(1):
+        try:
+            value = task()
+        except Exception as raised:
+            error = described(raised)
+    return Outcome(value, notes, time.perf_counter() - started, error)
+
+
+def described(error: Exception) -> str:
+    if isinstance(error, InputError):
+        return str(error)
+    where = traceback.extract_tb(error.__traceback__)[-1]
+    return f"{type(error).__name__}: {error} ({where.filename}, line {where.lineno})"
+
+
+@contextmanager
+def open_workers(
+    jobs: int = 1, scheduler: str | None = None, travelling: Iterable[ModuleType] = ()
+) -> Iterator[tuple[Workers, int]]:
+    """Workers and their number. The code of the `travelling` modules is sent with each task."""
+    if jobs < 1:
+        raise InputError(f"--jobs: {jobs} processes can do nothing. Give 1 or more.")
+    if jobs == 1 and scheduler is None:
+        yield lambda tasks: map(attempt, tasks), 1
+        return
+    with ExitStack() as stack:
+        for module in travelling:
+            cloudpickle.register_pickle_by_value(module)
+            stack.callback(cloudpickle.unregister_pickle_by_value, module)
+        yield stack.enter_context(_cluster(scheduler) if scheduler else _processes(jobs))
+
+
+def _attempt_pickled(task: bytes) -> Outcome:
+    return attempt(lambda: pickle.loads(task)())
+
+
+@contextmanager
+def _processes(jobs: int) -> Iterator[tuple[Workers, int]]:
+    with joblib.Parallel(jobs, return_as="generator", batch_size=1) as parallel:
+        call = joblib.delayed(_attempt_pickled)
+        yield lambda tasks: parallel(call(cloudpickle.dumps(task)) for task in tasks), jobs
+
+
+@contextmanager
+def _cluster(address: str) -> Iterator[tuple[Workers, int]]:
+    try:
+        from distributed import Client, KilledWorker
+    except ImportError as error:
+        raise InputError("--scheduler needs Dask. Install it as 'cat-sim[cluster]'.") from error
+
+    def outcome(future: Any) -> Outcome:
+        try:
+            return future.result()
+        except KilledWorker:
+            return Outcome(None, [], 0.0, "its workers kept dying. Give them more memory.")
+
+    def run(tasks: Iterable[Task]) -> Iterator[Outcome]:
+        pending: deque[Any] = deque()
+        for task in tasks:
+            # The scheduler keeps a task's bytes, so it can give them to another worker if one dies.
+            with warnings.catch_warnings(action="ignore", category=UserWarning):
+                pending.append(client.submit(_attempt_pickled, cloudpickle.dumps(task), pure=False))
+            if len(pending) > 3 * threads:
+                yield outcome(pending.popleft())
+        while pending:
+            yield outcome(pending.popleft())
+
+    with ExitStack() as stack:
+        try:
+            client = stack.enter_context(Client(address, timeout=_CONNECT_SECONDS))
+            client.wait_for_workers(1, timeout=_WAIT_FOR_WORKER_SECONDS)
+        except (OSError, ValueError) as error:
+            raise InputError(
+                f"--scheduler {address}: {error}. Check the address, and that `dask scheduler` and "
+                "a `dask worker` are running."
+            ) from error
+        threads = sum(client.nthreads().values())
+        yield run, threads
