@@ -127,5 +127,6 @@ def _stamps(table: Table, column: int) -> pd.Series:
     stamps = table.columns[column].to_pandas()
     if not stamps.str.match(_TIME_OF_DAY).all():
         return stamps
+    # A file of one column is cut at the space in its dates, which leaves them without a header.
     dated = table.find(("date", ""))
     return ("2000-01-01" if dated is None else table.columns[dated].to_pandas()) + " " + stamps

@@ -25,7 +25,10 @@ def read(tmp_path):
         "time\n90.5\n0\n30\n",
         "user;Time\na;90,5\nb;0\nc;30\n",
         "when\n1767225690.5\n1767225600\n1767225630\n",
-        "timestamp\n2026-01-01 00:01:00.5\n2025-12-31T23:59:30Z\n2026-01-01T01:00:00+01:00\n",
+        "timestamp\n2026-01-01T00:01:00.5\n2025-12-31T23:59:30Z\n2026-01-01T01:00:00+01:00\n",
+        "time\n2026-01-01 00:01:00.5\n2025-12-31 23:59:30\n2026-01-01 00:00:00\n",
+        "date,time\n2026-01-01,00:01:00.5\n2025-12-31,23:59:30\n2026-01-01,00:00:00\n",
+        "time\n9:01:30.5\n9:00\n09:00:30\n",
     ],
 )
 def test_a_trace_has_seconds_unix_times_or_dates(read, text):
@@ -43,6 +46,7 @@ def test_a_trace_keeps_its_start_and_can_be_sped_up(read):
         ("time\n1\n-2\n", "row 3, column 'time': '-2' is not between 0 and a year"),
         ("time\n1767225600000\n", "Give seconds"),
         ("time\n01/02/2025 09:00\n", "dates as 2025-01-31"),
+        ("time\n46023.375\n46023.38\n", "a spreadsheet's number for a date"),
         ("time\n2025-01-01\n2025-13-01\n", "row 3, column 'time': '2025-13-01' is no date"),
         ("user,time\na,1\nb,\n", "row 3, column 'time': no time"),
         ("1\n2\n3\n", "has no column 'time'"),
