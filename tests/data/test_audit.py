@@ -42,7 +42,7 @@ def test_every_kind_of_finding(write):
         "unmeasured_concepts": ["z"],
         "indistinguishable_concepts": [["w", "x"]],
     }
-    assert len(findings) == 8
+    assert len(findings) == 9
     assert findings[0].endswith("not read as items: total.")
     assert "w = x" in findings[-1]
 

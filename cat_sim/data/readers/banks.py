@@ -22,10 +22,10 @@ from cat_sim.data.readers.table import Table
 from cat_sim.errors import InputError, listing, note
 
 _SPELLINGS = {
-    "a": ("a", "discrimination", "slope"),
-    "b": ("b", "difficulty"),
+    "a": ("a", "discrimination", "slope", "alpha", "discrim", "dscrmn"),
+    "b": ("b", "difficulty", "dffclt"),
     "d": ("d", "intercept"),
-    "lower": ("g", "c", "guessing", "guess", "lower"),
+    "lower": ("g", "c", "guessing", "guess", "gussng", "lower"),
     "upper": ("u", "upper", "inattention"),
 }
 _FORMS = "Give the columns item, a1..aK, d as in mirt, or item, a, b, c, d as in catR."
@@ -41,19 +41,20 @@ def bank_of(table: Table, options: ReadOptions) -> Bank:
             f"{table.source} is not a bank of right-or-wrong items: its columns are "
             f"{listing(map(repr, table.header))}. {_FORMS}"
         )
-    like_catr = "c" in table.keys or "a1" not in table.keys
-    if like_catr and {"b", "d"} <= set(columns) and "upper" not in columns and "d" in table.keys:
+    slopes = _slopes(table, slope_columns)
+    if _d_is_asymptote(table, columns, slopes):
         columns["upper"] = columns.pop("d")
 
     used = {*columns.values(), *slope_columns}
     naming = item_column(table, options)
+    naming = table.find(("name", "label")) if naming is None else naming
     naming = 0 if naming is None and 0 not in used else naming
     items = numbered(len(table)) if naming is None else distinct_items(table, naming)
     others = (name for at, name in enumerate(table.header) if at not in used and at != naming)
     if unread := [name for name in others if not names.is_unnamed(name)]:
-        note(f"{table.source}: these columns are not read as parameters: {listing(unread)}.")
+        rasch = "" if slope_columns else " No column is called a, so every slope is 1."
+        note(f"{table.source}: these columns are not read as parameters: {listing(unread)}.{rasch}")
 
-    slopes = _slopes(table, slope_columns)
     intercepts = _intercepts(table, columns, slopes)
     lower, upper = _asymptotes(table, columns)
     return Bank.of(
@@ -110,6 +111,28 @@ def _slopes(table: Table, columns: list[int]) -> Floats:
     return slopes
 
 
+def _d_is_asymptote(table: Table, columns: dict[str, int], slopes: Floats) -> bool:
+    if "d" not in table.keys or "upper" in columns:
+        return False
+    d = _values(table, columns["d"])
+    if "b" not in columns:
+        if {"a", "c"} <= set(table.keys) and ((d > 0.5) & (d <= 1)).all():
+            raise InputError(
+                f"{table.source} has catR's columns a, c and d, but no difficulty b. Add b or, if "
+                "d is an intercept, call it `intercept`."
+            )
+        return False
+    if "c" in table.keys:
+        return True
+    implied = -slopes.sum(axis=1) * _values(table, columns["b"])
+    return "a1" not in table.keys and bool((d == 1).all() or _unlike(d, implied).any())
+
+
+def _unlike(given: Floats, implied: Floats) -> Mask:
+    """Beyond what rounding explains."""
+    return abs(given - implied) > 0.02 * (1 + abs(given))
+
+
 def _intercepts(table: Table, columns: dict[str, int], slopes: Floats) -> Floats:
     """With several concepts and IRTpars, mirt gives b for items with one slope, and else d."""
     difficulties, given = _values(table, columns.get("b")), _values(table, columns.get("d"))
@@ -118,7 +141,7 @@ def _intercepts(table: Table, columns: dict[str, int], slopes: Floats) -> Floats
     _refuse(table, np.isnan(given) & np.isnan(implied), column, "the value is missing. Give one.")
     several = np.count_nonzero(slopes, axis=1) > 1
     _refuse(table, several & np.isnan(given), column, "an item with several slopes needs d, not b.")
-    unlike = ~several & (abs(given - implied) > 0.02 * (1 + abs(given)))
+    unlike = ~several & _unlike(given, implied)
     _refuse(table, unlike, column, f"the intercept d is not -a * b. {_FORMS}")
     return np.where(np.isnan(given), implied, given)
 

@@ -25,8 +25,8 @@ def decoded(raw: bytes, source: str, encoding: str | None) -> str:
 
     try:
         text = (
-            raw.decode(encoding).removeprefix("\ufeff")
-            if encoding
+            raw.decode(encoding or "utf-8").removeprefix("\ufeff")
+            if encoding or not raw
             else UnicodeDammit(raw, user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
         )
     except UnicodeError as error:
@@ -44,7 +44,7 @@ def delimited_table(utf8: bytes, source: str) -> Table:
     separator = _separator(start)
     head = _head(start, separator)
     if not any(cell.strip() for row in head for cell in row):
-        raise InputError(f"{source} has no table at its start. It needs a header, and rows below.")
+        raise InputError(f"{source} is empty, or starts with no table. It needs a header and rows.")
     width, _ = _usual_width(head)
     candidates = [row if len(row) >= width - 1 else [] for row in head]
     if separator == " ":
@@ -86,7 +86,7 @@ def delimited_table(utf8: bytes, source: str) -> Table:
             )
         raise InputError(
             f"{source}{problem}. Look for a stray separator or quotation mark, "
-            "or for a file that was cut off."
+            "a remark below the table, or a file that was cut off."
         ) from error
     rows = np.arange(1, len(cells) + len(skipped) + 1, dtype=np.int32)
     rows = np.delete(rows, np.array(skipped, int) - 1)
@@ -116,8 +116,11 @@ def _separator(start: str) -> str:
     """The one that cuts the most rows alike. A decimal comma cuts them into fewer cells."""
     cuts = {mark: _usual_width(_head(start, mark)) for mark in _SEPARATORS}
     most = max(rows for _, rows in cuts.values())
-    if most < 2 and _usual_width(_head(start, " "))[1] > most:
-        return " "
+    if most < 2:
+        words = [row for row in _head(start, " ") if row]
+        # Spaces also cut the title above a single column.
+        if _usual_width(words)[1] > most and len(words[-1]) > 1:
+            return " "
     even = [mark for mark, (_, rows) in cuts.items() if rows >= max(most - _TITLE_ROWS, most / 2)]
     return max(even, key=lambda mark: cuts[mark][0])
 

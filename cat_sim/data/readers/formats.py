@@ -11,6 +11,7 @@ from cat_sim.data.readers import limits
 from cat_sim.data.readers.delimited import decoded, delimited_table
 from cat_sim.data.readers.frames import frame_table
 from cat_sim.data.readers.options import ReadOptions
+from cat_sim.data.readers.summaries import without_summaries
 from cat_sim.data.readers.table import Table
 from cat_sim.data.readers.workbook import workbook_table
 from cat_sim.errors import InputError
@@ -29,6 +30,10 @@ _SIGNATURES = {
 
 
 def read_table(source: Source, role: Role, options: ReadOptions) -> Table:
+    return without_summaries(_whole_table(source, role, options))
+
+
+def _whole_table(source: Source, role: Role, options: ReadOptions) -> Table:
     if isinstance(source, pd.DataFrame):
         return frame_table(source, f"the DataFrame `{role}`")
     path = Path(source)

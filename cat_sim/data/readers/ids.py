@@ -1,11 +1,13 @@
-"""The order of ids, and how the items of two files are matched."""
+"""The order of ids, which of them are the same, and how the items of two files are matched."""
 
 import re
 from collections import Counter
+from collections.abc import Callable
 from string import digits
 from unicodedata import normalize
 
 import numpy as np
+import pandas as pd
 
 from cat_sim.arrays import NO_ITEM, Ints, Labels
 from cat_sim.errors import note
@@ -14,6 +16,7 @@ MOODLE_QUESTION = re.compile(r"^([^\W\d_]{1,2}(?:\.\s*|\s+)[0-9]+)\s*/\s*([0-9]+
 """A question and its marks, such as `Q. 1 /2.00`."""
 
 _DIGITS = re.compile(r"[0-9]+")
+_WHOLE_NUMBER = re.compile(r"^([0-9]+)[.,]0+$")
 _BEFORE_NUMBER = re.compile(r"(?<=[^\W\d_])[ ._]+(?=[0-9])")
 
 
@@ -21,6 +24,28 @@ def natural_order(ids: Labels) -> Ints:
     """The order in which Item2 comes before Item10, whatever order the ids came in."""
     keys = [f"{_DIGITS.sub(_by_size, text.casefold())}\0{text}" for text in ids]
     return np.array(sorted(range(len(ids)), key=keys.__getitem__), np.int32)
+
+
+def as_seen(text: str) -> str:
+    """One spelling for texts that a reader cannot tell apart."""
+    return " ".join(normalize("NFC", text).split()).replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
+
+
+def merged(texts: Labels, key: Callable[[str], str]) -> tuple[Ints, Labels]:
+    """Each text's place among one spelling for each `key`, in the order of their first use."""
+    place, keys = pd.factorize(np.array([key(text) for text in texts], object))
+    if len(keys) == len(texts):
+        return place, texts
+    return place, pd.Series(texts).groupby(place).min().to_numpy(object)
+
+
+def look_alikes(ids: Labels) -> tuple[str, str] | None:
+    """Two ids that differ only as `Ann` and `ann` or `7` and `7.0` do."""
+    seen: dict[str, str] = {}
+    for text in ids:
+        if (first := seen.setdefault(text.casefold().removesuffix(".0"), text)) != text:
+            return first, text
+    return None
 
 
 def positions(items: Labels, known: Labels) -> Ints:
@@ -40,7 +65,7 @@ def positions(items: Labels, known: Labels) -> Ints:
 
 
 def _loose_matches(items: Labels, known: Labels) -> dict[str, int]:
-    """`ITEM 1` is `Item.1`, as long as such differences tell no two ids of a file apart."""
+    """`ITEM 1` is `Item.1` and `7.0` is `7`, as long as that tells no two ids of a file apart."""
     asked, offered = [_loosely(text) for text in items], [_loosely(text) for text in known]
     times_asked, times_offered = Counter(asked), Counter(offered)
     place = {key: at for at, key in enumerate(offered)}
@@ -52,7 +77,8 @@ def _loose_matches(items: Labels, known: Labels) -> dict[str, int]:
 
 
 def _loosely(item: str) -> str:
-    return _BEFORE_NUMBER.sub("", normalize("NFKC", MOODLE_QUESTION.sub(r"\1", item)).casefold())
+    plain = as_seen(normalize("NFKC", MOODLE_QUESTION.sub(r"\1", item))).casefold()
+    return _BEFORE_NUMBER.sub("", _WHOLE_NUMBER.sub(r"\1", plain))
 
 
 def _by_size(match: re.Match[str]) -> str:

@@ -30,11 +30,10 @@ class Log:
         place = positions(self.items, qmatrix.items)
         answered = np.bincount(self.item, minlength=len(self.items)) > 0
         if len(unknown := self.items[answered & (place == NO_ITEM)]):
-            unknown = unknown[natural_order(unknown)]
             raise InputError(
-                f"{self.source}: no concepts are known for item {listing(unknown)}. Ids are "
-                f"text, and the Q-matrix, bank or model has {listing(qmatrix.items, 3)}. "
-                "Add the items there, or remove their answers (`ignore_columns` in a wide file)."
+                f"{self.source}: no concepts are known for item "
+                f"{listing(unknown[natural_order(unknown)])}. The Q-matrix, bank or model has the "
+                f"items {listing(qmatrix.items, 3)}. {self._cure(set(unknown), qmatrix)}"
             )
         order = natural_order(self.students)
         width = len(qmatrix.items)
@@ -54,6 +53,22 @@ class Log:
             )
         counts = dataset.answers.counts
         return dataset if counts.all() else dataset.take(np.flatnonzero(counts))
+
+    def _cure(self, unknown: set[str], qmatrix: QMatrix) -> str:
+        known, concepts = set(qmatrix.items), set(qmatrix.concepts)
+        if {text.lstrip("0") for text in unknown} <= {text.lstrip("0") for text in known}:
+            return "Ids are text, so 007 is not 7: restore the zeros that a spreadsheet dropped."
+        if len(unknown) == len(self.items):
+            if unknown <= concepts:
+                return "The Q-matrix is transposed: give it a row for each item."
+            if set(self.students) == concepts:
+                return "The responses and the Q-matrix are swapped: exchange them."
+            if set(self.students) == known:
+                return "The responses may be transposed: give them a row for each student."
+        return (
+            "Add the missing ones there, below a header, or remove their answers "
+            "(`ignore_columns` in a wide file)."
+        )
 
 
 def _one_attempt_each(cells: Ints, attempts: str) -> Ints:

@@ -11,22 +11,34 @@ from cat_sim.data.readers.order import oldest_first
 from cat_sim.data.readers.qmatrix import tagged_qmatrix
 from cat_sim.data.readers.scores import NO_ANSWER, Scoring
 from cat_sim.data.readers.table import Table
-from cat_sim.errors import InputError, listing
+from cat_sim.errors import InputError, listing, note
 
 
 def is_long(table: Table, options: ReadOptions) -> bool:
     if options.layout:
         return options.layout == "long"
-    keys = {*names.ITEM, *names.CORRECT[:4]} & set(table.keys)
+    keys = {*names.ITEM, "correct", "iscorrect", "answeredcorrectly", "resp"} & set(table.keys)
     chosen = options.item_column and names.key_of(options.item_column) in table.keys
     return bool(keys or chosen or options.correct_column)
 
 
 def long_log(table: Table, options: ReadOptions, with_concepts: bool) -> Log:
+    if _describes_items(table, options):
+        raise InputError(
+            f"{table.source} has items but no students or answers: its columns are "
+            f"{listing(table.header)}. If it is a Q-matrix or a bank, give the responses in its "
+            "place. If it has a column for each student, transpose it. Or name the columns with "
+            "`student_column` and `correct_column`."
+        )
     people = names.STUDENT + names.FULL_NAME
     student, students = table.ids(_needed(table, people, options, "student"), "student")
     item, items = table.ids(_needed(table, names.ITEM, options, "item"), "item")
     correct = Scoring(options).scores(table, [_needed(table, names.CORRECT, options, "correct")])
+    if len(students) == len(table) > len(items) > 1 and not options.student_column:
+        note(
+            f"{table.source}: every student has only one row. If the ids number the rows, "
+            "name the students' column with `student_column`."
+        )
     counted = correct[:, 0] != NO_ANSWER
     cell = student.astype(np.int64) * len(items) + item
 
@@ -44,6 +56,11 @@ def long_log(table: Table, options: ReadOptions, with_concepts: bool) -> Log:
     return Log(
         table.source, students, items, student[rows], item[rows], correct[rows, 0], seconds, qmatrix
     )
+
+
+def _describes_items(table: Table, options: ReadOptions) -> bool:
+    named = options.student_column or options.correct_column
+    return not named and {*names.STUDENT, *names.FULL_NAME, *names.CORRECT}.isdisjoint(table.keys)
 
 
 def _needed(table: Table, usual: tuple[str, ...], options: ReadOptions, what: str) -> int:

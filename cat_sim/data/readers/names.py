@@ -24,10 +24,27 @@ CONCEPT = (
 )
 SECONDS = {"seconds": 1.0, "rt": 1.0, "msfirstresponse": 0.001}
 """With the seconds in one unit."""
-ORDER = ("orderid", "starttime", "startedon", "started", "timestamp", "date")
-TOTAL = ("total", "totalscore", "sum", "sumscore", "score")
+ORDER = (
+    *("orderid", "starttime", "startedon", "started", "timestamp", "datetime", "createdat"),
+    *("attempt", "attemptnumber", "date"),
+)
+ROW_NUMBER = ("no", "nr", "number", "rollno", "rollnumber", "index")
+REMARKS = ("remark", "remarks", "comment", "comments", "note", "notes")
+ABOUT_STUDENTS = frozenset(
+    (
+        *(*STUDENT, *FULL_NAME, *NAME_PARTS, *ORDER, *ROW_NUMBER, *REMARKS),
+        *("total", "totalscore", "sum", "sumscore", "score", "rawscore", "points", "totalpoints"),
+        *("mark", "marks", "totalmarks", "grade", "percent", "percentage", "average", "mean"),
+        *("result", "correct", "pass", "passed", "rank", "weight", "booklet", "form"),
+        *("class", "group", "section", "school", "teacher", "gender", "sex", "female", "male"),
+        *("age", "year"),
+    )
+)
+"""Columns of a wide file that are no items."""
 
 KNOWN = frozenset((*STUDENT, *ITEM, *CORRECT, *CONCEPT))
+LEADING = frozenset((*STUDENT, *FULL_NAME, *NAME_PARTS, *ITEM, *SECONDS, *ORDER, "time"))
+"""What a header often starts with, and a row of data does not."""
 
 MISSING = ("", "na", "nan", "n/a", "#n/a", "<na>", "null")
 """How programs write a cell that has no value, in lower case."""

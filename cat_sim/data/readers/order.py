@@ -10,7 +10,7 @@ from cat_sim.arrays import Floats, Ints, Mask
 from cat_sim.data.readers import names
 from cat_sim.data.readers.options import ReadOptions
 from cat_sim.data.readers.table import Table
-from cat_sim.errors import InputError
+from cat_sim.errors import InputError, note
 
 
 def oldest_first(table: Table, options: ReadOptions, subject: Ints) -> Ints | slice:
@@ -19,7 +19,16 @@ def oldest_first(table: Table, options: ReadOptions, subject: Ints) -> Ints | sl
     Only their times are read, so a file without repeats may write its dates in any way.
     """
     column = table.find(names.ORDER, options.order_column, "order_column")
-    if column is None or not (repeated := _repeated(subject)).any():
+    clock = "time" in table.keys and not options.order_column
+    if (column is None and not clock) or not (repeated := _repeated(subject)).any():
+        return slice(None)
+    if clock and (column is None or table.keys[column] == "date"):
+        # It may as well hold the time taken.
+        note(
+            f"{table.source}: the column 'time' is not used to tell which attempt came first. If "
+            "it should be, give it the date and the time, and name it in `order_column`."
+        )
+    if column is None:
         return slice(None)
     times = np.zeros(len(table))
     times[repeated] = _times(table.where(repeated), column)

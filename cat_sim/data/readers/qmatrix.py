@@ -5,26 +5,33 @@ import re
 import numpy as np
 from scipy.sparse import coo_array
 
-from cat_sim.arrays import Ints, Labels, Mask
+from cat_sim.arrays import NO_ITEM, Ints, Labels, Mask
 from cat_sim.data.bank import numbered
 from cat_sim.data.dataset import QMatrix
 from cat_sim.data.readers import limits, names
-from cat_sim.data.readers.ids import natural_order
+from cat_sim.data.readers.ids import as_seen, merged, natural_order, positions
 from cat_sim.data.readers.options import ReadOptions, code_of
+from cat_sim.data.readers.scores import number_in
 from cat_sim.data.readers.table import Table
 from cat_sim.errors import InputError, listing, note
 
-_TICKS = dict.fromkeys((*names.MISSING, "0", "false"), 0) | dict.fromkeys(("1", "true", "x"), 1)
+_TICKS = dict.fromkeys((*names.MISSING, "0", "false"), 0)
+_TICKS |= dict.fromkeys(("1", "true", "x", "\N{CHECK MARK}", "\N{HEAVY CHECK MARK}"), 1)
 _TICK_COLUMNS = ("needs", "required", "value", "weight", "q")
 
 # ASSISTments writes two skills as 10_13, and Python as [10, 13].
 _NUMBER_LIST = re.compile(r"[0-9]+(_[0-9]+)+|\[[0-9, ]*\]")
+_LIST_MARK = re.compile(r"[;|]|~~|^\[.*,")
 
 
 def qmatrix_of(table: Table, options: ReadOptions) -> QMatrix:
-    column = item_column(table, options)
-    if column is None and not _ticked(table, [0]):
-        column = 0
+    if (people := table.find(("student", "studentid", "userid"))) is not None:
+        raise InputError(
+            f"{table.source} is given as the Q-matrix, but it has the column "
+            f"{table.header[people]!r}, as responses do. Exchange the two files if they are "
+            "swapped, or else rename the column."
+        )
+    column = _id_column(table, options)
     rest = [
         at
         for at, name in enumerate(table.header)
@@ -40,7 +47,22 @@ def qmatrix_of(table: Table, options: ReadOptions) -> QMatrix:
         return _long(table, column, concept)
     items = numbered(len(table)) if column is None else distinct_items(table, column)
     limits.check_concepts(table.source, len(items), len(rest))
+    rest = _without_remarks(table, rest)
     return _checked(table, items, table.labels(rest, "concept"), _ticks(table, rest))
+
+
+def has_ids(table: Table, options: ReadOptions) -> bool:
+    return _id_column(table, options) is not None
+
+
+def named_after(qmatrix: QMatrix, items: Labels, source: str) -> QMatrix:
+    """A Q-matrix without ids, under the names of as many columns of responses."""
+    rows = positions(items, qmatrix.items)
+    if (rows == NO_ITEM).any():
+        rows = np.arange(len(items), dtype=np.int32)
+        note(f"{source} has no item ids, so its rows are taken in order as {listing(items, 3)}.")
+    order = natural_order(items)
+    return QMatrix(items[order], qmatrix.concepts, qmatrix.needs[rows[order]])
 
 
 def one_concept(items: Labels) -> QMatrix:
@@ -74,6 +96,8 @@ def tagged_qmatrix(
 ) -> QMatrix:
     """From rows that pair an item with a concept. Items without any get the concept `untagged`."""
     tag, tags = table.distinct(column)
+    same, tags = merged(tags, lambda text: as_seen(text).casefold())
+    tag = same[tag]
     pairs = [(at, concept) for at, text in enumerate(tags) for concept in _concepts_in(text)]
     concepts = np.array(list({concept for _, concept in pairs}), object)
     concepts = concepts[natural_order(concepts)]
@@ -98,6 +122,30 @@ def tagged_qmatrix(
             concepts, needs = np.append(concepts, untagged), np.column_stack([needs, bare])
         needs[bare, place.get(untagged, -1)] = True
     return _checked(table, items, concepts, needs)
+
+
+def _id_column(table: Table, options: ReadOptions) -> int | None:
+    column = item_column(table, options)
+    if column is not None or _ticked(table, [0]):
+        return column
+    return int(len(table.keys) == 2 and table.keys[0] in names.CONCEPT)
+
+
+def _without_remarks(table: Table, columns: list[int]) -> list[int]:
+    """A total is no concept, and neither is a column of words beside columns of 0 and 1."""
+
+    def remark(column: int) -> bool:
+        words = [text for text in table.distinct(column)[1] if text]
+        prose = all(code_of(word) not in _TICKS and number_in(word) is None for word in words)
+        return table.keys[column] == "total" or (bool(words) and prose)
+
+    aside = [column for column in columns if remark(column)]
+    # Beside a single column of ones, such as the marks, the words may be the concepts.
+    if not aside or len(columns) - len(aside) < 2:
+        return columns
+    left_out = listing(table.header[at] or f"column {at + 1}" for at in aside)
+    note(f"{table.source}: these columns are not read as concepts: {left_out}.")
+    return [column for column in columns if column not in aside]
 
 
 def _concept_column(table: Table, rest: list[int], options: ReadOptions) -> int | None:
@@ -128,8 +176,9 @@ def _concepts_in(text: str) -> list[str]:
 
 
 def _lists_others(text: str, concepts: dict[str, int]) -> bool:
-    parts = re.split(r"\s*[,;|]\s*", text)
-    return len(parts) > 1 and all(part in concepts for part in parts)
+    """A comma may also be part of a name."""
+    parts = re.split(r"\s*,\s*", text)
+    return bool(_LIST_MARK.search(text)) or (len(parts) > 1 and all(p in concepts for p in parts))
 
 
 def _ticked(table: Table, columns: list[int]) -> bool:

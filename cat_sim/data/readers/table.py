@@ -11,12 +11,15 @@ import pyarrow.compute as pc
 
 from cat_sim.arrays import Floats, Ints, Labels, Mask
 from cat_sim.data.readers import names
-from cat_sim.errors import InputError, listing, suggestion
+from cat_sim.data.readers.ids import as_seen, look_alikes, merged
+from cat_sim.errors import InputError, listing, note, suggestion
 
 HEAD_ROWS = 200
 """How many rows are looked at to find the header."""
 
 _NUMBER = r"^[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?$"
+_THOUSANDS = r"^[0-9]{1,3}[.,][0-9]{3}$"
+_LOST_ID = r"^([0-9][.,][0-9]{1,9}E\+[0-9]{2}|#N/A|#REF!|#VALUE!|#NAME\?)$"
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,8 +106,10 @@ class Table:
                 f"Put its {what}'s name in the header, or remove it."
             )
         if twice := [label for label, count in Counter(labels).items() if count > 1]:
+            headless = "This row looks like data, so add a header above it. "
             raise InputError(
                 f"{place}: more than one column is called {listing(map(repr, twice))}. "
+                f"{headless if set(twice) <= {'0', '1', 'NA'} else ''}"
                 f"The header must give each {what} a name of its own."
             )
         return np.array(labels, object)
@@ -130,7 +135,22 @@ class Table:
             raise self.error(
                 int(filled.argmin()), column, f"the {what} has no id. Give one, or remove the row."
             )
-        return self.distinct(column)
+        which, texts = self.distinct(column)
+        if (lost := pc.match_substring_regex(texts, _LOST_ID).to_numpy(False)).any():
+            row = int(lost[which].argmax())
+            raise self.error(
+                row,
+                column,
+                f"{self.quoted(row, column)} is what a spreadsheet leaves of an id that it has "
+                "lost. Restore the ids, in a column that is formatted as text.",
+            )
+        place, ids = merged(texts, as_seen)
+        if twins := look_alikes(ids):
+            note(
+                f"{self.source}: {twins[0]!r} and {twins[1]!r} are read as two {what}s. "
+                "If they are one, spell them alike."
+            )
+        return (which if len(ids) == len(texts) else place[which]), ids
 
     def numbers(self, column: int, cure: str) -> Floats:
         """With NaN for an empty cell. A comma is a decimal mark."""
@@ -141,6 +161,11 @@ class Table:
         if (bad := ~np.isfinite(numbers) & self.valued(column)).any():
             row = int(bad.argmax())
             raise self.error(row, column, f"{self.quoted(row, column)} is not a number. {cure}")
+        self._check_marks(column, numbers)
+        return numbers
+
+    def _check_marks(self, column: int, numbers: Floats) -> None:
+        cells = self.columns[column]
         commas, points = (pc.match_substring(cells, mark).to_numpy() for mark in ",.")
         if commas.any() and points.any():
             row = int(min(commas, points, key=np.count_nonzero).argmax())
@@ -150,7 +175,19 @@ class Table:
                 f"{self.quoted(row, column)} is unclear, as the column has both commas and points. "
                 "Use one decimal mark, and no separator for thousands.",
             )
-        return numbers
+        marked = commas | points
+        if marked.any() and (numbers[~marked] >= 10).any() and (numbers[marked] >= 1).all():
+            texts = cells.filter(marked)
+            # What writes 80 for 80.0 does not write 1.250 for 1.25.
+            doubtful = commas.any() or pc.any(pc.ends_with(texts, "0")).as_py()
+            if doubtful and pc.all(pc.match_substring_regex(texts, _THOUSANDS)).as_py():
+                row = int(marked.argmax())
+                raise self.error(
+                    row,
+                    column,
+                    f"{self.quoted(row, column)} may have decimals or thousands. Remove the "
+                    "separator for thousands, or give each number in the column a decimal mark.",
+                )
 
     def quoted(self, row: int, column: int) -> str:
         text = self.columns[column][row].as_py()
@@ -172,6 +209,11 @@ def header_position(head: Sequence[Sequence[str]]) -> int:
     for at in full[:10]:
         if len(names.KNOWN.intersection(map(names.key_of, head[at][:100]))) >= 2:
             return at
+    for at in full[:10]:
+        if names.key_of(head[at][filled[at][0]]) in names.LEADING:
+            return at
+        if any(cell.strip() in ("0", "1") for cell in head[at]):
+            break
     return full[0] if full else 0
 
 

@@ -11,7 +11,7 @@ from cat_sim.data.readers import limits
 from cat_sim.data.readers.frames import text_column, text_of
 from cat_sim.data.readers.names import key_of
 from cat_sim.data.readers.table import HEAD_ROWS, Table, header_position
-from cat_sim.errors import InputError, listing, suggestion
+from cat_sim.errors import InputError, listing, note, suggestion
 
 _COLUMN = re.compile(rb'c r="([A-Z]{1,3})')
 _ROW = re.compile(rb'row r="([0-9]{1,9})')
@@ -22,7 +22,7 @@ def workbook_table(path: Path, role: str, chosen: str | None) -> Table:
     from python_calamine import CalamineWorkbook
 
     if zipfile.is_zipfile(path):
-        _check_size(path)
+        _check_cells(path)
     option = "sheet" if role == "responses" else f"{role}_sheet"
     with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
         wanted = key_of(role if chosen is None else chosen)
@@ -52,8 +52,9 @@ def _table(grid: list[list[Any]], source: str) -> Table:
     return Table.of(source, head[at], columns, np.arange(len(body)) + at + 2, at + 1)
 
 
-def _check_size(path: Path) -> None:
+def _check_cells(path: Path) -> None:
     """A sheet is read as a full grid, so one cell in its far corner would fill the memory."""
+    errors = 0
     with path.open("rb") as packed, zipfile.ZipFile(packed) as archive:
         unpacking = limits.Unpacking(str(path), packed)
         for entry in archive.infolist():
@@ -62,8 +63,11 @@ def _check_size(path: Path) -> None:
                 for piece in unpacking.pieces(member):
                     rows = max([rows, *map(int, _ROW.findall(piece))])
                     columns = max([columns, *map(_column_number, set(_COLUMN.findall(piece)))])
+                    errors += piece.count(b' t="e"') if "worksheets" in entry.filename else 0
             cure = "Delete the rows and columns outside the table, or save it as CSV."
             limits.check(str(path), rows * columns, limits.MOST_SHEET_CELLS, "cells", cure)
+    if errors:
+        note(f"{path}: cells that show an error, such as #REF!, are read as empty: {errors:,}.")
 
 
 def _column_number(letters: bytes) -> int:

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from cat_sim.data.bank import Bank
 from cat_sim.data.readers import ReadOptions, read_bank, write_bank
-from cat_sim.errors import InputError
+from cat_sim.errors import InputError, Note
 
 
 def parameters(bank):
@@ -63,6 +63,9 @@ def test_chances_equal_catrs(shared, scaling):
         ("item,a,b,c,d", "z,2,0.5,0,1", "007,0.5,-1,0,1"),
         ("item,a,b,d", "z,2,0.5,1", "007,0.5,-1,1"),
         ("item,a1,b,d", "z,2,0.5,-1", "007,0.5,-1,0.5"),
+        (",Dffclt,Dscrmn", "z,0.5,2", "007,-1,0.5"),
+        ("a,b,name", "2,0.5,z", "0.5,-1,007"),
+        ("item,a1,d", "z,2,-1", "007,0.5,0.5", "Mean,1.25,-0.25"),
         ("Name,Difficulty,Discrimination,Group", "z,0.5,2,x", "007,\N{MINUS SIGN}1,.5,y"),
     ],
 )
@@ -70,6 +73,16 @@ def test_one_bank_in_each_form(write, lines):
     bank = read_bank(write(*lines))
     assert list(bank.items) == ["z", "007"]
     assert_array_equal(parameters(bank), [[2, -1, 0, 1], [0.5, 0.5, 0, 1]])
+
+
+def test_d_beside_b_is_an_intercept_when_it_agrees_with_it(write):
+    bank = read_bank(write("item,a,b,d", "x,1,-0.5,0.5", "y,2,-0.4,0.8"))
+    assert_allclose(parameters(bank), [[1, 0.5, 0, 1], [2, 0.8, 0, 1]])
+
+
+def test_a_slope_under_an_unknown_name_is_not_dropped_in_silence(write):
+    with pytest.warns(Note, match=r"not read as parameters: steepness.*every slope is 1"):
+        read_bank(write("item,steepness,b", "x,2,0"))
 
 
 def test_difficulties_alone_are_a_rasch_bank(write):
@@ -116,6 +129,7 @@ def test_catr_has_one_concept(tmp_path):
         (("item,a1,a2,d", "x,0,0,1"), "measures nothing"),
         (("item,a1,a2,b", "x,1,1,1"), "several slopes needs d"),
         (("item,a1,b,d", "x,1,1,1"), "d is not -a \\* b"),
+        (("item,a,c,d", "x,1,0.2,1"), "no difficulty b"),
         (("item,a,b,c", "x,1,0,20"), "column 'c'.*lower asymptote"),
         (("item,a,b,c,D", "x,1,0,0,1.702"), "column 'D'.*`scaling`"),
     ],

@@ -8,7 +8,8 @@ import pyreadstat
 import pytest
 
 from cat_sim.data.readers import ReadOptions, limits, read_dataset
-from cat_sim.errors import InputError
+from cat_sim.data.readers.formats import read_table
+from cat_sim.errors import InputError, Note
 from tests.data.forms import answers_of, as_frame, concepts_of, in_form, write_workbook
 
 ROWS = [["student", "item", "correct"], ["ann", "a", 1], ["bo", "a", 0]]
@@ -51,6 +52,7 @@ def test_spss_names_its_extra(tmp_path, monkeypatch):
     "text",
     [
         "sep=;\nstudent;a\nann;1\nbo;0",
+        ",Algebra\nstudent,a\nann,1\nbo,0",
         "student,a,\nann,1,\nbo,0,\n",
         "student,a\nann,1,\nbo,0,\n",
         "student,a\rann,1\rbo,0\r",
@@ -88,6 +90,18 @@ def test_sheets(tmp_path):
     write_workbook(path, **{"Q-matrix": qmatrix, "Responses": ROWS})
     for dataset in (chosen, read_dataset(path, path)):
         assert (answers_of(dataset), concepts_of(dataset)) == (ANSWERS, {"a": {"x"}})
+
+
+def test_cells_that_show_an_error_are_counted(tmp_path):
+    path = write_workbook(tmp_path / "a.xlsx", Sheet1=[*ROWS, ["cy", "a", "#DIV/0!"]])
+    with pytest.warns(Note, match="read as empty: 1"):
+        assert answers_of(read_dataset(path)) == ANSWERS
+
+
+@pytest.mark.parametrize("above", [["Spring term", ""], ["# From the log", "# 3 May"], ["sep=,"]])
+def test_a_title_above_a_single_column(write, above):
+    table = read_table(write(*above, "seconds", "1.5", "2"), "responses", ReadOptions())
+    assert (table.header, list(table.numbers(0, ""))) == (["seconds"], [1.5, 2])
 
 
 def test_an_error_in_a_workbook_names_the_sheet_and_its_row(tmp_path):

@@ -34,6 +34,8 @@ def test_items_are_joined_by_id_as_text(write):
         ("question,topic", "a,x", "b,y", "b,x", "b,x"),
         ("item,concept,value", "a,x,1", "a,y,0", "b,x,1", "b,y,1"),
         ("skill,comment,item", "x,easy,a", "x,,b", "y,,b"),
+        ("skill,task", "x,a", "x,b", "y,b"),
+        ("item,x,y", "a,\N{CHECK MARK},", "b,1,\N{CHECK MARK}"),
     ],
 )
 def test_layouts(read, lines):
@@ -45,6 +47,8 @@ def test_concepts_that_look_like_something_else(read):
     assert read("item,skill", "a,1", "b,1") == {"a": {"skill"}, "b": {"skill"}}
     assert read("item,concept,drill", "a,1,0", "b,0,1") == {"a": {"concept"}, "b": {"drill"}}
     assert read("item,concept", "a,[3]", 'b,"[3, 4]"') == {"a": {"3"}, "b": {"3", "4"}}
+    assert read("item,concept", "a,Add up", "b,add  up") == {"a": {"Add up"}, "b": {"Add up"}}
+    assert read("skill,item", "x,2", "Mean,1", items="1,2") == {"1": {"Mean"}, "2": {"x"}}
     with pytest.warns(Note, match="'x;y' is read as one concept"):
         read("item,concept", "a,x", "b,y", "c,x;y", "d,x", "e,x")
 
@@ -63,7 +67,44 @@ def test_letter_case_is_overlooked_unless_it_tells_items_apart(read):
 
 def test_numbered_items_match_columns_that_r_renamed(read):
     with pytest.warns(Note, match="X2 is item 2"):
-        assert read("x,y", "1,0", "0,1", items="X2,X1") == {"1": {"x"}, "2": {"y"}}
+        assert read("x,y", "1,0", "0,1", items="X2,X1") == {"X1": {"x"}, "X2": {"y"}}
+
+
+def test_without_ids_the_rows_follow_the_columns_of_the_responses(read):
+    with pytest.warns(Note, match="taken in order as b, a"):
+        assert read("x,y", "1,0", "0,1", items="b,a") == {"a": {"y"}, "b": {"x"}}
+    with pytest.raises(InputError, match="no concepts are known for item a, b"):
+        read("x,y", "1,0", "0,1", "1,1")
+
+
+def test_ids_that_gained_a_decimal_point_still_match(read):
+    assert read("item,x,y", "7,1,0", "8,0,1", items="8.0,7.0") == {"7": {"x"}, "8": {"y"}}
+    with pytest.raises(InputError, match="007 is not 7"):
+        read("item,x", "7,1", items="007")
+
+
+def test_remarks_and_totals_are_no_concepts(read):
+    with pytest.warns(Note) as notes:
+        concepts = read("item,text,x,y,Total", "a,2+2,1,0,1", "b,,0,1,1", "Total,,1,1,2")
+    assert concepts == {"a": {"x"}, "b": {"y"}}
+    assert "row 4, 'Total', is left out" in str(notes[0].message)
+    assert str(notes[1].message).endswith("not read as concepts: text, Total.")
+
+
+@pytest.mark.parametrize(
+    ("responses", "qmatrix", "message"),
+    [
+        (("student,a,b", "ann,1,0"), ("concept,a,b", "x,1,1"), "Q-matrix is transposed"),
+        ((",ann,bo", "a,1,0"), ("item,x", "a,1"), "responses may be transposed"),
+        (("item,ann,bo", "a,1,0"), ("item,x", "a,1"), "a column for each student, transpose"),
+        (("item,x", "a,1"), ("student,item,correct", "ann,a,1"), "if they are swapped"),
+        (("item,x", "a,1"), ("name,a", "ann,1"), "If it is a Q-matrix"),
+        ((",x,y", "a,1,0", "b,0,1"), (",a,b", "ann,1,0"), "are swapped"),
+    ],
+)
+def test_files_the_wrong_way_round(write, responses, qmatrix, message):
+    with pytest.raises(InputError, match=message):
+        read_dataset(write(*responses), write(*qmatrix, name="q.csv"))
 
 
 def test_an_item_may_have_no_answers(read):
@@ -85,6 +126,7 @@ def test_a_frame_may_hold_its_ids_in_the_index():
         (("item,x,y", "a,1,0", "b,0,2"), "q.csv, row 3, column 'y': '2' is not 0 or 1"),
         (("item,x,y", "a,1,0", "b,0,1", "a,0,1"), "row 4, .*'a' is also in row 2"),
         (("item,x,x", "a,1,0", "b,0,1"), "more than one column is called 'x'"),
+        (("item,topic,marks", "a,add,1", "b,sub,1"), "'add' is not 0 or 1.*`concept_column`"),
         (("item", "a", "b"), "names no concept"),
     ],
 )
