@@ -1,0 +1,201 @@
+"""The report of a cold-start study."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import pandas as pd
+from matplotlib.lines import Line2D
+
+from cat_sim.report import plots, students
+from cat_sim.report.canvas import MOST_SERIES, Canvas
+from cat_sim.report.comparison import Comparison
+from cat_sim.report.parts import Chart, Table, left_out, sentences
+from cat_sim.report.plots import MOST_DOTS, Panel
+from cat_sim.report.published import published_chart, published_finding, published_table
+from cat_sim.report.ranking import MOST_TOLD, along_lengths, compared, opened, rankings
+from cat_sim.report.results import END, Results, value_of, where
+from cat_sim.report.vocabulary import Metric, capital, counted, joined, metric, quoted
+
+_ERRORS = ("rmse", "log_loss", "distance")
+_SAVED = Metric("items saved", "count")
+
+
+class ColdStart(Comparison):
+    who, plural, k_axis = "Strategy", "strategies", "Test length k (items)"
+
+    def __init__(self, results: Results) -> None:
+        # A diagnoser, where there is one, shows only in the log-loss.
+        first = ["log_loss"] if "tracker_log_loss" in results.metrics else []
+        super().__init__(results, [*first, *_ERRORS])
+        self.errors = [self.main, *(m for m in self.metrics if m in _ERRORS and m != self.main)]
+
+    def main_length(self) -> int:
+        """The middle one: strategies have had time to differ, and the bank has not run out."""
+        lengths = [k for k in self.lengths if k] or self.lengths
+        return lengths[len(lengths) // 2] if lengths else END
+
+    def when(self, k: int) -> str:
+        if k == END:
+            return "at the end of the test"
+        cut_short = (
+            where(self.results.summary, metric="test_length", k=k)["mean"] < k - 1e-6
+        ).any()
+        return f"after {'at most ' if cut_short else ''}{counted(k, 'item')}"
+
+    def findings(self) -> Iterator[str]:
+        results, first = self.results, self.at_k[0]
+        if not metric(self.main).better:
+            yield self._spread_of(self.main, self.k)
+        else:
+            yield from compared(results, self.at_k, self.when(self.k))
+            if len(self.lengths) > 1 and first.leads and len(self.at_k) <= MOST_TOLD:
+                for one in self.at_k:
+                    own = [other for other in self.ranked.values() if other.cell == one.cell]
+                    yield opened(self._setting(one.cell), text=along_lengths(own))
+        if len(self.at_k) == 1:
+            yield from self._saving_finding()
+            for other in self.errors[1:2] if self.errors[1:2] != ["distance"] else ():
+                if second := rankings(results, other).get((first.cell, self.k)):
+                    yield capital(second.told())
+        if self.main != "test_length" and self._has("test_length", END):
+            yield self._spread_of("test_length", END)
+        if self.main != "max_exposure" and self._has("max_exposure", self.k):
+            yield self._spread_of("max_exposure", self.k)
+        yield from published_finding(self.results)
+
+    def charts(self) -> Iterator[Chart]:
+        yield from self.against_k(self.main)
+        if len(self.lengths) < 2:
+            shown = [*self.errors, *(["test_length"] if self.k == END else []), "max_exposure"]
+            yield from self.side_by_side("scores", self.k, list(dict.fromkeys(shown)))
+        yield from published_chart(self.results, self.k_axis)
+        yield from self.differences()
+        for name in self.errors[1:]:
+            yield from self.against_k(name)
+        if self.k != END:
+            yield from self.side_by_side("test_end", END, [*{self.main: 0, "test_length": 0}])
+        yield from self.sweeps([*{self.main: 0, "max_exposure": 0}])
+        yield from self._savings()
+        yield from self._exposure()
+        yield from self._by_ability()
+
+    def tables(self) -> Iterator[Table]:
+        yield from self.table_by_k()
+        yield from self.table_at(self.k)
+        if self.k != END:
+            yield from self.table_at(END)
+        yield from self.table_of_leads()
+        yield from published_table(self.results, self.who)
+
+    def students(self) -> Iterator[Chart | Table]:
+        return students.step_by_step(self.results, self.at_k[0].cell, self.standing)
+
+    def _has(self, name: str, k: int) -> bool:
+        return not where(self.results.summary, metric=name, k=k).empty
+
+    def _setting(self, cell: int) -> str:
+        return f"with {self.results.label(cell)}" if self.results.keys else ""
+
+    def _spread_of(self, name: str, k: int) -> str:
+        """The least and the greatest value of a metric, without calling either the better."""
+        measure, rows = metric(name), where(self.results.summary, metric=name, k=k)
+        rows = rows.sort_values("mean", kind="stable")
+        unit = " items" if measure.unit == "items" else ""
+        ends = {
+            measure.text(row.mean) + unit: sentences(quoted(row.name), self._setting(row.cell))
+            for row in rows.iloc[[0, -1]].itertuples()
+        }
+        label = "mean test length" if name == "test_length" else measure.label
+        if len(ends) == 1:
+            whose = joined(map(quoted, rows["name"].unique()))
+            return opened(self.when(k), text=f"the {label} is {next(iter(ends))} for {whose}.")
+        span = " to ".join(f"{value} for {who}" for value, who in ends.items())
+        return opened(self.when(k), text=f"the {label} runs from {span}.")
+
+    def _saved(self) -> pd.DataFrame:
+        rows = where(self.results.table("savings"), name=self.standing[0], metric=self.main)
+        return where(rows, k=self.k, versus=self.standing[:MOST_DOTS])
+
+    def _saving_finding(self) -> Iterator[str]:
+        saved = [
+            f"{row.mean:.1f} fewer than {quoted(row.versus)}"
+            for row in self._saved().sort_values("mean", kind="stable").itertuples()
+            if value_of(row).low > 0
+        ]
+        if saved:
+            yield (
+                f"To match the {metric(self.main).label} that a rival has {self.when(self.k)}, "
+                f"{quoted(self.standing[0])} needs about {joined(saved[:1] + saved[1:][-1:])}."
+            )
+
+    def _savings(self) -> Iterator[Chart]:
+        rows, leader = self._saved(), quoted(self.standing[0])
+        rows = rows.assign(x=rows["versus"], series=rows["versus"])
+        if panels := self.by_cell(Metric(_SAVED.label), rows, zero=True):
+            caption = sentences(
+                f"How many items fewer {leader} needs to match the {metric(self.main).label} that",
+                f"each rival has {self.when(self.k)}, with 95% intervals.",
+                "A dot or a bar is missing where the match lies outside the lengths scored.",
+                self.omitted(MOST_DOTS, "savings.csv"),
+            )
+            yield Chart(
+                "savings", f"Items that {leader} saves", caption, partial(plots.dots, panels)
+            )
+
+    def _exposure(self) -> Iterator[Chart]:
+        most = 2 * MOST_SERIES
+        errors, exposures = (
+            self.rows(most, k=self.k, metric=m) for m in (self.main, "max_exposure")
+        )
+        points = errors.merge(exposures, on=["cell", "name"], suffixes=("", "_x"))
+        if len(points) > 1 and self.main != "max_exposure":
+            caption = sentences(
+                f"{capital(self.when(self.k))}, with 95% intervals. Peak exposure is the share of",
+                "students who met the most used item: the lower, the safer the bank.",
+                "A strategy has a mark for each setting." if self.results.keys else "",
+                left_out(most, len(self.standing), "strategies, the leading ones first"),
+            )
+            measure = metric(self.main)
+            title = f"{measure.heading} against item exposure"
+            yield Chart("exposure", title, caption, partial(_draw_exposure, points, measure))
+
+    def _by_ability(self) -> Iterator[Chart]:
+        cell = self.at_k[0].cell
+        rows = self.rows(MOST_SERIES, "by_ability", cell=cell, k=self.k)
+        if rows.empty:
+            return
+        bands = sorted(rows["ability"].unique(), key=_band_order)
+        rows = rows.assign(x=rows["ability"].map(bands.index))
+        panels = [
+            Panel("", metric(name), part, (("", 0.0),) if name == "bias" else ())
+            for name in ("rmse", "bias", "coverage")
+            if len(part := where(rows, metric=name))
+        ]
+        caption = sentences(
+            opened(self.when(self.k), self._setting(cell), text="with 95% intervals."),
+            left_out(MOST_SERIES, len(self.standing), "strategies", "by_ability.csv"),
+        )
+        ticks = [band.removeprefix("from ").replace(" to ", " to  ") for band in bands]
+        draw = partial(plots.lines, panels[:2], "True ability (SDs)", ticks=ticks)
+        yield Chart("by_ability", "Error by ability", caption, draw)
+
+
+def _band_order(band: str) -> tuple[bool, float]:
+    """Bands are named `below -2`, `from -2 to -1`, ..., `above 2`."""
+    return not band.startswith("below"), float(band.split()[1])
+
+
+def _draw_exposure(points: pd.DataFrame, measure: Metric, canvas: Canvas) -> None:
+    [axes] = canvas.grid(1, 1, 3.3)
+    pens = canvas.pens(points["name"])
+    for name, rows in points.groupby("name", sort=False):
+        pen = pens[str(name)]
+        x, left, right = (rows[f"{end}_x"] * 100 for end in ("mean", "low", "high"))
+        y, bottom, top = (rows[end] * measure.scale for end in ("mean", "low", "high"))
+        axes.hlines(y, left, right, color=pen.color, lw=1, alpha=0.6)
+        axes.vlines(x, bottom, top, color=pen.color, lw=1, alpha=0.6)
+        axes.plot(x, y, color=pen.color, marker=pen.marker, ms=6.5, ls="none")
+    axes.set(xlabel=metric("max_exposure").axis, ylabel=canvas.text(measure.axis, 44))
+    axes.set_xlim(left=0)
+    axes.grid()
+    canvas.legend({n: Line2D([], [], c=p.color, marker=p.marker, ls="") for n, p in pens.items()})

@@ -1,0 +1,45 @@
+"""What a report is made of."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from cat_sim.report.canvas import Canvas
+
+
+@dataclass(frozen=True)
+class Chart:
+    stem: str
+    """The name of its files. No user's text is ever part of it."""
+    title: str
+    caption: str
+    draw: Callable[[Canvas], None]
+
+
+class Entry(NamedTuple):
+    """A cell of a table."""
+
+    text: str
+    interval: str = ""
+    tone: str = ""
+    """`good` or `bad`, for a verdict."""
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    caption: str
+    header: list[str]
+    rows: list[list[Entry]]
+    labels: int = 1
+    """How many columns on the left hold words, not numbers."""
+
+
+def sentences(*parts: str) -> str:
+    return " ".join(filter(None, parts))
+
+
+def left_out(shown: int, total: int, things: str, file: str = "summary.csv") -> str:
+    if shown >= total:
+        return ""
+    return f"Of the {total:,} {things}, this shows {shown:,}; {file} has them all."

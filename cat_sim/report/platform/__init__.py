@@ -1,0 +1,5 @@
+"""The report of a platform study."""
+
+from cat_sim.report.platform.story import Platform
+
+__all__ = ["Platform"]

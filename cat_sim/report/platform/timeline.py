@@ -1,0 +1,206 @@
+"""One replication over time, and what broke first in it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from cat_sim.report.canvas import BLUE, GREY, INK, PURPLE, VERMILION, Canvas, logarithmic
+from cat_sim.report.parts import Chart, sentences
+from cat_sim.report.platform.cases import OUTCOMES, Case
+from cat_sim.report.results import where
+from cat_sim.report.vocabulary import capital, duration, joined
+
+_TROUBLE = {
+    "overdemand": "demand passes the workers",
+    "first_timeout": "the first request times out",
+    "first_refusal": "the full queue first refuses a request",
+    "first_fallback": "the fallback test is first given",
+    "first_abandoned": "the first student abandons the test",
+    "first_rejected": "the first student is rejected",
+    "first_unfinished": "the first student runs out of time",
+}
+_EVENTS = _TROUBLE | {
+    "first_scale_up": "the first worker is added",
+    "first_scale_down": "the first worker is let go",
+    "retraining": "the first retraining starts",
+    "release": "the first retrained model is released",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Course:
+    """The replication of a case in which the queue was longest."""
+
+    case: Case
+
+    @cached_property
+    def windows(self) -> pd.DataFrame:
+        rows = self._own("timeline")
+        return where(rows, replication=rows.groupby("replication")["queue_max"].max().idxmax())
+
+    @property
+    def exists(self) -> bool:
+        return not self._own("timeline").empty
+
+    @cached_property
+    def events(self) -> list[tuple[float, str]]:
+        """The first of each kind, in order."""
+        rows, windows, firsts = self._own("events"), self.windows, {}
+        short = windows["time"][windows["demand"] > windows["workers"] + 1e-6]
+        if self.case.overloaded and len(short):
+            firsts["overdemand"] = short.iloc[0]
+        if len(rows):
+            rows = where(rows, replication=windows["replication"].iloc[0], event=list(_EVENTS))
+            firsts |= rows.groupby("event")["time"].min().to_dict()
+        return sorted(((time, event) for event, time in firsts.items()), key=lambda one: one[0])
+
+    def what_broke(self) -> Iterator[str]:
+        trouble = [(time, event) for time, event in self.events if event in _TROUBLE]
+        if trouble:
+            steps = [f"{_TROUBLE[event]} {_at(time)}" for time, event in trouble[:3]]
+            yield f"What breaks first: {', then '.join(steps)}."
+
+    def _own(self, table: str) -> pd.DataFrame:
+        return where(self.case.results.table(table), cell=self.case.cell, name=self.case.name)
+
+
+def timeline(cases: Sequence[Case]) -> Iterator[Chart]:
+    """A column for each case."""
+    courses = [course for course in map(Course, cases) if course.exists]
+    if not courses:
+        return
+    keys = [
+        capital(
+            f"{course.case.phrase}{': ' * bool(course.case.phrase)}"
+            + joined(
+                (f"({n}) {_EVENTS[e]} {_at(t)}" for n, (t, e) in enumerate(course.events, 1)),
+                most=len(_EVENTS),
+            )
+            + "."
+        )
+        for course in courses
+        if course.events
+    ]
+    caption = sentences(
+        "One replication: that with the longest queue.",
+        "Demand is the workers that the arrivals would keep busy if nobody had to wait.",
+        "Grey bands are outages and stalls." if _disruptions(cases[0]) else "",
+        *keys,
+    )
+    yield Chart("timeline", "The run over time", caption, partial(_draw, courses))
+
+
+def _at(time: float) -> str:
+    return f"at {duration(time)}" if time else "at the start"
+
+
+def _disruptions(case: Case) -> list[tuple[float, float]]:
+    """Those that every cell shares."""
+    kinds = [
+        kind
+        for kind in ("outages", "stalls")
+        if not any(key == "platform" or kind in key.split(".") for key in case.results.keys)
+    ]
+    listed = [one for kind in kinds for one in case.results.scenario["platform"].get(kind) or ()]
+    return [(one["at"], one["at"] + one["duration"]) for one in listed]
+
+
+def _draw(courses: Sequence[Course], canvas: Canvas) -> None:
+    both = pd.concat([course.windows for course in courses])
+    end = (both["time"] + both["width"]).max()
+    unit, seconds = ("hours", 3600) if end > 14_400 else ("minutes", 60) if end > 240 else ("s", 1)
+    losses = both[list(OUTCOMES[1:])].to_numpy().any()
+    rows = [_workers, _queue, _latency, *([_failures] * int(both[_FAILURES].to_numpy().any()))]
+    rows.append(partial(_students, losses=losses))
+    grid = canvas.grid(len(rows) * len(courses), len(courses), 1.3, sharex=True, sharey="row")
+    for column, course in enumerate(courses):
+        own, windows = grid[column :: len(courses)], course.windows
+        time = (windows["time"] + windows["width"] / 2) / seconds
+        for axes, draw in zip(own, rows, strict=True):
+            label = draw(axes, time, windows)
+            axes.set_ylabel("" if column else label)
+            axes.grid(axis="y")
+            for start, stop in _disruptions(course.case):
+                axes.axvspan(start / seconds, stop / seconds, color=GREY, alpha=0.18, lw=0)
+            for moment, _ in course.events:
+                axes.axvline(moment / seconds, color=GREY, lw=0.7, ls=(0, (2, 2)))
+        _number(own[0], [moment / seconds for moment, _ in course.events], end / seconds, courses)
+        title = canvas.text(course.case.label, 66 // len(courses) - 3, 3)
+        own[0].set_title(title, y=1.17 if any(one.events for one in courses) else 1)
+        own[-1].set_xlabel(f"Time ({unit})")
+        own[-1].set_xlim(-0.01 * end / seconds, end / seconds)
+    _finish(grid[len(courses) - 1 :: len(courses)], both)
+
+
+def _finish(last_column: Sequence[Axes], windows: pd.DataFrame) -> None:
+    """Scales and legends, once every column of a row is drawn."""
+    slow = windows[["latency_p50", "latency_p95"]].to_numpy()
+    slow = slow[slow > 0]
+    for row, axes in enumerate(last_column):
+        axes.legend(loc="upper left", bbox_to_anchor=(1, 1), handlelength=1.5, borderaxespad=0.2)
+        if row == 2 and len(slow) and slow.max() > 30 * slow.min():
+            axes.set_yscale("log")
+            logarithmic(axes.yaxis)
+        else:
+            axes.set_ylim(bottom=0)
+            axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+
+
+def _number(axes: Axes, moments: list[float], end: float, courses: Sequence[Course]) -> None:
+    """Numbers above the events' rules, pushed apart where they would overlap."""
+    room, place = 0.035 * len(courses) * end, -np.inf
+    for number, moment in enumerate(moments, start=1):
+        place = max(moment, place + room)
+        axes.annotate(
+            str(number),
+            (moment, 1),
+            (place, 1.09),
+            xycoords=axes.get_xaxis_transform(),
+            ha="center",
+            fontsize=8,
+            fontweight="bold",
+            arrowprops={"arrowstyle": "-", "color": GREY, "lw": 0.7, "shrinkA": 0, "shrinkB": 0},
+        )
+
+
+_FAILURES = ["timeouts", "refusals"]
+
+
+def _workers(axes: Axes, time: pd.Series, windows: pd.DataFrame) -> str:
+    axes.fill_between(time, windows["busy"], color=BLUE, alpha=0.35, lw=0, label="busy")
+    axes.plot(time, windows["workers"], color=INK, lw=1.1, label="available")
+    axes.plot(time, windows["demand"], color=VERMILION, ls="--", label="demand")
+    return "Workers"
+
+
+def _queue(axes: Axes, time: pd.Series, windows: pd.DataFrame) -> str:
+    axes.plot(time, windows["queue_max"], color=VERMILION, ls="--", lw=1, label="longest")
+    axes.plot(time, windows["queue"], color=BLUE, label="mean")
+    return "Queue\n(requests)"
+
+
+def _latency(axes: Axes, time: pd.Series, windows: pd.DataFrame) -> str:
+    axes.plot(time, windows["latency_p95"], color=VERMILION, ls="--", lw=1, label="p95")
+    axes.plot(time, windows["latency_p50"], color=BLUE, label="median")
+    return "Latency (s)"
+
+
+def _failures(axes: Axes, time: pd.Series, windows: pd.DataFrame) -> str:
+    for column, colour, dashes in zip(_FAILURES, (VERMILION, PURPLE), ("-", "--"), strict=True):
+        axes.plot(time, windows[column] / windows["width"], c=colour, ls=dashes, label=column)
+    return "Failures\n(per second)"
+
+
+def _students(axes: Axes, time: pd.Series, windows: pd.DataFrame, losses: bool) -> str:
+    axes.plot(time, windows["students"], color=BLUE, label="in the test")
+    if windows["waiting_room"].any():
+        axes.plot(time, windows["waiting_room"], color=PURPLE, ls=":", label="held back")
+    if losses:
+        lost = windows[list(OUTCOMES[1:])].sum(axis=1).cumsum()
+        axes.plot(time, lost, color=VERMILION, ls="--", label="lost so far")
+    return "Students"

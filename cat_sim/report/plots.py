@@ -1,0 +1,171 @@
+"""The two plots that most figures are: lines with bands, and dots with intervals."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
+
+from cat_sim.report.canvas import GREY, INK, VERMILION, Canvas, Pen, logarithmic
+from cat_sim.report.vocabulary import Metric, plain
+
+MOST_PANELS = 4
+MOST_DOTS = 36
+_MOST_MARKERS = 25
+
+_RING: dict[str, Any] = {"marker": "o", "ms": 11, "mfc": "none", "mec": VERMILION, "ls": "none"}
+_HOLLOW: dict[str, Any] = {"mfc": "white", "ms": 6, "mew": 1.2}
+
+
+@dataclass(frozen=True)
+class Panel:
+    """`rows` has `series`, `x`, `mean`, `low` and `high`, and perhaps `published` or `overloaded`."""
+
+    title: str
+    metric: Metric
+    rows: pd.DataFrame
+    marks: tuple[tuple[str, float], ...] = ()
+    """Levels to rule across, each with its label for the legend or with none."""
+
+
+def lines(
+    panels: Sequence[Panel], x_label: str, canvas: Canvas, ticks: Sequence[str] = ()
+) -> list[Axes]:
+    """Each series against `x`. With `ticks`, `x` is a place among them."""
+    alike = len({panel.metric for panel in panels}) == 1
+    grid = canvas.grid(len(panels), 2, 3.3 if len(panels) == 1 else 2.55, sharey=alike)
+    pens = canvas.pens(label for panel in panels for label in panel.rows["series"])
+    narrow = len(panels) > 1
+    for axes, panel in zip(grid, panels, strict=True):
+        for label, rows in panel.rows.groupby("series", sort=False):
+            _line(axes, _scaled(rows.sort_values("x"), panel.metric), pens[str(label)])
+        for label, level in panel.marks:
+            axes.axhline(level * panel.metric.scale, **_rule(label))
+        axes.grid(axis="y")
+        axes.set_title(canvas.text(panel.title, 32 if narrow else 70, 3))
+        axes.set_xlabel(canvas.text(x_label, 38 if narrow else 80))
+        if not alike or grid.index(axes) % 2 == 0:
+            axes.set_ylabel(canvas.text(panel.metric.axis, 30 if narrow else 44, 3))
+        if ticks:
+            axes.set_xticks(range(len(ticks)), [canvas.text(tick, 8) for tick in ticks])
+        else:
+            _number_line(axes, np.unique(panel.rows["x"]))
+        _fit_scale(axes, "y", panels if alike else [panel])
+    _legend(canvas, panels, pens, joined=True)
+    return grid
+
+
+def dots(panels: Sequence[Panel], canvas: Canvas) -> list[Axes]:
+    """A row for each `x`, which is text, and in it a dot for each series."""
+    places = list(dict.fromkeys(x for panel in panels for x in panel.rows["x"]))
+    labels = [canvas.text(place, 34 if len(panels) == 1 else 26, 3) for place in places]
+    pens = canvas.pens(label for panel in panels for label in panel.rows["series"])
+    abreast = max(panel.rows.groupby("x").size().max() for panel in panels)
+    pitch = max(0.11 * abreast, *(0.16 * (label.count("\n") + 1) for label in labels)) + 0.1
+    titled = any(panel.title for panel in panels)
+    grid = canvas.grid(len(panels), 2, pitch * len(places) + 0.45 + 0.3 * titled, sharey=True)
+    alike = len({panel.metric for panel in panels}) == 1
+    for axes, panel in zip(grid, panels, strict=True):
+        if alike and axes is not grid[0]:
+            axes.sharex(grid[0])
+        for number, (label, one) in enumerate(pens.items()):
+            rows = _scaled(panel.rows[panel.rows["series"] == label], panel.metric)
+            shift = 0.75 * ((number + 0.5) / len(pens) - 0.5) if abreast > 1 else 0
+            _dots(axes, rows, np.array([places.index(x) for x in rows["x"]]) + shift, one)
+        for label, level in panel.marks:
+            axes.axvline(level * panel.metric.scale, **_rule(label))
+        for edge in range(1, len(places)) if abreast > 1 else ():
+            axes.axhline(edge - 0.5, color="#e6e6e6", lw=0.8, zorder=0)
+        axes.grid(axis="x")
+        axes.tick_params(axis="y", length=0)
+        axes.xaxis.set_major_locator(MaxNLocator(6 if len(panels) == 1 else 4, steps=[1, 2, 5, 10]))
+        axes.set_title(canvas.text(panel.title, 24 if len(panels) > 1 else 50, 3))
+        axes.set_xlabel(canvas.text(panel.metric.axis, 28 if len(panels) > 1 else 60, 3))
+    for axes, panel in zip(grid, panels, strict=True):
+        _fit_scale(axes, "x", panels if alike else [panel])
+    grid[0].set_yticks(range(len(places)), labels)
+    grid[0].set_ylim(len(places) - 0.5, -0.5)
+    named_by_rows = all((panel.rows["series"] == panel.rows["x"]).all() for panel in panels)
+    _legend(canvas, panels, {} if named_by_rows else pens, joined=False)
+    return grid
+
+
+def _scaled(rows: pd.DataFrame, metric: Metric) -> pd.DataFrame:
+    numbers = rows.columns.intersection(["mean", "low", "high", "published"])
+    return rows.assign(**{name: rows[name].astype(float) * metric.scale for name in numbers})
+
+
+def _line(axes: Axes, rows: pd.DataFrame, pen: Pen) -> None:
+    x = rows["x"].to_numpy(float)
+    axes.plot(x, rows["mean"], markevery=-(-len(x) // _MOST_MARKERS), **pen._asdict())
+    if len(x) > 3:
+        axes.fill_between(x, rows["low"], rows["high"], color=pen.color, alpha=0.13, lw=0)
+    else:
+        axes.vlines(x, rows["low"], rows["high"], color=pen.color, lw=1.2, alpha=0.7)
+    if "published" in rows:
+        faint = pen._replace(linestyle=":")._asdict()
+        axes.plot(x, rows["published"], lw=0.9, **faint, **_HOLLOW)
+    if "overloaded" in rows:
+        axes.plot(x[rows["overloaded"]], rows["mean"][rows["overloaded"]], **_RING)
+
+
+def _dots(axes: Axes, rows: pd.DataFrame, y: np.ndarray, pen: Pen) -> None:
+    if rows.empty:
+        return
+    axes.hlines(y, rows["low"], rows["high"], color=pen.color, lw=1.6)
+    axes.plot(rows["mean"], y, color=pen.color, marker=pen.marker, ms=5.5, ls="none", zorder=3)
+    if "published" in rows:
+        axes.plot(rows["published"], y, color=INK, marker="o", ls="none", **_HOLLOW)
+    if "overloaded" in rows:
+        axes.plot(rows["mean"][rows["overloaded"]], y[rows["overloaded"]], **_RING)
+
+
+def _rule(label: str) -> dict[str, Any]:
+    return {"color": INK if label else GREY, "lw": 1, "ls": (0, (3, 2)) if label else "-"}
+
+
+def _number_line(axes: Axes, values: np.ndarray) -> None:
+    """Ticks at the values themselves, where they have room."""
+    steps = values.astype(float)
+    if len(values) > 3 and values[0] > 0 and np.median(steps) < 0.15 * values[-1]:
+        axes.set_xscale("log")
+        logarithmic(axes.xaxis)
+        steps = np.log(steps)
+    texts = [plain(value, 4) for value in values]
+    if len(values) < 2 or np.diff(steps).min() > 0.033 * max(map(len, texts)) * np.ptp(steps):
+        axes.set_xticks(values, texts)
+    elif axes.get_xscale() == "linear":
+        whole = bool((values % 1 == 0).all())
+        axes.xaxis.set_major_locator(MaxNLocator(7, integer=whole, steps=[1, 2, 5, 10]))
+
+
+def _fit_scale(axes: Axes, which: str, panels: Sequence[Panel]) -> None:
+    """Times that span orders of magnitude get a logarithmic axis."""
+    rows = pd.concat([panel.rows for panel in panels])
+    levels = np.array([*rows["mean"], *(level for panel in panels for _, level in panel.marks)])
+    if panels[0].metric.unit == "s" and 0 < 20 * levels.min() < levels.max():
+        limits = levels.min() / 1.8, np.fmax(levels.max(), rows["high"].max()) * 1.6
+        axes.set(**{f"{which}scale": "log", f"{which}lim": limits})
+        logarithmic(axes.xaxis if which == "x" else axes.yaxis)
+
+
+def _legend(canvas: Canvas, panels: Sequence[Panel], pens: dict[str, Pen], joined: bool) -> None:
+    entries: dict[str, Artist] = {
+        label: Line2D([], [], **(pen if joined else pen._replace(linestyle="none"))._asdict())
+        for label, pen in pens.items()
+        if label
+    }
+    for panel in panels:
+        entries |= {label: Line2D([], [], **_rule(label)) for label, _ in panel.marks if label}
+        if "published" in panel.rows:
+            dashes = ":" if joined else "none"
+            entries["published value"] = Line2D([], [], c=INK, marker="o", ls=dashes, **_HOLLOW)
+        if "overloaded" in panel.rows and panel.rows["overloaded"].any():
+            entries["overloaded: no steady state"] = Line2D([], [], **_RING)
+    if entries:
+        canvas.legend(entries)

@@ -1,0 +1,174 @@
+"""Who leads, and whether the paired differences bear it out."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+from cat_sim.report.results import END, Results, value_of, where
+from cat_sim.report.vocabulary import LOWER, Value, capital, joined, metric, quoted
+
+MOST_TOLD = 3
+"""With more settings than this, the finding counts them instead of telling each."""
+
+_TIE = 1e-9
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """The names of one cell at one k, the best first."""
+
+    cell: int
+    k: int
+    metric: str
+    values: dict[str, Value]
+    leads: dict[str, Value]
+    """Rival -> how far the leader is ahead of it."""
+
+    @property
+    def leader(self) -> str:
+        return next(iter(self.values))
+
+    @property
+    def tied(self) -> list[str]:
+        return [name for name, lead in self.leads.items() if lead.mean < _TIE]
+
+    @property
+    def beaten(self) -> list[str]:
+        """The rivals that are behind by more than noise."""
+        return [name for name, lead in self.leads.items() if lead.low > 0 and lead.mean >= _TIE]
+
+    @property
+    def clear(self) -> bool:
+        return len(self.beaten) == len(self.leads)
+
+    def verdict(self, rival: str) -> str:
+        if rival in self.tied:
+            return "tie"
+        if not self.leads[rival].has_interval:
+            return "no interval"
+        return "clear" if rival in self.beaten else "within noise"
+
+    def told(self) -> str:
+        """One or two sentences, to follow an opening such as `After 8 items, `."""
+        measure, leader, value = metric(self.metric), quoted(self.leader), self.values[self.leader]
+        if not self.leads:
+            return f"the {measure.label} of {leader} is {measure.told(value)}."
+        best = f"the {measure.best} {measure.label}, {measure.text(value.mean)}"
+        close = [name for name in self.leads if name not in (*self.tied, *self.beaten)]
+        if self.clear:
+            (second, lead), *others = self.leads.items()
+            gaps = [f"{quoted(second)} by {measure.gap.told(lead)}"]
+            gaps += [f"{quoted(n)}, the last, by {measure.gap.told(v)}" for n, v in others[-1:]]
+            return f"{leader} leads with {best}. It is ahead of {', and of '.join(gaps)}."
+        if self.tied:
+            text = f"{joined(map(quoted, [self.leader, *self.tied]))} tie for {best}."
+            if close and all(self.leads[name].has_interval for name in close):
+                text += f" The gap to {joined(map(quoted, close))} is within noise."
+        else:
+            lead = self.leads[close[0]]
+            gap = f"lead of {measure.gap.told(lead)} over {quoted(close[0])}"
+            if not lead.has_interval:
+                return f"{leader} has {best}. Its {gap} has no interval, so it may be noise."
+            also = f", as is that over {joined(map(quoted, close[1:]))}" if close[1:] else ""
+            text = f"{leader} has {best}, but its {gap} is within noise{also}."
+        if self.beaten:
+            verb = "is" if len(self.beaten) == 1 else "are"
+            text += f" {joined(map(quoted, self.beaten))} {verb} clearly behind."
+        return text
+
+
+def rankings(results: Results, name: str) -> dict[tuple[int, int], Ranking]:
+    """(cell, k) -> its ranking on one metric."""
+    sign = -(metric(name).better or LOWER)
+    paired = {
+        (row.cell, row.k, row.name, row.versus): value_of(row)
+        for row in where(results.table("differences"), metric=name).itertuples()
+    }
+    found: dict[tuple[int, int], dict[str, Value]] = {}
+    for row in where(results.summary, metric=name).itertuples():
+        found.setdefault((row.cell, row.k), {})[row.name] = value_of(row)
+    ranked = {}
+    for (cell, k), unordered in found.items():
+        values = dict(sorted(unordered.items(), key=lambda pair: sign * pair[1].mean))
+        leader, *rivals = values
+        leads = {}
+        for rival in rivals:
+            unpaired = Value(values[rival].mean - values[leader].mean)
+            gap = paired.get((cell, k, rival, leader), unpaired)
+            gap = unpaired if math.isnan(gap.mean) else gap
+            leads[rival] = gap if sign > 0 else -gap
+        ranked[cell, k] = Ranking(cell, k, name, values, leads)
+    return ranked
+
+
+def compared(
+    results: Results, ranked: Sequence[Ranking], when: str = "", most: int = MOST_TOLD
+) -> Iterator[str]:
+    """The rankings of every cell, in a few sentences. `when` is such as `after 8 items`."""
+    if len(ranked) <= most:
+        for one in ranked:
+            setting = f"with {results.label(one.cell)}" if results.keys else ""
+            yield opened(when, setting, text=one.told())
+    elif any(one.leads for one in ranked):
+        yield opened(when, text=_tallied(ranked))
+        yield extremes(results, ranked)
+    else:
+        yield opened(when, text=extremes(results, ranked, start="the"))
+
+
+def extremes(results: Results, ranked: Sequence[Ranking], start: str = "The best") -> str:
+    """The range, over the sweep, of the best value in each cell."""
+    measure = metric(ranked[0].metric)
+    ends = sorted(ranked, key=lambda one: one.values[one.leader].mean)
+    low, high = (measure.text(one.values[one.leader].mean) for one in (ends[0], ends[-1]))
+    if low == high:
+        return f"{start} {measure.label} is {low} in all {len(ranked):,} settings."
+    return (
+        f"{start} {measure.label} runs from {low} with {results.label(ends[0].cell)} "
+        f"to {high} with {results.label(ends[-1].cell)}."
+    )
+
+
+def along_lengths(ranked: Sequence[Ranking]) -> str:
+    """Where, among the lengths of one cell, someone leads by more than noise."""
+    stretches: dict[str | None, list[str]] = {}
+    in_order = sorted((one for one in ranked if one.k != END), key=lambda one: one.k)
+    for leader, run in groupby(in_order, lambda one: one.leader if one.clear else None):
+        ks = [str(one.k) for one in run]
+        stretches.setdefault(leader, []).extend(ks if len(ks) < 3 else [f"{ks[0]} to {ks[-1]}"])
+    undecided = stretches.pop(None, [])
+    if not stretches:
+        return "no one is clearly ahead of all the others at any length scored."
+    clear = [f"{quoted(name)} at k = {joined(ks)}" for name, ks in stretches.items()]
+    if len(clear) == 1 and not undecided:
+        return f"{quoted(str(*stretches))} is clearly ahead at every length scored."
+    rest = f" At k = {joined(undecided)} there is no clear leader." if undecided else ""
+    return f"the clear leader by length is {'; '.join(clear[:4])}{'; …' * (len(clear) > 4)}.{rest}"
+
+
+def opened(*openings: str, text: str) -> str:
+    start = " and ".join(filter(None, openings))
+    return capital(f"{start}, {text}" if start else text)
+
+
+def _tallied(ranked: Sequence[Ranking]) -> str:
+    measure = metric(ranked[0].metric)
+    wins = Counter(one.leader for one in ranked if not one.tied)
+    clear = Counter(one.leader for one in ranked if one.clear)
+    ties = len(ranked) - wins.total()
+    if not wins:
+        return f"first place on {measure.label} is a tie in all {ties:,} settings."
+    (leader, count), *others = wins.most_common()
+    text = f"{quoted(leader)} has the {measure.best} {measure.label} in {count:,} of the "
+    text += f"{len(ranked):,} settings"
+    if not any(lead.has_interval for one in ranked for lead in one.leads.values()):
+        text += ", but with no interval its lead may be noise."
+    elif clear[leader]:
+        text += f", and its lead is more than noise in {clear[leader]:,} of them."
+    else:
+        text += ", but its lead is always within noise."
+    rest = [f"{quoted(name)} in {n:,} ({clear[name]:,} beyond noise)" for name, n in others]
+    rest += [f"a tie in {ties:,}"] if ties else []
+    return text + (f" First place goes to {joined(rest)}." if rest else "")

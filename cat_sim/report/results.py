@@ -1,0 +1,117 @@
+"""A run folder's tables, with each row tied to its cell of the sweep."""
+
+import json
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from cat_sim.errors import InputError
+from cat_sim.report.vocabulary import Value, plain
+from cat_sim.runs import RunFolder
+
+END = -1
+"""Stands for an empty `k`: the end of the test, or all of a student's answers."""
+
+_PLAN_FORMAT = 1
+_NO_ROWS = ["cell", "name", "versus", "k", "metric", "mean", "low", "high", "n", "met"]
+
+
+class Results:
+    def __init__(self, run: RunFolder) -> None:
+        self.run, self.manifest, self.scenario = run, run.manifest, run.scenario
+        cells = self.manifest.cells
+        self.keys = [key for key in self.manifest.swept if len({c[key] for c in cells}) > 1]
+        """The swept keys that take more than one value."""
+        self._tables: dict[str, pd.DataFrame] = {}
+        self.summary = self.table("summary").dropna(subset="mean")
+        self.cells: list[int] = self.summary["cell"].unique().tolist()
+        """The numbers of the cells that have results."""
+        self.names: list[str] = self.summary["name"].unique().tolist()
+        self.metrics: list[str] = self.summary["metric"].unique().tolist()
+
+    def table(self, name: str) -> pd.DataFrame:
+        """With `cell` in place of the swept keys. A table that the run lacks has no rows."""
+        if name not in self._tables:
+            present = name in self.run.tables
+            self._tables[name] = self._read(name) if present else pd.DataFrame(columns=_NO_ROWS)
+        return self._tables[name]
+
+    def having(self, metrics: Iterable[str]) -> list[str]:
+        return [name for name in dict.fromkeys(metrics) if name in self.metrics]
+
+    def value(self, cell: int, name: str, metric: str, k: int = END) -> Value | None:
+        return self._values.get((cell, name, metric, k))
+
+    def label(self, cell: int, keys: Sequence[str] | None = None) -> str:
+        """A cell's swept values, such as `p_n = 0.2`. Empty where nothing is swept."""
+        values = self.manifest.cells[cell]
+        return ", ".join(f"{k} = {spelt(values[k])}" for k in (self.keys if keys is None else keys))
+
+    @cached_property
+    def plan(self) -> dict[str, Any] | None:
+        path = self.run.path / "plan.json"
+        if not path.is_file():
+            return None
+        try:
+            plan = json.loads(path.read_bytes())
+            if plan["format"] == _PLAN_FORMAT:
+                return {
+                    key: plan[key] for key in ("parameter", "find", "between", "value", "points")
+                }
+        except (ValueError, KeyError, TypeError) as error:
+            raise InputError(f"{path}: cut off or damaged. Run `cat-sim plan` again.") from error
+        raise InputError(f"{path}: written by a newer cat-sim. Upgrade cat-sim.")
+
+    @cached_property
+    def _values(self) -> dict[tuple[int, str, str, int], Value]:
+        columns = self.summary[["cell", "name", "metric", "k", "mean", "low", "high"]]
+        return {row[:4]: Value(*row[4:]) for row in columns.itertuples(index=False, name=None)}
+
+    def _read(self, name: str) -> pd.DataFrame:
+        table, swept = self.run.table(name), self.manifest.swept
+        numbers: Any = 0
+        if self.keys:
+            cells = pd.DataFrame(self.manifest.cells)
+            texts = {key for key in self.keys if cells[key].dtype.kind not in "iuf"}
+
+            def comparable(rows: pd.DataFrame) -> Iterable[tuple[str, ...]]:
+                # A float may lose its last digit on the way through a CSV.
+                columns = (
+                    rows[key].fillna("").map(str if key in texts else "{:.13g}".format)
+                    for key in self.keys
+                )
+                return zip(*columns, strict=True)
+
+            places = {values: number for number, values in enumerate(comparable(cells))}
+            numbers = [places[values] for values in comparable(table)]
+        table = table.drop(columns=swept).assign(cell=numbers)
+        if "k" in table:
+            table["k"] = table["k"].fillna(END).astype(int)
+        return table.drop_duplicates()
+
+
+def where(table: pd.DataFrame, **wanted: Any) -> pd.DataFrame:
+    """The rows that have each given value, or one of a list of values."""
+    for column, value in wanted.items():
+        table = table[table[column].isin(value if isinstance(value, list) else [value])]
+    return table
+
+
+def value_of(row: Any) -> Value:
+    return Value(row.mean, row.low, row.high)
+
+
+def spelt(value: Any) -> str:
+    """A scenario's value as a user would write it."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    return plain(value, 10).replace(",", "") if isinstance(value, int | float) else str(value)
+
+
+def spaced(values: Sequence[Any], most: int) -> list[Any]:
+    """At most `most` values, evenly spread from the first to the last."""
+    if len(values) <= most:
+        return list(values)
+    return [values[round(place * (len(values) - 1) / (most - 1))] for place in range(most)]

@@ -1,0 +1,67 @@
+"""Tables for the page, of a size that a page can hold."""
+
+from collections.abc import Iterator, Sequence
+
+import pandas as pd
+
+from cat_sim.report.parts import Entry, Table, left_out, sentences
+from cat_sim.report.results import Results
+from cat_sim.report.vocabulary import Metric, Value, metric
+
+MOST_ROWS = 60
+MOST_COLUMNS = 6
+INTERVALS = "Under each value is its 95% interval."
+
+
+def entry(measure: Metric, value: Value | None) -> Entry:
+    if value is None:
+        return Entry("")
+    certain = measure.text(value.low) == measure.text(value.high)
+    return Entry(measure.text(value.mean), "" if certain else measure.span(value))
+
+
+def heading(measure: Metric) -> str:
+    """Times and shares carry their unit in each entry."""
+    return measure.heading if measure.unit in ("s", "%", "count") else measure.axis
+
+
+def bounded(
+    title: str,
+    caption: str,
+    header: list[str],
+    rows: list[list[Entry]],
+    labels: int,
+    file: str = "summary.csv",
+) -> Table:
+    """Without the rows past the limit, and without columns that are empty."""
+    shown = rows[:MOST_ROWS]
+    kept = [at for at in range(len(header)) if any(row[at].text for row in shown)]
+    intervals = INTERVALS if any(cell.interval for row in shown for cell in row) else ""
+    return Table(
+        title,
+        sentences(caption, intervals, left_out(len(shown), len(rows), "rows", file)),
+        [header[at] for at in kept],
+        [[row[at] for at in kept] for row in shown],
+        sum(at < labels for at in kept),
+    )
+
+
+def by_metric(
+    results: Results, title: str, caption: str, who: str, rows: pd.DataFrame, metrics: Sequence[str]
+) -> Iterator[Table]:
+    """A row for each cell and name, and a column for each metric, in as many tables as it takes."""
+    present = [name for name in metrics if name in set(rows["metric"])]
+    cases = list(rows[["cell", "name", "k"]].drop_duplicates().itertuples(index=False, name=None))
+    count = -(-len(present) // MOST_COLUMNS)
+    for number in range(count):
+        some = present[number * len(present) // count : (number + 1) * len(present) // count]
+        body = [
+            [
+                Entry(results.label(cell)),
+                Entry(name),
+                *(entry(metric(one), results.value(cell, name, one, k)) for one in some),
+            ]
+            for cell, name, k in cases
+        ]
+        header = ["Setting", who, *(heading(metric(one)) for one in some)]
+        yield bounded(title + (", continued" if number else ""), caption, header, body, 2)

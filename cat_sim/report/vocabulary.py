@@ -1,0 +1,217 @@
+"""What the report calls each metric and swept key, and how it writes their numbers."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+LOWER, HIGHER = -1, 1
+
+
+class Value(NamedTuple):
+    """A mean and its 95% interval, whose ends are NaN where there is none."""
+
+    mean: float
+    low: float = math.nan
+    high: float = math.nan
+
+    @property
+    def has_interval(self) -> bool:
+        return not (math.isnan(self.low) or math.isnan(self.high))
+
+    @property
+    def excludes_zero(self) -> bool:
+        return self.low > 0 or self.high < 0
+
+    def __neg__(self) -> "Value":
+        return Value(-self.mean, -self.high, -self.low)
+
+
+@dataclass(frozen=True)
+class Metric:
+    label: str
+    unit: str = ""
+    better: int = 0
+    """`LOWER`, `HIGHER`, or 0 where neither is."""
+
+    @property
+    def heading(self) -> str:
+        return capital(self.label)
+
+    @property
+    def axis(self) -> str:
+        return f"{self.heading} ({self.unit})" if self.unit else self.heading
+
+    @property
+    def scale(self) -> int:
+        return 100 if self.unit in ("%", "points") else 1
+
+    @property
+    def best(self) -> str:
+        return "highest" if self.better == HIGHER else "lowest"
+
+    @property
+    def hint(self) -> str:
+        return {LOWER: "Lower is better.", HIGHER: "Higher is better."}.get(self.better, "")
+
+    @property
+    def gap(self) -> "Metric":
+        """A difference in this metric."""
+        return replace(self, unit="points" if self.unit == "%" else self.unit)
+
+    def text(self, number: float) -> str:
+        if math.isnan(number):
+            return "no value"
+        if self.unit == "s":
+            return duration(number)
+        if self.unit == "%":
+            # 99.97% must not read as everyone, nor 0.03% as nobody.
+            margin = min(abs(number), abs(1 - number)) * 100
+            return _fixed(number * 100, _decimals(margin, 1, least=1) if margin > 1e-7 else 0) + "%"
+        if self.unit == "points":
+            return _fixed(number * 100, _decimals(number * 100, 2)) + " points"
+        if self.unit in _COUNTS:
+            whole = abs(number - round(number)) < 1e-9
+            return _fixed(number, 0 if whole else _decimals(number, 3 if abs(number) > 1 else 2))
+        return _fixed(number, _decimals(number, 2, least=3))
+
+    def span(self, value: Value) -> str:
+        """The interval alone, or nothing where there is none."""
+        if not value.has_interval:
+            return ""
+        return f"{self.text(value.low).removesuffix(' points')} to {self.text(value.high)}"
+
+    def told(self, value: Value) -> str:
+        """The mean and its interval, for a sentence."""
+        certain = not value.has_interval or self.text(value.low) == self.text(value.high)
+        return self.text(value.mean) + ("" if certain else f" (95% interval {self.span(value)})")
+
+
+_COUNTS = ("items", "students", "requests", "attempts", "workers", "hours", "count")
+_ABILITY = "ability SDs"
+
+_METRICS = {
+    "log_loss": Metric("log-loss", "nats", LOWER),
+    "accuracy": Metric("accuracy", "%", HIGHER),
+    "auc": Metric("AUC", "", HIGHER),
+    "prediction_rmse": Metric("RMSE of predictions", "", LOWER),
+    "distance": Metric("distance to the final estimate", _ABILITY, LOWER),
+    "rmse": Metric("RMSE", _ABILITY, LOWER),
+    "bias": Metric("bias", _ABILITY),
+    "coverage": Metric("interval coverage", "%"),
+    "classification_accuracy": Metric("classification accuracy", "%", HIGHER),
+    "reliability": Metric("reliability", "", HIGHER),
+    "marginal_reliability": Metric("marginal reliability", "", HIGHER),
+    "doa": Metric("DOA", "", HIGHER),
+    "doa_at_10": Metric("DOA@10", "", HIGHER),
+    "inconsistency": Metric("inconsistency", "", LOWER),
+    "test_length": Metric("test length", "items"),
+    "max_exposure": Metric("peak item exposure", "%", LOWER),
+    "worst_exposure": Metric("worst-window item exposure", "%", LOWER),
+    "overlap": Metric("test overlap", "%", LOWER),
+    "constraints_met": Metric("share of tests within their constraints", "%", HIGHER),
+    "arrivals": Metric("arrivals", "students"),
+    "completed": Metric("completed", "students"),
+    "abandoned": Metric("abandoned", "students"),
+    "rejected": Metric("rejected", "students"),
+    "unfinished": Metric("unfinished", "students"),
+    "completion_rate": Metric("completion rate", "%", HIGHER),
+    "overload": Metric("share of replications overloaded", "%", LOWER),
+    "wait_mean": Metric("mean wait in the queue", "s", LOWER),
+    "latency_mean": Metric("mean latency", "s", LOWER),
+    "latency_p50": Metric("median latency", "s", LOWER),
+    "latency_p95": Metric("p95 latency", "s", LOWER),
+    "latency_p99": Metric("p99 latency", "s", LOWER),
+    "worst_latency_p95": Metric("worst-window p95 latency", "s", LOWER),
+    "requests": Metric("requests", "count"),
+    "timeouts": Metric("timeouts", "attempts", LOWER),
+    "retries": Metric("retries", "attempts", LOWER),
+    "refusals": Metric("refusals", "attempts", LOWER),
+    "utilization": Metric("utilisation", "%"),
+    "queue_mean": Metric("mean queue", "requests", LOWER),
+    "queue_max": Metric("longest queue", "requests", LOWER),
+    "wasted_share": Metric("wasted work", "%", LOWER),
+    "peak_demand": Metric("peak demand", "workers"),
+    "worker_hours": Metric("worker time", "hours", LOWER),
+    "admission_wait_mean": Metric("mean wait for admission", "s", LOWER),
+    "admission_wait_p95": Metric("p95 wait for admission", "s", LOWER),
+    "time_to_diagnosis_mean": Metric("mean time to diagnosis", "s", LOWER),
+    "time_to_diagnosis_p95": Metric("p95 time to diagnosis", "s", LOWER),
+    "fallback_rate": Metric("share given the fallback", "%", LOWER),
+    "retrainings": Metric("retrainings", "count"),
+    "items_lost": Metric("loss per student", "items", LOWER),
+    "log_loss_change": Metric("change in log-loss", "nats", LOWER),
+    "rmse_change": Metric("change in RMSE", _ABILITY, LOWER),
+}
+
+KINDS = {"first_stage": "first stage", "next_item": "next item", "diagnosis": "diagnosis"}
+
+_KEYS = {
+    "p_n": "Share of students who are new, p_n",
+    "held_out": "Share of items held out",
+    "arrivals.rate": "Arrival rate (students per second)",
+    "arrivals.students": "Students who arrive",
+    "platform.workers": "Workers",
+}
+
+
+def metric(name: str) -> Metric:
+    """A name that is not listed here stands for itself."""
+    base, _, kind = name.partition(".")
+    found = _METRICS.get(base.removeprefix("tracker_"))
+    if found is None:
+        return Metric(name)
+    whose = "tracker's " if base.startswith("tracker_") else ""
+    which = f" of the {KINDS.get(kind, kind)}" if kind else ""
+    return replace(found, label=whose + found.label + which)
+
+
+def key_axis(key: str, unit: str = "") -> str:
+    """The axis label of a swept key, whose values may have been written with a unit."""
+    return f"{key} ({unit.replace('/', 'per ')})" if unit else _KEYS.get(key, key)
+
+
+def duration(seconds: float) -> str:
+    size = abs(seconds)
+    if size < 1e-9:
+        return "0 s"
+    for limit, factor, unit in ((0.9995, 1e3, "ms"), (120, 1, "s"), (7200, 1 / 60, "min")):
+        if size < limit:
+            return f"{plain(seconds * factor, 3)} {unit}"
+    return f"{plain(seconds / 3600, 3)} h"
+
+
+def plain(number: float, digits: int = 6) -> str:
+    """With no exponent and no trailing zeros."""
+    text = _fixed(number, _decimals(number, digits))
+    return text.rstrip("0").rstrip(".") if "." in text else text
+
+
+def counted(count: float, one: str, many: str = "") -> str:
+    return f"{plain(count)} {one if count == 1 else many or one + 's'}"
+
+
+def capital(text: str) -> str:
+    return text if text.startswith(("p9", "p_n")) else text[:1].upper() + text[1:]
+
+
+def quoted(label: str) -> str:
+    return f"“{label}”"
+
+
+def joined(parts: Iterable[str], most: int = 6, last: str = "and") -> str:
+    texts = list(parts)
+    if len(texts) > most:
+        texts = [*texts[: most - 1], f"{len(texts) - most + 1:,} more"]
+    return f" {last} ".join(filter(None, [", ".join(texts[:-1]), *texts[-1:]]))
+
+
+def _decimals(number: float, digits: int, least: int = 0) -> int:
+    """How many decimals show `digits` significant ones."""
+    if not 1e-9 < abs(number) < math.inf:
+        return least
+    return max(least, digits - 1 - math.floor(math.log10(abs(number))))
+
+
+def _fixed(number: float, decimals: int) -> str:
+    return f"{number:z,.{decimals}f}"
