@@ -1,6 +1,9 @@
 """Array types, and the decorator that compiles a kernel."""
 
+import hashlib
 from collections.abc import Callable, Iterator
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -25,12 +28,25 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 def kernel(function: _Function) -> _Function:
     """Compile with Numba on first use, and cache the machine code on disk."""
-    return cast(_Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    return _compiled(function, nogil=True)
 
 
 def inlined(function: _Function) -> _Function:
     """A kernel that is pasted into its callers, so that passing arrays to it costs nothing."""
-    return cast(_Function, numba.njit(cache=True, inline="always", error_model="numpy")(function))
+    return _compiled(function, inline="always")
+
+
+def _compiled(function: _Function, **options: Any) -> _Function:
+    # Numba names its cache after the function, and misses changes in the files that it calls into.
+    function.__qualname__ += f"_{_kernels_digest()}"
+    return cast(_Function, numba.njit(cache=True, error_model="numpy", **options)(function))
+
+
+@cache
+def _kernels_digest() -> str:
+    sources = (path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
+    kernels = b"".join(text for text in sources if b"@kernel" in text or b"@inlined" in text)
+    return hashlib.sha256(kernels).hexdigest()[:8]
 
 
 def blocks(rows: int, width: int) -> Iterator[slice]:

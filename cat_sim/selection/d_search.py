@@ -1,18 +1,21 @@
 """The D-rule's best item by branch and bound, compiled.
 
-An item scores w * a' C a, which is at most |a|^2 / 4 times a bound on C. So items are tried from
-the longest slope vector down, until none that is left can win. The answer is exact, in float64.
+An item scores w * a' C a. Items are tried from the longest slope vector down, on a group of
+students at once, against a bound on w that needs no exponential. Only those that pass are scored,
+and the search ends when no shorter item can win. The answer is exact, in float64.
 """
 
 from functools import lru_cache
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from cat_sim.arrays import NO_ITEM, Floats, Ints, Mask, inlined, kernel
-from cat_sim.data.bank import Bank, PackedBank, information_at, logit_at, variance_along
+from cat_sim.data.bank import Bank, PackedBank, information_at
 from cat_sim.protocols import TIE, TIED, View
 
 _EVERYTHING = np.empty((0, 0), bool)
+_LANES = 32
 
 # Wider than the engine's ties, so that whatever it would call level is left to it.
 _NEARLY = 1 - 10 * TIE
@@ -48,6 +51,24 @@ def _largest_variance(covariance: Floats, widest: int) -> float:
     return bound
 
 
+@inlined
+def _moments(
+    bank: PackedBank, item: int, means: Floats, covariances: Floats, logit: Floats, variance: Floats
+) -> None:
+    """The mean and the variance of one item's logit, for the student in each lane."""
+    for lane in range(len(logit)):
+        logit[lane], variance[lane] = bank.intercepts[item], 0.0
+    for first in range(bank.starts[item], bank.starts[item + 1]):
+        row, slope = bank.concept[first], bank.slope[first]
+        for lane in range(len(logit)):
+            logit[lane] += slope * means[row, lane]
+        for second in range(bank.starts[item], first + np.uint32(1)):
+            column = bank.concept[second]
+            product = slope * bank.slope[second] * (1 if second == first else 2)
+            for lane in range(len(logit)):
+                variance[lane] += product * covariances[row, column, lane]
+
+
 @kernel
 def _search(
     bank: PackedBank,
@@ -59,28 +80,54 @@ def _search(
     asked: Ints,
     allowed: Mask,
 ) -> Ints:
-    picks = np.full(len(means), NO_ITEM, np.int32)
-    asked_by = np.full(len(order), -1)
-    for student in range(len(means)):
-        mean, covariance = means[student], covariances[student]
-        for column in range(asked.shape[1]):
-            if asked[student, column] != NO_ITEM:
-                asked_by[asked[student, column]] = student
-        bound = _largest_variance(covariance, widest) / 4
-        best = level = runner_up = -1.0
-        for rank in range(np.uint64(len(order))):
-            if bound * lengths[rank] < level:
-                break
-            variance = variance_along(bank, rank, covariance)
-            if variance / 4 < level:
-                continue
+    students, size = means.shape
+    lanes = min(students, _LANES)
+    picks = np.full(students, NO_ITEM, np.int32)
+    mean, covariance = np.zeros((size, lanes)), np.zeros((size, size, lanes))
+    logit, variance, reach = np.empty(lanes), np.empty(lanes), np.zeros(lanes)
+    best, runner_up, level = np.empty(lanes), np.empty(lanes), np.empty(lanes)
+    asked_by = np.zeros(len(order), np.int64)
+    for first in range(0, students, lanes):
+        group = min(lanes, students - first)
+        best[:], runner_up[:], level[:] = -1.0, -1.0, np.inf
+        for lane in range(group):
+            student = first + lane
+            level[lane], reach[lane] = -1.0, _largest_variance(covariances[student], widest) / 4
+            for row in range(size):
+                mean[row, lane] = means[student, row]
+                for column in range(row + 1):
+                    covariance[row, column, lane] = covariances[student, row, column]
+            for column in range(asked.shape[1]):
+                if asked[student, column] != NO_ITEM:
+                    asked_by[asked[student, column]] |= 1 << lane
+        for rank in range(len(order)):
+            if rank % 8 == 0:
+                hopeful = 0
+                for lane in range(len(logit)):
+                    hopeful += reach[lane] * lengths[rank] >= level[lane]
+                if not hopeful:
+                    break
+            _moments(bank, rank, mean, covariance, logit, variance)
+            passed = 0
+            for lane in range(len(logit)):
+                # 1 / w is at least 2 + 2 cosh z, whose series starts like this.
+                square = logit[lane] ** 2
+                bound = level[lane] * (4 + square * (1 + square * (1 / 12)))
+                passed |= np.int64(variance[lane] >= bound) << lane
             item = order[rank]
-            if asked_by[item] == student or (allowed.size and not allowed[student, item]):
-                continue
-            score = variance * information_at(bank, rank, logit_at(bank, rank, mean))
-            runner_up = max(runner_up, min(best, score))
-            if score > best:
-                best, level, picks[student] = score, _NEARLY * score, item
-        if best >= 0 and runner_up >= level:
-            picks[student] = TIED
+            passed &= ~asked_by[item]
+            while passed:
+                lane = trailing_zeros(passed)
+                passed &= passed - 1
+                if allowed.size and not allowed[first + lane, item]:
+                    continue
+                score = variance[lane] * information_at(bank, rank, logit[lane])
+                runner_up[lane] = max(runner_up[lane], min(best[lane], score))
+                if score > best[lane]:
+                    best[lane], level[lane], picks[first + lane] = score, _NEARLY * score, item
+        for lane in range(group):
+            if best[lane] >= 0 and runner_up[lane] >= level[lane]:
+                picks[first + lane] = TIED
+            for column in range(asked.shape[1]):
+                asked_by[asked[first + lane, column]] = 0
     return picks

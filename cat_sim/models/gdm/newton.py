@@ -1,16 +1,27 @@
 """The most probable abilities by damped Newton steps, compiled. For few concepts."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from cat_sim.arrays import Floats, Index, Ints, inlined, kernel
-from cat_sim.data.bank import PackedBank, information_at, logistic_pair, logit_at
+from cat_sim.data.bank import PackedBank, information_at, logistic_pair
+from cat_sim.models.gdm import lanes
+from cat_sim.models.gdm.lanes import LANES
 
-TOLERANCE = 1e-9
-"""A fit has converged when a step moves no logit by more than this."""
+TOLERANCE = 1e-10
+"""A fit has converged when a step would move no logit by more than this."""
 
 MOST_STEPS = 500
+
+
+class _Sparse(NamedTuple):
+    """A matrix from a group's answers to the cells of its lanes. One flat loop multiplies by it."""
+
+    answer: Ints
+    cell: Ints
+    value: Floats
 
 
 @inlined
@@ -42,65 +53,6 @@ def score_and_curvature(
     return score, max(observed, information_at(bank, item, logit))
 
 
-@inlined
-def _add_information(bank: PackedBank, item: Index, weight: float, matrix: Floats) -> None:
-    """Add weight * a a' to the lower triangle."""
-    for first in range(bank.starts[item], bank.starts[item + 1]):
-        scaled = weight * bank.slope[first]
-        for second in range(bank.starts[item], first + np.uint32(1)):
-            matrix[bank.concept[first], bank.concept[second]] += scaled * bank.slope[second]
-
-
-@inlined
-def _factor(matrix: Floats) -> None:
-    """L D L' in place: L below the diagonal, 1 / D on it, and (L D)' above."""
-    size = np.uint64(len(matrix))
-    for pivot in range(size):
-        inverse = 1.0 / matrix[pivot, pivot]
-        matrix[pivot, pivot] = inverse
-        below = np.uint64(pivot) + np.uint64(1)
-        for row in range(below, size):
-            matrix[pivot, row] = matrix[row, pivot]
-            share = matrix[row, pivot] * inverse
-            matrix[row, pivot] = share
-            for column in range(below, np.uint64(row) + np.uint64(1)):
-                matrix[row, column] -= share * matrix[pivot, column]
-
-
-@inlined
-def _solve(factors: Floats, vector: Floats) -> None:
-    size = len(vector)
-    for row in range(size):
-        total = vector[row]
-        for column in range(row):
-            total -= factors[row, column] * vector[column]
-        vector[row] = total
-    for row in range(size - 1, -1, -1):
-        total = vector[row]
-        for column in range(row + 1, size):
-            total -= factors[row, column] * vector[column]
-        vector[row] = total * factors[row, row]
-
-
-@inlined
-def _invert(factors: Floats, inverse: Floats) -> None:
-    size = len(factors)
-    for row in range(size - 1, -1, -1):
-        for column in range(size - 1, row - 1, -1):
-            total = 1.0 if column == row else 0.0
-            for inner in range(row + 1, size):
-                total -= factors[row, inner] * inverse[column, inner]
-            inverse[row, column] = inverse[column, row] = total * factors[row, row]
-
-
-@inlined
-def _copy(source: Floats, target: Floats) -> None:
-    # Numba's slice assignment is several times slower on matrices this small.
-    for row in range(len(source)):
-        for column in range(len(source)):
-            target[row, column] = source[row, column]
-
-
 @kernel
 def find_modes(
     bank: PackedBank,
@@ -114,45 +66,37 @@ def find_modes(
     """Move `means` to the modes, and return the inverses of (precision + information) there."""
     students, size = means.shape
     covariances = np.empty((students, size, size))
-    hessian, step, mean = np.empty((size, size)), np.empty(size), np.empty(size)
-    for student in range(students):
-        for row in range(size):
-            mean[row] = means[student, row]
+    hessian, step = np.empty((size, size, LANES)), np.empty((size, LANES))
+    for first in range(0, students, LANES):
+        group, bounds = slice(first, first + LANES), starts[first : first + LANES + 1]
+        asked, given = items[bounds[0] : bounds[-1]], correct[bounds[0] : bounds[-1]]
+        bounds = bounds - bounds[0]
+        slopes, products = _design(bank, size, bounds, asked)
+        mean = np.zeros((size, LANES))
+        _transpose(means[group], mean.T)
+        logits, moves = bank.intercepts[asked], np.empty(len(asked))
+        _gather(slopes, mean, logits)
+        scores, weights = np.empty(len(asked)), np.empty(len(asked))
         for _ in range(MOST_STEPS):
-            for row in range(size):
-                total = 0.0
-                for column in range(size):
-                    hessian[row, column] = precision[row, column]
-                    total -= precision[row, column] * mean[column]
-                step[row] = total
-            for at in range(starts[student], starts[student + 1]):
-                item = np.uint32(items[at])
-                logit = logit_at(bank, item, mean)
-                score, curvature = score_and_curvature(bank, item, correct[at], logit)
-                for entry in range(bank.starts[item], bank.starts[item + 1]):
-                    step[bank.concept[entry]] += score * bank.slope[entry]
-                _add_information(bank, item, curvature, hessian)
-            _factor(hessian)
-            _solve(hessian, step)
-            move = 0.0
-            for at in range(starts[student], starts[student + 1]):
-                item = np.uint32(items[at])
-                move = max(move, abs(logit_at(bank, item, step) - bank.intercepts[item]))
-            share = damping(move)
-            for row in range(size):
-                mean[row] += share * step[row]
-            if move < TOLERANCE:
+            if has_asymptotes:
+                for at, item in enumerate(asked):
+                    scores[at], weights[at] = score_and_curvature(bank, item, given[at], logits[at])
+            else:
+                _logistic_derivatives(logits, given, scores, weights)
+            _factor_information(precision, products, weights, hessian)
+            _prior_gradient(precision, mean, step)
+            _scatter(slopes, scores, step)
+            lanes.solve(hessian, step)
+            moves[:] = 0.0
+            _gather(slopes, step, moves)
+            if not _advance(bounds, step, moves, mean, logits):
                 break
         if has_asymptotes:
-            _copy(precision, hessian)
-            for at in range(starts[student], starts[student + 1]):
-                item = np.uint32(items[at])
-                weight = information_at(bank, item, logit_at(bank, item, mean))
-                _add_information(bank, item, weight, hessian)
-            _factor(hessian)
-        _invert(hessian, covariances[student])
-        for row in range(size):
-            means[student, row] = mean[row]
+            for at, item in enumerate(asked):
+                weights[at] = information_at(bank, item, logits[at])
+            _factor_information(precision, products, weights, hessian)
+        lanes.invert(hessian, covariances[group])
+        _transpose(mean.T[: len(bounds) - 1], means[group])
     return covariances
 
 
@@ -161,12 +105,113 @@ def weighted_covariances(
     bank: PackedBank, precision: Floats, starts: Ints, items: Ints, weights: Floats
 ) -> Floats:
     """For each student, the inverse of (precision + the sum of weight * a a' over answers)."""
-    covariances = np.empty((len(starts) - 1, len(precision), len(precision)))
-    hessian = np.empty_like(precision)
-    for student in range(len(covariances)):
-        _copy(precision, hessian)
-        for at in range(starts[student], starts[student + 1]):
-            _add_information(bank, items[at], weights[at], hessian)
-        _factor(hessian)
-        _invert(hessian, covariances[student])
+    students, size = len(starts) - 1, len(precision)
+    covariances, hessian = np.empty((students, size, size)), np.empty((size, size, LANES))
+    for first in range(0, students, LANES):
+        bounds = starts[first : first + LANES + 1]
+        at = slice(bounds[0], bounds[-1])
+        products = _design(bank, size, bounds - bounds[0], items[at])[1]
+        _factor_information(precision, products, weights[at], hessian)
+        lanes.invert(hessian, covariances[first : first + LANES])
     return covariances
+
+
+@kernel
+def _design(bank: PackedBank, size: int, bounds: Ints, items: Ints) -> tuple[_Sparse, _Sparse]:
+    """Each answer's slopes, by (concept, lane), and their products, by (concept, concept, lane)."""
+    singles = pairs = 0
+    for item in items:
+        width = np.int64(bank.starts[item + 1] - bank.starts[item])
+        singles, pairs = singles + width, pairs + width * (width + 1) // 2
+    slopes = _Sparse(np.empty(singles, np.uint32), np.empty(singles, np.uint32), np.empty(singles))
+    products = _Sparse(np.empty(pairs, np.uint32), np.empty(pairs, np.uint32), np.empty(pairs))
+    single = pair = np.uint64(0)
+    for lane in range(len(bounds) - 1):
+        for at in range(bounds[lane], bounds[lane + 1]):
+            start, stop = bank.starts[items[at]], bank.starts[items[at] + 1]
+            for first in range(start, stop):
+                row, slope = bank.concept[first], bank.slope[first]
+                slopes.answer[single], slopes.value[single] = at, slope
+                slopes.cell[single] = row * LANES + lane
+                single += np.uint64(1)
+                for second in range(start, first + np.uint32(1)):
+                    products.answer[pair], products.value[pair] = at, slope * bank.slope[second]
+                    products.cell[pair] = (row * size + bank.concept[second]) * LANES + lane
+                    pair += np.uint64(1)
+    return slopes, products
+
+
+@inlined
+def _scatter(matrix: _Sparse, by_answer: Floats, by_cell: Floats) -> None:
+    cells = by_cell.reshape(-1)
+    for entry in range(len(matrix.value)):
+        cells[matrix.cell[entry]] += matrix.value[entry] * by_answer[matrix.answer[entry]]
+
+
+@inlined
+def _gather(matrix: _Sparse, by_cell: Floats, by_answer: Floats) -> None:
+    cells = by_cell.reshape(-1)
+    for entry in range(len(matrix.value)):
+        by_answer[matrix.answer[entry]] += matrix.value[entry] * cells[matrix.cell[entry]]
+
+
+@inlined
+def _transpose(source: Floats, target: Floats) -> None:
+    # Numba's slice assignment is several times slower on arrays this small.
+    for row in range(source.shape[0]):
+        for column in range(source.shape[1]):
+            target[row, column] = source[row, column]
+
+
+@kernel
+def _logistic_derivatives(logits: Floats, correct: Ints, scores: Floats, weights: Floats) -> None:
+    for at in range(len(logits)):
+        # exp(x) is exp(x / 256) squared eight times. Unlike the C library's, this vectorises.
+        small = -min(max(logits[at], -40.0), 40.0) / 256
+        odds_against = 1.0
+        for term in range(10, 0, -1):
+            odds_against = 1.0 + odds_against * (small * (1.0 / term))
+        for _ in range(8):
+            odds_against *= odds_against
+        rising = 1.0 / (1.0 + odds_against)
+        scores[at], weights[at] = correct[at] - rising, odds_against * rising * rising
+
+
+@kernel
+def _factor_information(precision: Floats, products: _Sparse, weights: Floats, out: Floats) -> None:
+    for row in range(len(precision)):
+        for column in range(row + 1):
+            lanes.fill(out[row, column], precision[row, column])
+    _scatter(products, weights, out)
+    lanes.factor(out)
+
+
+@kernel
+def _prior_gradient(precision: Floats, mean: Floats, out: Floats) -> None:
+    for row in range(len(precision)):
+        lanes.fill(out[row], 0.0)
+        for column in range(len(precision)):
+            pull = precision[row, column]
+            if pull != 0:
+                for lane in range(out.shape[1]):
+                    out[row, lane] -= pull * mean[column, lane]
+
+
+@kernel
+def _advance(bounds: Ints, step: Floats, moves: Floats, mean: Floats, logits: Floats) -> bool:
+    """Take the steps, and say if there was one. A converged student stays exactly where they are."""
+    moved = False
+    for lane in range(len(bounds) - 1):
+        own = range(np.uint64(bounds[lane]), np.uint64(bounds[lane + 1]))
+        largest = 0.0
+        for at in own:
+            largest = max(largest, abs(moves[at]))
+        for row in range(len(step)):
+            largest = max(largest, abs(step[row, lane]))
+        if largest > TOLERANCE:
+            moved, share = True, damping(largest)
+            for at in own:
+                logits[at] += share * moves[at]
+            for row in range(len(step)):
+                mean[row, lane] += share * step[row, lane]
+    return moved
