@@ -1,6 +1,5 @@
 """What a set of answers holds, and what in it deserves a look before a model is fitted."""
 
-import warnings
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
@@ -13,7 +12,7 @@ from cat_sim.data.dataset import QMatrix
 from cat_sim.data.readers.formats import Source
 from cat_sim.data.readers.options import DEFAULTS, ReadOptions
 from cat_sim.data.readers.responses import read_log
-from cat_sim.errors import Note, listing
+from cat_sim.errors import collected_notes, listing
 
 _FEW_ANSWERS = 20
 _STANDARD_ERRORS = 2.0
@@ -27,8 +26,7 @@ def audit(
 
     The counts are of what a model would see, after repeats and students without answers are gone.
     """
-    with warnings.catch_warnings(record=True) as notes:
-        warnings.simplefilter("always", Note)
+    with collected_notes() as notes:
         log, concepts = read_log(responses, qmatrix, options)
         everyone = log.dataset(concepts, options.attempts)
     answers, items = log.answered(everyone).answers, concepts.items
@@ -50,8 +48,7 @@ def audit(
         "unmeasured_concepts": concepts.concepts[~measured].tolist(),
         "indistinguishable_concepts": _twins(concepts, asked > 0),
     }
-    read = [str(note.message) for note in notes if note.category is Note]
-    return report | {"findings": [*read, *_findings(report, options.attempts)]}
+    return report | {"findings": [*notes, *_findings(report, options.attempts)]}
 
 
 def _rest_evidence(answers: Answers, items: int) -> Floats:

@@ -11,6 +11,8 @@ from cat_sim.errors import listing
 
 def _as_texts(values: Any) -> Any:
     """One value stands for a list of one. YAML reads `true` as a boolean and `null` as None."""
+    if isinstance(values, str) and "," in values:
+        raise ValueError(f"write [{values}] for several values, or ['{values}'] for one.")
     listed = values if isinstance(values, list | tuple) else [values]
     return [str(v) if isinstance(v, bool) else "" if v is None else v for v in listed]
 

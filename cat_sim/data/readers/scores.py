@@ -73,9 +73,10 @@ class Scoring:
                 "the share of the marks that counts as right. List other codes under `right`, "
                 "`wrong` or `missing`."
             )
-        cure = "List each code under `right`, `wrong` or `missing`"
+        # A stray code is most often no answer, so that cure comes first.
+        cure = "List each code under `missing`, `wrong` or `right`"
         if "2" in codes and "0" not in codes:
-            cure += ": answers coded 1 and 2 may need `right: 2` and `wrong: 1`"
+            cure = f"Answers coded 1 and 2 may need `right: 2` and `wrong: 1`. {cure}"
         if self._pass_mark is None and any((number_in(text) or 0) > 0 for text in unknown):
             cure += ". For partial credit, set `pass_mark` to the least score that counts as right"
         if {"a", "b", "c"} <= codes:

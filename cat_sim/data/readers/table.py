@@ -44,7 +44,7 @@ class Table:
         used = np.zeros(len(rows), bool)
         kept_names, kept = [], []
         for name, column in zip(header, columns, strict=True):
-            cells = pc.utf8_trim_whitespace(column)
+            cells = pa.chunked_array(map(_trimmed, column.chunks), column.type)
             filled = _filled(cells)
             used |= filled
             if name.strip() or filled.any():
@@ -215,6 +215,12 @@ def header_position(head: Sequence[Sequence[str]]) -> int:
         if any(cell.strip() in ("0", "1") for cell in head[at]):
             break
     return full[0] if full else 0
+
+
+def _trimmed(cells: pa.Array) -> pa.Array:
+    """Clean cells are kept as they are, so that a large table is never held twice."""
+    trimmed = pc.utf8_trim_whitespace(cells)
+    return cells if trimmed.equals(cells) else trimmed
 
 
 def _filled(cells: pa.ChunkedArray) -> Mask:

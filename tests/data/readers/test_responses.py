@@ -116,7 +116,8 @@ def test_the_user_says_what_blank_omitted_and_not_reached_mean(write):
 
 
 @pytest.mark.parametrize(
-    "options", [{"right": 2, "missing": "2.0"}, {"encoding": "klingon"}, {"pass_mark": 0}]
+    "options",
+    [{"right": 2, "missing": "2.0"}, {"encoding": "klingon"}, {"pass_mark": 0}, {"missing": "8,9"}],
 )
 def test_options_that_cannot_work(options):
     with pytest.raises(ValidationError):
