@@ -1,4 +1,4 @@
-# A 30-second stall ends. Why does the platform stay down, and does a bounded queue bring it back?
+# A 15-second stall ends. Why does the platform stay down, and does a bounded queue bring it back?
 title: A retry storm and its cure
 study: platform
 seed: 1
@@ -19,7 +19,7 @@ platform:
   timeout: 3s
   cancel: never  # The server cannot tell that a browser has stopped waiting.
   retry: {attempts: 6, backoff: 2s}
-  stalls: [{at: 10min, duration: 30s}]
+  stalls: [{at: 10min, duration: 15s}]
 keep: []
 sweep:
   platform.queue: [null, 40]

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from math import inf
 from typing import Annotated, Any, Protocol, Self
 
 import numpy as np
@@ -184,14 +185,16 @@ def expected_before(arrivals: Arrivals, moments: Floats, draws: Draws) -> Floats
     return total
 
 
-def expected_total(arrivals: Arrivals, draws: Draws) -> float:
-    """The arrivals expected in all, which a trace or a user's class could make too many."""
-    total = float(expected_before(arrivals, np.array([2 * LONGEST]), draws)[0])
+def expected_total(arrivals: Arrivals, until: float | None, draws: Draws) -> float:
+    """The arrivals expected in a run, which a trace or a user's class could make too many."""
+    in_time, total = expected_before(arrivals, np.array([until or inf, inf]), draws).tolist()
     if total > MOST_ARRIVALS:
         raise InputError(f"arrivals: a run holds at most {MOST_ARRIVALS:,}. Ask for fewer.")
     if total == 0:
         raise InputError("arrivals: nobody would arrive. Give at least one time.")
-    return total
+    if in_time == 0:
+        raise InputError("until: the run would end before anyone arrives. Raise it, or remove it.")
+    return in_time
 
 
 def closing_time(arrivals: Arrivals) -> float:

@@ -4,15 +4,14 @@ It comes from the expected arrivals, not from those that happened to come, so a 
 a steady load below capacity is not mistaken for overload.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 from scipy.signal import fftconvolve
 
 from cat_sim.arrays import Floats
 from cat_sim.serving.arrivals import Arrivals, expected_before
 from cat_sim.serving.distributions import sample
-from cat_sim.serving.history import KINDS
+from cat_sim.serving.history import DIAGNOSIS, KINDS
+from cat_sim.serving.options import Platform
 from cat_sim.serving.simulation import History
 
 _SAMPLED_VISITS = 2000
@@ -21,19 +20,28 @@ _BINS_A_WINDOW = 12
 _MIDPOINTS = (np.arange(100_000) + 0.5) / 100_000
 
 
+def work_by_pool(history: History, platform: Platform) -> list[Floats]:
+    """For each pool, the mean seconds that each kind of request takes of it, in full batches."""
+    work = np.zeros(len(KINDS))
+    for kind, times in history.releases.planners[0].timing.service.items():
+        work[kind] = sample(times, _MIDPOINTS).mean()
+    if (own := platform.diagnosis_pool) is None:
+        return [work]
+    batched = np.zeros(len(KINDS))
+    batched[DIAGNOSIS] = (work[DIAGNOSIS] + own.per_student * (own.batch - 1)) / own.batch
+    work[DIAGNOSIS] = 0
+    return [work, batched]
+
+
 def demand(
-    history: History, arrivals: Arrivals, moments: Floats, window: float, kinds: Sequence[int]
+    history: History, arrivals: Arrivals, moments: Floats, window: float, work: Floats
 ) -> Floats:
-    """The workers that `kinds` of request would keep busy, over the window up to each moment."""
+    """The workers that a pool's `work` would keep busy, over the window up to each moment."""
     planner = history.releases.planners[0]
     timing, sampled = planner.timing, np.arange(min(len(history.times), _SAMPLED_VISITS))
     if not len(sampled):
         return np.zeros(len(moments))
     script = planner.script(sampled)
-    work = np.zeros(len(KINDS))
-    for kind in set(kinds) & set(timing.service):
-        work[kind] = sample(timing.service[kind], _MIDPOINTS).mean()
-
     width = max(window / _BINS_A_WINDOW, moments[-1] / _MOST_BINS)
     edges = width * np.arange(int(moments[-1] / width) + 2)
     after_arrival = np.histogram(script.elapsed, edges, weights=work[np.asarray(script.kind)])[0]

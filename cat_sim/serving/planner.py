@@ -53,7 +53,13 @@ class Planner:
         self._start = np.zeros(len(callers.students), np.int64)
         self.length = np.zeros(len(callers.students), np.int32)
         self._items, self._correct, self._kinds = array("i"), array("b"), array("b")
+        self.distinct_steps = 0
         self.publish(release)
+
+    @property
+    def steps(self) -> int:
+        """How many have been planned, those of dropped plans included."""
+        return len(self._items)
 
     def publish(self, release: Release) -> None:
         """Drop the plans that nobody has claimed, and start again with a small block."""
@@ -94,6 +100,7 @@ class Planner:
         kinds = np.where(sessions.opens, NEXT_ITEM, NO_REQUEST).astype(np.int8)
         kinds[:1] = FIRST_STAGE if sessions.bundle else NEXT_ITEM
         answers = sessions.answers()
+        self.distinct_steps += sessions.distinct_steps
         self._start[arrivals] = len(self._items) + answers.starts[:-1]
         self.length[arrivals] = answers.counts
         self._items.frombytes(answers.item.tobytes())

@@ -108,10 +108,11 @@ class Simulation:
         events = self.journal.events + capacity.announcements("outage", options.outages)
         events += capacity.announcements("stall", options.stalls)
         events = sorted((event for event in events if event[0] <= env.now), key=lambda e: e[0])
-        requests = np.frombuffer(self.journal.requests, REQUEST)
-        return History(
-            self._times, self._callers, visits, requests, readings, events, self._releases
-        )
+        requests, releases = np.frombuffer(self.journal.requests, REQUEST), self._releases
+        # A simulation is full of cycles, which would keep its logs alive into the next run.
+        self.journal.requests = bytearray()
+        del self._releases
+        return History(self._times, self._callers, visits, requests, readings, events, releases)
 
     def test_over(self, visit: Visit, now: float) -> None:
         retraining = self.options.retraining

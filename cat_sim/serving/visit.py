@@ -5,7 +5,7 @@ request that is served in time costs two events: the end of its service, and of 
 """
 
 from math import inf, nan
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 from simpy import Environment, Event, Timeout
 from simpy.events import NORMAL
@@ -143,8 +143,7 @@ class Visit(Reusable):
             Timeout(host.env, delay, job).callbacks.append(self._alarm)
 
     def _alarm(self, event: Event) -> None:
-        job: Any = event.value
-        now = self.host.env.now
+        job, now = cast(Job, event.value), self.host.env.now
         if job is not self.job or job.ends <= now:
             return
         self._drop(job, now)

@@ -22,6 +22,7 @@ from cat_sim.studies.platform.wiring import draw_callers
 from cat_sim.studies.runner import open_studies
 
 _WARM_UP_STUDENTS = 5
+_MOST_STUDENTS = 100_000
 
 
 def measure_service(
@@ -33,15 +34,16 @@ def measure_service(
     The scenario's first cell is used, and by default its first strategy. Returns a row for each
     kind, with its `samples`, `mean`, `median` and `p95`.
     """
-    if students < 1:
-        raise InputError(f"--students: {students} students give no times. Ask for 1 or more.")
+    if document.study is not PlatformStudy:
+        raise document.error(("study",), "only a platform has requests to time. Use `platform`.")
+    if not 1 <= students <= _MOST_STUDENTS:
+        raise InputError(f"--students: {students:,} will not do. Ask for 1 to {_MOST_STUDENTS:,}.")
     if out.is_dir() or not out.parent.is_dir():
         raise InputError(f"{out}: no file can be written here. Name one in a folder that exists.")
     # The scenario may already name the file that is about to be written.
     document = document.changing({"platform.service": dict.fromkeys(KINDS, 1)})
     [study] = open_studies(document, document.cells()[:1])
-    if not isinstance(study, PlatformStudy):
-        raise AssertionError("only a platform scenario has the key `platform`")
+    assert isinstance(study, PlatformStudy)
     scenario, setting = study.scenario, study.settings[0]
     name = next(iter(scenario.strategies)) if strategy is None else strategy
     if name not in scenario.strategies:

@@ -20,7 +20,8 @@ METRICS = (
     *("requests", "timeouts", "retries", "refusals"),
     *BY_POOL,
     *(f"{name}.diagnosis" for name in BY_POOL),
-    *("peak_demand", "worker_hours", "admission_wait_mean", "admission_wait_p95"),
+    *("worst_utilization", "peak_demand", "worker_hours"),
+    *("admission_wait_mean", "admission_wait_p95"),
     *("time_to_diagnosis_mean", "time_to_diagnosis_p95", "fallback_rate", "retrainings"),
     *("test_length", "items_lost", *HARM, *SCORES, *EXPOSURE),
 )
@@ -28,6 +29,7 @@ METRICS = (
 _SHARES = (
     *("completion_rate", "overload", "utilization", "wasted_share", "fallback_rate", *EXPOSURE),
     *("accuracy", "auc", "coverage", "classification_accuracy", "reliability"),
+    "worst_utilization",
 )
 
 

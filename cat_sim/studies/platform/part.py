@@ -12,11 +12,13 @@ from cat_sim.serving.simulation import BLOCK, History, Simulation
 from cat_sim.serving.think import Thinking
 from cat_sim.studies.platform import measurement, traffic
 from cat_sim.studies.platform.logs import Logs
-from cat_sim.studies.platform.overload import strain
+from cat_sim.studies.platform.overload import Strain, strain
 from cat_sim.studies.platform.scenario import PlatformScenario
 from cat_sim.studies.platform.timeline import timeline
 from cat_sim.studies.platform.wiring import Publisher, draw_callers
 from cat_sim.studies.setting import Setting
+
+_TIMINGS = ["stage", "seconds", "steps", "distinct_steps"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +26,8 @@ class Findings:
     name: str
     replication: int
     metrics: dict[str, float]
+    overload: str | None
+    """Its cause."""
     tables: dict[str, pd.DataFrame]
     logs: Logs
 
@@ -43,16 +47,23 @@ class Part:
         started = time.perf_counter()
         history = self.simulate()
         simulated = time.perf_counter()
-        metrics, logs = self._metrics(history), Logs.of(history, self.kept)
+        load = strain(history, self.scenario)
+        metrics, logs = self._metrics(history, load), Logs.of(history, self.kept)
         tables = {
-            "timeline": timeline(history, self.scenario.arrivals, self.scenario.window),
+            "timeline": timeline(history, self.scenario),
             "events": pd.DataFrame(history.events, columns=["time", "event"]).astype(
                 {"time": float}
             ),
         }
-        stages = [("simulation", simulated - started), ("scoring", time.perf_counter() - simulated)]
-        tables["timings"] = pd.DataFrame(stages, columns=["stage", "seconds"])
-        return Findings(self.name, self.setting.draws.replication, metrics, tables, logs)
+        planners = history.releases.planners
+        steps = sum(one.steps for one in planners), sum(one.distinct_steps for one in planners)
+        stages = [
+            ("simulation", simulated - started, *steps),
+            ("scoring", time.perf_counter() - simulated, 0, 0),
+        ]
+        tables["timings"] = pd.DataFrame(stages, columns=_TIMINGS)
+        replication = self.setting.draws.replication
+        return Findings(self.name, replication, metrics, load.cause, tables, logs)
 
     def simulate(self) -> History:
         scenario, setting, draws = self.scenario, self.setting, self.setting.draws
@@ -74,14 +85,14 @@ class Part:
         )
         return simulation.run(closing_time(scenario.arrivals), scenario.until)
 
-    def _metrics(self, history: History) -> dict[str, float]:
+    def _metrics(self, history: History, load: Strain) -> dict[str, float]:
         scenario, wanted = self.scenario, self.scenario.wanted_metrics
-        load = strain(history, scenario.arrivals, scenario.window)
         span = (-math.inf, math.inf)
-        if scenario.warm_up and is_steady(scenario.arrivals) and not load.overloaded:
+        if scenario.warm_up and is_steady(scenario.arrivals) and load.cause is None:
             span = scenario.warm_up, closing_time(scenario.arrivals)
         return {
-            "overload": float(load.overloaded),
+            "overload": float(load.cause is not None),
+            "worst_utilization": load.worst_utilization,
             "peak_demand": load.peak_demand,
             **traffic.outcome_metrics(history),
             **traffic.request_metrics(history, scenario.window, span),

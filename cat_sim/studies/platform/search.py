@@ -9,14 +9,14 @@ from typing import Any
 
 import pandas as pd
 
-from cat_sim.errors import InputError
+from cat_sim.errors import InputError, collected_notes
 from cat_sim.runs import RunFolder, RunWriter, replaced
 from cat_sim.studies.identity import identify, user_modules
 from cat_sim.studies.loading import Document
 from cat_sim.studies.platform.bisection import boundary
 from cat_sim.studies.platform.scenario import PlatformScenario, Search
 from cat_sim.studies.runner import Progress, Session, open_studies, run_cells, value_of
-from cat_sim.studies.workers import collected_notes, open_workers
+from cat_sim.studies.workers import open_workers
 
 PLAN_FORMAT = 1
 _PLAN = "plan.json"
@@ -146,7 +146,9 @@ class _Trials:
 def _direction(span: _Range, trials: _Trials) -> str:
     """By the parameter's name, unless only the other end of the range meets the targets."""
     ways = [("least", span.high), ("most", span.low)]
-    (usual, safe), (other, bold) = ways[:: -1 if span.search.parameter.startswith(_LOADS) else 1]
+    parameter = span.search.parameter
+    is_load = parameter.startswith(_LOADS) and not parameter.endswith(".spread")
+    (usual, safe), (other, bold) = ways[:: -1 if is_load else 1]
     return other if trials.missed(safe) and not trials.missed(bold) else usual
 
 

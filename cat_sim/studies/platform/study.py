@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping
 from typing import Any, ClassVar
 
-import numpy as np
 import pandas as pd
 
 from cat_sim.data.source import Material
@@ -35,7 +34,7 @@ class PlatformStudy:
         self.scenario, self.material, self.bank = scenario, material, outline(material)
         self.settings = settings_of(scenario, material)
         check_model("diagnoser", scenario.diagnoser, material)
-        self.arrivals = expected_total(scenario.arrivals, Draws(scenario.seed))
+        self.arrivals = expected_total(scenario.arrivals, scenario.until, Draws(scenario.seed))
         self.longest = max(self._length(*placed) for placed in scenario.placed_strategies().items())
         self.thinking = Thinking.of(
             scenario.think_time, len(self.bank), material.dataset, Draws(scenario.seed)
@@ -73,8 +72,11 @@ class PlatformStudy:
 
     def tables(self, results: Iterator[Findings]) -> Iterator[tuple[str, pd.DataFrame]]:
         scenario, found = self.scenario, defaultdict(list)
+        overloads: dict[str, str] = {}
         for findings in results:
             found[findings.name].append(findings.metrics)
+            if findings.overload:
+                overloads.setdefault(findings.name, findings.overload)
             for pieces in (findings.tables.items(), findings.logs.pieces()):
                 for name, table in pieces:
                     table.insert(0, "name", pd.Categorical([findings.name]).repeat(len(table)))
@@ -83,18 +85,15 @@ class PlatformStudy:
         yield "summary", summary.summary(found, scenario.wanted_metrics)
         yield "differences", summary.differences(found, scenario.wanted_metrics)
         yield "targets", summary.targets(found, scenario)
-        self._note(found)
+        self._note(overloads)
 
-    def _note(self, found: summary.Replications) -> None:
+    def _note(self, overloads: Mapping[str, str]) -> None:
         scenario = self.scenario
-        for name, runs in found.items():
-            if any(run["overload"] for run in runs):
-                demand = np.mean([run["peak_demand"] for run in runs])
-                note(
-                    f"{name} is overloaded with {scenario.platform.workers} workers, at a peak "
-                    f"demand for {demand:.3g}. Its latencies depend on how long the overload "
-                    "lasts, so they are no steady state, and no warm-up is left out of them."
-                )
+        for name, cause in overloads.items():
+            note(f"With `workers: {scenario.platform.workers}`, {name} is overloaded: {cause}.")
+        if overloads:
+            whole = ", and `warm_up` leaves nothing out of them" if scenario.warm_up else ""
+            note(f"Latencies under overload grow while it lasts. They are no steady state{whole}.")
         if scenario.warm_up and not is_steady(scenario.arrivals):
             note("`warm_up` is ignored: only Poisson arrivals at one rate reach a steady state.")
         if scenario.targets and scenario.replications == 1:

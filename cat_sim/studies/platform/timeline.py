@@ -1,4 +1,4 @@
-"""A run in windows of time, and whether it was overloaded."""
+"""A run in windows of time."""
 
 import math
 
@@ -7,10 +7,11 @@ import pandas as pd
 
 from cat_sim.arrays import Floats, Ints
 from cat_sim.serving.arrivals import Arrivals, closing_time
-from cat_sim.serving.demand import demand
-from cat_sim.serving.history import DIAGNOSIS, FIRST_STAGE, NEXT_ITEM, OUTCOMES, Records
+from cat_sim.serving.demand import demand, work_by_pool
+from cat_sim.serving.history import OUTCOMES, Records
 from cat_sim.serving.monitor import thinned
 from cat_sim.serving.simulation import History
+from cat_sim.studies.platform.scenario import PlatformScenario
 
 _USUAL_WINDOWS = 200
 _MOST_WINDOWS = 500
@@ -21,15 +22,10 @@ def percentile(ordered: Floats, percent: int) -> float:
     return float(ordered[-(-percent * len(ordered) // 100) - 1]) if len(ordered) else math.nan
 
 
-def kinds_by_pool(history: History) -> list[tuple[int, ...]]:
-    if history.readings["pools"].shape[1] == 1:
-        return [(FIRST_STAGE, NEXT_ITEM, DIAGNOSIS)]
-    return [(FIRST_STAGE, NEXT_ITEM), (DIAGNOSIS,)]
-
-
-def timeline(history: History, arrivals: Arrivals, window: float) -> pd.DataFrame:
+def timeline(history: History, scenario: PlatformScenario) -> pd.DataFrame:
     """A row for each window from `time` to `time + width`. Pool columns are of the main pool."""
-    readings = _coarse(history, arrivals)
+    arrivals, window = scenario.arrivals, scenario.window
+    readings, work = _coarse(history, arrivals), work_by_pool(history, scenario.platform)[0]
     edges, pool = readings["time"], readings["pools"][:, 0]
     width, visits = np.diff(edges), history.visits
     with np.errstate(invalid="ignore", divide="ignore"):
@@ -61,7 +57,7 @@ def timeline(history: History, arrivals: Arrivals, window: float) -> pd.DataFram
         "queue_max": pool["longest"][1:].astype(int),
         "workers": levels["supplied"],
         "busy": np.maximum(levels["worked"], 0),
-        "demand": demand(history, arrivals, centred, window, kinds_by_pool(history)[0]),
+        "demand": demand(history, arrivals, centred, window, work),
         "utilization": np.maximum(utilization, 0),
         "latency_p50": latency[:, 0],
         "latency_p95": latency[:, 1],

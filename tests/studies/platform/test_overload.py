@@ -1,0 +1,89 @@
+import pytest
+
+import cat_sim
+from cat_sim.serving.history import OUTCOMES
+from tests.serving.harness import burst
+from tests.studies.platform.examples import ONE_QUEUE, means, run
+
+
+def at_load(load, *changes):
+    steady = {"arrivals": {"rate": 2 * load, "duration": 1500}, "keep": ["requests"]}
+    return run(ONE_QUEUE, steady, *changes)
+
+
+def mean_latency(result, start=0, end=float("inf")):
+    requests = result.table("requests")
+    return requests["latency"][requests["sent"].between(start, end)].mean()
+
+
+@pytest.mark.parametrize(("load", "overloaded"), [(0.9, False), (1.0, True), (1.2, True)])
+def test_overload_is_flagged_and_a_warm_up_applies_only_without_it(load, overloaded):
+    result = at_load(load, {"warm_up": 500})
+    found = means(result)
+    assert found["overload"] == overloaded == any("overloaded" in text for text in result.notes)
+    assert found["peak_demand"] == pytest.approx(2 * load, rel=0.001)
+    assert found[list(OUTCOMES)].sum() == found["arrivals"]
+    counted = () if overloaded else (500, 1500)
+    assert found["latency_mean"] == pytest.approx(mean_latency(result, *counted))
+    assert mean_latency(result) != pytest.approx(mean_latency(result, 500, 1500))
+
+
+def test_a_warm_up_is_ignored_where_the_rate_changes():
+    steps = [{"rate": 1.8, "duration": 300}, {"rate": 2.4, "duration": 300}]
+    result = at_load(1, {"arrivals": {"use": "piecewise", "steps": steps}, "warm_up": 100})
+    assert means(result)["overload"] == 1
+    assert means(result)["latency_mean"] == pytest.approx(mean_latency(result))
+    assert any("`warm_up` is ignored" in text for text in result.notes)
+
+
+def test_a_bounded_queue_does_not_hide_overload():
+    found = means(at_load(1.2, {"platform.queue": 3}))
+    assert found["overload"] == 1
+    assert found["completed"] + found["rejected"] == found["arrivals"] > found["completed"]
+
+
+def test_a_run_that_is_cut_off_leaves_students_unfinished():
+    found = means(at_load(1.2, {"until": 1000}))
+    assert found["unfinished"] == found["arrivals"] - found["completed"] > 300
+
+
+@pytest.mark.parametrize("trouble", ["outages", "stalls"])
+@pytest.mark.parametrize(("duration", "overloaded"), [(20, 0), (40, 1)])
+def test_losing_workers_is_overload_once_a_window_cannot_do_its_work(trouble, duration, overloaded):
+    result = at_load(0.5, {f"platform.{trouble}": [{"at": 700, "duration": duration}]})
+    assert means(result)["overload"] == overloaded
+
+
+@pytest.mark.parametrize(("batch", "overloaded"), [(1, 1), (10, 0)])
+def test_batches_can_cure_an_overloaded_diagnosis_pool(batch, overloaded):
+    pool = {"workers": 1, "batch": batch, "per_student": 0.1}
+    result = at_load(0.5, {"platform.diagnosis_pool": pool, "platform.service.diagnosis": 2})
+    assert means(result)["overload"] == overloaded
+    assert (means(result)["time_to_diagnosis_p95"] > 100) == overloaded
+
+
+def test_demand_is_the_work_that_a_burst_asks_for():
+    found = means(run(ONE_QUEUE, {"arrivals": burst(600, at=100, spread=120)}))
+    assert found["peak_demand"] == pytest.approx(5, rel=0.001)
+
+
+def test_the_shipped_retry_storm_outlasts_its_trigger_and_its_cure_recovers():
+    quick = {"replications": 1, "data": {"bank": {"items": 50}}, "metrics": ["overload"]}
+    result = cat_sim.run("retry_storm", changes=quick)
+    timeline = result.table("timeline")
+
+    def completed(rows, start, end):
+        rows = rows[rows["time"].between(start, end)]
+        return rows["completed"].sum() / rows["arrivals"].sum()
+
+    storm, cure = (rows for _, rows in timeline.groupby("platform.queue", sort=False))
+    assert completed(storm, 400, 580) > 0.85
+    assert completed(storm, 700, 1780) == 0
+    assert completed(cure, 700, 1780) > 0.95
+    assert result.summary["mean"].tolist() == [1, 0]
+
+    untriggered = {**quick, "platform.stalls": [], "platform.queue": None}
+    assert (
+        completed(cat_sim.run("retry_storm", changes=untriggered).table("timeline"), 700, 1780)
+        > 0.95
+    )
