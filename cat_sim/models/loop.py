@@ -27,7 +27,9 @@ class Network(nn.Module, ABC):
     def __init__(self, generator: np.random.Generator, device: str) -> None:
         super().__init__()
         self.generator = generator
-        self.device = _device(device)
+        if device == "auto":
+            device = "cuda" if torch.cuda.is_available() else "cpu"
+        self.device = torch.device(device)
 
     @abstractmethod
     def loss(self, batch: Ints) -> Tensor:
@@ -117,11 +119,3 @@ def _paste(values: Tensor, parameters: list[nn.Parameter]) -> None:
     parts = values.split([parameter.numel() for parameter in parameters])
     for parameter, part in zip(parameters, parts, strict=True):
         parameter.detach().copy_(part.view_as(parameter))
-
-
-def _device(name: str) -> torch.device:
-    if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
-        return torch.device("cpu")
-    if not torch.cuda.is_available():
-        raise InputError("device: torch finds no CUDA GPU here. Use `device: cpu` or `auto`.")
-    return torch.device("cuda")

@@ -6,7 +6,7 @@ A sparse product or an einsum, unlike BLAS, rounds a student's row the same way 
 import numpy as np
 from scipy.sparse import csr_array
 
-from cat_sim.arrays import Floats, Mask
+from cat_sim.arrays import Floats, Ints, Mask
 from cat_sim.data.answers import Answers
 
 
@@ -22,6 +22,12 @@ def row_means(linked: Mask | csr_array) -> csr_array:
     links = np.diff(matrix.indptr)
     matrix.data = 1 / np.repeat(links, links)
     return matrix
+
+
+def link_matrix(needs: Mask, values: Floats | Ints) -> csr_array:
+    """The (items, concepts) matrix with a value, which may be 0, for each link in row order."""
+    pattern = csr_array(needs)
+    return csr_array((values, pattern.indices, pattern.indptr), shape=needs.shape)
 
 
 def concept_means(needs: Mask) -> csr_array:

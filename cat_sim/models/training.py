@@ -1,11 +1,11 @@
-"""How a torch model is trained, and the data that is set aside to stop it. Imports no torch."""
+"""How a torch model is trained, and the data that is set aside to stop it."""
 
 import math
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from cat_sim.arrays import Mask
 from cat_sim.data.answers import Answers
@@ -48,6 +48,16 @@ class Trained(Options):
     """Share of the training data that chooses the epoch. With 0, every epoch is run."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
     """Where to train. `auto` takes a GPU if there is one; only `cpu` repeats bit for bit."""
+
+    @field_validator("device")
+    @classmethod
+    def _gpu_exists(cls, device: str) -> str:
+        if device == "cuda":
+            import torch
+
+            if not torch.cuda.is_available():
+                raise ValueError("torch finds no CUDA GPU here. Use `device: cpu` or `auto`.")
+        return device
 
     def schedule(self, defaults: Schedule, answers: int) -> Schedule:
         """A model's `defaults`, overruled by the options that were given."""

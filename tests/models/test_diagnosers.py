@@ -7,12 +7,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from pydantic import ValidationError
 
 from cat_sim.data.answers import Answers
 from cat_sim.data.dataset import Dataset, QMatrix
 from cat_sim.draws import Draws
 from cat_sim.errors import InputError
 from cat_sim.models import ICDM, MIRT, KaNCD
+from cat_sim.models.baselines.networks import MIRTNetwork
 from tests.models.examples import DRAWS, MODELS, NEW, OLD, every_item, first, fitted, log_loss
 
 OWN = [name for name in MODELS if name != "gdm"]
@@ -125,10 +127,18 @@ def test_training_keeps_the_best_epoch(caplog):
     assert np.array_equal(stopped.mastery(SHOWN), best.mastery(SHOWN))
 
 
-def test_cuda_without_a_gpu_is_refused(monkeypatch):
+def test_without_a_gpu_cuda_is_refused_at_once_and_auto_trains(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    with pytest.raises(InputError, match="device: cpu"):
-        ICDM(device="cuda").fit(OLD, DRAWS)
+    with pytest.raises(ValidationError, match="device: cpu"):
+        ICDM(device="cuda")
+    auto, cpu = (ICDM(device=name, epochs=1).fit(OLD, DRAWS) for name in ("auto", "cpu"))
+    assert np.array_equal(auto.mastery(SHOWN), cpu.mastery(SHOWN))
+
+
+def test_training_that_diverges_names_the_cure(monkeypatch):
+    monkeypatch.setattr(MIRTNetwork, "penalty", lambda network: network.general * np.inf)
+    with pytest.raises(InputError, match="Lower `learning_rate`"):
+        MIRT().fit(OLD, DRAWS)
 
 
 def test_an_item_that_everyone_got_right_has_a_shrunken_fit():

@@ -68,7 +68,7 @@ def test_stored_fields_change_only_with_the_format_version():
         1,
         {
             "gdm": "bank estimator prediction",
-            "icdm": "needs intercepts evidence loadings spill doubt",
+            "icdm": "needs intercepts evidence loadings links spill doubt",
             "item_mean": "means concepts",
             "encoded": "name encoder head",
             "graph_encoder": "needs right wrong concepts fusion smoothing transformation",

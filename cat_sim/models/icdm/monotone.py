@@ -14,7 +14,7 @@ from scipy.special import expit
 
 from cat_sim.arrays import Floats, Mask, blocks
 from cat_sim.data.answers import Answers
-from cat_sim.models.tables import concept_means, outcomes, row_means
+from cat_sim.models.tables import concept_means, link_matrix, outcomes, row_means
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +27,8 @@ class MonotoneICDM:
     """(J, C + 1) weight of an answer in each channel, and last in each of the item's concepts."""
     loadings: Floats
     """(J, C + 1) slope on each channel's level, and last on the mean level of its concepts."""
+    links: Floats
+    """For each link of the Q-matrix, in row order: how much the concept matters to the item."""
     spill: float
     """The share of the first channel's evidence that also counts for every concept."""
     doubt: Floats
@@ -63,6 +65,10 @@ class MonotoneICDM:
         return sharpness[:, None] * np.column_stack([np.ones(len(answers)), in_favour - against])
 
     @cached_property
+    def _links(self) -> csr_array:
+        return link_matrix(self.needs, self.links.astype(float))
+
+    @cached_property
     def _surprise(self) -> Floats:
         """(2J, 2): what a wrong or a right answer counts against and for the student."""
         chance = expit(self.intercepts.astype(float))
@@ -75,7 +81,7 @@ class MonotoneICDM:
 
     @cached_property
     def _concept_table(self) -> csr_array:
-        weights = csr_array(self.needs).multiply(self.evidence[:, -1:]).tocsr()
+        weights = self._links.multiply(self.evidence[:, -1:]).tocsr()
         weights = weights[np.repeat(np.arange(len(self.needs)), 2)]
         table = hstack([weights.multiply(side[:, None]) for side in self._surprise.T], "csr")
         table.eliminate_zeros()
@@ -85,7 +91,7 @@ class MonotoneICDM:
     def _slopes(self) -> csr_array:
         """(J, 1 + C + Z), in the order of a state."""
         dense = csr_array(np.column_stack([self.intercepts, self.loadings[:, :-1]]))
-        on_concepts = row_means(self.needs).multiply(self.loadings[:, -1:])
+        on_concepts = row_means(self.needs).multiply(self._links).multiply(self.loadings[:, -1:])
         return hstack([dense, on_concepts], "csr", np.float32)
 
     @cached_property

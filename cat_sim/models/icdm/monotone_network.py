@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 import torch
-from scipy.sparse import csr_array
 from scipy.special import logit
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, softplus
@@ -18,18 +17,20 @@ from cat_sim.models.icdm.graph import Relation
 from cat_sim.models.icdm.monotone import MonotoneICDM
 from cat_sim.models.icdm.options import ICDM
 from cat_sim.models.loop import Network, array, one_thread, train
-from cat_sim.models.tables import item_means, outcomes, row_means
+from cat_sim.models.tables import item_means, link_matrix, outcomes, row_means
 from cat_sim.models.training import Schedule, validation_students
 
 _WIDTH = 8
 _CHANNELS = 4
 _LONGEST_SHORT_TEST = 20
-_SHORT_SHARE = 0.5
+_SHORT_SHARE = 0.35
 _PHANTOM_NEIGHBOURS = 3
 """Added to a node's degree, so that a mean over few neighbours is shrunk towards 0."""
 _PRIOR_DEVIATIONS = {
     "easiness": 1.0,
     "discrimination": 0.3,
+    "own_affinity": 0.3,
+    "log_links": 0.5,
     "outcome_rows": 0.2,
     "concept_rows": 1.0,
     "head": 0.3,
@@ -70,7 +71,9 @@ class MonotoneNetwork(Network):
         self.answers, self.needs, self.depth = data.answers, data.qmatrix.needs, options.depth
         items, concepts = self.needs.shape
         width = options.dimensions or _WIDTH
-        self.links = csr_array(self.needs)
+        self.link_numbers = link_matrix(self.needs, np.arange(self.needs.sum()))
+        log_sizes = np.log(self.needs.sum(axis=1, keepdims=True).clip(1))
+        self.log_sizes = self.tensor(log_sizes - log_sizes.mean())
         self.answered = Relation(outcomes(self.answers, items), self.device)
         self.related = Relation(row_means(self.needs), self.device)
         self.set_aside(aside)
@@ -79,11 +82,15 @@ class MonotoneNetwork(Network):
         self.centre = self.constant(log_odds.mean())
         self.easiness = nn.Parameter(self.tensor(log_odds - log_odds.mean()))
         self.discrimination = self.constant(0, items)
+        self.own_affinity = self.normal(0.05, items, _CHANNELS + 1)
+        self.log_links = self.constant(0, self.link_numbers.nnz)
         self.outcome_rows = self.normal(0.01, 2 * items, width)
         self.concept_rows = self.normal(0.3, concepts, width)
         self.head = self.normal(0.1, 2 * width, _CHANNELS + 2)
         self.evidence_bias = self.constant(0, _CHANNELS + 1)
         self.loading_bias = self.constant(-math.log(_CHANNELS + 1), _CHANNELS + 1)
+        # An item of many concepts says less about each, which a mean over them cannot tell.
+        self.size_effects = self.constant(0, 2, _CHANNELS + 1)
         self.log_spill = self.constant(-1.5)
         self.log_doubt = nn.Parameter(self.tensor(np.log([0.5, 3.0])))
 
@@ -133,8 +140,9 @@ class MonotoneNetwork(Network):
 
     def frozen(self) -> MonotoneICDM:
         intercepts, evidence, loadings = map(array, self._item_tables(self.aside))
-        spill, doubt = self.log_spill.exp().item(), array(self.log_doubt.exp())
-        return MonotoneICDM(self.needs, intercepts, evidence, loadings, spill, doubt)
+        links, doubt = array(self.log_links.exp()), array(self.log_doubt.exp())
+        spill = self.log_spill.exp().item()
+        return MonotoneICDM(self.needs, intercepts, evidence, loadings, links, spill, doubt)
 
     def _log_loss(self, batch: Answers, shown: Mask, absent: Mask) -> Tensor:
         logits = self.logits(batch, shown, absent)
@@ -155,19 +163,21 @@ class MonotoneNetwork(Network):
             nodes = nodes + message / (hop + 1)
         features = nodes.reshape(len(self.needs), -1) @ self.head
         affinity = features[:, 1:] + self.discrimination[:, None]
+        scales = (self.own_affinity + self.log_sizes * self.size_effects[:, None]).exp()
         return (
             self.centre + self.easiness + features[:, 0],
-            softplus(affinity + self.evidence_bias),
-            softplus(affinity + self.loading_bias),
+            softplus(affinity + self.evidence_bias) * scales[0],
+            softplus(affinity + self.loading_bias) * scales[1],
         )
 
     def _mean_concept_level(self, batch: Answers, own: Tensor, spilt: Tensor) -> Tensor:
-        """For each answer, the mean level on its item's concepts."""
-        pairs, concepts = self.links[batch.item].tocoo(), self.needs.shape[1]
+        """For each answer, the weighted mean level on its item's concepts."""
+        pairs, concepts = self.link_numbers[batch.item].tocoo(), self.needs.shape[1]
         answer = self.index(pairs.row)
+        weights = self.log_links.exp().index_select(0, self.index(pairs.data))
         cell = self.index(batch.student[pairs.row] * np.int64(concepts) + pairs.col)
-        sums = _sums_of_others(own.index_select(1, answer), cell, len(batch) * concepts)
-        levels = _level(sums + spilt.index_select(1, answer))
+        sums = _sums_of_others(own.index_select(1, answer) * weights, cell, len(batch) * concepts)
+        levels = _level(sums + spilt.index_select(1, answer)) * weights
         links = np.bincount(pairs.row, minlength=len(batch.item)).clip(1)
         return levels.new_zeros(len(links)).index_add(0, answer, levels) / self.tensor(links)
 
