@@ -28,6 +28,7 @@ _DASHES: tuple[Any, ...] = ("-", (0, (5, 1.5)), (0, (4, 1.2, 1, 1.2)), (0, (1.2,
 
 MOST_SERIES = len(_COLOURS)
 _WIDTH, _DPI = 6.8, 220
+_TIED = "\N{NO-BREAK SPACE}=\N{NO-BREAK SPACE}"
 _FONTS = (
     *("DejaVu Sans", "Noto Sans CJK SC", "Noto Sans CJK JP", "Microsoft YaHei", "Malgun Gothic"),
     *("PingFang SC", "Hiragino Sans", "Arial Unicode MS", "Nirmala UI"),
@@ -35,8 +36,7 @@ _FONTS = (
 _STYLE = {
     "text.parse_math": False,
     "font.size": 9.5,
-    "axes.titlesize": 9.5,
-    "axes.titleweight": "bold",
+    "axes.titlesize": 10,  # Not bold: each further font takes long to embed in a PDF.
     "axes.titlelocation": "left",
     "axes.titley": 1.0,
     "axes.spines.top": False,
@@ -96,7 +96,11 @@ class Canvas:
 
     def text(self, text: str, width: int = 30, lines: int = 2) -> str:
         """Wrapped, and where that will not do, replaced by a numbered stand-in."""
-        wrapped = textwrap.wrap(" ".join(text.split()), width)
+        words = " ".join(text.split())
+        wrapped = textwrap.wrap(words.replace(" = ", _TIED), width, break_long_words=False)
+        wrapped = [line.replace(_TIED, " = ") for line in wrapped]
+        if any(len(line) > width for line in wrapped):
+            wrapped = textwrap.wrap(words, width)
         if len(wrapped) <= lines and _drawable("".join(wrapped)):
             return "\n".join(wrapped)
         known = {full: short for short, full in self.stand_ins.items()}
@@ -138,7 +142,9 @@ class Picture(NamedTuple):
     stand_ins: dict[str, str]
 
 
-def render(draw: Callable[[Canvas], None], names: Sequence[str], formats: Sequence[str]) -> Picture:
+def render(
+    draw: Callable[[Canvas], object], names: Sequence[str], formats: Sequence[str]
+) -> Picture:
     """The same bytes every time, whatever the user's own matplotlib settings, which are kept."""
     with matplotlib.style.context(["default", {**_STYLE, "font.family": list(_fonts())}]):
         canvas, files = Canvas(names), {}
@@ -161,13 +167,8 @@ def _fonts() -> tuple[str, ...]:
 
 @cache
 def _glyphs() -> frozenset[int]:
-    """Those that can be drawn in bold too, as titles are."""
-
-    def of(name: str, weight: str) -> set[int]:
-        path = font_manager.findfont(font_manager.FontProperties([name], weight=weight))
-        return set(font_manager.get_font(path).get_charmap())
-
-    return frozenset().union(*(of(name, "normal") & of(name, "bold") for name in _fonts()))
+    paths = (font_manager.findfont(font_manager.FontProperties(family=[name])) for name in _fonts())
+    return frozenset(code for path in paths for code in font_manager.get_font(path).get_charmap())
 
 
 def _drawable(text: str) -> bool:

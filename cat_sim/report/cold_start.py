@@ -4,10 +4,9 @@ from collections.abc import Iterator
 from functools import partial
 
 import pandas as pd
-from matplotlib.lines import Line2D
 
 from cat_sim.report import plots, students
-from cat_sim.report.canvas import MOST_SERIES, Canvas
+from cat_sim.report.canvas import MOST_SERIES
 from cat_sim.report.comparison import Comparison
 from cat_sim.report.parts import Chart, Table, left_out, sentences
 from cat_sim.report.plots import MOST_DOTS, Panel
@@ -17,7 +16,6 @@ from cat_sim.report.results import END, Results, value_of, where
 from cat_sim.report.vocabulary import Metric, capital, counted, joined, metric, quoted
 
 _ERRORS = ("rmse", "log_loss", "distance")
-_SAVED = Metric("items saved", "count")
 
 
 class ColdStart(Comparison):
@@ -47,11 +45,7 @@ class ColdStart(Comparison):
         if not metric(self.main).better:
             yield self._spread_of(self.main, self.k)
         else:
-            yield from compared(results, self.at_k, self.when(self.k))
-            if len(self.lengths) > 1 and first.leads and len(self.at_k) <= MOST_TOLD:
-                for one in self.at_k:
-                    own = [other for other in self.ranked.values() if other.cell == one.cell]
-                    yield opened(self._setting(one.cell), text=along_lengths(own))
+            yield from self._leaders()
         if len(self.at_k) == 1:
             yield from self._saving_finding()
             for other in self.errors[1:2] if self.errors[1:2] != ["distance"] else ():
@@ -72,7 +66,7 @@ class ColdStart(Comparison):
         yield from self.differences()
         for name in self.errors[1:]:
             yield from self.against_k(name)
-        if self.k != END:
+        if self.k != END and where(self.results.summary, k=END)["name"].nunique() > 1:
             yield from self.side_by_side("test_end", END, [*{self.main: 0, "test_length": 0}])
         yield from self.sweeps([*{self.main: 0, "max_exposure": 0}])
         yield from self._savings()
@@ -90,6 +84,18 @@ class ColdStart(Comparison):
     def students(self) -> Iterator[Chart | Table]:
         return students.step_by_step(self.results, self.at_k[0].cell, self.standing)
 
+    def _leaders(self) -> Iterator[str]:
+        yield from self.headline()
+        if len(self.at_k) > MOST_TOLD:
+            yield from compared(self.results, self.at_k, self.when(self.k))
+            return
+        for one in self.at_k:
+            told = [opened(self._setting(one.cell), self.when(self.k), text=one.told())]
+            own = [other for other in self.ranked.values() if other.cell == one.cell]
+            if len(self.lengths) > 1 and one.leads:
+                told.append(along_lengths(own))
+            yield from told if len(self.at_k) == 1 else [" ".join(told)]
+
     def _has(self, name: str, k: int) -> bool:
         return not where(self.results.summary, metric=name, k=k).empty
 
@@ -101,8 +107,11 @@ class ColdStart(Comparison):
         measure, rows = metric(name), where(self.results.summary, metric=name, k=k)
         rows = rows.sort_values("mean", kind="stable")
         unit = " items" if measure.unit == "items" else ""
+        varies = rows.groupby("name")["mean"].nunique() > 1
         ends = {
-            measure.text(row.mean) + unit: sentences(quoted(row.name), self._setting(row.cell))
+            measure.text(row.mean) + unit: sentences(
+                quoted(row.name), self._setting(row.cell) if varies[row.name] else ""
+            )
             for row in rows.iloc[[0, -1]].itertuples()
         }
         label = "mean test length" if name == "test_length" else measure.label
@@ -118,7 +127,7 @@ class ColdStart(Comparison):
 
     def _saving_finding(self) -> Iterator[str]:
         saved = [
-            f"{row.mean:.1f} fewer than {quoted(row.versus)}"
+            f"{row.mean:.1f} items fewer than {quoted(row.versus)}"
             for row in self._saved().sort_values("mean", kind="stable").itertuples()
             if value_of(row).low > 0
         ]
@@ -131,7 +140,7 @@ class ColdStart(Comparison):
     def _savings(self) -> Iterator[Chart]:
         rows, leader = self._saved(), quoted(self.standing[0])
         rows = rows.assign(x=rows["versus"], series=rows["versus"])
-        if panels := self.by_cell(Metric(_SAVED.label), rows, zero=True):
+        if panels := self.by_cell(Metric("items saved"), rows, zero=True):
             caption = sentences(
                 f"How many items fewer {leader} needs to match the {metric(self.main).label} that",
                 f"each rival has {self.when(self.k)}, with 95% intervals.",
@@ -143,21 +152,27 @@ class ColdStart(Comparison):
             )
 
     def _exposure(self) -> Iterator[Chart]:
-        most = 2 * MOST_SERIES
-        errors, exposures = (
-            self.rows(most, k=self.k, metric=m) for m in (self.main, "max_exposure")
+        """A sweep over a strategy's own option traces a curve. Other sweeps get a panel a cell."""
+        results, most = self.results, 2 * MOST_SERIES
+        errors, shares = (self.rows(most, k=self.k, metric=m) for m in (self.main, "max_exposure"))
+        points = errors.merge(shares, on=["cell", "name"], suffixes=("", "_x"))
+        traced = len(results.keys) == 1 and (
+            results.keys[0].startswith("strategies.") or len(results.names) == 1
         )
-        points = errors.merge(exposures, on=["cell", "name"], suffixes=("", "_x"))
-        if len(points) > 1 and self.main != "max_exposure":
-            caption = sentences(
-                f"{capital(self.when(self.k))}, with 95% intervals. Peak exposure is the share of",
-                "students who met the most used item: the lower, the safer the bank.",
-                "A strategy has a mark for each setting." if self.results.keys else "",
-                left_out(most, len(self.standing), "strategies, the leading ones first"),
-            )
-            measure = metric(self.main)
-            title = f"{measure.heading} against item exposure"
-            yield Chart("exposure", title, caption, partial(_draw_exposure, points, measure))
+        measure = metric(self.main)
+        panels = [Panel("", measure, points)] if traced else self.by_cell(measure, points)
+        if self.main == "max_exposure" or all(len(panel.rows) < 2 for panel in panels):
+            return
+        caption = sentences(
+            f"{capital(self.when(self.k))}, with 95% intervals. Peak exposure is the share of",
+            "students who met the most used item: the lower, the safer the bank.",
+            f"Lines join the values of {results.keys[0]}." if traced else self.omitted(most),
+            left_out(most, len(self.standing), "strategies") if traced else "",
+        )
+        title = f"{measure.heading} against item exposure"
+        yield Chart(
+            "exposure", title, caption, partial(plots.trade_off, panels, metric("max_exposure"))
+        )
 
     def _by_ability(self) -> Iterator[Chart]:
         cell = self.at_k[0].cell
@@ -175,7 +190,7 @@ class ColdStart(Comparison):
             opened(self.when(self.k), self._setting(cell), text="with 95% intervals."),
             left_out(MOST_SERIES, len(self.standing), "strategies", "by_ability.csv"),
         )
-        ticks = [band.removeprefix("from ").replace(" to ", " to  ") for band in bands]
+        ticks = [band.removeprefix("from ").replace(" ", "\n", 1) for band in bands]
         draw = partial(plots.lines, panels[:2], "True ability (SDs)", ticks=ticks)
         yield Chart("by_ability", "Error by ability", caption, draw)
 
@@ -183,19 +198,3 @@ class ColdStart(Comparison):
 def _band_order(band: str) -> tuple[bool, float]:
     """Bands are named `below -2`, `from -2 to -1`, ..., `above 2`."""
     return not band.startswith("below"), float(band.split()[1])
-
-
-def _draw_exposure(points: pd.DataFrame, measure: Metric, canvas: Canvas) -> None:
-    [axes] = canvas.grid(1, 1, 3.3)
-    pens = canvas.pens(points["name"])
-    for name, rows in points.groupby("name", sort=False):
-        pen = pens[str(name)]
-        x, left, right = (rows[f"{end}_x"] * 100 for end in ("mean", "low", "high"))
-        y, bottom, top = (rows[end] * measure.scale for end in ("mean", "low", "high"))
-        axes.hlines(y, left, right, color=pen.color, lw=1, alpha=0.6)
-        axes.vlines(x, bottom, top, color=pen.color, lw=1, alpha=0.6)
-        axes.plot(x, y, color=pen.color, marker=pen.marker, ms=6.5, ls="none")
-    axes.set(xlabel=metric("max_exposure").axis, ylabel=canvas.text(measure.axis, 44))
-    axes.set_xlim(left=0)
-    axes.grid()
-    canvas.legend({n: Line2D([], [], c=p.color, marker=p.marker, ls="") for n, p in pens.items()})

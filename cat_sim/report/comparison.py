@@ -9,7 +9,7 @@ from cat_sim.report import plots, tables
 from cat_sim.report.canvas import MOST_SERIES
 from cat_sim.report.parts import Chart, Entry, Table, left_out, sentences
 from cat_sim.report.plots import MOST_DOTS, MOST_PANELS, Panel
-from cat_sim.report.ranking import Ranking, rankings
+from cat_sim.report.ranking import MOST_TOLD, Ranking, opened, overall, rankings
 from cat_sim.report.results import END, Results, spaced, where
 from cat_sim.report.sweeps import MOST_KEYS, against_key
 from cat_sim.report.vocabulary import Metric, capital, joined, metric, quoted
@@ -60,6 +60,11 @@ class Comparison:
             left_out(len(self.shown), len(self.results.cells), "settings", file),
             left_out(most, len(self.standing), f"{self.plural}, the leading ones first", file),
         )
+
+    def headline(self) -> Iterator[str]:
+        """Where the finding tells a few cells one by one, what they add up to."""
+        if 1 < len(self.at_k) <= MOST_TOLD and all(one.leads for one in self.at_k):
+            yield opened(self.when(self.k) if self.k != END else "", text=overall(self.at_k))
 
     def by_cell(self, measure: Metric, rows: pd.DataFrame, zero: bool = False) -> list[Panel]:
         parts = ((one.cell, where(rows, cell=one.cell)) for one in self.shown)
@@ -138,7 +143,7 @@ class Comparison:
             for cell, name in cases.itertuples(index=False)
         ]
         caption = sentences(measure.hint, left_out(len(ks), len(self.lengths), "lengths"))
-        header = ["Setting", self.who, *(f"k = {k}" for k in ks)]
+        header = ["", self.who, *(f"k = {k}" for k in ks)]
         yield tables.bounded(f"{tables.heading(measure)} against k", caption, header, rows, 2)
 
     def table_of_leads(self) -> Iterator[Table]:
@@ -156,11 +161,11 @@ class Comparison:
         ]
         if rows:
             title = f"The lead in {measure.label} {self.when(self.k)}"
-            header = ["Setting", "Leader", "Rival", "Lead", "Verdict"]
+            header = ["", "Leader", "Rival", "Lead", "Verdict"]
             yield tables.bounded(title, "Paired by student.", header, rows, 3, "differences.csv")
 
 
 def _spread(rows: pd.DataFrame) -> str:
     if rows["low"].isna().all():
         return "There are too few students for intervals."
-    return "Bands and bars are 95% intervals."
+    return "95% intervals are shown."

@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 
 from cat_sim.report import students, tables
+from cat_sim.report.canvas import MOST_SERIES
 from cat_sim.report.comparison import Comparison
 from cat_sim.report.parts import Chart, Entry, Table
 from cat_sim.report.published import published_chart, published_finding, published_table
 from cat_sim.report.ranking import compared, rankings
 from cat_sim.report.results import END, Results, where
-from cat_sim.report.vocabulary import counted, duration
+from cat_sim.report.vocabulary import capital, counted, duration
 
 _PREFERRED = ("log_loss", "accuracy", "auc", "doa")
 
@@ -23,20 +24,21 @@ class Diagnosis(Comparison):
         return END
 
     def when(self, k: int) -> str:
-        return "from all the answers shown" if k == END else f"from {counted(k, 'answer')}"
+        return "from all answers" if k == END else f"from {counted(k, 'answer')}"
 
     def findings(self) -> Iterator[str]:
+        yield from self.headline()
         yield from compared(self.results, self.at_k)
-        others = [name for name in self.results.having(["accuracy", "doa"]) if name != self.main]
-        for name in others if len(self.at_k) == 1 else others[-1:]:
-            ranked = [one for one in rankings(self.results, name).values() if one.k == END]
-            yield from compared(self.results, ranked)
+        for name in self.results.having(["accuracy", "doa"]):
+            if name != self.main and len(self.results.cells) == 1:
+                yield capital(rankings(self.results, name)[self.results.cells[0], END].told())
         yield from published_finding(self.results)
 
     def charts(self) -> Iterator[Chart]:
-        yield from self.side_by_side("scores", END, self.metrics)
-        yield from published_chart(self.results, self.k_axis)
+        if not self.results.keys or len(self.results.names) > MOST_SERIES:
+            yield from self.side_by_side("scores", END, self.metrics)
         yield from self.sweeps(self.metrics)
+        yield from published_chart(self.results, self.k_axis)
         yield from self.against_k(self.main)
         yield from self.differences()
 
@@ -75,5 +77,5 @@ class Diagnosis(Comparison):
             "The median over replications, on the machine that made this run. A model that an "
             "earlier row had already trained has no training time."
         )
-        header = ["Setting", self.who, "Training", "Diagnosing every tested student"]
+        header = ["", self.who, "Training", "Diagnosing every tested student"]
         yield tables.bounded("Time taken", caption, header, rows, 2, "timings.csv")

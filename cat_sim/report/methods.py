@@ -1,37 +1,40 @@
 """A methods paragraph, from the resolved scenario and the manifest."""
 
 from collections.abc import Iterator
-from copy import deepcopy
-from pathlib import PureWindowsPath
 from typing import Any
 
 from cat_sim.data.named import DATASETS
-from cat_sim.report.results import Results, spelt
-from cat_sim.report.vocabulary import capital, duration, joined, quoted
+from cat_sim.report.results import Results
+from cat_sim.report.scenario_words import Varied, labelled, strategy, with_sweep_shown, written
+from cat_sim.report.vocabulary import joined
 
-_MOST_LISTED = 12
+_Scenario = dict[str, Any]
+
 _PACKAGES = {"python": "Python", "numpy": "NumPy", "scipy": "SciPy", "numba": "Numba"}
-_DURATIONS = (
-    *("at", "duration", "spread", "day", "mean", "median", "value", "timeout", "time_limit"),
-    *("backoff", "max_backoff", "linger", "per_student", "every", "start_up", "cool_down"),
-    *("warm_up", "until", "window"),
-)
-_PLATFORM_PARTS = (
-    *("queue", "timeout", "retry", "patience", "time_limit", "diagnosis_pool", "waiting_room"),
-    *("outages", "stalls", "autoscale", "fallback", "retraining"),
-)
-
-
-class _Varied(str):
-    """Stands where the sweep changes a value, since the stored scenario has only its first."""
+_PLATFORM = {
+    "queue": "The most requests that could wait was {}.",
+    "timeout": "An attempt timed out after {}.",
+    "retry": "Failed attempts were retried ({}).",
+    "patience": "A student's patience with a request was {}.",
+    "time_limit": "The test's time limit was {}.",
+    "diagnosis_pool": "Diagnosis had a pool of its own ({}).",
+    "waiting_room": "There was a waiting room ({}).",
+    "outages": "Workers went down: {}.",
+    "stalls": "Workers stalled: {}.",
+    "autoscale": "The pool scaled with the load ({}).",
+    "fallback": "Under load there was a fallback test ({}).",
+    "retraining": "The models were retrained on what was served ({}).",
+}
+_SCORED_ON_ANSWERS = ("log_loss", "accuracy", "auc", "prediction_rmse", "doa")
 
 
 def methods(results: Results) -> str:
-    scenario, study = _with_sweep_shown(results), results.manifest.study
+    scenario, study = with_sweep_shown(results), results.manifest.study
     design = {"cold_start": _cold_start, "diagnosis": _diagnosis, "platform": _platform}[study]
     parts = [
         *_software(results, scenario),
-        *_data(results, scenario),
+        *_credits(results),
+        *_data(scenario["data"]),
         *_students(scenario),
         *design(scenario),
         *_scoring(results, scenario),
@@ -40,202 +43,174 @@ def methods(results: Results) -> str:
     return " ".join(parts)
 
 
-def _with_sweep_shown(results: Results) -> dict[str, Any]:
-    scenario = deepcopy(results.scenario)
-    for key in results.keys:
-        values = dict.fromkeys(spelt(cell[key]) for cell in results.manifest.cells)
-        holder, (*path, last) = scenario, key.split(".")
-        for step in path:
-            if isinstance(holder, list):
-                holder = holder[int(step)]
-            else:
-                inner = holder.get(step)
-                if not isinstance(inner, dict | list):
-                    holder[step] = {} if inner is None else {"use": inner}
-                holder = holder[step]
-        varied = _Varied(joined(values, _MOST_LISTED, "or"))
-        holder[int(last) if isinstance(holder, list) else last] = varied  # type: ignore[index]
-    return scenario
+def _datasets(results: Results) -> list[str]:
+    """Each named dataset that the run used, and whose it is."""
+    scenario = results.scenario
+    sweep = scenario.get("sweep") or {}
+    names = [data.get("dataset") for data in (scenario["data"], *sweep.get("data", ()))]
+    named = [DATASETS[n] for n in dict.fromkeys([*names, *sweep.get("data.dataset", ())]) if n]
+    return [f"{dataset.description} [{dataset.credit}]" for dataset in named]
 
 
-def _written(value: Any, key: str = "", timed: bool = False) -> str:
-    """A value, or a component as `name (option = value, ...)`. `timed` gives durations units."""
-    if isinstance(value, list):
-        return joined((_written(one, key, timed) for one in value), _MOST_LISTED)
-    if isinstance(value, dict):
-        options = {k: v for k, v in value.items() if k != "use" and v not in (None, [], {})}
-        if value.get("use") == "constant":
-            return _written(value["value"], "value", timed)
-        listed = ", ".join(f"{k} = {_nested(v, k, timed)}" for k, v in options.items())
-        name = value.get("use")
-        return f"{name} ({listed})" if name and listed else str(name or listed)
-    if timed and type(value) in (int, float):
-        if key in _DURATIONS:
-            return duration(value)
-        if key == "rate":
-            return f"{spelt(value)}/s"
-    if type(value) is str and key in ("responses", "qmatrix", "bank", "file", "path", "folder"):
-        return PureWindowsPath(value).name  # It splits at either kind of slash.
-    return spelt(value)
-
-
-def _nested(value: Any, key: str, timed: bool) -> str:
-    if isinstance(value, list):
-        inner = [_nested(one, key, timed) for one in value[:_MOST_LISTED]]
-        return f"[{', '.join(inner)}{', …' * (len(value) > _MOST_LISTED)}]"
-    text = _written(value, key, timed)
-    return f"({text})" if isinstance(value, dict) and "use" not in value else text
-
-
-def _software(results: Results, scenario: dict[str, Any]) -> Iterator[str]:
-    packages = results.manifest.packages
+def _software(results: Results, scenario: _Scenario) -> Iterator[str]:
+    packages, replications = results.manifest.packages, scenario["replications"]
     used = ", ".join(f"{label} {packages[n]}" for n, label in _PACKAGES.items() if n in packages)
-    replications = scenario["replications"]
     yield (
-        f"We ran a simulation with cat-sim {packages['cat-sim']} ({used}), with seed "
-        f"{_written(scenario['seed'])} and {_written(replications)} "
+        f"The simulation was run with cat-sim {packages['cat-sim']} ({used}), from seed "
+        f"{written(scenario['seed'])}, in {written(replications)} "
         f"replication{'' if replications == 1 else 's'}."
     )
     if len(results.keys) > 1:
-        yield f"Every combination of {joined(results.keys)} was run."
+        yield f"Every combination of the values of {joined(results.keys, 20)} was run."
+    if failures := results.manifest.failures:
+        yield f"Of the {len(results.manifest.cells):,} settings, {len(failures):,} failed to run."
 
 
-def _data(results: Results, scenario: dict[str, Any]) -> Iterator[str]:
-    data = scenario["data"]
+def _credits(results: Results) -> Iterator[str]:
+    if named := _datasets(results):
+        yield f"The data came from the R package CDM 8.2-6. {'. '.join(named)}."
+
+
+def _data(data: Any) -> Iterator[str]:
     if not isinstance(data, dict):
         yield f"The data were {data}."
         return
-    if data.get("dataset"):
-        names = dict.fromkeys(
-            c.get("data.dataset", data["dataset"]) for c in results.manifest.cells
-        )
-        credits = [f"{quoted(DATASETS[n].description)} ({DATASETS[n].credit})" for n in names]
-        yield f"The answers were {joined(credits)}, as distributed in the R package CDM 8.2-6."
     if isinstance(made := data.get("synthetic"), dict):
-        sizes = {key: _written(value) for key, value in made.items()}
         yield (
-            "The training data were synthetic: {students} students each answered {answers} of "
-            "{items} items on {concepts} concepts.".format(**sizes)
+            (
+                "The data were synthetic: {students} students each answered {answers} of {items} "
+                "items, on {concepts} concept(s)."
+            )
+            .format(**made)
+            .replace("(s)", "s" * (made["concepts"] != 1))
         )
     elif made:
-        yield f"The training data were synthetic: {made}."
+        yield f"The data were synthetic: {made}."
     if data.get("responses"):
-        qmatrix = _written(data["qmatrix"], "qmatrix") if data.get("qmatrix") else ""
+        qmatrix = written(data["qmatrix"], "qmatrix") if data.get("qmatrix") else ""
         yield (
-            f"The answers were read from {_written(data['responses'], 'responses')}"
+            f"The answers were read from {written(data['responses'], 'responses')}"
             f"{f', and the Q-matrix from {qmatrix}' if qmatrix else ''}; of repeated answers, "
             f"the {data['attempts']} was kept."
         )
     if data.get("bank"):
-        kind = "a made-up bank" if isinstance(data["bank"], dict) else "a bank"
-        yield f"Item parameters were known, from {kind} ({_written(data['bank'], 'bank')})."
+        kind = "a synthetic bank" if isinstance(data["bank"], dict) else "a bank"
+        yield f"Item parameters were known, from {kind} ({written(data['bank'], 'bank')})."
     if data.get("correlation") is not None:
-        yield f"The correlation of abilities was {_nested(data['correlation'], '', False)}."
+        yield f"The true correlation of abilities was {written(data['correlation'])}."
 
 
-def _students(scenario: dict[str, Any]) -> Iterator[str]:
+def _students(scenario: _Scenario) -> Iterator[str]:
     data, population = scenario["data"], scenario.get("population")
     known = isinstance(data, dict) and data.get("bank")
     if population is None:
-        population = {"use": "synthetic" if known and not data.get("responses") else "replay"}
+        recorded = not known or data.get("responses") or data.get("dataset")
+        population = {"use": "replay" if recorded else "synthetic"}
     if not isinstance(population, dict):
-        yield f"The students were {population}."
-    elif population.get("use") == "replay":
-        yield "Students gave the answers that the data record for them."
+        yield f"The tested students were {population}."
+    elif population.get("use", "replay") == "replay":
+        yield "The tested students gave their recorded answers."
     else:
-        shown = {k: v for k, v in population.items() if v and k not in ("returning", "past")}
-        yield f"The tested students were simulated: {_written(shown)}."
-    if isinstance(population, dict) and population.get("returning"):
+        kept = (key for key in population if key not in ("returning", "past"))
+        shown = {key: population[key] for key in kept if population[key] or key == "correlation"}
+        yield f"The tested students were {written(shown)}."
+    if isinstance(population, dict) and (returning := population.get("returning")):
         yield (
-            f"Known students returned too (returning = {_written(population['returning'])}), with "
-            f"a share {_written(population['past'])} of their answers as their past."
+            f"Known students returned too{' in some settings' * isinstance(returning, Varied)}, "
+            f"with a share of {written(population.get('past', 0.5))} of their answers as a past."
         )
-    if scenario.get("folds") and not known:
-        yield f"Students were cross-validated in {_written(scenario['folds'])} stratified folds."
+    if known:
+        return
+    if scenario.get("folds"):
+        yield f"Students were cross-validated in {written(scenario['folds'])} stratified folds."
     elif scenario.get("setting") == "transductive":
         yield "Every student was both trained on and scored (the transductive setting)."
-    elif not known:
-        yield f"A share p_n = {_written(scenario['p_n'])} of students was kept out of training."
+    else:
+        yield f"A share p_n = {written(scenario['p_n'])} of students was kept out of training."
 
 
-def _tests(scenario: dict[str, Any]) -> Iterator[str]:
-    yield f"The model that steered the tests was {_written(scenario['model'])}."
+def _tests(scenario: _Scenario) -> Iterator[str]:
+    yield f"Tests were steered by {written(scenario['model'])}."
     if scenario.get("diagnoser"):
-        yield f"Students were diagnosed, and their answers predicted, by {_written(scenario['diagnoser'])}."
-    yield _labelled("strategy", "strategies", scenario["strategies"])
+        yield f"Diagnoses and predictions came from {written(scenario['diagnoser'])}."
+    if isinstance(listed := scenario["strategies"], dict):
+        yield labelled("strategy", "strategies", {k: strategy(v) for k, v in listed.items()})
+    else:
+        yield f"The strategies were {listed}."
 
 
-def _labelled(one: str, many: str, things: Any) -> str:
-    if not isinstance(things, dict):
-        return f"The {many} were {things}."
-    told = [f"{quoted(label)}: {_written(thing)}" for label, thing in things.items()]
-    rest = len(told) - _MOST_LISTED
-    listed = "; ".join(told[:_MOST_LISTED]) + (f"; and {rest} more" if rest > 0 else "")
-    return f"The {one} was {listed}." if len(told) == 1 else f"The {many} were {listed}."
-
-
-def _cold_start(scenario: dict[str, Any]) -> Iterator[str]:
+def _cold_start(scenario: _Scenario) -> Iterator[str]:
     yield from _tests(scenario)
     if scenario.get("k"):
-        yield f"Tests were scored after {_written(scenario['k'])} items."
+        yield f"Tests were scored at k = {written(scenario['k'])} items."
 
 
-def _diagnosis(scenario: dict[str, Any]) -> Iterator[str]:
-    yield _labelled("model", "models", scenario["diagnosers"])
-    if isinstance(scenario.get("setting"), _Varied):
+def _diagnosis(scenario: _Scenario) -> Iterator[str]:
+    if isinstance(listed := scenario["diagnosers"], dict):
+        yield labelled("model", "models", {label: written(one) for label, one in listed.items()})
+    else:
+        yield f"The models were {listed}."
+    if isinstance(scenario.get("setting"), Varied):
         yield f"The setting was {scenario['setting']}."
     if scenario.get("retrained"):
-        yield f"For comparison, {_written(scenario['retrained'])} was retrained with the new students."
+        yield f"We also retrained {written(scenario['retrained'])} with the new students."
     if scenario.get("k"):
-        yield f"Predictions were also made from {_written(scenario['k'])} answers drawn at random."
+        yield f"Predictions were also made from k = {written(scenario['k'])} random answers."
 
 
-def _platform(scenario: dict[str, Any]) -> Iterator[str]:
+def _platform(scenario: _Scenario) -> Iterator[str]:
     def timed(holder: dict[str, Any], key: str) -> str:
-        return _written(holder[key], key, timed=True)
+        return written(holder[key], key, timed=True)
 
     yield from _tests(scenario)
-    yield f"The platform was a discrete-event simulation. Arrivals were {timed(scenario, 'arrivals')}."
+    yield "The platform was a discrete-event simulation."
+    yield f"Arrivals were {timed(scenario, 'arrivals')}."
     if scenario.get("think_time"):
         yield f"Think times were {timed(scenario, 'think_time')}."
     else:
-        yield "Think times were fitted to the data's, or else lognormal (median = 30 s, sigma = 0.6)."
-    platform = scenario["platform"]
-    if isinstance(platform, dict):
-        yield f"There were {timed(platform, 'workers')} workers. Service times: {timed(platform, 'service')}."
-        for key in (key for key in _PLATFORM_PARTS if platform.get(key) not in (None, [])):
-            yield f"{capital(key.replace('_', ' '))}: {timed(platform, key)}."
+        yield "Think times were lognormal: fitted to any recorded times, or else with median 30 s."
+    if isinstance(platform := scenario["platform"], dict):
+        yield f"The number of workers was {timed(platform, 'workers')}."
+        yield f"Service times were: {timed(platform, 'service')}."
+        for key, text in _PLATFORM.items():
+            if platform.get(key) not in (None, []):
+                yield text.format(timed(platform, key))
+        if platform.get("timeout"):
+            yield f"The policy for cancelling timed-out attempts was: {platform['cancel']}."
     else:
         yield f"The platform was {platform}."
-    for key in (key for key in ("warm_up", "until") if scenario.get(key)):
-        yield f"{'Warm-up' if key == 'warm_up' else 'Cut off at'}: {timed(scenario, key)}."
+    if scenario.get("warm_up"):
+        yield f"Steady runs had a warm-up of {timed(scenario, 'warm_up')}."
+    if scenario.get("until"):
+        yield f"The run was cut off at {timed(scenario, 'until')}."
 
 
-def _scoring(results: Results, scenario: dict[str, Any]) -> Iterator[str]:
-    if not results.having(["log_loss", "accuracy", "auc", "prediction_rmse", "doa"]):
+def _scoring(results: Results, scenario: _Scenario) -> Iterator[str]:
+    if not results.having(_SCORED_ON_ANSWERS):
         return
-    held_out = scenario["held_out"]
-    if held_out == 0:
-        yield "Predictions were scored on all of a student's answers, the asked ones included."
+    if scenario["held_out"] == 0:
+        yield "Predictions were scored on all of a student's answers, those already seen included."
         return
     yield (
-        f"Predictions were scored on a share {_written(held_out)} of each student's items, which "
-        "no strategy could ask and no model could see."
+        f"Predictions were scored on a share of {written(scenario['held_out'])} of each student's "
+        "items, held out from everything else."
     )
     if any(cell.get("held_out") == 0 for cell in results.manifest.cells):
-        yield "With a share of 0, they were scored on all answers, the asked ones included."
+        yield "With a share of 0, they were scored on all answers, those already seen included."
 
 
 def _intervals(results: Results) -> Iterator[str]:
-    if results.summary["low"].isna().all():
-        yield "There were too few independent units for intervals."
-        return
     unit = "replications" if results.manifest.study == "platform" else "students"
-    least, most = (f"{n:,}" for n in results.summary.groupby("cell")["n"].max().agg(["min", "max"]))
-    count = least if least == most else f"{least} to {most}"
-    yield f"Intervals are 95% Student's t intervals over {unit} (n = {count})."
-    if "max_exposure" in results.metrics and unit == "students":
-        yield "That of peak exposure is Wilson's."
+    if results.summary["low"].isna().all():
+        yield f"There were too few {unit} for intervals."
+        return
+    counts = results.summary.groupby("cell")["n"].max()
+    count = " to ".join(dict.fromkeys(f"{n:,}" for n in (counts.min(), counts.max())))
+    wilson = "max_exposure" in results.metrics and unit == "students"
+    yield (
+        f"Intervals are 95% t intervals over {unit} (n = {count})"
+        f"{', and Wilson intervals for peak exposure' * wilson}."
+    )
     if len(results.names) > 1:
         yield (
             "Rivals met the same students and answers, so differences are paired; their intervals "

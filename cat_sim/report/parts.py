@@ -1,6 +1,6 @@
 """What a report is made of."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ class Chart:
     """The name of its files. No user's text is ever part of it."""
     title: str
     caption: str
-    draw: Callable[[Canvas], None]
+    draw: Callable[[Canvas], object]
 
 
 class Entry(NamedTuple):
@@ -31,8 +31,10 @@ class Table:
     caption: str
     header: list[str]
     rows: list[list[Entry]]
-    labels: int = 1
+    labels: int
     """How many columns on the left hold words, not numbers."""
+    groups: Sequence[str]
+    """The heading that each row stands under."""
 
 
 def sentences(*parts: str) -> str:

@@ -1,4 +1,4 @@
-"""The two plots that most figures are: lines with bands, and dots with intervals."""
+"""The plots that most figures are: lines with bands, and dots with intervals."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,6 +10,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
+from matplotlib.transforms import ScaledTranslation
 
 from cat_sim.report.canvas import GREY, INK, VERMILION, Canvas, Pen, logarithmic
 from cat_sim.report.vocabulary import Metric, plain
@@ -24,7 +25,7 @@ _HOLLOW: dict[str, Any] = {"mfc": "white", "ms": 6, "mew": 1.2}
 
 @dataclass(frozen=True)
 class Panel:
-    """`rows` has `series`, `x`, `mean`, `low` and `high`, and perhaps `published` or `overloaded`."""
+    """`rows` has `series`, `x`, `mean`, `low`, `high`, and perhaps `published` or `overloaded`."""
 
     title: str
     metric: Metric
@@ -42,19 +43,24 @@ def lines(
     pens = canvas.pens(label for panel in panels for label in panel.rows["series"])
     narrow = len(panels) > 1
     for axes, panel in zip(grid, panels, strict=True):
-        for label, rows in panel.rows.groupby("series", sort=False):
-            _line(axes, _scaled(rows.sort_values("x"), panel.metric), pens[str(label)])
+        series = panel.rows.groupby("series", sort=False)
+        for number, (label, rows) in enumerate(series):
+            nudge = 2.5 * (number - (len(series) - 1) / 2)
+            _line(axes, _scaled(rows.sort_values("x"), panel.metric), pens[str(label)], nudge)
         for label, level in panel.marks:
             axes.axhline(level * panel.metric.scale, **_rule(label))
         axes.grid(axis="y")
         axes.set_title(canvas.text(panel.title, 32 if narrow else 70, 3))
-        axes.set_xlabel(canvas.text(x_label, 38 if narrow else 80))
+        axes.margins(x=0.08)
         if not alike or grid.index(axes) % 2 == 0:
             axes.set_ylabel(canvas.text(panel.metric.axis, 30 if narrow else 44, 3))
         if ticks:
-            axes.set_xticks(range(len(ticks)), [canvas.text(tick, 8) for tick in ticks])
+            axes.set_xticks(range(len(ticks)), ticks)
         else:
             _number_line(axes, np.unique(panel.rows["x"]))
+        scale = ", log scale" * (axes.get_xscale() == "log")
+        axes.set_xlabel(canvas.text(x_label + scale, 38 if narrow else 80, 3))
+    for axes, panel in zip(grid, panels, strict=True):
         _fit_scale(axes, "y", panels if alike else [panel])
     _legend(canvas, panels, pens, joined=True)
     return grid
@@ -68,7 +74,9 @@ def dots(panels: Sequence[Panel], canvas: Canvas) -> list[Axes]:
     abreast = max(panel.rows.groupby("x").size().max() for panel in panels)
     pitch = max(0.11 * abreast, *(0.16 * (label.count("\n") + 1) for label in labels)) + 0.1
     titled = any(panel.title for panel in panels)
-    grid = canvas.grid(len(panels), 2, pitch * len(places) + 0.45 + 0.3 * titled, sharey=True)
+    columns = len(panels) if len(panels) <= 3 else 2
+    room = 56 // columns
+    grid = canvas.grid(len(panels), columns, pitch * len(places) + 0.45 + 0.3 * titled, sharey=True)
     alike = len({panel.metric for panel in panels}) == 1
     for axes, panel in zip(grid, panels, strict=True):
         if alike and axes is not grid[0]:
@@ -83,9 +91,9 @@ def dots(panels: Sequence[Panel], canvas: Canvas) -> list[Axes]:
             axes.axhline(edge - 0.5, color="#e6e6e6", lw=0.8, zorder=0)
         axes.grid(axis="x")
         axes.tick_params(axis="y", length=0)
-        axes.xaxis.set_major_locator(MaxNLocator(6 if len(panels) == 1 else 4, steps=[1, 2, 5, 10]))
-        axes.set_title(canvas.text(panel.title, 24 if len(panels) > 1 else 50, 3))
-        axes.set_xlabel(canvas.text(panel.metric.axis, 28 if len(panels) > 1 else 60, 3))
+        axes.xaxis.set_major_locator(MaxNLocator(7 // columns + 1, steps=[1, 2, 5, 10]))
+        axes.set_title(canvas.text(panel.title, room - 3, 4))
+        axes.set_xlabel(canvas.text(panel.metric.axis, room, 4))
     for axes, panel in zip(grid, panels, strict=True):
         _fit_scale(axes, "x", panels if alike else [panel])
     grid[0].set_yticks(range(len(places)), labels)
@@ -95,23 +103,48 @@ def dots(panels: Sequence[Panel], canvas: Canvas) -> list[Axes]:
     return grid
 
 
+def trade_off(panels: Sequence[Panel], cost: Metric, canvas: Canvas) -> None:
+    """Each series against a second metric, which is in `mean_x`, `low_x` and `high_x`."""
+    grid = canvas.grid(len(panels), 2, 3.3 if len(panels) == 1 else 2.55, sharex=True)
+    pens = canvas.pens(label for panel in panels for label in panel.rows["series"])
+    for axes, panel in zip(grid, panels, strict=True):
+        for label, rows in _scaled(panel.rows, panel.metric).groupby("series", sort=False):
+            pen = pens[str(label)]
+            x, left, right = (rows[f"{end}_x"] * cost.scale for end in ("mean", "low", "high"))
+            axes.hlines(rows["mean"], left, right, color=pen.color, lw=1, alpha=0.6)
+            axes.vlines(x, rows["low"], rows["high"], color=pen.color, lw=1, alpha=0.6)
+            axes.plot(x, rows["mean"], ms=6.5, lw=1, **pen._asdict())
+        axes.set_title(canvas.text(panel.title, 32 if len(panels) > 1 else 70, 3))
+        axes.set(xlabel=cost.axis, ylabel=canvas.text(panel.metric.axis, 30, 3))
+        axes.grid()
+    grid[0].set_xlim(left=0)
+    _legend(canvas, panels, pens, joined=False)
+
+
 def _scaled(rows: pd.DataFrame, metric: Metric) -> pd.DataFrame:
     numbers = rows.columns.intersection(["mean", "low", "high", "published"])
     return rows.assign(**{name: rows[name].astype(float) * metric.scale for name in numbers})
 
 
-def _line(axes: Axes, rows: pd.DataFrame, pen: Pen) -> None:
-    x = rows["x"].to_numpy(float)
-    axes.plot(x, rows["mean"], markevery=-(-len(x) // _MOST_MARKERS), **pen._asdict())
-    if len(x) > 3:
-        axes.fill_between(x, rows["low"], rows["high"], color=pen.color, alpha=0.13, lw=0)
+def _line(axes: Axes, rows: pd.DataFrame, pen: Pen, nudge: float) -> None:
+    """A short series has bars, and moves `nudge` points sideways so that they stay apart."""
+    x, short = rows["x"].to_numpy(float), len(rows) <= 3
+    drawn: list[Artist] = [
+        *axes.plot(x, rows["mean"], markevery=-(-len(x) // _MOST_MARKERS), **pen._asdict())
+    ]
+    if short:
+        drawn.append(axes.vlines(x, rows["low"], rows["high"], color=pen.color, lw=1.1))
     else:
-        axes.vlines(x, rows["low"], rows["high"], color=pen.color, lw=1.2, alpha=0.7)
+        axes.fill_between(x, rows["low"], rows["high"], color=pen.color, alpha=0.13, lw=0)
     if "published" in rows:
         faint = pen._replace(linestyle=":")._asdict()
-        axes.plot(x, rows["published"], lw=0.9, **faint, **_HOLLOW)
-    if "overloaded" in rows:
-        axes.plot(x[rows["overloaded"]], rows["mean"][rows["overloaded"]], **_RING)
+        drawn += axes.plot(x, rows["published"], lw=0.9, **faint, **_HOLLOW)
+    if "overloaded" in rows and rows["overloaded"].any():
+        drawn += axes.plot(x[rows["overloaded"]], rows["mean"][rows["overloaded"]], **_RING)
+    for artist in drawn if short else ():
+        artist.set_transform(
+            axes.transData + ScaledTranslation(nudge / 72, 0, axes.figure.dpi_scale_trans)
+        )
 
 
 def _dots(axes: Axes, rows: pd.DataFrame, y: np.ndarray, pen: Pen) -> None:
@@ -121,7 +154,7 @@ def _dots(axes: Axes, rows: pd.DataFrame, y: np.ndarray, pen: Pen) -> None:
     axes.plot(rows["mean"], y, color=pen.color, marker=pen.marker, ms=5.5, ls="none", zorder=3)
     if "published" in rows:
         axes.plot(rows["published"], y, color=INK, marker="o", ls="none", **_HOLLOW)
-    if "overloaded" in rows:
+    if "overloaded" in rows and rows["overloaded"].any():
         axes.plot(rows["mean"][rows["overloaded"]], y[rows["overloaded"]], **_RING)
 
 
@@ -132,7 +165,7 @@ def _rule(label: str) -> dict[str, Any]:
 def _number_line(axes: Axes, values: np.ndarray) -> None:
     """Ticks at the values themselves, where they have room."""
     steps = values.astype(float)
-    if len(values) > 3 and values[0] > 0 and np.median(steps) < 0.15 * values[-1]:
+    if len(values) > 3 and values[0] > 0 and np.median(steps) < 0.22 * values[-1]:
         axes.set_xscale("log")
         logarithmic(axes.xaxis)
         steps = np.log(steps)
@@ -152,6 +185,8 @@ def _fit_scale(axes: Axes, which: str, panels: Sequence[Panel]) -> None:
         limits = levels.min() / 1.8, np.fmax(levels.max(), rows["high"].max()) * 1.6
         axes.set(**{f"{which}scale": "log", f"{which}lim": limits})
         logarithmic(axes.xaxis if which == "x" else axes.yaxis)
+    elif panels[0].metric.unit == "s" and not (rows["low"] < 0).any() and levels.min() >= 0:
+        axes.set(**{f"{which}lim": (0, 1.06 * np.fmax(levels.max(), rows["high"].max()) or 1)})
 
 
 def _legend(canvas: Canvas, panels: Sequence[Panel], pens: dict[str, Pen], joined: bool) -> None:

@@ -73,7 +73,7 @@ def published_table(results: Results, who: str) -> Iterator[Table]:
         for row in _rows(results).itertuples()
     ]
     if rows:
-        header = ["Setting", who, "Metric", "k", "Published", "This run"]
+        header = ["", who, "Metric", "k", "Published", "This run"]
         yield bounded(
             _TITLE, f"Published in: {_source(results)}.", header, rows, 3, "published.csv"
         )

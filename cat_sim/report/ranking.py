@@ -1,13 +1,12 @@
 """Who leads, and whether the paired differences bear it out."""
 
 import math
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
 from cat_sim.report.results import END, Results, value_of, where
-from cat_sim.report.vocabulary import LOWER, Value, capital, joined, metric, quoted
+from cat_sim.report.vocabulary import LOWER, Value, capital, counted, joined, metric, quoted
 
 MOST_TOLD = 3
 """With more settings than this, the finding counts them instead of telling each."""
@@ -112,22 +111,36 @@ def compared(
             setting = f"with {results.label(one.cell)}" if results.keys else ""
             yield opened(when, setting, text=one.told())
     elif any(one.leads for one in ranked):
-        yield opened(when, text=_tallied(ranked))
-        yield extremes(results, ranked)
+        yield opened(when, text=_tallied(results, ranked))
     else:
-        yield opened(when, text=extremes(results, ranked, start="the"))
+        yield opened(when, text=_extremes(results, ranked))
 
 
-def extremes(results: Results, ranked: Sequence[Ranking], start: str = "The best") -> str:
-    """The range, over the sweep, of the best value in each cell."""
+def overall(ranked: Sequence[Ranking]) -> str:
+    """One sentence on several cells."""
+    measure, leaders = metric(ranked[0].metric), {one.leader for one in ranked}
+    everywhere = "both settings" if len(ranked) == 2 else f"all {len(ranked)} settings"
+    clear = sum(one.clear for one in ranked)
+    if not clear:
+        return f"none is clearly ahead of all the others on {measure.label}, in any setting."
+    if len(leaders) > 1:
+        return f"which has the {measure.best} {measure.label} depends on the setting."
+    doubt = "" if clear == len(ranked) else f", but clearly so in only {clear}"
+    return f"{quoted(*leaders)} has the {measure.best} {measure.label} in {everywhere}{doubt}."
+
+
+def _extremes(results: Results, ranked: Sequence[Ranking]) -> str:
+    """The range of a lone name's values over the sweep."""
     measure = metric(ranked[0].metric)
     ends = sorted(ranked, key=lambda one: one.values[one.leader].mean)
     low, high = (measure.text(one.values[one.leader].mean) for one in (ends[0], ends[-1]))
+    least, most = (one.values[one.leader] for one in (ends[0], ends[-1]))
+    overlap = ", and those two intervals overlap" * (least.high >= most.low)
     if low == high:
-        return f"{start} {measure.label} is {low} in all {len(ranked):,} settings."
+        return f"the {measure.label} is {low} in all {len(ranked):,} settings."
     return (
-        f"{start} {measure.label} runs from {low} with {results.label(ends[0].cell)} "
-        f"to {high} with {results.label(ends[-1].cell)}."
+        f"the {measure.label} runs from {low} with {results.label(ends[0].cell)} "
+        f"to {high} with {results.label(ends[-1].cell)}{overlap}."
     )
 
 
@@ -140,35 +153,53 @@ def along_lengths(ranked: Sequence[Ranking]) -> str:
         stretches.setdefault(leader, []).extend(ks if len(ks) < 3 else [f"{ks[0]} to {ks[-1]}"])
     undecided = stretches.pop(None, [])
     if not stretches:
-        return "no one is clearly ahead of all the others at any length scored."
-    clear = [f"{quoted(name)} at k = {joined(ks)}" for name, ks in stretches.items()]
-    if len(clear) == 1 and not undecided:
+        return "At no length scored is one clearly ahead of all the others."
+    if len(stretches) == 1 and not undecided:
         return f"{quoted(str(*stretches))} is clearly ahead at every length scored."
+    told = [
+        f"{quoted(str(name))} {'' if number else 'is clearly ahead '}at k = {joined(ks)}"
+        for number, (name, ks) in enumerate(stretches.items())
+    ]
     rest = f" At k = {joined(undecided)} there is no clear leader." if undecided else ""
-    return f"the clear leader by length is {'; '.join(clear[:4])}{'; …' * (len(clear) > 4)}.{rest}"
+    return f"{joined(told, 4)}.{rest}"
 
 
 def opened(*openings: str, text: str) -> str:
-    start = " and ".join(filter(None, openings))
+    start = ", ".join(filter(None, openings))
     return capital(f"{start}, {text}" if start else text)
 
 
-def _tallied(ranked: Sequence[Ranking]) -> str:
+def _tallied(results: Results, ranked: Sequence[Ranking]) -> str:
     measure = metric(ranked[0].metric)
-    wins = Counter(one.leader for one in ranked if not one.tied)
-    clear = Counter(one.leader for one in ranked if one.clear)
-    ties = len(ranked) - wins.total()
+    wins: dict[str, list[Ranking]] = {}
+    for one in ranked:
+        if one.leads and not one.tied:
+            wins.setdefault(one.leader, []).append(one)
     if not wins:
-        return f"first place on {measure.label} is a tie in all {ties:,} settings."
-    (leader, count), *others = wins.most_common()
-    text = f"{quoted(leader)} has the {measure.best} {measure.label} in {count:,} of the "
-    text += f"{len(ranked):,} settings"
-    if not any(lead.has_interval for one in ranked for lead in one.leads.values()):
-        text += ", but with no interval its lead may be noise."
-    elif clear[leader]:
-        text += f", and its lead is more than noise in {clear[leader]:,} of them."
-    else:
-        text += ", but its lead is always within noise."
-    rest = [f"{quoted(name)} in {n:,} ({clear[name]:,} beyond noise)" for name, n in others]
-    rest += [f"a tie in {ties:,}"] if ties else []
-    return text + (f" First place goes to {joined(rest)}." if rest else "")
+        return f"first place on {measure.label} is a tie in every setting."
+    told = [
+        f"{quoted(name)} has the {measure.best} {measure.label} "
+        f"{results.among([one.cell for one in won])}{_margin(results, won)}."
+        for name, won in sorted(wins.items(), key=lambda pair: -len(pair[1]))[:MOST_TOLD]
+    ]
+    if len(wins) > MOST_TOLD:
+        told.append(f"{counted(len(wins) - MOST_TOLD, 'other')} also came first somewhere.")
+    if ties := [one.cell for one in ranked if one.tied]:
+        told.append(f"There is a tie {results.among(ties)}.")
+    return " ".join(told)
+
+
+def _margin(results: Results, won: Sequence[Ranking]) -> str:
+    """By how much one name leads the runner-up, in the cells that it wins."""
+    gap, clear = metric(won[0].metric).gap, [one for one in won if one.clear]
+    leads = [next(iter(one.leads.values())) for one in clear or won]
+    sizes = sorted(lead.mean for lead in leads)
+    size = " to ".join(dict.fromkeys(map(gap.text, (sizes[0], sizes[-1]))))
+    if not clear:
+        unknown = not any(lead.has_interval for lead in leads)
+        return f", but its lead of {size} {'has no interval' if unknown else 'is within noise'}"
+    size = gap.told(leads[0]) if len(leads) == 1 else size
+    if len(clear) == len(won):
+        return f", and leads clearly, by {size}"
+    where_clear = results.among([one.cell for one in clear])
+    return f". It leads clearly {where_clear}, by {size}, and elsewhere within noise"

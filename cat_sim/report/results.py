@@ -3,18 +3,20 @@
 import json
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from pathlib import PureWindowsPath
 from typing import Any
 
 import pandas as pd
 
 from cat_sim.errors import InputError
-from cat_sim.report.vocabulary import Value, plain
+from cat_sim.report.vocabulary import Value, joined, short_key
 from cat_sim.runs import RunFolder
 
 END = -1
 """Stands for an empty `k`: the end of the test, or all of a student's answers."""
 
 _PLAN_FORMAT = 1
+_BRIEF = 28
 _NO_ROWS = ["cell", "name", "versus", "k", "metric", "mean", "low", "high", "n", "met"]
 
 
@@ -46,8 +48,29 @@ class Results:
 
     def label(self, cell: int, keys: Sequence[str] | None = None) -> str:
         """A cell's swept values, such as `p_n = 0.2`. Empty where nothing is swept."""
-        values = self.manifest.cells[cell]
-        return ", ".join(f"{k} = {spelt(values[k])}" for k in (self.keys if keys is None else keys))
+        keys = self.keys if keys is None else keys
+        return ", ".join(f"{short_key(key)} = {self.brief(cell, key)}" for key in keys)
+
+    def among(self, cells: Sequence[int]) -> str:
+        """Some cells, for a sentence: by one key where that alone picks them out."""
+        if len(cells) == len(self.cells):
+            return "in every setting"
+        for key in self.keys:
+            values = dict.fromkeys(self.brief(cell, key) for cell in cells)
+            if len(cells) == sum(self.brief(cell, key) in values for cell in self.cells):
+                return f"with {short_key(key)} = {joined(values, last='or')}"
+        if len(cells) == 1:
+            return f"with {self.label(cells[0])}"
+        return f"in {len(cells):,} of the {len(self.cells):,} settings"
+
+    def brief(self, cell: int, key: str) -> str:
+        """A swept value, with no more of it than tells it from the key's others."""
+        return self._briefs[key][spelt(self.manifest.cells[cell][key])]
+
+    @cached_property
+    def _briefs(self) -> dict[str, dict[str, str]]:
+        cells = self.manifest.cells
+        return {key: _abridged({spelt(cell[key]) for cell in cells}) for key in self.keys}
 
     @cached_property
     def plan(self) -> dict[str, Any] | None:
@@ -107,7 +130,27 @@ def spelt(value: Any) -> str:
     """A scenario's value as a user would write it."""
     if isinstance(value, bool):
         return str(value).lower()
-    return plain(value, 10).replace(",", "") if isinstance(value, int | float) else str(value)
+    if value == "null":
+        return "none"
+    return f"{value:.13g}" if isinstance(value, float) else str(value)
+
+
+def _abridged(texts: set[str]) -> dict[str, str]:
+    """A long component keeps its first options, and a long path its file's name."""
+
+    def cut(text: str, pieces: int) -> str:
+        parts = text.split(", ")
+        if len(text) > _BRIEF and not text.startswith(("{", "[")):
+            return PureWindowsPath(text).name  # It splits at either kind of slash.
+        if len(text) <= _BRIEF or len(parts) <= pieces:
+            return text
+        return f"{', '.join(parts[:pieces])}, …{text[-1]}"
+
+    for pieces in range(1, max(text.count(", ") for text in texts) + 2):
+        briefs = {text: cut(text, pieces) for text in texts}
+        if len(set(briefs.values())) == len(texts):
+            return briefs
+    return {text: text for text in texts}
 
 
 def spaced(values: Sequence[Any], most: int) -> list[Any]:

@@ -39,12 +39,12 @@ def step_by_step(results: Results, cell: int, names: Sequence[str]) -> Iterator[
 
     answers = where(examples, name=names[:_MOST_NAMES]).drop_duplicates(["student", "name", "step"])
     rows = [
-        [Entry(str(student)), Entry(str(name)), Entry(_listed(steps))]
+        [Entry(f"Student {student}"), Entry(str(name)), Entry(_listed(steps))]
         for student, own in answers.groupby("student", sort=False)
         for name, steps in own.groupby("name", sort=False)
     ]
     caption = sentences(setting, left_out(_MOST_NAMES, len(names), "strategies", "examples.csv"))
-    header = ["Student", "Strategy", "Items, in order"]
+    header = ["", "Strategy", "Items, in order"]
     yield tables.bounded("What each student was asked", caption, header, rows, 3, "examples.csv")
 
 

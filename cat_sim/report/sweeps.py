@@ -11,8 +11,8 @@ from cat_sim.report import plots
 from cat_sim.report.canvas import MOST_SERIES
 from cat_sim.report.parts import Chart, left_out, sentences
 from cat_sim.report.plots import MOST_DOTS, MOST_PANELS, Panel
-from cat_sim.report.results import Results, spaced, spelt, where
-from cat_sim.report.vocabulary import capital, joined, key_axis, metric
+from cat_sim.report.results import Results, spaced, where
+from cat_sim.report.vocabulary import capital, joined, key_axis, metric, short_key
 
 MOST_KEYS = 3
 
@@ -38,7 +38,9 @@ def against_key(
         series = rows["name"] + ", " + rows["rest"]
     values = {cell: results.manifest.cells[cell][key] for cell in rows["cell"].unique()}
     numbers, unit = _numbers(values)
-    rows = rows.assign(series=series, x=rows["cell"].map(numbers or _texts(values)))
+    rows = rows.assign(
+        series=series, x=rows["cell"].map(numbers or partial(results.label, keys=[key]))
+    )
     places = list(rows["x"].unique())
     kept = places if numbers else places[: max(2, MOST_DOTS // rows["series"].nunique())]
     panels = [
@@ -54,7 +56,7 @@ def against_key(
         left_out(len(kept), len(places), "values"),
     )
     draw = partial(plots.lines, panels, key_axis(key, unit)) if numbers else None
-    title = f"{capital(joined(panel.metric.label for panel in panels))} against {key}"
+    title = f"{capital(joined(panel.metric.label for panel in panels))} against {short_key(key)}"
     stem = f"sweep_{results.keys.index(key) + 1}"
     return Chart(stem, title, caption, draw or partial(plots.dots, panels))
 
@@ -76,7 +78,3 @@ def _numbers(values: dict[int, Any]) -> tuple[dict[int, float], str]:
     if len(units) > 1 or None in units:
         return {}, ""
     return {cell: float(match[1]) for cell, match in found.items() if match}, str(*units)
-
-
-def _texts(values: dict[int, Any]) -> dict[int, str]:
-    return {cell: spelt(value) for cell, value in values.items()}

@@ -10,7 +10,7 @@ from cat_sim.report.vocabulary import Metric, Value, metric
 
 MOST_ROWS = 60
 MOST_COLUMNS = 6
-INTERVALS = "Under each value is its 95% interval."
+_INTERVALS = "Under each value is its 95% interval."
 
 
 def entry(measure: Metric, value: Value | None) -> Entry:
@@ -22,7 +22,7 @@ def entry(measure: Metric, value: Value | None) -> Entry:
 
 def heading(measure: Metric) -> str:
     """Times and shares carry their unit in each entry."""
-    return measure.heading if measure.unit in ("s", "%", "count") else measure.axis
+    return measure.heading if measure.unit in ("s", "%") else measure.axis
 
 
 def bounded(
@@ -33,16 +33,22 @@ def bounded(
     labels: int,
     file: str = "summary.csv",
 ) -> Table:
-    """Without the rows past the limit, and without columns that are empty."""
-    shown = rows[:MOST_ROWS]
-    kept = [at for at in range(len(header)) if any(row[at].text for row in shown)]
-    intervals = INTERVALS if any(cell.interval for row in shown for cell in row) else ""
+    """Without the rows past the limit, and without columns that are empty.
+
+    A first column with an empty heading holds the headings of groups of rows.
+    """
+    shown, grouped = rows[:MOST_ROWS], not header[0]
+    kept = [at for at in range(grouped, len(header)) if any(row[at].text for row in shown)]
+    has_intervals = any(cell.interval for row in shown for cell in row[labels:])
     return Table(
         title,
-        sentences(caption, intervals, left_out(len(shown), len(rows), "rows", file)),
+        sentences(
+            caption, _INTERVALS * has_intervals, left_out(len(shown), len(rows), "rows", file)
+        ),
         [header[at] for at in kept],
         [[row[at] for at in kept] for row in shown],
         sum(at < labels for at in kept),
+        [row[0].text if grouped else "" for row in shown],
     )
 
 
@@ -63,5 +69,5 @@ def by_metric(
             ]
             for cell, name, k in cases
         ]
-        header = ["Setting", who, *(heading(metric(one)) for one in some)]
+        header = ["", who, *(heading(metric(one)) for one in some)]
         yield bounded(title + (", continued" if number else ""), caption, header, body, 2)

@@ -40,7 +40,7 @@ class Metric:
 
     @property
     def axis(self) -> str:
-        return f"{self.heading} ({self.unit})" if self.unit else self.heading
+        return f"{self.heading} ({self.unit})" if self.unit not in ("", "count") else self.heading
 
     @property
     def scale(self) -> int:
@@ -58,6 +58,12 @@ class Metric:
     def gap(self) -> "Metric":
         """A difference in this metric."""
         return replace(self, unit="points" if self.unit == "%" else self.unit)
+
+    def limit(self, number: float) -> str:
+        """A user's own number, such as a target, with the digits that they gave it."""
+        if self.unit == "s":
+            return duration(number, 6)
+        return plain(number * self.scale) + "%" * (self.unit == "%")
 
     def text(self, number: float) -> str:
         if math.isnan(number):
@@ -79,7 +85,9 @@ class Metric:
         """The interval alone, or nothing where there is none."""
         if not value.has_interval:
             return ""
-        return f"{self.text(value.low).removesuffix(' points')} to {self.text(value.high)}"
+        low, high = self.text(value.low), self.text(value.high)
+        number, _, unit = low.partition(" ")
+        return f"{number if high.endswith(f' {unit}') else low} to {high}"
 
     def told(self, value: Value) -> str:
         """The mean and its interval, for a sentence."""
@@ -139,7 +147,7 @@ _METRICS = {
     "time_to_diagnosis_p95": Metric("p95 time to diagnosis", "s", LOWER),
     "fallback_rate": Metric("share given the fallback", "%", LOWER),
     "retrainings": Metric("retrainings", "count"),
-    "items_lost": Metric("loss per student", "items", LOWER),
+    "items_lost": Metric("items lost per student", "count", LOWER),
     "log_loss_change": Metric("change in log-loss", "nats", LOWER),
     "rmse_change": Metric("change in RMSE", _ABILITY, LOWER),
 }
@@ -166,19 +174,27 @@ def metric(name: str) -> Metric:
     return replace(found, label=whose + found.label + which)
 
 
+def short_key(key: str) -> str:
+    """Without a first word that the rest makes plain."""
+    first, _, rest = key.partition(".")
+    plain_enough = first in ("platform", "strategies", "diagnosers") or key == "data.dataset"
+    return rest if rest and plain_enough else key
+
+
 def key_axis(key: str, unit: str = "") -> str:
     """The axis label of a swept key, whose values may have been written with a unit."""
-    return f"{key} ({unit.replace('/', 'per ')})" if unit else _KEYS.get(key, key)
+    label = _KEYS.get(key, short_key(key))
+    return f"{label.partition(' (')[0]} ({unit.replace('/', 'per ')})" if unit else label
 
 
-def duration(seconds: float) -> str:
+def duration(seconds: float, digits: int = 3) -> str:
     size = abs(seconds)
     if size < 1e-9:
         return "0 s"
     for limit, factor, unit in ((0.9995, 1e3, "ms"), (120, 1, "s"), (7200, 1 / 60, "min")):
         if size < limit:
-            return f"{plain(seconds * factor, 3)} {unit}"
-    return f"{plain(seconds / 3600, 3)} h"
+            return f"{plain(seconds * factor, digits)} {unit}"
+    return f"{plain(seconds / 3600, digits)} h"
 
 
 def plain(number: float, digits: int = 6) -> str:

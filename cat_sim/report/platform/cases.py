@@ -50,7 +50,7 @@ class Case:
 
     @property
     def holds(self) -> bool | None:
-        """By its targets, or else by overload and completion. None where those were not computed."""
+        """By its targets, or else by overload and completion. None where the run has neither."""
         if self.targets:
             return not self.missed
         if self.overloaded or self.mean("completion_rate") < ENOUGH_COMPLETE:
@@ -76,7 +76,7 @@ def cases_of(results: Results) -> list[Case]:
 def bound(target: Any) -> str:
     """Such as `at most 1 s`."""
     side = "most" if target.bound == "max" else "least"
-    return f"at {side} {metric(target.metric).text(target.limit)}"
+    return f"at {side} {metric(target.metric).limit(target.limit)}"
 
 
 def only_by_its_interval(target: Any) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 from matplotlib.patches import Patch
@@ -32,10 +33,12 @@ def _draw(labels: list[str], shares: np.ndarray, canvas: Canvas) -> None:
     pitch = 0.18 + 0.15 * max(text.count("\n") + 1 for text in texts)
     [axes] = canvas.grid(1, 1, pitch * len(texts) + 0.25)
     places, starts = np.arange(len(texts)), (shares.cumsum(axis=1) - shares) * 100
-    fills = [{"facecolor": c, "hatch": h, "edgecolor": "white", "lw": 0} for c, h in _FILLS]
+    fills: list[dict[str, Any]] = [
+        {"facecolor": c, "hatch": h, "edgecolor": "white", "lw": 0} for c, h in _FILLS
+    ]
     for column, fill in enumerate(fills):
         axes.barh(places, shares[:, column] * 100, 0.7, left=starts[:, column], **fill)
-    for place, share in zip(places, shares[:, 0], strict=True):
+    for place, share in enumerate(shares[:, 0]):
         axes.text(101, place, metric("completion_rate").text(share), va="center")
     axes.set_yticks(places, texts)
     axes.tick_params(axis="y", length=0)

@@ -13,24 +13,27 @@ from cat_sim.report.platform.cases import bound
 from cat_sim.report.plots import MOST_PANELS, Panel
 from cat_sim.report.results import value_of
 from cat_sim.report.tables import MOST_COLUMNS, bounded, entry
-from cat_sim.report.vocabulary import key_axis, metric, plain
+from cat_sim.report.vocabulary import counted, key_axis, metric, plain, short_key
 
 Plan = dict[str, Any]
 
 
 def answer(plan: Plan) -> Iterator[str]:
-    parameter, value, least = plan["parameter"], plan["value"], plan["find"] == "least"
+    parameter, value, least = short_key(plan["parameter"]), plan["value"], plan["find"] == "least"
     low, high = plan["between"]
     if value is None:
-        yield f"No {parameter} between {plain(low)} and {plain(high)} meets the targets."
-        yield f"The rest of this report is of {parameter} = {plain(high if least else low)}."
+        yield f"No value of {parameter} between {plain(low)} and {plain(high)} meets the targets."
+        yield f"The results here are for {parameter} = {plain(high if least else low)}."
         return
-    yield f"The {plan['find']} {parameter} that meets the targets is {plain(value)}."
+    if parameter == "workers" and least:
+        yield f"It takes {counted(value, 'worker')} to meet the targets."
+    else:
+        yield f"The {plan['find']} {parameter} that meets the targets is {plain(value)}."
     beyond = [p["value"] for p in plan["points"] if not p["met"] and (p["value"] < value) == least]
     edge = "That is the end of the range searched, so a wider one may do better."
     if beyond:
         edge = f"At {plain(max(beyond) if least else min(beyond))} a target is missed."
-    yield f"{edge} The rest of this report is of {parameter} = {plain(value)}."
+    yield f"{edge} The results here are for {plain(value)}."
 
 
 def chart(plan: Plan) -> Iterator[Chart]:

@@ -16,7 +16,7 @@ from cat_sim.report.published import published_chart, published_finding, publish
 from cat_sim.report.ranking import compared, rankings
 from cat_sim.report.results import Results, spaced, value_of, where
 from cat_sim.report.sweeps import MOST_KEYS, against_key, limits
-from cat_sim.report.vocabulary import KINDS, Metric, metric
+from cat_sim.report.vocabulary import KINDS, Metric, joined, metric
 
 _MOST_CASES = 12
 _MAIN = ("completion_rate", "latency_p95", "utilization", "items_lost", "log_loss", "rmse")
@@ -39,7 +39,7 @@ class Platform:
         self.aims = results.having(results.table("targets")["metric"])
         """The metrics that have a target."""
         self.retrains = bool((where(rows, metric="retrainings")["mean"] > 0).any())
-        self.spread = "Bands and bars are 95% intervals over replications."
+        self.spread = "95% intervals over replications are shown."
         if rows["low"].isna().all():
             self.spread = "One replication gives no intervals."
 
@@ -49,15 +49,15 @@ class Platform:
             yield from search.answer(results.plan)
         yield from verdict.verdict(self.cases)
         opening = "" if alone else f"at its most strained, {hardest.phrase}"
-        yield verdict.account(hardest, opening, alone)
-        if (course := Course(hardest)).exists:
+        yield verdict.account(hardest, opening)
+        if (hardest.overloaded or not hardest.holds) and (course := Course(hardest)).exists:
             yield from course.what_broke()
         yield from verdict.harm(max(self.cases, key=self._loses_most), hardest)
         for name in self._contested():
             yield from compared(results, list(rankings(results, name).values()), most=1)
         yield from published_finding(results)
         if self.rows["low"].isna().all():
-            yield "One replication gives no intervals, so any of these figures may be off by chance."
+            yield "One replication gives no intervals, so each figure may be off by chance."
 
     def charts(self) -> Iterator[Chart]:
         results, troubled = self.results, self.hardest.holds is False
@@ -73,8 +73,8 @@ class Platform:
         yield from outcomes(self.shown, self.omitted)
         yield from self._latency()
         if len(self.cases) > 1:
-            yield from self._side_by_side("targets", "The targets", self.aims)
-            if len(results.names) > 1:
+            if not results.keys:
+                yield from self._side_by_side("targets", "The targets", self.aims)
                 yield from self._side_by_side("scores", "Measurement", self._scores())
             if (where(self.rows, metric=list(_HARM))["mean"].abs() > 1e-9).any():
                 against = "Against the same students on an unloaded platform."
@@ -163,17 +163,22 @@ class Platform:
     def _overview(self) -> Table:
         waits = ["time_to_diagnosis_p95"] * self.retrains
         metrics = self.results.having([*self.aims, *waits, *_MAIN]) or self.results.metrics
-        metrics = metrics[: tables.MOST_COLUMNS - 1]
+        metrics, several = metrics[: tables.MOST_COLUMNS - 1], len(self.results.names) > 1
         rows = [
             [
-                Entry(self.results.label(case.cell)),
-                Entry(case.name),
+                Entry(self.results.label(case.cell) if several else ""),
+                Entry(case.name if several else case.label or case.name),
                 _verdict(case),
                 *(tables.entry(metric(name), case.value(name)) for name in metrics),
             ]
             for case in self.cases
         ]
-        header = ["Setting", "Strategy", "Verdict", *(tables.heading(metric(m)) for m in metrics)]
+        header = [
+            "",
+            "Strategy" if several or not self.results.keys else "Setting",
+            "Verdict",
+            *(tables.heading(metric(m)) for m in metrics),
+        ]
         caption = "A platform holds if it meets every target."
         if not self.aims:
             caption = verdict.WITHOUT_TARGETS
@@ -192,11 +197,11 @@ class Platform:
         ]
         if rows:
             caption = "A target is met only if the whole interval keeps it."
-            header = ["Case", "Target", "Result", "Verdict"]
+            header = ["", "Target", "Result", "Verdict"]
             yield tables.bounded("Targets", caption, header, rows, 2, "targets.csv")
 
     def _every_metric(self) -> Table:
-        kept = set(spaced(sorted(self.shown, key=lambda case: case.strain), tables.MOST_COLUMNS))
+        kept = set(spaced(sorted(self.shown, key=lambda case: case.strain), 5))
         cases = [case for case in self.shown if case in kept]
         # Of the figures for each kind of request, only the p95 is listed unless it has a target.
         names = [
@@ -204,15 +209,20 @@ class Platform:
             for name in self.results.metrics
             if name in self.aims or len(self.results.metrics) < 30 or not _minor(name)
         ]
+        zero = [name for name in names if all(case.mean(name) == 0 for case in cases)]
+        zero = zero if len(zero) < len(names) else []
         rows = [
             [
                 Entry(tables.heading(metric(name))),
                 *(tables.entry(metric(name), case.value(name)) for case in cases),
             ]
             for name in names
+            if name not in zero
         ]
+        always = joined((metric(name).label for name in zero), len(zero) + 1)
         caption = sentences(
             "A count is a mean per replication.",
+            f"Zero throughout: {always}." if zero else "",
             left_out(len(cases), len(self.cases), "cases, from easy to hard"),
             left_out(len(names), len(self.results.metrics), "metrics"),
         )
@@ -234,5 +244,9 @@ def _minor(name: str) -> bool:
 def _verdict(case: Case) -> Entry:
     if case.holds is None:
         return Entry("")
-    overload = "overloaded" if case.overloaded else ""
-    return Entry("holds", overload, "good") if case.holds else Entry("fails", overload, "bad")
+    overload = "overloaded" * case.overloaded
+    if case.holds:
+        return Entry("holds", overload, "good")
+    if case.targets:
+        return Entry("misses a target", overload, "bad")
+    return Entry(overload or "loses students", tone="bad")

@@ -16,6 +16,8 @@ from cat_sim.report.results import where
 from cat_sim.report.vocabulary import capital, duration, joined
 
 _TROUBLE = {
+    "outages": "workers go down",
+    "stalls": "the workers stall",
     "overdemand": "demand passes the workers",
     "first_timeout": "the first request times out",
     "first_refusal": "the full queue first refuses a request",
@@ -24,6 +26,8 @@ _TROUBLE = {
     "first_rejected": "the first student is rejected",
     "first_unfinished": "the first student runs out of time",
 }
+_DISRUPTIONS = ("outages", "stalls")
+_FAILURES = ["timeouts", "refusals"]
 _EVENTS = _TROUBLE | {
     "first_scale_up": "the first worker is added",
     "first_scale_down": "the first worker is let go",
@@ -52,12 +56,21 @@ class Course:
         """The first of each kind, in order."""
         rows, windows, firsts = self._own("events"), self.windows, {}
         short = windows["time"][windows["demand"] > windows["workers"] + 1e-6]
-        if self.case.overloaded and len(short):
-            firsts["overdemand"] = short.iloc[0]
+        for kind in _DISRUPTIONS:
+            starts = [one["at"] for one in _shared(self.case, kind, but="duration")]
+            if starts and min(starts) <= windows["time"].max():
+                firsts[kind] = min(starts)
         if len(rows):
             rows = where(rows, replication=windows["replication"].iloc[0], event=list(_EVENTS))
             firsts |= rows.groupby("event")["time"].min().to_dict()
-        return sorted(((time, event) for event, time in firsts.items()), key=lambda one: one[0])
+        if self.case.overloaded and len(short):
+            # The window in which workers go down opens before they do.
+            start, outage = short.iloc[0], firsts.get("outages", np.inf)
+            if not start <= outage < start + windows["width"].iloc[0]:
+                firsts["overdemand"] = start
+        # Within one instant, a cause is listed before its effect.
+        listed = [(firsts[event], event) for event in _EVENTS if event in firsts]
+        return sorted(listed, key=lambda one: one[0])
 
     def what_broke(self) -> Iterator[str]:
         trouble = [(time, event) for time, event in self.events if event in _TROUBLE]
@@ -88,7 +101,8 @@ def timeline(cases: Sequence[Case]) -> Iterator[Chart]:
     ]
     caption = sentences(
         "One replication: that with the longest queue.",
-        "Demand is the workers that the arrivals would keep busy if nobody had to wait.",
+        "Demand is the workers that the students would keep busy if nobody had to wait,",
+        "averaged over the scenario's window.",
         "Grey bands are outages and stalls." if _disruptions(cases[0]) else "",
         *keys,
     )
@@ -96,45 +110,68 @@ def timeline(cases: Sequence[Case]) -> Iterator[Chart]:
 
 
 def _at(time: float) -> str:
-    return f"at {duration(time)}" if time else "at the start"
+    if time < 120:
+        return f"at {duration(time)}" if time else "at the start"
+    minutes, seconds = divmod(round(time), 60)
+    parts = zip((*divmod(minutes, 60), seconds * (minutes < 60)), ("h", "min", "s"), strict=True)
+    return "at " + " ".join(f"{count} {unit}" for count, unit in parts if count)
+
+
+def _shared(case: Case, kind: str, but: str = "") -> list[dict[str, float]]:
+    """The outages or stalls, unless the sweep changes anything of them `but` one option."""
+    swept = [key.split(".") for key in case.results.keys]
+    if any(key == ["platform"] or (kind in key and key[-1] != but) for key in swept):
+        return []
+    return case.results.scenario["platform"].get(kind) or []
 
 
 def _disruptions(case: Case) -> list[tuple[float, float]]:
-    """Those that every cell shares."""
-    kinds = [
-        kind
-        for kind in ("outages", "stalls")
-        if not any(key == "platform" or kind in key.split(".") for key in case.results.keys)
-    ]
-    listed = [one for kind in kinds for one in case.results.scenario["platform"].get(kind) or ()]
+    listed = [one for kind in _DISRUPTIONS for one in _shared(case, kind)]
     return [(one["at"], one["at"] + one["duration"]) for one in listed]
 
 
+def _columns(courses: Sequence[Course]) -> list[tuple[Course, str, float, float]]:
+    """Each column's course, title, start and end. Short trouble in a long run gets a close-up."""
+    end = max((course.windows["time"] + course.windows["width"]).max() for course in courses)
+    whole = [(course, course.case.label, 0.0, end) for course in courses]
+    windows, trouble = courses[0].windows, [t for t, e in courses[0].events if e in _TROUBLE]
+    if len(courses) > 1 or not trouble:
+        return whole
+    long = windows[windows["queue"] > 0.05 * windows["queue"].max()]
+    moments = [*trouble, *long["time"], *(long["time"] + long["width"])]
+    margin = 0.15 * np.ptp(moments) + 2 * windows["width"].iloc[0]
+    start, stop = max(0, min(moments) - margin), min(end, max(moments) + margin)
+    if stop - start > 0.25 * end:
+        return whole
+    return [(courses[0], "Close-up", start, stop), (courses[0], "The whole run", 0.0, end)]
+
+
 def _draw(courses: Sequence[Course], canvas: Canvas) -> None:
-    both = pd.concat([course.windows for course in courses])
-    end = (both["time"] + both["width"]).max()
-    unit, seconds = ("hours", 3600) if end > 14_400 else ("minutes", 60) if end > 240 else ("s", 1)
-    losses = both[list(OUTCOMES[1:])].to_numpy().any()
+    both, columns = pd.concat([course.windows for course in courses]), _columns(courses)
+    count, losses = len(columns), both[list(OUTCOMES[1:])].to_numpy().any()
     rows = [_workers, _queue, _latency, *([_failures] * int(both[_FAILURES].to_numpy().any()))]
-    rows.append(partial(_students, losses=losses))
-    grid = canvas.grid(len(rows) * len(courses), len(courses), 1.3, sharex=True, sharey="row")
-    for column, course in enumerate(courses):
-        own, windows = grid[column :: len(courses)], course.windows
+    rows.append(partial(_students, losses=losses, held=both["waiting_room"].any()))
+    grid = canvas.grid(len(rows) * count, count, 1.25, sharex="col", sharey="row")
+    for column, (course, title, start, end) in enumerate(columns):
+        unit, seconds = ("h", 3600) if end > 14_400 else ("min", 60) if end > 240 else ("s", 1)
+        own, windows = grid[column::count], course.windows
         time = (windows["time"] + windows["width"] / 2) / seconds
+        events = {n: t / seconds for n, (t, _) in enumerate(course.events, 1) if start <= t <= end}
         for axes, draw in zip(own, rows, strict=True):
             label = draw(axes, time, windows)
             axes.set_ylabel("" if column else label)
             axes.grid(axis="y")
-            for start, stop in _disruptions(course.case):
-                axes.axvspan(start / seconds, stop / seconds, color=GREY, alpha=0.18, lw=0)
-            for moment, _ in course.events:
-                axes.axvline(moment / seconds, color=GREY, lw=0.7, ls=(0, (2, 2)))
-        _number(own[0], [moment / seconds for moment, _ in course.events], end / seconds, courses)
-        title = canvas.text(course.case.label, 66 // len(courses) - 3, 3)
-        own[0].set_title(title, y=1.17 if any(one.events for one in courses) else 1)
+            for begins, ends in _disruptions(course.case):
+                axes.axvspan(begins / seconds, ends / seconds, color=GREY, alpha=0.18, lw=0)
+            for moment in events.values():
+                axes.axvline(moment, color=GREY, lw=0.7, ls=(0, (2, 2)))
+        length = (end - start) / seconds
+        _number(own[0], events, 0.025 * count * length)
+        above = 1.17 if any(one.events for one in courses) else 1
+        own[0].set_title(canvas.text(title, 60 // count - 3, 4), y=above)
         own[-1].set_xlabel(f"Time ({unit})")
-        own[-1].set_xlim(-0.01 * end / seconds, end / seconds)
-    _finish(grid[len(courses) - 1 :: len(courses)], both)
+        own[-1].set_xlim(start / seconds - 0.015 * length, end / seconds)
+    _finish(grid[count - 1 :: count], both)
 
 
 def _finish(last_column: Sequence[Axes], windows: pd.DataFrame) -> None:
@@ -151,10 +188,10 @@ def _finish(last_column: Sequence[Axes], windows: pd.DataFrame) -> None:
             axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
 
 
-def _number(axes: Axes, moments: list[float], end: float, courses: Sequence[Course]) -> None:
+def _number(axes: Axes, events: dict[int, float], room: float) -> None:
     """Numbers above the events' rules, pushed apart where they would overlap."""
-    room, place = 0.035 * len(courses) * end, -np.inf
-    for number, moment in enumerate(moments, start=1):
+    place = -np.inf
+    for number, moment in events.items():
         place = max(moment, place + room)
         axes.annotate(
             str(number),
@@ -163,12 +200,8 @@ def _number(axes: Axes, moments: list[float], end: float, courses: Sequence[Cour
             xycoords=axes.get_xaxis_transform(),
             ha="center",
             fontsize=8,
-            fontweight="bold",
             arrowprops={"arrowstyle": "-", "color": GREY, "lw": 0.7, "shrinkA": 0, "shrinkB": 0},
         )
-
-
-_FAILURES = ["timeouts", "refusals"]
 
 
 def _workers(axes: Axes, time: pd.Series, windows: pd.DataFrame) -> str:
@@ -196,9 +229,9 @@ def _failures(axes: Axes, time: pd.Series, windows: pd.DataFrame) -> str:
     return "Failures\n(per second)"
 
 
-def _students(axes: Axes, time: pd.Series, windows: pd.DataFrame, losses: bool) -> str:
-    axes.plot(time, windows["students"], color=BLUE, label="in the test")
-    if windows["waiting_room"].any():
+def _students(axes: Axes, time: pd.Series, windows: pd.DataFrame, losses: bool, held: bool) -> str:
+    axes.plot(time, windows["students"], color=BLUE, label="present")
+    if held:
         axes.plot(time, windows["waiting_room"], color=PURPLE, ls=":", label="held back")
     if losses:
         lost = windows[list(OUTCOMES[1:])].sum(axis=1).cumsum()

@@ -12,43 +12,45 @@ from cat_sim.report.platform.cases import (
 )
 from cat_sim.report.ranking import opened
 from cat_sim.report.results import value_of
-from cat_sim.report.vocabulary import capital, counted, joined, metric, plain
+from cat_sim.report.vocabulary import capital, joined, metric, plain, quoted
 
 WITHOUT_TARGETS = (
     "With no targets set, a platform holds if it is never overloaded and at least "
     f"{ENOUGH_COMPLETE:.0%} of students complete their test."
 )
 _MOST_NAMED = 3
+_CHANGES = ("log_loss", "rmse")
+_FEW_ITEMS, _SLIGHT_CHANGE = 0.005, 0.0005
+"""Harm below these is too small to quote."""
 
 
 def verdict(cases: Sequence[Case]) -> Iterator[str]:
     holding = [case for case in cases if case.holds]
     failing = [case for case in cases if case.holds is False]
-    count = "both" if len(cases) == 2 else f"all {len(cases):,}"
-    if not holding and not failing:
+    if all(case.mean("arrivals") == 0 for case in cases):
+        yield "No student arrives in this run, so it says nothing about the platform."
+    elif not holding and not failing:
         yield "This run has no targets, and too few metrics to say whether the platform holds."
     elif len(cases) == 1:
         yield f"The platform {'holds' if holding else 'does not hold'}: {_reason(cases[0])}."
     elif len(holding) == len(cases):
+        count = "both" if len(cases) == 2 else f"all {len(cases):,}"
         yield f"The platform holds in {count} cases: {_why_all_hold(cases)}."
-    elif len(failing) == len(cases):
-        yield f"The platform fails in {count} cases."
-    elif not holding:
-        yield f"The platform fails in {len(failing):,} of the {len(cases):,} cases."
-    elif len(cases) == 2 and failing:
-        yield f"The platform holds {holding[0].phrase}, but not {failing[0].phrase}."
+    elif len(cases) == len(holding) + len(failing) == 2:
+        subjects = zip((*holding, *failing), ("the platform", "it"), strict=True)
+        yield " ".join(opened(c.phrase, text=f"{_reason(c, subject)}.") for c, subject in subjects)
+    elif holding:
+        yield _where(holding, cases)
     else:
-        yield f"The platform holds in {len(holding):,} of the {len(cases):,} cases."
-        if failing:
-            yield f"It fails {_where(failing, cases)}."
+        share = "any" if len(failing) == len(cases) else f"{len(failing):,}"
+        yield f"The platform does not hold in {share} of the {len(cases):,} cases."
+        best = min(failing, key=lambda case: case.strain)
+        yield opened(f"it comes closest {best.phrase}", text=f"where {_reason(best)}.")
 
 
-def account(case: Case, opening: str, alone: bool) -> str:
+def account(case: Case, opening: str) -> str:
     """What the students of one case met."""
-    told = []
-    if not alone and case.holds is False:
-        told.append(_reason(case))
-    targets = case.missed or (case.targets if alone else [])
+    told, targets = [], case.missed or case.targets
     for target in targets[:_MOST_NAMED]:
         measure = metric(target.metric)
         doubt = not target.met and only_by_its_interval(target)
@@ -64,27 +66,28 @@ def account(case: Case, opening: str, alone: bool) -> str:
 
 def harm(case: Case, just_told: Case) -> Iterator[str]:
     lost, costs = case.value("items_lost"), []
-    changes = {name: case.value(name) for name in ("log_loss_change", "rmse_change")}
-    if lost and abs(lost.mean) > 1e-9:
-        verb, size = ("lose", lost) if lost.mean > 0 else ("gain", -lost)
-        costs.append(
-            f"students {verb} {metric('items_lost').text(size.mean)} items each on average"
-        )
+    changes = {name: value for name in _CHANGES if (value := case.value(f"{name}_change"))}
+    if lost and abs(lost.mean) >= _FEW_ITEMS:
+        verb, items = "lose" if lost.mean > 0 else "gain", metric("items_lost").text(abs(lost.mean))
+        costs.append(f"students {verb} {items} items each on average")
     for name, change in changes.items():
-        if change and abs(change.mean) > 1e-9:
-            measure = metric(name.removesuffix("_change"))
+        if abs(change.mean) >= _SLIGHT_CHANGE:
             verb, size = ("rises", change) if change.mean > 0 else ("falls", -change)
-            noise = ", which is within noise" * (change.has_interval and not change.excludes_zero)
-            costs.append(f"{measure.label} {verb} by {measure.told(size)}{noise}")
+            told = metric(name).told(size)
+            if change.has_interval and not change.excludes_zero:
+                told = f"{metric(name).text(size.mean)} (within noise)"
+            costs.append(f"{metric(name).label} {verb} by {told}")
     if costs:
         against = "against the same students on an unloaded platform"
         yield opened("" if case is just_told else case.phrase, against, text=f"{joined(costs)}.")
     elif lost:
-        yield "No student loses an item to the load, so the measurement is unharmed."
+        almost = "" if lost.mean == 0 and not any(c.mean for c in changes.values()) else "almost "
+        unharmed = f", and the measurement is {almost}unchanged" * bool(changes)
+        yield f"Students lose {almost}no items to the load{unharmed}."
 
 
-def _reason(case: Case) -> str:
-    overload = "it is overloaded"
+def _reason(case: Case, subject: str = "it") -> str:
+    overload = "is overloaded"
     if 0 < case.mean("overload") < 1:
         overload += f" in {metric('overload').text(case.mean('overload'))} of replications"
     if case.missed:
@@ -92,13 +95,20 @@ def _reason(case: Case) -> str:
         share = f"{len(case.missed)} of its {whole} targets"
         if len(case.missed) == whole:
             share = {1: "its target", 2: "both its targets"}.get(whole, f"all {whole} targets")
-        return f"it misses {share}" + (f", and {overload}" if case.overloaded else "")
+        return f"{subject} misses {share}" + f" and {overload}" * case.overloaded
     if case.targets:
-        return "it meets every target" + (f", though for a time {overload}" * case.overloaded)
-    complete = metric("completion_rate").text(case.mean("completion_rate"))
-    if case.holds:
-        return f"it is never overloaded, and {complete} of students complete their test"
-    return overload if case.overloaded else f"only {complete} of students complete their test"
+        return (
+            f"{subject} meets every target" + f", though for a time it {overload}" * case.overloaded
+        )
+    state = f"{subject} {overload if case.overloaded else 'is never overloaded'}"
+    if not (rate := case.value("completion_rate")):
+        return state
+    complete = f"{metric('completion_rate').text(rate.mean)} of students complete their test"
+    if not case.value("overload"):
+        return f"{subject} lets only {complete}"
+    if rate.mean < ENOUGH_COMPLETE:
+        return f"{state}, {'and' if case.overloaded else 'but'} only {complete}"
+    return f"{state}, {'though' if case.overloaded else 'and'} {complete}"
 
 
 def _why_all_hold(cases: Sequence[Case]) -> str:
@@ -111,23 +121,23 @@ def _why_all_hold(cases: Sequence[Case]) -> str:
     return f"it is never overloaded, and {who} the test"
 
 
-def _where(failing: Sequence[Case], cases: Sequence[Case]) -> str:
-    """By one swept key where that alone decides it, and else case by case."""
-    results = cases[0].results
-    for key in results.keys:
-        bad = dict.fromkeys(results.label(case.cell, [key]) for case in failing)
-        if len(failing) == sum(results.label(case.cell, [key]) in bad for case in cases):
-            values = (label.removeprefix(f"{key} = ") for label in bad)
-            return f"wherever {key} = {joined(values, last='or')}"
-    named = "; ".join(case.phrase for case in failing[:_MOST_NAMED])
-    rest = len(failing) - _MOST_NAMED
-    return named + (f"; and in {counted(rest, 'other case')}" if rest > 0 else "")
+def _where(holding: Sequence[Case], cases: Sequence[Case]) -> str:
+    """Where each strategy holds."""
+    results, places = cases[0].results, {}
+    for name in results.names:
+        held = [case.cell for case in holding if case.name == name]
+        places[name] = results.among(held) if held else "in no setting"
+    if len(set(places.values())) == 1:
+        return f"The platform holds only {places[results.names[0]]}."
+    if not results.keys:
+        return f"The platform holds only for {joined(quoted(case.name) for case in holding)}."
+    told = [f"for {quoted(name)} {place}" for name, place in places.items()]
+    rest = "; the first table has the rest" * (len(told) > _MOST_NAMED)
+    return f"The platform holds {'; '.join(told[:_MOST_NAMED])}{rest}."
 
 
 def _outcomes(case: Case) -> str:
     arrivals = case.mean("arrivals")
-    if arrivals == 0:
-        return "nobody arrives"
     verbs = ("complete", "abandon the test", "are rejected", "do not finish")
     counts = [case.mean(outcome) for outcome in OUTCOMES]
     if math.isnan(arrivals + sum(counts)) or not any(counts[1:]):
@@ -147,7 +157,7 @@ def _speed(case: Case, told: set[str]) -> str:
 
 def _first_metric(case: Case) -> str:
     name, value = next((m, value) for m in case.results.metrics if (value := case.value(m)))
-    return f"the value of {metric(name).label} is {metric(name).told(value)}"
+    return f"{metric(name).label}: {metric(name).told(value)}"
 
 
 def _about(count: float) -> str:
