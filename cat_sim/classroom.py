@@ -27,7 +27,12 @@ def open_model(path: str | Path, options: ReadOptions = DEFAULTS) -> SavedModel:
     path = Path(path)
     if not path.is_file() or path.name == "model.json":
         return load_model(path.parent if path.is_file() else path)
-    bank = read_bank(path, options)
+    try:
+        bank = read_bank(path, options)
+    except InputError as error:
+        raise InputError(f"{error} The model, or bank, comes before the responses.") from None
+    if bank.dimensions > 1:
+        note(f"{path} holds no correlations, so there are none. A model's folder keeps them.")
     return SavedModel("gdm", GDM().using(bank), bank.qmatrix)
 
 
@@ -37,7 +42,9 @@ def diagnoses(
     """`student`, and a column of mastery for each concept."""
     data = read_dataset(responses, saved.qmatrix, options)
     if len(silent := data.students[data.answers.counts == 0]):
-        note(f"These students have no answers, so their mastery is the prior: {listing(silent)}.")
+        note(
+            f"With no answers, these students get a typical mastery: {listing(silent)}."
+        )
     table = pd.DataFrame(saved.model.mastery(data.answers), columns=saved.qmatrix.concepts)
     table.insert(0, "student", data.students, allow_duplicates=True)
     return table
@@ -58,7 +65,7 @@ def worksheets(
     """
     bank = _item_vectors(saved)
     if k > len(bank):
-        raise InputError(f"-k: the model has only {len(bank):,} items. Ask for fewer than {k:,}.")
+        raise InputError(f"-k: the model has only {len(bank):,} items. Ask for at most that many.")
     ids, seen = _histories(saved, responses, students, options)
     owners = np.repeat(np.arange(len(seen)), count)
     draws = Draws(seed).of("worksheet", owners).fork(np.tile(np.arange(count), len(seen)))

@@ -41,6 +41,16 @@ def collected_notes(tell: Callable[[str], None] = lambda text: None) -> Iterator
         yield notes
 
 
+def condensed(notes: Iterable[str]) -> list[str]:
+    """Without repeats. Where fits list different items under one finding, the first list stands."""
+    findings: dict[str, dict[str, None]] = {}
+    for text in notes:
+        finding = text.partition(": ")[0] if text.startswith("These items") else text
+        findings.setdefault(finding, {})[text] = None
+    others = " The list differs between fits."
+    return [next(iter(texts)) + others * (len(texts) > 1) for texts in findings.values()]
+
+
 def listing(names: Iterable[object], most: int = 10) -> str:
     """Names joined by commas, cut short if there are many."""
     texts = [str(name) for name in names]

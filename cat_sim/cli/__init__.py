@@ -48,7 +48,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "schema": discovering.schema,
 }
 for _name, _command in _COMMANDS.items():
-    app.command(_name, short_help=_command.__doc__)(ending_cleanly(_command))
+    app.command(_name, short_help=str(_command.__doc__).splitlines()[0])(ending_cleanly(_command))
 
 
 def main() -> None:

@@ -16,7 +16,7 @@ _BANK = "bank.csv"
 
 
 def check(
-    file: Annotated[str, Argument(metavar="FILE", help="A scenario, or a file of answers.")],
+    file: Annotated[str, Argument(metavar="FILE", help="A scenario, a file of answers or a bank.")],
     qmatrix: arguments.QMatrix = None,
     as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
     changes: Annotated[
@@ -27,12 +27,11 @@ def check(
     """Validate a scenario, or audit response data. Nothing is fitted."""
     from cat_sim.cli.settings import Settings
     from cat_sim.cli.terminal import print_text
-    from cat_sim.data.audit import audit
-    from cat_sim.studies.checking import check_scenario, names_scenario
+    from cat_sim.studies.checking import check_data, check_scenario, names_scenario
 
     if not names_scenario(file):
         with Settings.of(changes).reading() as options:
-            report = audit(Path(file), qmatrix, options)
+            report = check_data(Path(file), qmatrix, options)
     elif qmatrix is not None:
         raise InputError(f"--qmatrix: {file} is a scenario. Name the file under `data.qmatrix`.")
     else:
@@ -84,6 +83,8 @@ def fit(
         )
     with settings.reading() as options:
         data = read_dataset(responses, qmatrix, options)
+    if len(data.students) < 2:
+        raise InputError(f"{responses}: one student is too few to fit a model to. Add others.")
     out.mkdir(parents=True, exist_ok=True)
     with progress_bar("Fitting"), threadpool_limits(1):
         fitted = settings.model.fit(data, Draws(seed))
@@ -104,7 +105,11 @@ def diagnose(
     out: arguments.CsvFile = None,
     changes: arguments.Reading = None,
 ) -> None:
-    """Write each student's mastery of each concept, without retraining."""
+    """Write each student's mastery of each concept, without retraining.
+
+    For gdm and icdm, mastery is the share of a concept's items that the student is expected to get
+    right.
+    """
     from cat_sim.classroom import diagnoses, open_model
     from cat_sim.cli.settings import Settings
 

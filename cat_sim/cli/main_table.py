@@ -23,8 +23,10 @@ def print_results(run: RunFolder) -> None:
     metrics = [name for name in _LEADING[run.manifest.study] if name in present] or present
     summary["figure"] = [*map(_with_margin, summary["mean"], summary["low"], summary["high"])]
     at_k, at_end = summary[summary["k"].notna()], summary[summary["k"].isna()]
-    if len(curve := at_k[at_k["metric"] == metrics[0]]) and run.manifest.study == "cold_start":
-        _print_wide(curve, [*swept, "k"], "name", f"{metrics[0]} by test length, {_INTERVALS}")
+    curves = [name for name in ("log_loss", "rmse") if name in present] or metrics[:1]
+    for metric in curves if run.manifest.study == "cold_start" else ():
+        if len(curve := at_k[at_k["metric"] == metric]):
+            _print_wide(curve, [*swept, "k"], "name", f"{metric} by test length, {_INTERVALS}")
     shown = at_end[at_end["metric"].isin(metrics[:_MOST_METRICS])]
     if len(shown):
         _print_wide(shown, [*swept, "name"], "metric", f"Main results, {_INTERVALS}")

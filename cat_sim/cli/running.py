@@ -113,7 +113,7 @@ def _present(finished: "RunFolder") -> None:
         say(f"Note: {text}")
     if "summary" in finished.tables:
         print_results(finished)
-        print_text("\n" + " ".join(findings(finished)))
+        print_text("\n".join(["", *findings(finished)]))
         with progress_bar("Drawing the report"):
             page = write_report(finished)
         print(f"\nTables: {finished.path}\nReport: {page}")

@@ -6,17 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from cat_sim.arrays import Floats, Mask
-from cat_sim.data.answers import Answers
+from cat_sim.arrays import Mask
 from cat_sim.data.dataset import QMatrix
+from cat_sim.data.miskeyed import look_miskeyed
 from cat_sim.data.readers.formats import Source
 from cat_sim.data.readers.options import DEFAULTS, ReadOptions
 from cat_sim.data.readers.responses import read_log
 from cat_sim.errors import collected_notes, listing
 
 _FEW_ANSWERS = 20
-_STANDARD_ERRORS = 2.0
-"""How far below 0 an item's correlation with the others must lie for it to be named."""
 
 
 def audit(
@@ -44,28 +42,11 @@ def audit(
         "unanswered_items": items[asked == 0].tolist(),
         "rarely_answered_items": items[(asked > 0) & (asked < _FEW_ANSWERS)].tolist(),
         "constant_items": items[(asked > 0) & ((right == 0) | (right == asked))].tolist(),
-        "miskeyed_items": items[_rest_evidence(answers, len(items)) < -_STANDARD_ERRORS].tolist(),
+        "miskeyed_items": items[look_miskeyed(answers, len(items))].tolist(),
         "unmeasured_concepts": concepts.concepts[~measured].tolist(),
         "indistinguishable_concepts": _twins(concepts, asked > 0),
     }
     return report | {"findings": [*notes, *_findings(report, options.attempts)]}
-
-
-def _rest_evidence(answers: Answers, items: int) -> Floats:
-    """The correlation of each item with how students did on their others, in standard errors."""
-    answers = answers.where(answers.counts[answers.student] > 1)
-    asked = np.bincount(answers.item, minlength=items)
-
-    def means(values: Floats) -> Floats:
-        return np.bincount(answers.item, values, minlength=items) / np.maximum(asked, 1)
-
-    # Against each item's own mean, so that students who met harder items do not look weaker.
-    surprise = answers.correct - means(answers.correct.astype(float))[answers.item]
-    others = answers.counts[answers.student] - 1
-    rest = (answers.sums(surprise)[answers.student] - surprise) / others
-    rest -= means(rest)[answers.item]
-    spread = np.sqrt(means(surprise**2) * means(rest**2))
-    return means(surprise * rest) / np.maximum(spread, 1e-9) * np.sqrt(np.maximum(asked - 1, 0))
 
 
 def _twins(qmatrix: QMatrix, answered: Mask) -> list[list[str]]:

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from cat_sim.arrays import Floats, Ints, Labels, Mask
 from cat_sim.data.answers import Answers
 
@@ -26,6 +28,10 @@ class Dataset:
     """The time taken over each answer, where it was logged. NaN marks a gap."""
     abilities: Floats | None = None
     """(students, concepts), known only for synthetic data."""
+
+    @classmethod
+    def unanswered(cls, qmatrix: QMatrix) -> "Dataset":
+        return cls(np.empty(0, object), qmatrix, Answers.none(0))
 
     def take(self, students: Ints) -> "Dataset":
         """Some of the students, with all the items."""

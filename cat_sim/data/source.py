@@ -145,8 +145,6 @@ class DataSource(ReadOptions):
     @model_validator(mode="after")
     def _workable(self) -> Self:
         given = {key for key, value in self if value is not None}
-        if not given & {"dataset", "responses", "synthetic", "bank"}:
-            raise ValueError("give one of `dataset`, `responses`, `synthetic` and `bank`.")
         for first, second in _EXCLUSIVE:
             if {first, second} <= given:
                 raise ValueError(f"`{first}` and `{second}` cannot go together. Remove one.")
@@ -159,6 +157,14 @@ class DataSource(ReadOptions):
         if isinstance(size := self.synthetic or self.bank, DrawnBank):
             self._correlation(size.concepts)
         return self
+
+    @property
+    def has_answers(self) -> bool:
+        return bool(self.dataset or self.synthetic) or self.responses is not None
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.has_answers and self.bank is None
 
     def load(self, draws: Draws) -> Material:
         if size := self.synthetic:

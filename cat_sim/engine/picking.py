@@ -19,7 +19,7 @@ def best_items(rule: ItemRule, view: View, draws: StudentDraws) -> tuple[Ints, b
     for block in blocks(len(undecided), len(view.bank)):
         rows = undecided[block]
         part, luck = view.take(rows), draws.take(rows)
-        scores = _checked_scores(rule, part, luck.fork(_STRATEGY))
+        scores = checked_scores(rule, part, luck.fork(_STRATEGY))
         items[rows], tied = _highest(scores, part.available, luck.fork(_TIES).keys)
         any_tie |= tied
     return items, any_tie
@@ -46,7 +46,7 @@ def finished(stop: StopRule, view: View) -> Mask:
     return done
 
 
-def _checked_scores(rule: ItemRule, view: View, draws: StudentDraws) -> Floats:
+def checked_scores(rule: ItemRule, view: View, draws: StudentDraws) -> Floats:
     scores = np.asarray(rule.scores(view, draws))
     if scores.shape != view.available.shape or scores.dtype.kind not in "fiub":
         found = f"returned {scores.dtype} of shape {scores.shape}"

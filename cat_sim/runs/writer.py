@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 from filelock import FileLock, Timeout
 
 from cat_sim.data.csv_out import write_csv
-from cat_sim.errors import InputError, listing
+from cat_sim.errors import InputError, condensed, listing
 from cat_sim.runs.cells import CellWriter, contents, is_whole, writing_cell
 from cat_sim.runs.folder import RunFolder, sha256
 from cat_sim.runs.manifest import (
@@ -95,7 +95,7 @@ class RunWriter:
                 (_join_parquet if table in DETAILS else _join_csv)(pieces[table], draft)
         names = [SCENARIO, *map(file_name, sorted(pieces))]
         manifest.files = {name: sha256(self.path / name) for name in names}
-        manifest.notes = list(dict.fromkeys(notes))
+        manifest.notes = condensed(notes)
         manifest.failures = [Failure(cell=manifest.cells[n], error=e) for n, e in failures.items()]
         manifest.status = "failed" if failures else "complete"
         self._write_manifest()

@@ -113,11 +113,11 @@ def _search(
                 # 1 / w is at least 2 + 2 cosh z, whose series starts like this.
                 square = logit[lane] ** 2
                 bound = level[lane] * (4 + square * (1 + square * (1 / 12)))
-                passed |= np.int64(variance[lane] >= bound) << lane
+                passed |= int(variance[lane] >= bound) << lane
             item = order[rank]
             passed &= ~asked_by[item]
             while passed:
-                lane = trailing_zeros(passed)
+                lane = trailing_zeros(passed)  # type: ignore[call-arg]
                 passed &= passed - 1
                 if allowed.size and not allowed[first + lane, item]:
                     continue

@@ -25,12 +25,18 @@ class _FeatureTable:
     def read(cls, path: Path) -> "_FeatureTable":
         from cat_sim.data.readers import ReadOptions, formats, qmatrix  # These bring in pandas.
 
-        table = formats.read_table(path, "qmatrix", ReadOptions())
+        try:
+            table = formats.read_table(path, "qmatrix", ReadOptions())
+        except InputError as error:  # Its cure may be a reading option, which features lack.
+            raise InputError(f"{error} For features, save the one table as CSV.") from None
         ids = qmatrix.item_column(table, ReadOptions()) or 0
         others = [column for column in range(len(table.header)) if column != ids]
         if not others:
             raise InputError(f"{path} has no features. Add a column of numbers beside the ids.")
-        columns = [table.numbers(column, "Features are numbers.") for column in others]
+        columns = [
+            table.numbers(column, "Features are numbers: correct it, or remove the column.")
+            for column in others
+        ]
         for column, values in zip(others, columns, strict=True):
             if np.isnan(values).any():
                 raise table.error(int(np.isnan(values).argmax()), column, "empty. Fill it in.")

@@ -70,10 +70,15 @@ class Multistage(Options):
 
     k: Count
     """The size of each bundle."""
+    sharpness: Annotated[float, Field(ge=1, le=16)] = 1.0
+    """The power of an item's gain in its weight: higher is more accurate, and exposes more."""
 
     def choose(self, view: View, k: int, draws: StudentDraws) -> Ints:
         bundles = np.full((len(view), k), NO_ITEM, np.int32)
-        informative = np.sqrt(view.information())
+        weights = view.information()
+        gains = weights * view.variance()
+        gains /= gains.max(axis=1, keepdims=True, where=view.available, initial=1e-300)
+        informative = np.sqrt(weights * gains.clip(max=1) ** (self.sharpness - 1))
         for row, covariance in enumerate(view.belief.covariance):
             items = np.flatnonzero(view.available[row])
             # The belief's covariance has already shrunk along the items that were asked.

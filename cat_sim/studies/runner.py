@@ -9,7 +9,6 @@ from typing import Any
 import pandas as pd
 
 from cat_sim.data.source import Material
-from cat_sim.draws import Draws
 from cat_sim.errors import CellError, collected_notes
 from cat_sim.runs import RunFolder, RunWriter
 from cat_sim.studies.identity import identify, source_key, user_modules
@@ -66,13 +65,18 @@ def value_of(outcome: Outcome, notes: list[str]) -> Any:
 
 def open_studies(document: Document, cells: list[Cell]) -> list[Study]:
     """Read the data and check every cell against it. Nothing is fitted."""
-    materials: dict[tuple[str, int | None], Material] = {}
+    materials: dict[Hashable, Material] = {}
     studies = []
     for cell in cells:
-        data, seed = cell.scenario.data, cell.scenario.seed
-        key = source_key(data), None if data.responses is not None and data.bank is None else seed
+        data = cell.scenario.data
+        drawn = data.responses is None or data.bank is not None
+        key = (
+            source_key(data),
+            drawn and cell.scenario.seed,
+            data.is_empty and repr(cell.scenario.model),
+        )
         if key not in materials:
-            materials[key] = data.load(Draws(seed))
+            materials[key] = cell.scenario.material()
         with document.locating():
             studies.append(document.study(cell.scenario, materials[key]))
     return studies

@@ -5,11 +5,12 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from cat_sim.data.options import Options
-from cat_sim.data.source import DataSource
-from cat_sim.errors import suggestion
-from cat_sim.models.gdm import GDM
+from cat_sim.data.source import DataSource, Material
+from cat_sim.draws import Draws
+from cat_sim.errors import InputError, suggestion
+from cat_sim.models import GDM, Saved, load_model
 from cat_sim.plugins import component
-from cat_sim.protocols import Model
+from cat_sim.protocols import Model, Tracker
 from cat_sim.studies.populations import Replay, Students, Synthetic
 
 SCENARIO_FORMAT = 1
@@ -77,8 +78,8 @@ class Scenario(Options):
     """With the replication's number, it decides every random draw."""
     replications: Annotated[int, Field(ge=1, le=MOST_REPLICATIONS)] = 1
     """How often the study is repeated, with new splits and draws."""
-    data: DataSource
-    """The items, and the answers to learn from."""
+    data: DataSource = Field(default_factory=DataSource)
+    """The items, and the answers to learn from. Only a saved `model` can do without."""
     population: _Population | None = None
     """Who takes the test: `replay` where there are recorded answers, and else `synthetic`."""
     held_out: Annotated[float, Field(ge=0, lt=1)] = 0.2
@@ -102,11 +103,25 @@ class Scenario(Options):
                 raise ValueError(f"there is no metric '{name}'. {suggestion(name, cls.METRICS)}")
         return names
 
+    @model_validator(mode="after")
+    def _has_items(self) -> Self:
+        if self.data.is_empty and not isinstance(self.model, Saved):
+            raise ValueError("data: give one of `dataset`, `responses`, `synthetic` and `bank`.")
+        return self
+
+    def material(self) -> Material:
+        """Read the data. Without any, the saved model's items are a known bank."""
+        if self.data.is_empty and isinstance(self.model, Saved):
+            tracker = load_model(self.model.path).model
+            if not isinstance(tracker, Tracker):
+                raise InputError(f"{self.model.path}: this model cannot steer a test. Save a gdm.")
+            return Material(None, tracker.bank, tracker.bank)
+        return self.data.load(Draws(self.seed))
+
     @property
     def students(self) -> Students:
         """`population`, with its default filled in."""
-        recorded = self.data.dataset or self.data.synthetic or self.data.responses is not None
-        return self.population or (Replay() if recorded else Synthetic())
+        return self.population or (Replay() if self.data.has_answers else Synthetic())
 
     @property
     def wanted_metrics(self) -> tuple[str, ...]:

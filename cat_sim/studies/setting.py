@@ -13,7 +13,7 @@ from cat_sim.data.source import Material
 from cat_sim.data.splits import Split, newcomers, stratified_folds
 from cat_sim.draws import Draws
 from cat_sim.errors import InputError
-from cat_sim.models.gdm import GDM
+from cat_sim.models import GDM, Saved
 from cat_sim.models.gdm.fitted import check_estimator
 from cat_sim.protocols import Model, Population, Tracker
 from cat_sim.studies.populations import Synthetic
@@ -112,6 +112,8 @@ def outline(material: Material) -> Bank:
 def check_model(key: str, model: Model | None, material: Material) -> None:
     if isinstance(model, GDM):
         check_estimator(model.estimator, outline(material).dimensions)
+    elif isinstance(model, Saved):
+        model.fit(Dataset.unanswered(outline(material).qmatrix), Draws())  # Only reads and matches.
     elif model is not None and material.bank is not None:
         raise InputError(
             f"{key}: with `data.bank` nothing is fitted, so only `gdm` can serve. Use that, or "

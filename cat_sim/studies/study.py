@@ -35,8 +35,9 @@ class Fit:
     def __call__(self) -> Diagnoser:
         if isinstance(self.source, Dataset):
             return self.model.fit(self.source, self.draws)
-        assert isinstance(self.model, GDM), "a setting refuses other models for a known bank"
-        return self.model.using(self.source)
+        if isinstance(self.model, GDM):
+            return self.model.using(self.source)
+        return self.model.fit(Dataset.unanswered(self.source.qmatrix), self.draws)
 
     @cached_property
     def key(self) -> str:

@@ -58,7 +58,8 @@ def read_yaml(path: Path) -> YamlFile:
             f"{path}: above the limit of {MOST_BYTES:,} bytes for a scenario. "
             "Data belongs in files of its own, named under `data`."
         )
-    return parse_yaml(decoded(raw, str(path), None), str(path))
+    # Text pasted from a page or a document comes with no-break spaces, which YAML does not know.
+    return parse_yaml(decoded(raw, str(path), None).replace("\xa0", " "), str(path))
 
 
 def parse_yaml(text: str, source: str) -> YamlFile:

@@ -96,7 +96,6 @@ def test_a_frame_is_written_as_a_placeholder():
 @pytest.mark.parametrize(
     ("keys", "message"),
     [
-        ({}, "give one of"),
         ({"dataset": "ecpee"}, "Did you mean 'ecpe'"),
         ({"dataset": "ecpe", "responses": "a.csv"}, "cannot go together"),
         ({"bank": "b.csv", "responses": "a.csv", "qmatrix": "q.csv"}, "cannot go together"),

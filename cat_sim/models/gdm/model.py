@@ -7,6 +7,7 @@ from pydantic import Field
 
 from cat_sim.data.bank import Bank
 from cat_sim.data.dataset import Dataset
+from cat_sim.data.miskeyed import look_miskeyed
 from cat_sim.data.options import Options
 from cat_sim.draws import Draws
 from cat_sim.errors import listing, note
@@ -44,16 +45,16 @@ class GDM(Options):
             from cat_sim.models.gdm.marginal import maximise_marginal  # SciPy's optimisers are big.
 
             bank = maximise_marginal(bank, data.answers, self._priors(), self.correlated)
-        _note_doubtful_items(bank, data)
+        _note_doubtful_items(data)
         return self.using(bank)
 
     def using(self, bank: Bank) -> FittedGDM:
         """The model of a bank whose parameters are known."""
         if (extreme := np.abs(bank.slopes).max(axis=1) > _EXTREME_SLOPE).any():
             note(
-                f"Items {listing(bank.items[extreme])} have extreme slopes, beyond "
-                f"{_EXTREME_SLOPE:g}, so one answer can swing an estimate. A calibration with "
-                "a `slope_prior` near 1 tames them."
+                f"These items have extreme slopes, beyond {_EXTREME_SLOPE:g}, so one answer can "
+                "swing an estimate. A `slope_prior` near 1 tames them: "
+                f"{listing(bank.items[extreme])}."
             )
         return FittedGDM(bank, self.estimator, self.predict)
 
@@ -72,16 +73,16 @@ def _nodes_suffice(data: Dataset) -> bool:
     return concepts <= 16 and answers.counts.mean() <= 40 and len(answers.item) <= 25_000
 
 
-def _note_doubtful_items(bank: Bank, data: Dataset) -> None:
-    asked = np.bincount(data.answers.item, minlength=len(bank))
-    right = np.bincount(data.answers.item, data.answers.correct, len(bank))
+def _note_doubtful_items(data: Dataset) -> None:
+    items = data.qmatrix.items
+    asked = np.bincount(data.answers.item, minlength=len(items))
+    right = np.bincount(data.answers.item, data.answers.correct, len(items))
     constant = (asked > 0) & ((right == 0) | (right == asked))
-    # Twice a rough standard error below zero, so that a thinly answered item is not accused.
-    reversed_ = bank.slopes.sum(axis=1) < -4 / np.sqrt(asked + 1)
+    miskeyed = look_miskeyed(data.answers, len(items))
     for doubtful, finding in (
         (asked == 0, "have no answers to train on, so they keep the prior"),
         (constant, "were always right or always wrong in training, so the prior bounds them"),
-        (reversed_, "are answered better by weaker students. Check their keys"),
+        (miskeyed, "are answered better by weaker students, so check their keys"),
     ):
         if doubtful.any():
-            note(f"Items {listing(bank.items[doubtful])} {finding}.")
+            note(f"These items {finding}: {listing(items[doubtful])}.")

@@ -121,7 +121,7 @@ def _design(bank: PackedBank, size: int, bounds: Ints, items: Ints) -> tuple[_Sp
     """Each answer's slopes, by (concept, lane), and their products, by (concept, concept, lane)."""
     singles = pairs = 0
     for item in items:
-        width = np.int64(bank.starts[item + 1] - bank.starts[item])
+        width = int(np.int64(bank.starts[item + 1] - bank.starts[item]))
         singles, pairs = singles + width, pairs + width * (width + 1) // 2
     slopes = _Sparse(np.empty(singles, np.uint32), np.empty(singles, np.uint32), np.empty(singles))
     products = _Sparse(np.empty(pairs, np.uint32), np.empty(pairs, np.uint32), np.empty(pairs))
@@ -199,7 +199,7 @@ def _prior_gradient(precision: Floats, mean: Floats, out: Floats) -> None:
 
 @kernel
 def _advance(bounds: Ints, step: Floats, moves: Floats, mean: Floats, logits: Floats) -> bool:
-    """Take the steps, and say if there was one. A converged student stays exactly where they are."""
+    """Take the steps, and say if there was one. A converged student does not move at all."""
     moved = False
     for lane in range(len(bounds) - 1):
         own = range(np.uint64(bounds[lane]), np.uint64(bounds[lane + 1]))

@@ -147,11 +147,16 @@ def _step_items(
     """One Newton step on every item's parameters."""
     width = gradient.shape[1]
     free = np.arange(1, width) <= np.diff(bank.packed.starts)[:, None]
-    offsets = np.zeros_like(gradient)
-    offsets[:, 0], offsets[:, 1:][free] = bank.intercepts, bank.packed.slope - SLOPE_MEAN
-    precision = np.array([priors.intercept_sd] + [priors.slope_sd] * (width - 1)) ** -2.0
+    # With hundreds of concepts an item's several tags are near synonyms, and its answers are few.
+    # They share one prior, or else the item would seem as many times sharper as it has tags.
+    sharing = free.sum(axis=1, keepdims=True) if bank.dimensions > _MOST_FREE_CONCEPTS else 1
+    offsets, precision = np.zeros_like(gradient), np.empty_like(gradient)
+    offsets[:, 0], offsets[:, 1:][free] = bank.intercepts, bank.packed.slope
+    offsets[:, 1:] -= free * SLOPE_MEAN / sharing
+    precision[:, 0], precision[:, 1:] = priors.intercept_sd**-2, (sharing / priors.slope_sd) ** 2
     pull = gradient - precision * offsets
-    step = np.linalg.solve(hessian + np.diag(precision), pull[:, :, None])[:, :, 0]
+    curvature = hessian + precision[:, :, None] * np.eye(width)
+    step = np.linalg.solve(curvature, pull[:, :, None])[:, :, 0]
     step /= np.maximum(1, np.abs(step).max(axis=1, keepdims=True))
     slopes = bank.slopes.copy()
     slopes[bank.qmatrix.needs] += step[:, 1:][free]

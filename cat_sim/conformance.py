@@ -1,0 +1,125 @@
+"""A check that a strategy of your own keeps the promises that the engine relies on."""
+
+import copy
+import pickle
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import cloudpickle
+import numpy as np
+
+from cat_sim.arrays import NO_ITEM
+from cat_sim.data.answers import Answers
+from cat_sim.data.bank import Bank
+from cat_sim.data.synthetic import synthetic_bank
+from cat_sim.draws import Draws, StudentDraws
+from cat_sim.engine import picking
+from cat_sim.errors import InputError
+from cat_sim.models.gdm import FittedGDM
+from cat_sim.protocols import TIED, FirstStage, FusedRule, ItemRule, StopRule, View
+
+__all__ = ["ConformanceError", "check_component"]
+
+_STUDENTS = 12
+_BUNDLES = (1, 3, 7)
+
+_Call = Callable[[Any, View, StudentDraws], np.ndarray]
+
+
+class ConformanceError(AssertionError):
+    """A component broke a promise. The message says which, and in what situation."""
+
+
+def check_component(component: object, bank: Bank | None = None) -> None:
+    """Raise `ConformanceError` unless a first stage, item rule or stop rule is safe to run.
+
+    It is tried on made-up banks, or on `bank` if it needs your own items.
+    """
+    name, calls = type(component).__name__, list(_calls(component))
+    if isinstance(component, type) or not calls:
+        raise ConformanceError(
+            f"{component!r} is no first stage, item rule or stop rule. Pass an instance with a "
+            "method `choose`, `scores` or `done`."
+        )
+    made_up = (synthetic_bank(30, concepts, Draws(), 0.3) for concepts in (1, 4))
+    for one in made_up if bank is None else [bank]:
+        for situation, view in _situations(one):
+            for call in calls:
+                try:
+                    problem = _broken_promise(component, call, view)
+                except Exception as error:
+                    fault = error if isinstance(error, InputError) else f"{name} raised {error!r}."
+                    raise ConformanceError(f"{situation}: {fault}") from error
+                if problem:
+                    raise ConformanceError(f"{situation}: {name} {problem}")
+
+
+def _calls(component: object) -> Iterator[_Call]:
+    if isinstance(component, ItemRule):
+        yield lambda rule, view, draws: np.where(
+            view.available, picking.checked_scores(rule, view, draws), 0
+        )
+    if isinstance(component, FirstStage):
+        yield from (partial(_bundle, k=k) for k in _BUNDLES)
+    if isinstance(component, StopRule):
+        yield lambda stop, view, draws: picking.finished(stop, view)
+
+
+def _bundle(stage: FirstStage, view: View, draws: StudentDraws, k: int) -> np.ndarray:
+    return picking.bundles(stage, view, k, draws)
+
+
+def _situations(bank: Bank) -> Iterator[tuple[str, View]]:
+    generator, tracker = Draws().generator("conformance"), FittedGDM(bank)
+    order = generator.random((_STUDENTS, len(bank))).argsort(axis=1).astype(np.int32)
+    asked = min(5, len(bank) - 1)
+    ragged = np.where(np.tri(_STUDENTS, asked, dtype=bool), order[:, :asked], NO_ITEM)
+    some = generator.random(order.shape) < 0.6
+    for situation, items, allowed in (
+        ("At the start of a test", order[:, :0], None),
+        ("With some items closed to each student", order[:, :0], some),
+        ("Partway through a test", order[:, :asked], some),
+        ("With pasts of different lengths", ragged, None),
+        ("With one item left", order[:, :-1], None),
+    ):
+        correct = (generator.random(items.shape) < 0.5).astype(np.int8)
+        belief = tracker.belief(Answers.from_table(items, correct))
+        view = View(bank, belief, items.copy(), correct, items.shape[1], allowed)
+        yield f"{situation}, on {bank.dimensions} concepts", view
+
+
+def _broken_promise(component: Any, call: _Call, view: View) -> str | None:
+    def result(rows: Any = slice(None), one: Any = component, seed: int = 0) -> np.ndarray:
+        students = np.arange(_STUDENTS)[rows]
+        return call(one, view.take(students), Draws(seed).of("selection", students))
+
+    lent = copy.deepcopy(view)
+    first = call(component, lent, Draws().of("selection", np.arange(_STUDENTS)))
+    if not all(map(np.array_equal, _arrays(view), _arrays(lent))):
+        return "changed the view that it was given. Work on a copy."
+    if not _same(first, result()):
+        return "gave two results for one input. Keep no state, and take randomness from `draws`."
+    for rows in (slice(None, None, -1), slice(3, 4), slice(5, None, 2)):
+        if not _same(first[rows], result(rows)):
+            return "let a student's result depend on who else is in the batch. Work row by row."
+    if not _same(first, result(one=pickle.loads(cloudpickle.dumps(component)))):
+        return "changes when it is sent to another process. Keep its options in attributes."
+    claims = isinstance(component, ItemRule) and getattr(component, "deterministic", False)
+    if claims and first.dtype == float and not _same(first, result(seed=1)):
+        return "says that it is `deterministic`, and uses `draws`. Remove that attribute."
+    if isinstance(component, FusedRule) and first.dtype == float:
+        picks, best = component.pick(view), np.where(view.available, first, -np.inf).argmax(axis=1)
+        best = np.where(view.available.any(axis=1), best, NO_ITEM)
+        if picks is not None and ((picks != best) & (picks != TIED)).any():
+            return "picks another item than its highest score. Make `pick` agree with `scores`."
+    return None
+
+
+def _arrays(view: View) -> list[np.ndarray]:
+    parameters = [view.bank.slopes, view.bank.intercepts, view.belief.mean, view.belief.covariance]
+    return [*parameters, view.items, view.correct, view.available]
+
+
+def _same(ours: np.ndarray, theirs: np.ndarray) -> bool:
+    return np.allclose(ours, theirs, rtol=1e-9, atol=1e-12)
