@@ -1,4 +1,8 @@
-"""A SimPy event that costs less than a `Timeout`."""
+"""Ways to make SimPy's events cost less."""
+
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from simpy import Event
 
@@ -13,3 +17,14 @@ class Reusable(Event):
     __slots__ = ("callbacks",)
     _ok = True
     _value = None
+
+
+@contextmanager
+def rare_collections() -> Iterator[None]:
+    """A long queue is many live objects, and looking for garbage among them took half the time."""
+    usual = gc.get_threshold()
+    gc.set_threshold(200_000, *usual[1:])
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)

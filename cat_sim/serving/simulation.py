@@ -10,6 +10,7 @@ from cat_sim.arrays import Floats
 from cat_sim.draws import Draws
 from cat_sim.serving import capacity
 from cat_sim.serving.door import Door
+from cat_sim.serving.events import rare_collections
 from cat_sim.serving.history import (
     ABANDONED,
     COMPLETED,
@@ -94,7 +95,8 @@ class Simulation:
         if not self._remaining:
             self._empty.succeed()
         over = self._empty & env.timeout(closing)
-        env.run(over if until is None else over | env.timeout(until))
+        with rare_collections():
+            env.run(over if until is None else over | env.timeout(until))
         readings = self._monitor.close()
         self._retrainer = None
         for visit in list(self._inside):

@@ -24,7 +24,7 @@ def percentile(ordered: Floats, percent: int) -> float:
 
 def timeline(history: History, scenario: PlatformScenario) -> pd.DataFrame:
     """A row for each window from `time` to `time + width`. Pool columns are of the main pool."""
-    arrivals, window = scenario.arrivals, scenario.window
+    arrivals = scenario.arrivals
     readings, work = _coarse(history, arrivals), work_by_pool(history, scenario.platform)[0]
     edges, pool = readings["time"], readings["pools"][:, 0]
     width, visits = np.diff(edges), history.visits
@@ -40,7 +40,7 @@ def timeline(history: History, scenario: PlatformScenario) -> pd.DataFrame:
     left_outside = counts(visits["left"][np.isnan(visits["admitted"])])
     slices = np.split(history.requests["latency"], readings["requests"][1:-1].astype(int))
     latency = np.array([[percentile(s, 50), percentile(s, 95)] for s in map(np.sort, slices)])
-    centred = edges[:-1] + width / 2 + window / 2
+    usual = max(width[0], 1)
     columns = {
         "time": edges[:-1],
         "width": width,
@@ -57,7 +57,7 @@ def timeline(history: History, scenario: PlatformScenario) -> pd.DataFrame:
         "queue_max": pool["longest"][1:].astype(int),
         "workers": levels["supplied"],
         "busy": np.maximum(levels["worked"], 0),
-        "demand": demand(history, arrivals, centred, window, work),
+        "demand": demand(history, arrivals, edges[:-1] + usual, usual, work),
         "utilization": np.maximum(utilization, 0),
         "latency_p50": latency[:, 0],
         "latency_p95": latency[:, 1],

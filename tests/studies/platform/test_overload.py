@@ -63,8 +63,11 @@ def test_batches_can_cure_an_overloaded_diagnosis_pool(batch, overloaded):
 
 
 def test_demand_is_the_work_that_a_burst_asks_for():
-    found = means(run(ONE_QUEUE, {"arrivals": burst(600, at=100, spread=120)}))
-    assert found["peak_demand"] == pytest.approx(5, rel=0.001)
+    result = run(ONE_QUEUE, {"arrivals": burst(600, at=100, spread=120)})
+    assert means(result)["peak_demand"] == pytest.approx(5, rel=0.001)
+    timeline = result.table("timeline")
+    expected = 5 * timeline["time"].between(100, 220, "left")
+    assert timeline["demand"].tolist() == pytest.approx(expected.tolist(), abs=0.01)
 
 
 def test_the_shipped_retry_storm_outlasts_its_trigger_and_its_cure_recovers():
