@@ -4,21 +4,17 @@ Each file is read in a new process, whose peak memory includes Python and the li
 """
 
 import argparse
-import multiprocessing
-import resource
 import sys
 import tempfile
 import time
-from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 from pyarrow import csv
 
+from benchmarks.processes import in_new_process, peak_gb
 from cat_sim.data.readers import read_dataset
 from cat_sim.draws import Draws
 
@@ -57,19 +53,9 @@ def write_files(folder: Path, answers: int) -> None:
 
 def load(path: Path) -> tuple[int, float, float, float]:
     """Answers read, CPU seconds, and GB of memory before and at the peak."""
-    before, start = _peak_gb(), time.process_time()
+    before, start = peak_gb(), time.process_time()
     dataset = read_dataset(path, path.with_name("q.csv"))
-    return len(dataset.answers.item), time.process_time() - start, before, _peak_gb()
-
-
-def _peak_gb() -> float:
-    unit = 1 if sys.platform == "darwin" else 1024
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9
-
-
-def _in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(function, *arguments).result()
+    return len(dataset.answers.item), time.process_time() - start, before, peak_gb()
 
 
 def main() -> int:
@@ -80,9 +66,9 @@ def main() -> int:
     print(f"{'file':14}{'answers':>12}{'file MB':>9}{'CPU s':>8}{'peak GB':>9}{'added GB':>10}")
     for answers in (full // 10, full):
         with tempfile.TemporaryDirectory() as folder:
-            _in_new_process(write_files, Path(folder), answers)
+            in_new_process(write_files, Path(folder), answers)
             for path in (Path(folder, name) for name in FILES):
-                read, seconds, before, peak = _in_new_process(load, path)
+                read, seconds, before, peak = in_new_process(load, path)
                 met &= read == answers and seconds < MOST_SECONDS and peak < MOST_GB
                 print(
                     f"{path.name:14}{read:12,}{path.stat().st_size / 1e6:9.0f}"

@@ -12,7 +12,7 @@ strategies:
 arrivals: {use: burst, students: 3000, spread: 2min}
 think_time: {use: lognormal, median: 40s, sigma: 0.5, item_sigma: 0.3, student_sigma: 0.2}
 platform:
-  workers: 9
+  workers: 8
   service:
     first_stage: {use: lognormal, median: 250ms, sigma: 0.5}
     next_item: {use: lognormal, median: 60ms, sigma: 0.5}

@@ -1,0 +1,152 @@
+"""Job P beside a textbook SimPy queue, and how a run scales: `python -m benchmarks.platform`.
+
+Every run goes through `cat_sim.run`, as `cat-sim run` does, without drawing the report. A run whose
+memory is given has a process of its own, and its peak includes Python and the libraries.
+"""
+
+import argparse
+import random
+import sys
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import simpy
+
+import cat_sim
+from benchmarks.processes import in_new_process, peak_gb
+from cat_sim.metrics.scoring import BY_ITEM_METRICS
+from cat_sim.studies.platform.names import METRICS
+
+STUDENTS, REQUESTS_EACH, RATE = 20_000, 17, 10
+WORKERS, SERVICE = 12, 0.05
+ROUNDS, MOST_GB, MOST_GROWTH = 3, 2, 13
+
+
+def job_p(students: int) -> dict[str, Any]:
+    """Job H on workers that are 70% busy. Scoring every student on all 1,000 items is left out."""
+    service = {"use": "exponential", "mean": SERVICE}
+    return {
+        "study": "platform",
+        "seed": 1,
+        "data": {"bank": {"items": 1000, "concepts": 8}},
+        "population": {"use": "synthetic", "students": students},
+        "held_out": 0,
+        "strategies": {
+            "H": {"first": {"use": "initiald", "k": 5}, "then": "d_rule", "stop": {"length": 20}}
+        },
+        "arrivals": {"use": "burst", "students": students, "spread": students / RATE},
+        "think_time": {"use": "lognormal", "median": 30, "sigma": 0.6},
+        "platform": {
+            "workers": WORKERS,
+            "service": dict.fromkeys(["first_stage", "next_item", "diagnosis"], service),
+        },
+        "metrics": [name for name in METRICS if name not in (*BY_ITEM_METRICS, "log_loss_change")],
+        "keep": [],
+    }
+
+
+def jam(students: int) -> dict[str, Any]:
+    """Everyone comes at once to one worker, waits a minute in vain, and tries twice more."""
+    return job_p(students) | {
+        "data": {"bank": {"items": 20}},
+        "strategies": {"one": {"first": {"use": "random", "k": 1}}},
+        "arrivals": {"use": "burst", "students": students},
+        "platform": {
+            "workers": 1,
+            "service": {"first_stage": 1, "diagnosis": 0},
+            "timeout": 60,
+            "retry": {"attempts": 3},
+        },
+    }
+
+
+def textbook_rate(requests: int) -> float:
+    """Requests per CPU second of an M/M/c queue under the same load, with no models."""
+    env, luck = simpy.Environment(), random.Random(1)
+    workers, latencies = simpy.Resource(env, WORKERS), []
+
+    def customer() -> Iterator[simpy.Event]:
+        arrived = env.now
+        with workers.request() as turn:
+            yield turn
+            yield env.timeout(luck.expovariate(1 / SERVICE))
+        latencies.append(env.now - arrived)
+
+    def source() -> Iterator[simpy.Event]:
+        for _ in range(requests):
+            yield env.timeout(luck.expovariate(RATE * REQUESTS_EACH))
+            env.process(customer())
+
+    env.process(source())
+    started = time.process_time()
+    env.run()
+    return len(latencies) / (time.process_time() - started)
+
+
+def measured(scenario: dict[str, Any]) -> dict[str, float]:
+    """The run's metrics and steps, its CPU `seconds`, and its memory in GB."""
+    cat_sim.run(scenario, changes={"arrivals.students": 100})  # Loads the kernels.
+    before, started = peak_gb(), time.process_time()
+    result = cat_sim.run(scenario)
+    seconds, peak = time.process_time() - started, peak_gb()
+    return {
+        **result.summary.set_index("metric")["mean"],
+        **result.table("timings")[["steps", "distinct_steps"]].sum(),
+        "seconds": seconds,
+        "peak": peak,
+        "added": peak - before,
+    }
+
+
+def speed() -> bool:
+    """The best of a few rounds, which take turns so that both meet the same machine."""
+    rounds = [
+        (measured(job_p(STUDENTS)), textbook_rate(STUDENTS * REQUESTS_EACH)) for _ in range(ROUNDS)
+    ]
+    run = min((run for run, _ in rounds), key=lambda run: run["seconds"])
+    ours, textbook = run["requests"] / run["seconds"], max(rate for _, rate in rounds)
+    print(f"Job P, {STUDENTS:,} students: {ours:,.0f} requests a CPU second")
+    print(f"  {run['distinct_steps']:,.0f} of its {run['steps']:,.0f} steps were distinct")
+    print(f"  textbook SimPy queue: {textbook:,.0f}, so P is {ours / textbook:.2f} times as fast")
+    sys.stdout.flush()
+    return ours >= textbook
+
+
+def scaling(title: str, scenarios: list[dict[str, Any]], counted: str) -> bool:
+    print(f"{title}\n{'arrivals':>12}{counted:>12}{'CPU s':>8}{'peak GB':>9}{'added GB':>10}")
+    runs = []
+    for scenario in scenarios:
+        runs.append(run := in_new_process(measured, scenario))
+        print(
+            f"{run['arrivals']:12,.0f}{run[counted]:12,.0f}{run['seconds']:8.2f}"
+            f"{run['peak']:9.2f}{run['added']:10.2f}",
+            flush=True,
+        )
+    growth = runs[1]["seconds"] / runs[0]["seconds"]
+    print(f"  ten times the arrivals take {growth:.1f} times as long")
+    return growth <= MOST_GROWTH and runs[1]["peak"] < MOST_GB
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--arrivals", type=int, default=1_000_000, help="of the largest run")
+    most = parser.parse_args().arrivals
+    met = {
+        "P at least as fast as the textbook queue": in_new_process(speed),
+        "linear in requests that time out": scaling(
+            "All queued at once, and timing out", [jam(10_000), jam(100_000)], "timeouts"
+        ),
+        f"linear in arrivals, within {MOST_GB} GB": scaling(
+            "Job P for longer, with its sessions written",
+            [job_p(n) | {"keep": ["sessions"]} for n in (most // 10, most)],
+            "requests",
+        ),
+    }
+    for goal, held in met.items():
+        print(f"{goal}: {'yes' if held else 'NO'}")
+    return 0 if all(met.values()) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
