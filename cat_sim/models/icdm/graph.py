@@ -1,5 +1,6 @@
 """One relation of the student-centred graph, as sparse products that torch can differentiate."""
 
+import copy
 import warnings
 from typing import Any
 
@@ -8,13 +9,29 @@ import torch
 from scipy.sparse import csr_array
 from torch import Tensor
 
+from cat_sim.arrays import Floats, Ints
+
 
 class Relation:
     """The edges between two kinds of node, given as a (left, right) matrix of their weights."""
 
     def __init__(self, edges: csr_array, device: torch.device) -> None:
-        self._rows = _sparse(edges, device)
-        self._columns = _sparse(edges.T.tocsr(), device)
+        self._device = device
+        numbers = csr_array((np.arange(edges.nnz), edges.indices, edges.indptr), edges.shape)
+        transposed = numbers.T.tocsr()
+        self._transposing = transposed.data
+        self._patterns = [
+            (self._tensor(matrix.indptr, np.int32), self._tensor(matrix.indices, np.int32))
+            for matrix in (edges, transposed)
+        ]
+        self._shape = edges.shape
+        self._rows, self._columns = self._matrices(edges.data)
+
+    def reweighted(self, weights: Floats) -> "Relation":
+        """The same edges, in the order of the matrix, with other weights."""
+        other = copy.copy(self)
+        other._rows, other._columns = self._matrices(weights)
+        return other
 
     def to_left(self, right: Tensor) -> Tensor:
         """For each left node, the weighted sum of its neighbours' rows of `right`."""
@@ -22,6 +39,18 @@ class Relation:
 
     def to_right(self, left: Tensor) -> Tensor:
         return _Product.apply(self._columns, self._rows, left)
+
+    def _matrices(self, weights: Floats) -> tuple[Tensor, Tensor]:
+        by_row, by_column = (
+            self._tensor(values, np.float32) for values in (weights, weights[self._transposing])
+        )
+        return (
+            _sparse(*self._patterns[0], by_row, self._shape),
+            _sparse(*self._patterns[1], by_column, self._shape[::-1]),
+        )
+
+    def _tensor(self, values: Floats | Ints, dtype: type) -> Tensor:
+        return torch.from_numpy(values.astype(dtype)).to(self._device)
 
 
 class _Product(torch.autograd.Function):
@@ -37,14 +66,9 @@ class _Product(torch.autograd.Function):
         return None, None, context.transposed @ gradient.contiguous()
 
 
-def _sparse(matrix: csr_array, device: torch.device) -> Tensor:
+def _sparse(starts: Tensor, columns: Tensor, values: Tensor, shape: tuple[int, ...]) -> Tensor:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
         return torch.sparse_csr_tensor(
-            torch.from_numpy(matrix.indptr.astype(np.int32)),
-            torch.from_numpy(matrix.indices.astype(np.int32)),
-            torch.from_numpy(matrix.data.astype(np.float32)),
-            matrix.shape,
-            device=device,
-            check_invariants=False,
+            starts, columns, values, shape, device=values.device, check_invariants=False
         )

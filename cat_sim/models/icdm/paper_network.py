@@ -23,7 +23,6 @@ from cat_sim.models.training import Schedule, validation_answers, validation_stu
 _WIDTH = 64
 _HIDDEN = (64, 32)
 _PENALTY = 1e-3
-_SCHEDULE = Schedule(epochs=8, patience=3, learning_rate=2e-3, steps=32)
 _HIDDEN_SHARE = 0.2
 """Of a validation student's answers."""
 _KINDS = ("student", "right", "wrong", "concept")
@@ -39,7 +38,7 @@ def fit_paper(data: Dataset, options: ICDM, draws: Draws) -> Encoded:
     with one_thread():
         network = PaperNetwork(old, newcomers.where(hidden), options, draws)
         network.newcomers = newcomers.where(~hidden)
-        network.learn(options.schedule(_SCHEDULE, len(old.answers.item)), "icdm")
+        network.learn(_schedule(options, old.answers), "icdm")
         return network.inductive()
 
 
@@ -47,8 +46,15 @@ def fit_paper_known(data: Dataset, options: ICDM, draws: Draws) -> Encoded:
     hidden = validation_answers(data.answers, options.validation, draws)
     with one_thread():
         network = PaperNetwork(data.where(~hidden), data.answers.where(hidden), options, draws)
-        network.learn(options.schedule(_SCHEDULE, len(network.answers.item)), "icdm")
+        network.learn(_schedule(options, network.answers), "icdm")
         return network.known("icdm")
+
+
+def _schedule(options: ICDM, answers: Answers) -> Schedule:
+    """Every step crosses the whole graph, so a large one affords fewer. Too few stall the MLP."""
+    steps = min(max(3_000_000 // max(len(answers.item), 1), 32), 100)
+    defaults = Schedule(epochs=8, patience=2, learning_rate=2e-3, steps=steps)
+    return options.schedule(defaults, len(answers.item))
 
 
 class PaperNetwork(NeuralNetwork):
@@ -127,8 +133,8 @@ class PaperNetwork(NeuralNetwork):
         """For each block of rows: its kind of node, and the kind that it hears from."""
         self.part_sizes = [size for edges in relations.values() for size in edges.shape]
         both_ways = [block_array([[None, edges], [edges.T, None]]) for edges in relations.values()]
-        self.edges = csr_array(block_diag(both_ways), dtype=np.float32)
-        self.whole_graph = Relation(row_means(self.edges), self.device)
+        means = row_means(csr_array(block_diag(both_ways)))
+        self.whole_graph, self.receivers = Relation(means, self.device), means.tocoo().row
 
         self.item_roots = np.sqrt(np.bincount(self.answers.item, minlength=len(self.needs)).clip(1))
         roots = (
@@ -141,10 +147,9 @@ class PaperNetwork(NeuralNetwork):
         for hop in range(self.options.depth):
             graph = self.whole_graph
             if self.training and self.options.edge_dropout:
-                kept = self.edges.copy()
-                kept.data *= self.generator.random(kept.nnz, np.float32) >= 0.1 + 0.2 * hop
-                kept.eliminate_zeros()
-                graph = Relation(row_means(kept), self.device)
+                kept = self.generator.random(len(self.receivers), np.float32) >= 0.1 + 0.2 * hop
+                heard = np.bincount(self.receivers, kept).clip(1)
+                graph = graph.reweighted(kept / heard[self.receivers])
             hops.append(graph.to_left(hops[-1]))
         return hops
 

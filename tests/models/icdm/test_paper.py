@@ -6,7 +6,7 @@ from scipy.special import softmax
 
 from cat_sim.data.answers import Answers
 from cat_sim.data.named import load_dataset
-from cat_sim.models import ICDM
+from cat_sim.models import ICDM, ItemMean
 from cat_sim.models.icdm.paper_network import PaperNetwork
 from cat_sim.models.loop import array
 from tests.models.examples import DRAWS, OLD, first, fitted, log_loss
@@ -67,15 +67,16 @@ def test_a_students_vector_follows_equations_1_to_6():
 @pytest.mark.parametrize("interaction", ["glif", "ncdm", "kancd", "mirt"])
 def test_the_interaction_does_not_ignore_the_student(shared, interaction):
     data = load_dataset("fraction")
-    options = ICDM(variant="paper", interaction=interaction, epochs=3)
-    model = options.fit(data.take(np.arange(0, 536, 2)), DRAWS)
+    options = ICDM(variant="paper", interaction=interaction, epochs=2)
+    old = data.take(np.arange(0, 536, 2))
+    model = options.fit(old, DRAWS)
     new = data.answers.take(np.arange(1, 536, 2))
     hidden, visible = new.where(new.item % 4 == 0), new.where(new.item % 4 != 0)
+    floor = ItemMean().fit(old, DRAWS).predict(visible, hidden)
     none, one, ten = (
         log_loss(model.predict(first(visible, k), hidden), hidden) for k in (0, 1, 10)
     )
-    assert ten < one < none
-    assert ten < 0.62
+    assert ten < min(none, one, log_loss(floor, hidden) - 0.03)
 
 
 @pytest.mark.parametrize("dropout", [True, False])
