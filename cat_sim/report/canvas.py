@@ -1,6 +1,7 @@
 """The look of every figure, and users' text made fit to be drawn."""
 
 import io
+import re
 import textwrap
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -28,7 +29,7 @@ _DASHES: tuple[Any, ...] = ("-", (0, (5, 1.5)), (0, (4, 1.2, 1, 1.2)), (0, (1.2,
 
 MOST_SERIES = len(_COLOURS)
 _WIDTH, _DPI = 6.8, 220
-_TIED = "\N{NO-BREAK SPACE}=\N{NO-BREAK SPACE}"
+_UNBROKEN, _TIE = re.compile(r" = |\([^()]*\)"), "\N{NO-BREAK SPACE}"
 _FONTS = (
     *("DejaVu Sans", "Noto Sans CJK SC", "Noto Sans CJK JP", "Microsoft YaHei", "Malgun Gothic"),
     *("PingFang SC", "Hiragino Sans", "Arial Unicode MS", "Nirmala UI"),
@@ -97,8 +98,9 @@ class Canvas:
     def text(self, text: str, width: int = 30, lines: int = 2) -> str:
         """Wrapped, and where that will not do, replaced by a numbered stand-in."""
         words = " ".join(text.split())
-        wrapped = textwrap.wrap(words.replace(" = ", _TIED), width, break_long_words=False)
-        wrapped = [line.replace(_TIED, " = ") for line in wrapped]
+        tied = _UNBROKEN.sub(lambda match: match[0].replace(" ", _TIE), words)
+        wrapped = textwrap.wrap(tied, width, break_long_words=False, break_on_hyphens=False)
+        wrapped = [line.replace(_TIE, " ") for line in wrapped]
         if any(len(line) > width for line in wrapped):
             wrapped = textwrap.wrap(words, width)
         if len(wrapped) <= lines and _drawable("".join(wrapped)):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import chain
 
 import pandas as pd
 
@@ -15,6 +16,7 @@ from cat_sim.report.ranking import MOST_TOLD, along_lengths, compared, opened, r
 from cat_sim.report.results import END, Results, value_of, where
 from cat_sim.report.vocabulary import Metric, capital, counted, joined, metric, quoted
 
+_EXPOSURE = "Peak exposure is the share of students who met the most used item."
 _ERRORS = ("rmse", "log_loss", "distance")
 
 
@@ -28,8 +30,9 @@ class ColdStart(Comparison):
         self.errors = [self.main, *(m for m in self.metrics if m in _ERRORS and m != self.main)]
 
     def main_length(self) -> int:
-        """The middle one: strategies have had time to differ, and the bank has not run out."""
-        lengths = [k for k in self.lengths if k] or self.lengths
+        """The middle one, of those published or else of all: at the ends, strategies are alike."""
+        published = sorted({*self.results.table("published")["k"]} & {*self.lengths})
+        lengths = published or [k for k in self.lengths if k] or self.lengths
         return lengths[len(lengths) // 2] if lengths else END
 
     def when(self, k: int) -> str:
@@ -46,31 +49,40 @@ class ColdStart(Comparison):
             yield self._spread_of(self.main, self.k)
         else:
             yield from self._leaders()
+        if self.main != "test_length" and self._has("test_length", END):
+            unequal = where(results.summary, metric="test_length", k=END).groupby("cell")["mean"]
+            unfair = self.k == END and (unequal.max() > 1.02 * unequal.min()).any()
+            yield sentences(
+                "The tests differ in length, so that is not like for like." * bool(unfair),
+                self._spread_of("test_length", END),
+            )
         if len(self.at_k) == 1:
             yield from self._saving_finding()
             for other in self.errors[1:2] if self.errors[1:2] != ["distance"] else ():
                 if second := rankings(results, other).get((first.cell, self.k)):
                     yield capital(second.told())
-        if self.main != "test_length" and self._has("test_length", END):
-            yield self._spread_of("test_length", END)
         if self.main != "max_exposure" and self._has("max_exposure", self.k):
             yield self._spread_of("max_exposure", self.k)
         yield from published_finding(self.results)
 
     def charts(self) -> Iterator[Chart]:
+        trade_offs = chain(
+            self._trade_off("test_length", END, "test_length"),
+            self._trade_off("max_exposure", self.k, "exposure", _EXPOSURE),
+        )
         yield from self.against_k(self.main)
         if len(self.lengths) < 2:
-            shown = [*self.errors, *(["test_length"] if self.k == END else []), "max_exposure"]
-            yield from self.side_by_side("scores", self.k, list(dict.fromkeys(shown)))
+            shown = [*self.errors, *["test_length"] * (self.k == END), "max_exposure"]
+            yield from self.side_by_side("scores", self.k, self.results.having(shown))
+            yield from trade_offs
         yield from published_chart(self.results, self.k_axis)
         yield from self.differences()
         for name in self.errors[1:]:
             yield from self.against_k(name)
-        if self.k != END and where(self.results.summary, k=END)["name"].nunique() > 1:
-            yield from self.side_by_side("test_end", END, [*{self.main: 0, "test_length": 0}])
-        yield from self.sweeps([*{self.main: 0, "max_exposure": 0}])
+        asked = self.metrics if self.results.scenario.get("metrics") else []
+        yield from self.sweeps(self.results.having([self.main, "max_exposure", *asked]))
         yield from self._savings()
-        yield from self._exposure()
+        yield from trade_offs  # Unless they came first.
         yield from self._by_ability()
 
     def tables(self) -> Iterator[Table]:
@@ -151,28 +163,25 @@ class ColdStart(Comparison):
                 "savings", f"Items that {leader} saves", caption, partial(plots.dots, panels)
             )
 
-    def _exposure(self) -> Iterator[Chart]:
+    def _trade_off(self, cost: str, k: int, stem: str, remark: str = "") -> Iterator[Chart]:
         """A sweep over a strategy's own option traces a curve. Other sweeps get a panel a cell."""
-        results, most = self.results, 2 * MOST_SERIES
-        errors, shares = (self.rows(most, k=self.k, metric=m) for m in (self.main, "max_exposure"))
-        points = errors.merge(shares, on=["cell", "name"], suffixes=("", "_x"))
+        results, most, measure = self.results, 2 * MOST_SERIES, metric(self.main)
+        errors, costs = (self.rows(most, k=k, metric=name) for name in (self.main, cost))
+        points = errors.merge(costs, on=["cell", "name"], suffixes=("", "_x"))
         traced = len(results.keys) == 1 and (
             results.keys[0].startswith("strategies.") or len(results.names) == 1
         )
-        measure = metric(self.main)
         panels = [Panel("", measure, points)] if traced else self.by_cell(measure, points)
-        if self.main == "max_exposure" or all(len(panel.rows) < 2 for panel in panels):
+        if self.main == cost or all(panel.rows["mean_x"].nunique() < 2 for panel in panels):
             return
         caption = sentences(
-            f"{capital(self.when(self.k))}, with 95% intervals. Peak exposure is the share of",
-            "students who met the most used item: the lower, the safer the bank.",
+            f"{capital(self.when(k))}, with 95% intervals.",
+            remark,
             f"Lines join the values of {results.keys[0]}." if traced else self.omitted(most),
             left_out(most, len(self.standing), "strategies") if traced else "",
         )
-        title = f"{measure.heading} against item exposure"
-        yield Chart(
-            "exposure", title, caption, partial(plots.trade_off, panels, metric("max_exposure"))
-        )
+        title = f"{measure.heading} against {metric(cost).label}"
+        yield Chart(stem, title, caption, partial(plots.trade_off, panels, metric(cost)))
 
     def _by_ability(self) -> Iterator[Chart]:
         cell = self.at_k[0].cell

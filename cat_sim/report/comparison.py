@@ -14,6 +14,8 @@ from cat_sim.report.results import END, Results, spaced, where
 from cat_sim.report.sweeps import MOST_KEYS, against_key
 from cat_sim.report.vocabulary import Metric, capital, joined, metric, quoted
 
+_MOST_CELLS = 6
+
 
 class Comparison:
     """A subclass names its rivals, and says at which `k` they are mainly compared."""
@@ -33,7 +35,7 @@ class Comparison:
         self.lengths = sorted({k for _, k in self.ranked} - {END})
         self.k = self.main_length()
         self.at_k = [one for one in self.ranked.values() if one.k == self.k]
-        self.shown: list[Ranking] = spaced(self.at_k, MOST_PANELS)
+        self.shown: list[Ranking] = spaced(self.at_k, _MOST_CELLS)
         """The cells that get a panel each."""
 
     def main_length(self) -> int:
@@ -52,13 +54,15 @@ class Comparison:
 
     def rows(self, most: int, table: str = "summary", **wanted: object) -> pd.DataFrame:
         """A table's rows for the `most` leading names, each name a series."""
-        rows = where(self.results.table(table), name=self.standing[:most], **wanted)
-        return rows.dropna(subset="mean").assign(series=lambda kept: kept["name"])
+        rows = where(self.results.table(table), **wanted).dropna(subset="mean")
+        present = set(rows["name"])
+        rows = where(rows, name=[name for name in self.standing if name in present][:most])
+        return rows.assign(series=rows["name"])
 
     def omitted(self, most: int, file: str = "summary.csv") -> str:
         return sentences(
             left_out(len(self.shown), len(self.results.cells), "settings", file),
-            left_out(most, len(self.standing), f"{self.plural}, the leading ones first", file),
+            left_out(most, len(self.standing), self.plural, file, "the leading "),
         )
 
     def headline(self) -> Iterator[str]:

@@ -41,7 +41,9 @@ def sentences(*parts: str) -> str:
     return " ".join(filter(None, parts))
 
 
-def left_out(shown: int, total: int, things: str, file: str = "summary.csv") -> str:
+def left_out(
+    shown: int, total: int, things: str, file: str = "summary.csv", which: str = ""
+) -> str:
     if shown >= total:
         return ""
-    return f"Of the {total:,} {things}, this shows {shown:,}; {file} has them all."
+    return f"Of the {total:,} {things}, this shows {which}{shown:,}; {file} has them all."

@@ -39,7 +39,7 @@ def lines(
 ) -> list[Axes]:
     """Each series against `x`. With `ticks`, `x` is a place among them."""
     alike = len({panel.metric for panel in panels}) == 1
-    grid = canvas.grid(len(panels), 2, 3.3 if len(panels) == 1 else 2.55, sharey=alike)
+    grid = _titled_grid(panels, canvas, sharey=alike)
     pens = canvas.pens(label for panel in panels for label in panel.rows["series"])
     narrow = len(panels) > 1
     for axes, panel in zip(grid, panels, strict=True):
@@ -50,7 +50,6 @@ def lines(
         for label, level in panel.marks:
             axes.axhline(level * panel.metric.scale, **_rule(label))
         axes.grid(axis="y")
-        axes.set_title(canvas.text(panel.title, 32 if narrow else 70, 3))
         axes.margins(x=0.08)
         if not alike or grid.index(axes) % 2 == 0:
             axes.set_ylabel(canvas.text(panel.metric.axis, 30 if narrow else 44, 3))
@@ -72,8 +71,7 @@ def dots(panels: Sequence[Panel], canvas: Canvas) -> list[Axes]:
     labels = [canvas.text(place, 34 if len(panels) == 1 else 26, 3) for place in places]
     pens = canvas.pens(label for panel in panels for label in panel.rows["series"])
     abreast = max(panel.rows.groupby("x").size().max() for panel in panels)
-    pitch = max(0.11 * abreast, *(0.16 * (label.count("\n") + 1) for label in labels)) + 0.1
-    titled = any(panel.title for panel in panels)
+    pitch = max(0.11 * abreast, _inches(labels)) + 0.1
     columns = len(panels) if len(panels) <= 3 else 2
     room = 56 // columns
     grid = canvas.grid(len(panels), columns, pitch * len(places) + 0.45 + 0.3 * titled, sharey=True)
@@ -92,8 +90,7 @@ def dots(panels: Sequence[Panel], canvas: Canvas) -> list[Axes]:
         axes.grid(axis="x")
         axes.tick_params(axis="y", length=0)
         axes.xaxis.set_major_locator(MaxNLocator(7 // columns + 1, steps=[1, 2, 5, 10]))
-        axes.set_title(canvas.text(panel.title, room - 3, 4))
-        axes.set_xlabel(canvas.text(panel.metric.axis, room, 4))
+        axes.set(title=titles[grid.index(axes)], xlabel=x_labels[grid.index(axes)])
     for axes, panel in zip(grid, panels, strict=True):
         _fit_scale(axes, "x", panels if alike else [panel])
     grid[0].set_yticks(range(len(places)), labels)
@@ -105,7 +102,7 @@ def dots(panels: Sequence[Panel], canvas: Canvas) -> list[Axes]:
 
 def trade_off(panels: Sequence[Panel], cost: Metric, canvas: Canvas) -> None:
     """Each series against a second metric, which is in `mean_x`, `low_x` and `high_x`."""
-    grid = canvas.grid(len(panels), 2, 3.3 if len(panels) == 1 else 2.55, sharex=True)
+    grid = _titled_grid(panels, canvas, sharex=True)
     pens = canvas.pens(label for panel in panels for label in panel.rows["series"])
     for axes, panel in zip(grid, panels, strict=True):
         for label, rows in _scaled(panel.rows, panel.metric).groupby("series", sort=False):
@@ -114,11 +111,25 @@ def trade_off(panels: Sequence[Panel], cost: Metric, canvas: Canvas) -> None:
             axes.hlines(rows["mean"], left, right, color=pen.color, lw=1, alpha=0.6)
             axes.vlines(x, rows["low"], rows["high"], color=pen.color, lw=1, alpha=0.6)
             axes.plot(x, rows["mean"], ms=6.5, lw=1, **pen._asdict())
-        axes.set_title(canvas.text(panel.title, 32 if len(panels) > 1 else 70, 3))
         axes.set(xlabel=cost.axis, ylabel=canvas.text(panel.metric.axis, 30, 3))
         axes.grid()
-    grid[0].set_xlim(left=0)
+    if cost.unit == "%":
+        grid[0].set_xlim(left=0)
     _legend(canvas, panels, pens, joined=False)
+
+
+def _titled_grid(panels: Sequence[Panel], canvas: Canvas, **shared: bool) -> list[Axes]:
+    alone = len(panels) == 1
+    titles = [canvas.text(panel.title, 70 if alone else 34, 4) for panel in panels]
+    grid = canvas.grid(len(panels), 2, (3.2 if alone else 2.45) + _inches(titles), **shared)
+    for axes, title in zip(grid, titles, strict=True):
+        axes.set_title(title)
+    return grid
+
+
+def _inches(texts: Sequence[str]) -> float:
+    """The height of the tallest."""
+    return 0.17 * max(len(text.splitlines()) for text in texts)
 
 
 def _scaled(rows: pd.DataFrame, metric: Metric) -> pd.DataFrame:

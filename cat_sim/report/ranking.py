@@ -122,6 +122,12 @@ def overall(ranked: Sequence[Ranking]) -> str:
     everywhere = "both settings" if len(ranked) == 2 else f"all {len(ranked)} settings"
     clear = sum(one.clear for one in ranked)
     if not clear:
+        level = [name for name in ranked[0].values if not any(name in o.beaten for o in ranked)]
+        if len(level) > 1 and all(v.has_interval for one in ranked for v in one.leads.values()):
+            return (
+                f"{joined(map(quoted, level))} have the {measure.best} {measure.label}, or are "
+                f"within noise of it, in {everywhere}."
+            )
         return f"none is clearly ahead of all the others on {measure.label}, in any setting."
     if len(leaders) > 1:
         return f"which has the {measure.best} {measure.label} depends on the setting."
@@ -194,10 +200,16 @@ def _margin(results: Results, won: Sequence[Ranking]) -> str:
     gap, clear = metric(won[0].metric).gap, [one for one in won if one.clear]
     leads = [next(iter(one.leads.values())) for one in clear or won]
     sizes = sorted(lead.mean for lead in leads)
-    size = " to ".join(dict.fromkeys(map(gap.text, (sizes[0], sizes[-1]))))
+    size = gap.text(sizes[0])
+    if size != gap.text(sizes[-1]):
+        size = gap.span(Value(math.nan, sizes[0], sizes[-1]))
     if not clear:
         unknown = not any(lead.has_interval for lead in leads)
-        return f", but its lead of {size} {'has no interval' if unknown else 'is within noise'}"
+        seconds = joined(map(quoted, dict.fromkeys(next(iter(one.leads)) for one in won)), 3, "or")
+        doubt = "has no interval" if unknown else "is within noise"
+        behind = [name for name in won[0].beaten if all(name in one.beaten for one in won)]
+        rest = f", with {joined(map(quoted, behind), 3)} clearly behind" if behind else ""
+        return f", but its lead of {size} over {seconds} {doubt}{rest}"
     size = gap.told(leads[0]) if len(leads) == 1 else size
     if len(clear) == len(won):
         return f", and leads clearly, by {size}"

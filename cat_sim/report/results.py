@@ -3,12 +3,12 @@
 import json
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from pathlib import PureWindowsPath
 from typing import Any
 
 import pandas as pd
 
 from cat_sim.errors import InputError
+from cat_sim.report.swept_values import abridged, spelt
 from cat_sim.report.vocabulary import Value, joined, short_key
 from cat_sim.runs import RunFolder
 
@@ -16,7 +16,6 @@ END = -1
 """Stands for an empty `k`: the end of the test, or all of a student's answers."""
 
 _PLAN_FORMAT = 1
-_BRIEF = 28
 _NO_ROWS = ["cell", "name", "versus", "k", "metric", "mean", "low", "high", "n", "met"]
 
 
@@ -55,6 +54,9 @@ class Results:
         """Some cells, for a sentence: by one key where that alone picks them out."""
         if len(cells) == len(self.cells):
             return "in every setting"
+        if len(cells) == len(self.cells) - 1 > 3:
+            [other] = set(self.cells) - set(cells)
+            return f"in every setting but {self.label(other)}"
         for key in self.keys:
             values = dict.fromkeys(self.brief(cell, key) for cell in cells)
             if len(cells) == sum(self.brief(cell, key) in values for cell in self.cells):
@@ -70,7 +72,7 @@ class Results:
     @cached_property
     def _briefs(self) -> dict[str, dict[str, str]]:
         cells = self.manifest.cells
-        return {key: _abridged({spelt(cell[key]) for cell in cells}) for key in self.keys}
+        return {key: abridged({spelt(cell[key]) for cell in cells}) for key in self.keys}
 
     @cached_property
     def plan(self) -> dict[str, Any] | None:
@@ -124,33 +126,6 @@ def where(table: pd.DataFrame, **wanted: Any) -> pd.DataFrame:
 
 def value_of(row: Any) -> Value:
     return Value(row.mean, row.low, row.high)
-
-
-def spelt(value: Any) -> str:
-    """A scenario's value as a user would write it."""
-    if isinstance(value, bool):
-        return str(value).lower()
-    if value == "null":
-        return "none"
-    return f"{value:.13g}" if isinstance(value, float) else str(value)
-
-
-def _abridged(texts: set[str]) -> dict[str, str]:
-    """A long component keeps its first options, and a long path its file's name."""
-
-    def cut(text: str, pieces: int) -> str:
-        parts = text.split(", ")
-        if len(text) > _BRIEF and not text.startswith(("{", "[")):
-            return PureWindowsPath(text).name  # It splits at either kind of slash.
-        if len(text) <= _BRIEF or len(parts) <= pieces:
-            return text
-        return f"{', '.join(parts[:pieces])}, …{text[-1]}"
-
-    for pieces in range(1, max(text.count(", ") for text in texts) + 2):
-        briefs = {text: cut(text, pieces) for text in texts}
-        if len(set(briefs.values())) == len(texts):
-            return briefs
-    return {text: text for text in texts}
 
 
 def spaced(values: Sequence[Any], most: int) -> list[Any]:

@@ -3,7 +3,8 @@
 from pathlib import PureWindowsPath
 from typing import Any
 
-from cat_sim.report.results import Results, spelt
+from cat_sim.report.results import Results
+from cat_sim.report.swept_values import spelt
 from cat_sim.report.vocabulary import duration, joined, quoted
 
 MOST_LISTED = 12

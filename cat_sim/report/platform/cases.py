@@ -70,7 +70,7 @@ def cases_of(results: Results) -> list[Case]:
     for row in results.table("targets").itertuples():
         targets.setdefault((row.cell, row.name), []).append(row)
     pairs = results.summary[["cell", "name"]].drop_duplicates().itertuples(index=False, name=None)
-    return [Case(results, *pair, targets.get(pair, [])) for pair in pairs]
+    return [Case(results, cell, name, targets.get((cell, name), [])) for cell, name in pairs]
 
 
 def bound(target: Any) -> str:

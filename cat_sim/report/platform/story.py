@@ -44,12 +44,11 @@ class Platform:
             self.spread = "One replication gives no intervals."
 
     def findings(self) -> Iterator[str]:
-        results, hardest, alone = self.results, self.hardest, len(self.cases) == 1
+        results, hardest = self.results, self.hardest
         if results.plan:
             yield from search.answer(results.plan)
         yield from verdict.verdict(self.cases)
-        opening = "" if alone else f"at its most strained, {hardest.phrase}"
-        yield verdict.account(hardest, opening)
+        yield verdict.account(hardest)
         if (hardest.overloaded or not hardest.holds) and (course := Course(hardest)).exists:
             yield from course.what_broke()
         yield from verdict.harm(max(self.cases, key=self._loses_most), hardest)
@@ -69,7 +68,7 @@ class Platform:
             yield from course
         for key in results.keys[:MOST_KEYS]:
             yield against_key(results, key, self.rows, self._moved_by(key), self.spread)
-        yield from course
+        yield from course  # Unless it came first.
         yield from outcomes(self.shown, self.omitted)
         yield from self._latency()
         if len(self.cases) > 1:

@@ -76,7 +76,9 @@ class Course:
         trouble = [(time, event) for time, event in self.events if event in _TROUBLE]
         if trouble:
             steps = [f"{_TROUBLE[event]} {_at(time)}" for time, event in trouble[:3]]
-            yield f"What breaks first: {', then '.join(steps)}."
+            several = self._own("timeline")["replication"].nunique() > 1
+            which = ", in the worst replication" * several
+            yield f"What breaks first{which}: {', then '.join(steps)}."
 
     def _own(self, table: str) -> pd.DataFrame:
         return where(self.case.results.table(table), cell=self.case.cell, name=self.case.name)

@@ -48,8 +48,8 @@ def verdict(cases: Sequence[Case]) -> Iterator[str]:
         yield opened(f"it comes closest {best.phrase}", text=f"where {_reason(best)}.")
 
 
-def account(case: Case, opening: str) -> str:
-    """What the students of one case met."""
+def account(case: Case) -> str:
+    """What the students of one case met, which is the hardest if there are several."""
     told, targets = [], case.missed or case.targets
     for target in targets[:_MOST_NAMED]:
         measure = metric(target.metric)
@@ -61,7 +61,13 @@ def account(case: Case, opening: str) -> str:
     told += filter(None, [_outcomes(case), _speed(case, {target.metric for target in targets})])
     if not told:
         told = [_first_metric(case)]
-    return " ".join([opened(opening, text=told[0]) + ".", *(capital(t) + "." for t in told[1:])])
+    if case.phrase:
+        overload = ", where the platform is overloaded" * case.overloaded
+        told.insert(
+            0,
+            f"the strain is greatest {case.phrase}{overload}",
+        )
+    return " ".join(f"{capital(text)}." for text in told)
 
 
 def harm(case: Case, just_told: Case) -> Iterator[str]:
@@ -125,10 +131,13 @@ def _where(holding: Sequence[Case], cases: Sequence[Case]) -> str:
     """Where each strategy holds."""
     results, places = cases[0].results, {}
     for name in results.names:
-        held = [case.cell for case in holding if case.name == name]
-        places[name] = results.among(held) if held else "in no setting"
+        cells = [case.cell for case in holding if case.name == name]
+        places[name] = results.among(cells) if cells else "in no setting"
     if len(set(places.values())) == 1:
-        return f"The platform holds only {places[results.names[0]]}."
+        failing = dict.fromkeys(case.cell for case in cases if not case.holds)
+        held, failed = places[results.names[0]], results.among([*failing])
+        named = failed.startswith("with") and not held.startswith("in every")
+        return f"The platform holds {held}{f', but not {failed}' * named}."
     if not results.keys:
         return f"The platform holds only for {joined(quoted(case.name) for case in holding)}."
     told = [f"for {quoted(name)} {place}" for name, place in places.items()]

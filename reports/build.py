@@ -1,0 +1,121 @@
+"""Regenerate the gallery in this folder from the shipped scenarios."""
+
+import argparse
+import re
+import shutil
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import TypeVar
+
+from bs4 import BeautifulSoup
+from PIL import Image
+
+from cat_sim.data.named import DATASETS
+from cat_sim.errors import InputError, suggestion
+from cat_sim.report import findings, write_report
+from cat_sim.runs import RunFolder
+from cat_sim.studies.loading import Document
+from cat_sim.studies.platform import plan_capacity
+from cat_sim.studies.runner import run_document
+from cat_sim.studies.shipped import shipped_scenarios
+
+GALLERY = Path(__file__).resolve().parent
+RUNS = GALLERY.parent / "runs" / "gallery"
+
+_FIGURES, _PIXELS, _COLOURS = 2, 900, 128
+_SINGLE_STUDENTS = ("students", "mastery")
+"""These figures show answers, which are not ours to publish."""
+_SECTION = re.compile(r"^<!-- (\S+) -->\n(.*?)(?=^<!-- |\Z)", re.MULTILINE | re.DOTALL)
+_OPENING = """\
+# Gallery
+
+What each shipped scenario finds. `make reports` writes this folder, and leaves each full report in
+`runs/gallery/NAME/report.html`. [Results](../docs/results.md) explains the tables and intervals.
+
+"""
+
+_Outcome = TypeVar("_Outcome")
+
+
+def build(
+    scenarios: Mapping[str, Path], names: list[str], gallery: Path, runs: Path, fresh: bool = False
+) -> None:
+    """Rebuild the entries `names`, and keep those of the other `scenarios`."""
+    readme = gallery / "README.md"
+    for name in names:
+        print(name, flush=True)
+        section = _entry(name, Document.open(scenarios[name], None), gallery, runs, fresh)
+        earlier = readme.read_text(encoding="utf-8") if readme.exists() else ""
+        sections = dict(_SECTION.findall(earlier)) | {name: section}
+        listed = [f"<!-- {n} -->\n{sections[n].strip()}\n" for n in scenarios if n in sections]
+        readme.write_text(_OPENING + "\n".join(listed), encoding="utf-8", newline="\n")
+
+
+def _entry(name: str, document: Document, gallery: Path, runs: Path, fresh: bool) -> str:
+    run = _resumed(lambda anew: run_document(document, runs / name, overwrite=anew), fresh)
+    if run.manifest.failures:
+        raise InputError(f"{name}: {run.manifest.failures[0]}")
+    told, figures = findings(run), _figures(run)[:_FIGURES]
+    if run.scenario.get("plan"):
+        out = runs / f"{name}-plan"
+        planned = _resumed(lambda anew: plan_capacity(document, out, overwrite=anew), fresh).run
+        told.append(f"`cat-sim plan {name}`: {findings(planned)[0]}")
+        figures[1:] = _figures(planned)[:1]
+
+    folder = gallery / name
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(parents=True)
+    shutil.copyfile(run.path / "summary.csv", folder / "summary.csv")
+    parts = [f"## {run.manifest.title}", f"`cat-sim run {name}` ([summary]({name}/summary.csv))"]
+    parts += [f"**{told[0]}**", " ".join(told[1:])]
+    for file, title, caption in figures:
+        _shrink(file, folder / file.name)
+        parts += [f"![{title}]({name}/{file.name})", f"*{title}.* {caption}"]
+    if dataset := run.scenario["data"].get("dataset"):
+        parts.append(f"Data: {DATASETS[dataset].credit}.")
+    return "\n\n".join(filter(None, parts))
+
+
+def _resumed(start: Callable[[bool], _Outcome], fresh: bool) -> _Outcome:
+    """The gallery's runs are its own, so those of a scenario that has changed are replaced."""
+    try:
+        return start(fresh)
+    except InputError:
+        return start(True)
+
+
+def _figures(run: RunFolder) -> list[tuple[Path, str, str]]:
+    """The file, title and caption of each figure, in the report's order."""
+    page = BeautifulSoup(write_report(run).read_text(encoding="utf-8"), "html.parser")
+    return [
+        (run.path / "figures" / f"{figure['id']}.png", figure.img["alt"], figure.figcaption.text)
+        for figure in page.find_all("figure")
+        if figure["id"] not in _SINGLE_STUDENTS
+    ]
+
+
+def _shrink(source: Path, target: Path) -> None:
+    with Image.open(source) as image:
+        size = _PIXELS, image.height * _PIXELS // image.width
+        small = image.convert("RGB").resize(size, Image.Resampling.LANCZOS)
+    small.quantize(_COLOURS, Image.Quantize.MAXCOVERAGE).save(target, optimize=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "names", nargs="*", metavar="NAME", help="shipped scenarios; all by default"
+    )
+    parser.add_argument("--fresh", action="store_true", help="run again, as after a change of code")
+    arguments, scenarios = parser.parse_args(), shipped_scenarios()
+    for name in arguments.names:
+        if name not in scenarios:
+            parser.error(f"there is no shipped scenario '{name}'. {suggestion(name, scenarios)}")
+    try:
+        build(scenarios, arguments.names or list(scenarios), GALLERY, RUNS, arguments.fresh)
+    except InputError as error:
+        parser.exit(1, f"{error}\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,63 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from cat_sim.report import plots
+from cat_sim.report.canvas import MOST_SERIES, pen, render
+from cat_sim.report.swept_values import abridged
+from cat_sim.report.vocabulary import metric
+from tests.report.awkward import LABELS
+
+
+def drawn(draw, names=()):
+    canvases = []
+    picture = render(lambda canvas: (canvases.append(canvas), draw(canvas)), names, ["png"])
+    return canvases[0].figure, picture
+
+
+def rows(names, x=(1, 2, 3), mean=(0.5, 0.4, 0.3)):
+    own = pd.DataFrame({"x": x, "mean": mean})
+    own = own.assign(low=own["mean"] * 0.9, high=own["mean"] * 1.2)
+    return pd.concat([own.assign(series=name) for name in names])
+
+
+def test_every_label_has_its_own_entry_in_the_legend():
+    undrawable = ["\U000f0000", "\U000f0001"]  # Private characters, which no font need have.
+    names = [*LABELS, *undrawable]
+    panel = plots.Panel("", metric("log_loss"), rows(names))
+    figure, picture = drawn(lambda canvas: plots.lines([panel], "k", canvas), names)
+    texts = figure.legends[0].get_texts()
+    assert [picture.stand_ins.get(t.get_text(), t.get_text()) for t in texts] == names
+    assert {*undrawable, LABELS[4]} <= set(picture.stand_ins.values())
+    assert not any(text.get_parse_math() for text in texts)
+
+
+def test_shares_and_their_intervals_are_drawn_in_the_axis_s_unit():
+    panel = plots.Panel("", metric("accuracy"), rows(["a"]))
+    [axes] = drawn(lambda canvas: plots.lines([panel], "k", canvas))[0].axes
+    assert axes.get_ylabel() == "Accuracy (%)"
+    assert np.allclose(axes.lines[0].get_ydata(), [50, 40, 30])
+    bars = np.array(axes.collections[0].get_segments())[:, :, 1]
+    assert np.allclose(bars, [[45, 60], [36, 48], [27, 36]])
+
+
+@pytest.mark.parametrize(("slowest", "scale"), [(0.3, "linear"), (300, "log")])
+def test_times_and_their_target_are_in_view(slowest, scale):
+    table = rows(["a"], x=list("abc"), mean=(0.1, 0.2, slowest))
+    panel = plots.Panel("", metric("latency_p95"), table, (("target", 1.0),))
+    [axes] = drawn(lambda canvas: plots.dots([panel], canvas))[0].axes
+    low, high = axes.get_xlim()
+    assert axes.get_xscale() == scale
+    assert low < 0.09
+    assert high > max(1.0, slowest * 1.2)
+
+
+def test_series_differ_without_colour():
+    assert len({pen(number)[1:] for number in range(2 * MOST_SERIES)}) == 2 * MOST_SERIES
+
+
+def test_swept_components_keep_what_tells_them_apart():
+    texts = ["{use: a, n: 9}", "{use: a, n: 9, x: [1, 2], y: 1, z: 1}"]
+    texts.append("{use: a, n: 9, x: [1, 2], y: 2, z: 2}")
+    briefs = abridged(set(texts))
+    assert [briefs[t] for t in texts] == ["a", "a (x: [1, 2], y: 1, …)", "a (x: [1, 2], y: 2, …)"]
