@@ -74,7 +74,10 @@ def dots(panels: Sequence[Panel], canvas: Canvas) -> list[Axes]:
     pitch = max(0.11 * abreast, _inches(labels)) + 0.1
     columns = len(panels) if len(panels) <= 3 else 2
     room = 56 // columns
-    grid = canvas.grid(len(panels), columns, pitch * len(places) + 0.45 + 0.3 * titled, sharey=True)
+    titles = [canvas.text(panel.title, room - 3, 4) for panel in panels]
+    x_labels = [canvas.text(panel.metric.axis, room, 4) for panel in panels]
+    height = pitch * len(places) + 0.35 + _inches(titles) + _inches(x_labels)
+    grid = canvas.grid(len(panels), columns, height, sharey=True)
     alike = len({panel.metric for panel in panels}) == 1
     for axes, panel in zip(grid, panels, strict=True):
         if alike and axes is not grid[0]:
