@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from cat_sim.data.answers import Answers
 from cat_sim.data.dataset import Dataset, QMatrix
 from cat_sim.draws import Draws
-from cat_sim.errors import InputError
+from cat_sim.errors import InputError, Note
 from cat_sim.models import ICDM, MIRT, KaNCD
 from cat_sim.models.baselines.networks import MIRTNetwork
 from tests.models.examples import DRAWS, MODELS, NEW, OLD, every_item, first, fitted, log_loss
@@ -141,8 +141,10 @@ def test_training_that_diverges_names_the_cure(monkeypatch):
         MIRT().fit(OLD, DRAWS)
 
 
-def test_an_item_that_everyone_got_right_has_a_shrunken_fit():
+def test_an_item_that_everyone_got_right_has_a_shrunken_fit_and_a_note():
     correct = np.where(OLD.answers.item == 0, 1, OLD.answers.correct)
     data = replace(OLD, answers=replace(OLD.answers, correct=correct))
-    chance = MODELS["icdm"].fit(data, DRAWS).predict(Answers.none(1), every_item(1))[0]
+    with pytest.warns(Note, match=f"always right.*{OLD.qmatrix.items[0]}"):
+        model = MODELS["icdm"].fit(data, DRAWS)
+    chance = model.predict(Answers.none(1), every_item(1))[0]
     assert 0.9 < chance < 0.999

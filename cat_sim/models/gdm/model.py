@@ -7,10 +7,10 @@ from pydantic import Field
 
 from cat_sim.data.bank import Bank
 from cat_sim.data.dataset import Dataset
-from cat_sim.data.miskeyed import look_miskeyed
 from cat_sim.data.options import Options
 from cat_sim.draws import Draws
 from cat_sim.errors import listing, note
+from cat_sim.models.doubtful import note_doubtful_items
 from cat_sim.models.gdm.fitted import Estimator, FittedGDM, Prediction, check_estimator
 from cat_sim.models.gdm.nodes import MOST_CONCEPTS_ON_A_GRID
 from cat_sim.models.gdm.priors import FLAT, Priors
@@ -45,7 +45,7 @@ class GDM(Options):
             from cat_sim.models.gdm.marginal import maximise_marginal  # SciPy's optimisers are big.
 
             bank = maximise_marginal(bank, data.answers, self._priors(), self.correlated)
-        _note_doubtful_items(data)
+        note_doubtful_items(data)
         return self.using(bank)
 
     def using(self, bank: Bank) -> FittedGDM:
@@ -71,18 +71,3 @@ def _nodes_suffice(data: Dataset) -> bool:
         work = len(answers.item) * (1 if concepts == 1 else 10)
         return answers.counts.mean() <= 60 * (4 if concepts == 1 else 1) and work <= 3e6
     return concepts <= 16 and answers.counts.mean() <= 40 and len(answers.item) <= 25_000
-
-
-def _note_doubtful_items(data: Dataset) -> None:
-    items = data.qmatrix.items
-    asked = np.bincount(data.answers.item, minlength=len(items))
-    right = np.bincount(data.answers.item, data.answers.correct, len(items))
-    constant = (asked > 0) & ((right == 0) | (right == asked))
-    miskeyed = look_miskeyed(data.answers, len(items))
-    for doubtful, finding in (
-        (asked == 0, "have no answers to train on, so they keep the prior"),
-        (constant, "were always right or always wrong in training, so the prior bounds them"),
-        (miskeyed, "are answered better by weaker students, so check their keys"),
-    ):
-        if doubtful.any():
-            note(f"These items {finding}: {listing(items[doubtful])}.")

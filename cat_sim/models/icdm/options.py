@@ -6,6 +6,7 @@ from pydantic import Field, model_validator
 
 from cat_sim.data.dataset import Dataset
 from cat_sim.draws import Draws
+from cat_sim.models.doubtful import note_doubtful_items
 from cat_sim.models.training import Layers, Trained, Width, note_rank_scale
 from cat_sim.plugins import register
 from cat_sim.protocols import Diagnoser
@@ -59,6 +60,7 @@ class ICDM(Trained):
             return fit_paper(data, self, draws)
         from cat_sim.models.icdm.monotone_network import fit_monotone
 
+        note_doubtful_items(data)
         return fit_monotone(data, self, draws)
 
     def fit_known(self, data: Dataset, draws: Draws) -> Diagnoser:
