@@ -39,7 +39,9 @@ def fit_baseline(data: Dataset, options: Baseline, draws: Draws) -> Encoded:
             note_rank_scale()
         answers = len(shown.answers.item)
         steps = max(32, answers // 2048)
-        defaults = Schedule(50, patience=3, learning_rate=rate, steps=steps, averaged_steps=16)
+        # MIRT's further abilities start near 0, and take some epochs to find a direction.
+        patience = 10 if isinstance(options, MIRT) else 3
+        defaults = Schedule(100, patience, learning_rate=rate, steps=steps, averaged_steps=16)
         network.learn(options.schedule(defaults, answers), name)
         return network.known(name)
 
@@ -67,7 +69,7 @@ class MIRTNetwork(EmbeddingNetwork):
     def penalty(self) -> Tensor | float:
         """The beliefs' divergence from a standard normal, and normal priors on the items."""
         beliefs = self.abilities.square() + (2 * self.log_errors).exp() - 2 * self.log_errors
-        items = (self.slopes / 0.3).square().sum() + (self.intercepts / 3).square().sum()
+        items = self.slopes.square().sum() + (self.intercepts / 3).square().sum()
         return (beliefs.sum() + items) / (2 * len(self.answers.item))
 
     def frozen(self) -> tuple[Floats, Head]:

@@ -32,7 +32,7 @@ class MonotoneICDM:
     spill: float
     """The share of the first channel's evidence that also counts for every concept."""
     doubt: Floats
-    """(2,) the variance that flattens a prediction at first, and the answers that halve it."""
+    """(2, 2) the variances that flatten intercept and levels, and the answers that halve them."""
 
     def mastery(self, answers: Answers) -> Floats:
         """The expected share of right answers on each concept's items."""
@@ -61,8 +61,8 @@ class MonotoneICDM:
         concepts += channels[:, :, :1] * self.spill
         against, in_favour = np.log1p(np.concatenate([channels, concepts], axis=2))
         variance, halving = self.doubt
-        sharpness = (1 + variance / (1 + answers.counts / halving)) ** -0.5
-        return sharpness[:, None] * np.column_stack([np.ones(len(answers)), in_favour - against])
+        sharpness = (1 + variance / (1 + answers.counts[:, None] / halving)) ** -0.5
+        return np.column_stack([sharpness[:, 0], sharpness[:, 1:] * (in_favour - against)])
 
     @cached_property
     def _links(self) -> csr_array:

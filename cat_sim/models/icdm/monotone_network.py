@@ -23,7 +23,7 @@ from cat_sim.models.training import Schedule, validation_students
 _WIDTH = 8
 _CHANNELS = 4
 _LONGEST_SHORT_TEST = 20
-_SHORT_SHARE = 0.35
+_SHORT_SHARE = 0.4
 _PHANTOM_NEIGHBOURS = 3
 """Added to a node's degree, so that a mean over few neighbours is shrunk towards 0."""
 _PRIOR_DEVIATIONS = {
@@ -92,7 +92,7 @@ class MonotoneNetwork(Network):
         # An item of many concepts says less about each, which a mean over them cannot tell.
         self.size_effects = self.constant(0, 2, _CHANNELS + 1)
         self.log_spill = self.constant(-1.5)
-        self.log_doubt = nn.Parameter(self.tensor(np.log([0.5, 3.0])))
+        self.log_doubt = nn.Parameter(self.tensor(np.log([[0.5, 0.5], [3.0, 3.0]])))
 
     def set_aside(self, aside: Mask) -> None:
         """Keep these students out of the graph. Each is validated on a short and a full test."""
@@ -135,8 +135,8 @@ class MonotoneNetwork(Network):
         levels = torch.column_stack([_level(channels), on_concepts])
         variance, halving = self.log_doubt.exp()
         seen = self.tensor(batch.sums(shown)[batch.student] - shown)
-        sharpness = (1 + variance / (1 + seen / halving)).rsqrt()
-        return sharpness * (intercepts + (loadings * levels).sum(1))
+        sharpness = (1 + variance / (1 + seen[:, None] / halving)).rsqrt()
+        return sharpness[:, 0] * intercepts + sharpness[:, 1] * (loadings * levels).sum(1)
 
     def frozen(self) -> MonotoneICDM:
         intercepts, evidence, loadings = map(array, self._item_tables(self.aside))
@@ -182,8 +182,9 @@ class MonotoneNetwork(Network):
         return levels.new_zeros(len(links)).index_add(0, answer, levels) / self.tensor(links)
 
     def _shown(self, batch: Answers, short: Mask) -> Mask:
-        """All of a student's answers, or for the `short` ones a random few."""
-        lengths = self.generator.random(len(batch)) * np.minimum(batch.counts, _LONGEST_SHORT_TEST)
+        """All of a student's answers, or for the `short` ones a random few, most often very few."""
+        longest = np.minimum(batch.counts, _LONGEST_SHORT_TEST)
+        lengths = longest * self.generator.random(len(batch)) ** 2
         shares = np.where(short, lengths / batch.counts.clip(1), 1)
         return self.generator.random(len(batch.item)) < shares[batch.student]
 
