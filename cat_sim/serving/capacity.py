@@ -6,6 +6,7 @@ from collections.abc import Generator, Sequence
 
 from simpy import Environment, Event
 
+from cat_sim.serving.events import ticks
 from cat_sim.serving.history import Journal
 from cat_sim.serving.options import Autoscale, Outage, Stall
 from cat_sim.serving.pool import Pool
@@ -30,8 +31,8 @@ def autoscale(env: Environment, pool: Pool, options: Autoscale, journal: Journal
     least, worked_before = pool.size, 0.0
     # Wishes of the last `cool_down`, each larger than all that came after it.
     wishes: deque[tuple[float, int]] = deque()
-    while True:
-        yield env.timeout(options.every)
+    for tick in ticks(env, options.every, "autoscale"):
+        yield tick
         worked = pool.areas()[1]
         load = (worked - worked_before + pool.backlog()) / options.every
         worked_before = worked

@@ -5,7 +5,7 @@ a steady load below capacity is not mistaken for overload.
 """
 
 import numpy as np
-from scipy.signal import fftconvolve
+from scipy.signal import oaconvolve
 
 from cat_sim.arrays import Floats
 from cat_sim.serving.arrivals import Arrivals, expected_before
@@ -15,7 +15,7 @@ from cat_sim.serving.options import Platform
 from cat_sim.serving.simulation import History
 
 _SAMPLED_VISITS = 2000
-_MOST_BINS = 100_000
+MOST_BINS = 2_000_000
 _BINS_A_WINDOW = 12
 _MIDPOINTS = (np.arange(100_000) + 0.5) / 100_000
 
@@ -42,11 +42,12 @@ def demand(
     if not len(sampled):
         return np.zeros(len(moments))
     script = planner.script(sampled)
-    width = max(window / _BINS_A_WINDOW, moments[-1] / _MOST_BINS)
+    width = max(window / _BINS_A_WINDOW, moments[-1] / MOST_BINS)
     edges = width * np.arange(int(moments[-1] / width) + 2)
     after_arrival = np.histogram(script.elapsed, edges, weights=work[np.asarray(script.kind)])[0]
     coming = np.diff(expected_before(arrivals, edges, timing.draws))
-    asked = fftconvolve(coming, after_arrival / len(sampled))[: len(coming)]
+    visit = after_arrival[: int(script.elapsed.max() / width) + 2] / len(sampled)
+    asked = oaconvolve(coming, visit)[: len(coming)]
     total = np.concatenate([[0.0], np.cumsum(asked)])
     in_window = np.interp(moments, edges, total) - np.interp(moments - window, edges, total)
     return np.maximum(in_window / window, 0.0).round(9)

@@ -1,10 +1,14 @@
-"""Ways to make SimPy's events cost less."""
+"""Keeping down what SimPy's events cost."""
 
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from simpy import Event
+from simpy import Environment, Event
+
+from cat_sim.errors import InputError
+
+MOST_TICKS = 3_000_000
 
 
 class Reusable(Event):
@@ -17,6 +21,16 @@ class Reusable(Event):
     __slots__ = ("callbacks",)
     _ok = True
     _value = None
+
+
+def ticks(env: Environment, every: float, key: str) -> Iterator[Event]:
+    """Regular timeouts. A mistaken unit can make a run last for centuries, so they are counted."""
+    for _ in range(MOST_TICKS):
+        yield env.timeout(every)
+    raise InputError(
+        f"platform.{key}.every: it has come round {MOST_TICKS:,} times, and the run is not over. "
+        "Raise it, set `until`, or check the units of the service times and rates."
+    )
 
 
 @contextmanager

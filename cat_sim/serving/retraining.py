@@ -6,6 +6,7 @@ from collections.abc import Callable
 from simpy import Environment, Timeout
 
 from cat_sim.serving.capacity import Process
+from cat_sim.serving.events import ticks
 from cat_sim.serving.history import Journal
 from cat_sim.serving.options import Retraining
 from cat_sim.serving.pool import Job, Pool
@@ -56,8 +57,8 @@ class Retrainer:
         self._pool.submit_first(Job(self, job.service, now))
 
     def _schedule(self, every: float) -> Process:
-        while True:
-            yield self._env.timeout(every)
+        for tick in ticks(self._env, every, "retraining"):
+            yield tick
             self._due = len(self._ended) > self._used
             self._consider()
 

@@ -7,7 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cat_sim.serving import pool
+from cat_sim.errors import InputError
+from cat_sim.serving import events, pool
 from cat_sim.serving.history import COMPLETED, DIAGNOSIS, KINDS
 from tests.serving.harness import (
     BANK,
@@ -87,6 +88,12 @@ def test_autoscaling_is_late_and_then_lets_go():
     assert (up[720:-1] == 1).all()
     assert requests["wait"].max() > 40
     assert requests["wait"][1500:].max() < 3
+
+
+def test_a_run_that_would_tick_for_ever_is_stopped(monkeypatch):
+    monkeypatch.setattr(events, "MOST_TICKS", 1000)
+    with pytest.raises(InputError, match=r"autoscale\.every: .* check the units"):
+        plain_queue(burst(2), "300d", autoscale={"max_workers": 2})
 
 
 def test_a_long_queue_sends_newcomers_to_the_fallback():

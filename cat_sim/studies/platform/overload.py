@@ -1,11 +1,13 @@
 """Whether a platform was asked for more than it could give."""
 
 from dataclasses import dataclass
+from math import inf
 
 import numpy as np
 
 from cat_sim.arrays import Floats
-from cat_sim.serving.demand import demand, work_by_pool
+from cat_sim.serving.arrivals import closing_time, is_steady
+from cat_sim.serving.demand import MOST_BINS, demand, work_by_pool
 from cat_sim.serving.options import Platform
 from cat_sim.serving.simulation import History
 from cat_sim.studies.platform.scenario import PlatformScenario
@@ -26,11 +28,15 @@ class Strain:
 
 def strain(history: History, scenario: PlatformScenario) -> Strain:
     """Overload is a window that asks for all the workers who can serve in it, or a collapse."""
-    readings, window = history.readings, scenario.window
-    moments, pools = readings["time"], readings["pools"].T
+    readings = history.readings
+    read, pools = readings["time"], readings["pools"].T
+    lasting = closing_time(scenario.arrivals) if is_steady(scenario.arrivals) else inf
+    window = max(min(scenario.window, lasting, read[-1]), 1)
+    # The readings of a long run are further apart than a window, and a burst could fall between.
+    moments = np.union1d(read, np.arange(0, read[-1], max(window / 4, read[-1] / MOST_BINS)))
 
     def in_window(totals: Floats) -> Floats:
-        return totals - np.interp(moments - window, moments, totals)
+        return np.interp(moments, read, totals) - np.interp(moments - window, read, totals)
 
     def exceeds(asked: Floats, supplied: Floats) -> bool:
         # Early windows reach back before the start, when the pool was as large as at the start.

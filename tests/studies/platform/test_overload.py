@@ -36,6 +36,14 @@ def test_a_warm_up_is_ignored_where_the_rate_changes():
     assert any("`warm_up` is ignored" in text for text in result.notes)
 
 
+@pytest.mark.parametrize(
+    "arrivals", [{"rate": 2.4, "duration": 20}, burst(288, at="200d", spread=120)]
+)
+def test_overload_is_seen_in_a_very_short_run_and_a_very_long_one(arrivals):
+    found = means(run(ONE_QUEUE, {"arrivals": arrivals}))
+    assert found[["overload", "peak_demand"]].tolist() == pytest.approx([1, 2.4], rel=0.01)
+
+
 def test_a_bounded_queue_does_not_hide_overload():
     found = means(at_load(1.2, {"platform.queue": 3}))
     assert found["overload"] == 1
