@@ -42,9 +42,7 @@ def diagnoses(
     """`student`, and a column of mastery for each concept."""
     data = read_dataset(responses, saved.qmatrix, options)
     if len(silent := data.students[data.answers.counts == 0]):
-        note(
-            f"With no answers, these students get a typical mastery: {listing(silent)}."
-        )
+        note(f"With no answers, these students get a typical mastery: {listing(silent)}.")
     table = pd.DataFrame(saved.model.mastery(data.answers), columns=saved.qmatrix.concepts)
     table.insert(0, "student", data.students, allow_duplicates=True)
     return table

@@ -1,5 +1,6 @@
 """From a name in a scenario to a component: a built-in, an entry point or `module:Class`."""
 
+import importlib
 import inspect
 import pkgutil
 from collections import defaultdict
@@ -16,6 +17,9 @@ from cat_sim.errors import suggestion
 _Class = TypeVar("_Class", bound=type)
 
 _BUILT_INS: dict[str, dict[str, type]] = defaultdict(dict)
+
+# Importing these registers their names, for those who use the engine without a scenario.
+_PACKAGES = ("cat_sim.selection", "cat_sim.models")
 
 # Where a built component remembers how it was named, so that a scenario can be written back.
 _SPELLING = "_cat_sim_spelling"
@@ -109,6 +113,8 @@ def _build(kind: str, value: Any, default: str | None, context: Any) -> Any:
 
 
 def _find(kind: str, name: str) -> type:
+    for package in _PACKAGES:
+        importlib.import_module(package)
     if name in _BUILT_INS[kind]:
         return _BUILT_INS[kind][name]
     if ":" not in name and name not in installed(kind):

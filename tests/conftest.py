@@ -26,3 +26,9 @@ def pytest_runtest_makereport():
         report.outcome = "failed"
         report.longrepr = f"In CI a skip is a failure: {report.longrepr}"
     return report
+
+
+@pytest.fixture
+def no_report(monkeypatch):
+    """Drawing takes seconds, which the tests of other things need not wait for."""
+    monkeypatch.setattr("cat_sim.report.write_report", lambda run: run.path / "report.html")

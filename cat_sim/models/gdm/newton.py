@@ -82,7 +82,7 @@ def find_modes(
                 for at, item in enumerate(asked):
                     scores[at], weights[at] = score_and_curvature(bank, item, given[at], logits[at])
             else:
-                _logistic_derivatives(logits, given, scores, weights)
+                logistic_derivatives(logits, given, scores, weights)
             _factor_information(precision, products, weights, hessian)
             _prior_gradient(precision, mean, step)
             _scatter(slopes, scores, step)
@@ -164,7 +164,8 @@ def _transpose(source: Floats, target: Floats) -> None:
 
 
 @kernel
-def _logistic_derivatives(logits: Floats, correct: Ints, scores: Floats, weights: Floats) -> None:
+def logistic_derivatives(logits: Floats, correct: Ints, scores: Floats, weights: Floats) -> None:
+    """`score_and_curvature` for many answers to items without asymptotes."""
     for at in range(len(logits)):
         # exp(x) is exp(x / 256) squared eight times. Unlike the C library's, this vectorises.
         small = -min(max(logits[at], -40.0), 40.0) / 256

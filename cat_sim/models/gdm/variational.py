@@ -6,13 +6,14 @@ Its cost does not grow exponentially with the concepts, and long histories only 
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import logit
 
 from cat_sim.arrays import Floats, Ints, blocks, kernel
 from cat_sim.data.answers import Answers
 from cat_sim.data.bank import Bank, PackedBank
 from cat_sim.data.dataset import Dataset
-from cat_sim.models.gdm.posterior import Posterior, flattening
+from cat_sim.models.gdm.newton import logistic_derivatives
+from cat_sim.models.gdm.posterior import Posterior
 from cat_sim.models.gdm.priors import SLOPE_MEAN, Priors
 from cat_sim.protocols import Belief
 
@@ -22,6 +23,8 @@ _TOLERANCE = 2e-3
 _MOST_FREE_CONCEPTS = 24
 _FACTORS = 3
 _LEAST_UNIQUENESS = 0.02
+_NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(11)
+_WEIGHTS /= _WEIGHTS.sum()
 
 
 def fit_variational(data: Dataset, priors: Priors, correlated: bool) -> Bank:
@@ -100,11 +103,20 @@ def _expect(
     return gradient, hessian, second_moment
 
 
+@kernel
 def _sites(correct: Ints, logits: Floats, variances: Floats) -> tuple[Floats, Floats]:
-    """The expected slope and curvature of each answer's log-likelihood."""
-    scale = flattening(variances)
-    chance = expit(scale * logits)
-    return correct - chance, scale * chance * (1 - chance)
+    """The expected slope and curvature of each answer's log-likelihood.
+
+    By quadrature: the usual closed form is too flat in the tails, and inflates the slopes.
+    """
+    sums, at_node = np.zeros((2, len(logits))), np.empty((2, len(logits)))
+    spread = np.sqrt(variances)
+    for node in range(len(_NODES)):
+        logistic_derivatives(logits + _NODES[node] * spread, correct, at_node[0], at_node[1])
+        for row in range(2):
+            for at in range(len(logits)):
+                sums[row, at] += _WEIGHTS[node] * at_node[row, at]
+    return sums[0], sums[1]
 
 
 @kernel
@@ -159,7 +171,9 @@ def _step_items(
     step = np.linalg.solve(curvature, pull[:, :, None])[:, :, 0]
     step /= np.maximum(1, np.abs(step).max(axis=1, keepdims=True))
     slopes = bank.slopes.copy()
-    slopes[bank.qmatrix.needs] += step[:, 1:][free]
+    moved = bank.packed.slope + step[:, 1:][free]
+    # A full step down from 1 lands on 0, which would cut the item off from its concept for good.
+    slopes[bank.qmatrix.needs] = np.where(moved == 0, 1e-9, moved)
     return slopes, bank.intercepts + step[:, 0]
 
 

@@ -1,0 +1,34 @@
+import numpy as np
+import pytest
+
+from cat_sim.data.splits import Split, newcomers, stratified_folds
+from cat_sim.data.synthetic import synthetic_dataset
+from cat_sim.draws import Draws
+from tests.examples import bank_of
+
+DATA = synthetic_dataset(bank_of(), 500, 20, Draws())
+
+
+def test_newcomers_are_nested_and_as_many_as_asked():
+    few, many = newcomers(20_000, 0.2, Draws()), newcomers(20_000, 0.5, Draws())
+    assert many[few].all()
+    assert (few.mean(), many.mean()) == pytest.approx((0.2, 0.5), abs=0.01)
+
+
+def test_training_holds_no_newcomer_and_no_held_out_answer():
+    new = newcomers(500, 0.3, Draws())
+    split = Split.draw(DATA.answers, new, 0.2, Draws())
+    training = split.training(DATA)
+    assert (DATA.answers.sums(split.held_out) == 4).all()
+    assert training.students.tolist() == DATA.students[~new].tolist()
+    assert (training.answers.counts == 16).all()
+    assert not (split.past & split.held_out).any()
+
+
+def test_folds_are_alike_in_size_and_score():
+    fold, score = (
+        stratified_folds(DATA.answers, 5, Draws()),
+        DATA.answers.sums(DATA.answers.correct),
+    )
+    assert np.bincount(fold).tolist() == [100] * 5
+    assert np.ptp(np.bincount(fold, score) / 100) <= 0.2

@@ -1,0 +1,21 @@
+from cat_sim.errors import collected_notes, condensed, listing, note
+
+
+def test_each_note_is_collected_once():
+    with collected_notes() as notes:
+        for text in "aba":
+            note(text)
+    assert notes == ["a", "b"]
+
+
+def test_one_finding_of_several_fits_is_one_note():
+    notes = ["These items are odd: 1.", "a.csv: one", "These items are odd: 2.", "a.csv: two"]
+    assert condensed(notes) == [
+        "These items are odd: 1. The list differs between fits.",
+        "a.csv: one",
+        "a.csv: two",
+    ]
+
+
+def test_a_long_list_says_how_much_is_left_out():
+    assert listing(range(5), most=2) == "0, 1 and 3 more"
