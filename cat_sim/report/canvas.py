@@ -113,7 +113,7 @@ class Canvas:
 
     def legend(self, entries: Mapping[str, Artist]) -> None:
         """Under the panels. Labels are given outright, since matplotlib hides those like `_a`."""
-        labels = [self.text(label, 42) for label in entries]
+        labels = [self.text(label, 42, 3) for label in entries]
         longest = max(len(line) for label in labels for line in label.split("\n"))
         rows = -(-len(labels) // max(1, 90 // (longest + 8)))
         legend = self.figure.legend(
@@ -133,7 +133,8 @@ class Canvas:
 def logarithmic(axis: Axis) -> None:
     """Plain numbers on an axis that is already logarithmic."""
     low, high = sorted(axis.get_view_interval())
-    axis.set_major_locator(LogLocator(subs=(1,) if high / low > 150 else (1, 3), numticks=8))
+    steps = (1,) if high / low > 1000 else (1, 3) if high / low > 30 else (1, 2, 5)
+    axis.set_major_locator(LogLocator(subs=steps, numticks=8))
     axis.set_major_formatter(FuncFormatter(lambda number, _: plain(number)))
     axis.set_minor_locator(NullLocator())
 

@@ -53,7 +53,7 @@ class ColdStart(Comparison):
             unequal = where(results.summary, metric="test_length", k=END).groupby("cell")["mean"]
             unfair = self.k == END and (unequal.max() > 1.02 * unequal.min()).any()
             yield sentences(
-                "The tests differ in length, so that is not like for like." * bool(unfair),
+                "The tests differ in length, so this is not like for like." * bool(unfair),
                 self._spread_of("test_length", END),
             )
         if len(self.at_k) == 1:
@@ -118,15 +118,14 @@ class ColdStart(Comparison):
         """The least and the greatest value of a metric, without calling either the better."""
         measure, rows = metric(name), where(self.results.summary, metric=name, k=k)
         rows = rows.sort_values("mean", kind="stable")
-        unit = " items" if measure.unit == "items" else ""
         varies = rows.groupby("name")["mean"].nunique() > 1
         ends = {
-            measure.text(row.mean) + unit: sentences(
+            measure.text(row.mean): sentences(
                 quoted(row.name), self._setting(row.cell) if varies[row.name] else ""
             )
             for row in rows.iloc[[0, -1]].itertuples()
         }
-        label = "mean test length" if name == "test_length" else measure.label
+        label = "mean number of items" if name == "test_length" else measure.label
         if len(ends) == 1:
             whose = joined(map(quoted, rows["name"].unique()))
             return opened(self.when(k), text=f"the {label} is {next(iter(ends))} for {whose}.")
@@ -150,13 +149,13 @@ class ColdStart(Comparison):
             )
 
     def _savings(self) -> Iterator[Chart]:
-        rows, leader = self._saved(), quoted(self.standing[0])
+        rows, leader = self._saved().dropna(subset=["low", "high"]), quoted(self.standing[0])
         rows = rows.assign(x=rows["versus"], series=rows["versus"])
         if panels := self.by_cell(Metric("items saved"), rows, zero=True):
             caption = sentences(
                 f"How many items fewer {leader} needs to match the {metric(self.main).label} that",
                 f"each rival has {self.when(self.k)}, with 95% intervals.",
-                "A dot or a bar is missing where the match lies outside the lengths scored.",
+                "A rival is left out where the interval reaches past the lengths scored.",
                 self.omitted(MOST_DOTS, "savings.csv"),
             )
             yield Chart(

@@ -8,8 +8,8 @@ from cat_sim.report.comparison import Comparison
 from cat_sim.report.parts import Chart, Entry, Table
 from cat_sim.report.published import published_chart, published_finding, published_table
 from cat_sim.report.ranking import compared, rankings
-from cat_sim.report.results import END, Results, where
-from cat_sim.report.vocabulary import capital, counted, duration
+from cat_sim.report.results import END, Results, value_of, where
+from cat_sim.report.vocabulary import capital, counted, duration, joined, metric, quoted
 
 _PREFERRED = ("log_loss", "accuracy", "auc", "doa")
 
@@ -29,6 +29,8 @@ class Diagnosis(Comparison):
     def findings(self) -> Iterator[str]:
         yield from self.headline()
         yield from compared(self.results, self.at_k)
+        if len(self.results.cells) == 1:
+            yield from self._cost_of_being_new()
         for name in self.results.having(["accuracy", "doa"]):
             if name != self.main and len(self.results.cells) == 1:
                 yield capital(rankings(self.results, name)[self.results.cells[0], END].told())
@@ -51,6 +53,18 @@ class Diagnosis(Comparison):
 
     def students(self) -> Iterator[Chart | Table]:
         return students.mastery(self.results, self.at_k[0].cell, self.standing)
+
+    def _cost_of_being_new(self) -> Iterator[str]:
+        rows = where(self.results.table("differences"), metric=self.main, k=END)
+        rows = where(rows, name=self.results.scenario.get("retrained") or [])
+        measure, told = metric(self.main), []
+        for row in rows.itertuples():
+            if row.versus == f"{row.name}_retrained":
+                gap = value_of(row)
+                doubt = " (within noise)" * (gap.has_interval and not gap.excludes_zero)
+                told.append(f"{quoted(row.name)} by {measure.gap.text(-gap.mean)}{doubt}")
+        if told:
+            yield f"Retraining with the new students changes the {measure.label} of {joined(told)}."
 
     def _times(self) -> Iterator[Table]:
         timings = where(self.results.table("timings"), name=self.results.names)

@@ -49,7 +49,7 @@ def _datasets(results: Results) -> list[str]:
     sweep = scenario.get("sweep") or {}
     names = [data.get("dataset") for data in (scenario["data"], *sweep.get("data", ()))]
     named = [DATASETS[n] for n in dict.fromkeys([*names, *sweep.get("data.dataset", ())]) if n]
-    return [f"{dataset.description} [{dataset.credit}]" for dataset in named]
+    return [f"{one.description.replace(': ', ' [')}; {one.credit}]" for one in named]
 
 
 def _software(results: Results, scenario: _Scenario) -> Iterator[str]:
@@ -68,7 +68,7 @@ def _software(results: Results, scenario: _Scenario) -> Iterator[str]:
 
 def _credits(results: Results) -> Iterator[str]:
     if named := _datasets(results):
-        yield f"The data came from the R package CDM 8.2-6. {'. '.join(named)}."
+        yield f"The data, from the R package CDM 8.2-6, were {joined(named)}."
 
 
 def _data(data: Any) -> Iterator[str]:

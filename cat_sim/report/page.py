@@ -17,7 +17,7 @@ from cat_sim.report.parts import Chart, Table, sentences
 from cat_sim.report.platform import Platform
 from cat_sim.report.results import Results
 from cat_sim.report.sweeps import MOST_KEYS
-from cat_sim.report.vocabulary import counted, joined, quoted
+from cat_sim.report.vocabulary import joined, quoted
 from cat_sim.runs import RunFolder, replaced
 
 _NOTEBOOK_FIGURES = 4
@@ -124,9 +124,9 @@ def _open(run: RunFolder) -> tuple[Results, Story]:
 
 def _findings(results: Results, story: Story) -> list[str]:
     found, manifest = list(story.findings()), results.manifest
-    if manifest.failures:
-        share = f"{len(manifest.failures):,} of {counted(len(manifest.cells), 'setting')}"
-        found.insert(0, f"This run is incomplete: {share} failed, and nothing here covers them.")
+    if manifest.failures and results.cells:
+        share = f"{len(manifest.failures):,} of {len(manifest.cells):,} settings"
+        found.insert(0, f"This run is incomplete: {share} failed, and are left out here.")
     return found
 
 

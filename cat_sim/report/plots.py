@@ -12,7 +12,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import ScaledTranslation
 
-from cat_sim.report.canvas import GREY, INK, VERMILION, Canvas, Pen, logarithmic
+from cat_sim.report.canvas import GREY, INK, MOST_SERIES, VERMILION, Canvas, Pen, logarithmic
 from cat_sim.report.vocabulary import Metric, plain
 
 MOST_PANELS = 4
@@ -70,6 +70,9 @@ def dots(panels: Sequence[Panel], canvas: Canvas) -> list[Axes]:
     places = list(dict.fromkeys(x for panel in panels for x in panel.rows["x"]))
     labels = [canvas.text(place, 34 if len(panels) == 1 else 26, 3) for place in places]
     pens = canvas.pens(label for panel in panels for label in panel.rows["series"])
+    named_by_rows = all((panel.rows["series"] == panel.rows["x"]).all() for panel in panels)
+    if named_by_rows and len(pens) > MOST_SERIES:
+        pens = dict.fromkeys(pens, next(iter(pens.values())))
     abreast = max(panel.rows.groupby("x").size().max() for panel in panels)
     pitch = max(0.11 * abreast, _inches(labels)) + 0.1
     columns = len(panels) if len(panels) <= 3 else 2
@@ -98,7 +101,6 @@ def dots(panels: Sequence[Panel], canvas: Canvas) -> list[Axes]:
         _fit_scale(axes, "x", panels if alike else [panel])
     grid[0].set_yticks(range(len(places)), labels)
     grid[0].set_ylim(len(places) - 0.5, -0.5)
-    named_by_rows = all((panel.rows["series"] == panel.rows["x"]).all() for panel in panels)
     _legend(canvas, panels, {} if named_by_rows else pens, joined=False)
     return grid
 

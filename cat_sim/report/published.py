@@ -10,8 +10,8 @@ from cat_sim.report.canvas import MOST_SERIES
 from cat_sim.report.parts import Chart, Entry, Table, left_out, sentences
 from cat_sim.report.plots import MOST_DOTS, MOST_PANELS, Panel
 from cat_sim.report.results import END, Results, value_of
-from cat_sim.report.tables import bounded, entry
-from cat_sim.report.vocabulary import joined, metric
+from cat_sim.report.tables import bounded, entry, heading
+from cat_sim.report.vocabulary import counted, joined, metric
 
 _TITLE = "Published values beside this run's"
 
@@ -25,12 +25,13 @@ def published_finding(results: Results) -> Iterator[str]:
     ahead = (better * (rows["mean"] - rows["published"]))[~within]
     counts = {
         "matches {} within its 95% interval": within.sum(),
-        "does better than {}": (ahead > 0).sum(),
-        "does worse than {}": (ahead < 0).sum(),
+        "does better on {}": (ahead > 0).sum(),
+        "does worse on {}": (ahead < 0).sum(),
         "has no verdict on {}": (ahead == 0).sum(),
     }
-    told = joined(text.format(count) for text, count in counts.items() if count)
-    yield f"Of the published values, {len(rows)} in all, this run {told}."
+    whole = "it" if len(rows) == 1 else "them all"
+    told = joined(text.format(whole if n == len(rows) else n) for text, n in counts.items() if n)
+    yield f"Against {counted(len(rows), 'published value')}, this run {told}."
 
 
 def published_chart(results: Results, k_axis: str) -> Iterator[Chart]:
@@ -63,19 +64,19 @@ def published_chart(results: Results, k_axis: str) -> Iterator[Chart]:
 def published_table(results: Results, who: str) -> Iterator[Table]:
     rows = [
         [
-            Entry(results.label(row.cell)),
+            Entry(", ".join(filter(None, [heading(metric(row.metric)), results.label(row.cell)]))),
             Entry(row.name),
-            Entry(metric(row.metric).heading),
             Entry("" if row.k == END else str(row.k)),
             Entry(metric(row.metric).text(row.published)),
             entry(metric(row.metric), value_of(row)),
         ]
-        for row in _rows(results).itertuples()
+        for _, part in _rows(results).groupby(["cell", "metric"], sort=False)
+        for row in part.itertuples()
     ]
     if rows:
-        header = ["", who, "Metric", "k", "Published", "This run"]
+        header = ["", who, "k", "Published", "This run"]
         yield bounded(
-            _TITLE, f"Published in: {_source(results)}.", header, rows, 3, "published.csv"
+            _TITLE, f"Published in: {_source(results)}.", header, rows, 2, "published.csv"
         )
 
 

@@ -72,7 +72,9 @@ class Ranking:
                 return f"{leader} has {best}. Its {gap} has no interval, so it may be noise."
             also = f", as is that over {joined(map(quoted, close[1:]))}" if close[1:] else ""
             text = f"{leader} has {best}, but its {gap} is within noise{also}."
-        if self.beaten:
+        if len(self.beaten) > MOST_TOLD:
+            text += f" The other {len(self.beaten)} are clearly behind."
+        elif self.beaten:
             verb = "is" if len(self.beaten) == 1 else "are"
             text += f" {joined(map(quoted, self.beaten))} {verb} clearly behind."
         return text

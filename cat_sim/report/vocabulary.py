@@ -67,7 +67,7 @@ class Metric:
 
     def text(self, number: float) -> str:
         if math.isnan(number):
-            return "no value"
+            return "unknown"
         if self.unit == "s":
             return duration(number)
         if self.unit == "%":

@@ -60,7 +60,10 @@ def test_the_main_table_has_the_summary_s_numbers(labelled):
 
 
 def test_published_values_are_counted_by_their_side(labelled):
-    assert "2 in all, this run does better than 1 and does worse than 1" in findings(labelled)[-1]
+    assert (
+        "2 published values, this run does better on 1 and does worse on 1"
+        in findings(labelled)[-1]
+    )
 
 
 def test_labels_stay_text(labelled):

@@ -48,7 +48,7 @@ def chart(plan: Plan) -> Iterator[Chart]:
         caption = sentences(
             "Each value that the search tried, with 95% intervals where there are replications.",
             "A target is met only if the whole interval keeps it.",
-            "The green rule is the answer." if plan["value"] is not None else "",
+            "The upright rule is the answer." if plan["value"] is not None else "",
             _nearest(plan),
             left_out(MOST_PANELS, len(groups), "targets", "plan.json"),
         )
@@ -100,3 +100,5 @@ def _draw(plan: Plan, panels: list[Panel], canvas: Canvas) -> None:
     for axes in plots.lines(panels, key_axis(plan["parameter"]), canvas):
         if plan["value"] is not None:
             axes.axvline(plan["value"], color=GREEN, lw=1.5, zorder=1)
+            place = axes.get_xaxis_transform()
+            axes.text(plan["value"], 1.01, plain(plan["value"], 4), transform=place, ha="center")

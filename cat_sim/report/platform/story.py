@@ -47,7 +47,11 @@ class Platform:
         results, hardest = self.results, self.hardest
         if results.plan:
             yield from search.answer(results.plan)
-        yield from verdict.verdict(self.cases)
+        if all(case.mean("arrivals") == 0 for case in self.cases):
+            yield "No student arrives in this run, so it says nothing about the platform."
+            return
+        if not results.plan or hardest.overloaded or not hardest.holds:
+            yield from verdict.verdict(self.cases)
         yield verdict.account(hardest)
         if (hardest.overloaded or not hardest.holds) and (course := Course(hardest)).exists:
             yield from course.what_broke()
@@ -148,7 +152,9 @@ class Platform:
         kinds = {f"latency_p95.{kind}": label for kind, label in KINDS.items()}
         parts = [self._of_shown(name).assign(series=label) for name, label in kinds.items()]
         if parts := [part for part in parts if len(part)]:
+            places = [case.label or case.name for case in self.shown]
             rows = pd.concat(parts, ignore_index=True)
+            rows = rows.sort_values("x", key=lambda x: x.map(places.index), kind="stable")
             if len(self.cases) == 1:
                 rows = rows.assign(x=rows["series"])
             caption = sentences(

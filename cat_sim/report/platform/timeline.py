@@ -7,7 +7,7 @@ from functools import cached_property, partial
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator
 
 from cat_sim.report.canvas import BLUE, GREY, INK, PURPLE, VERMILION, Canvas, logarithmic
 from cat_sim.report.parts import Chart, sentences
@@ -158,7 +158,9 @@ def _draw(courses: Sequence[Course], canvas: Canvas) -> None:
         unit, seconds = ("h", 3600) if end > 14_400 else ("min", 60) if end > 240 else ("s", 1)
         own, windows = grid[column::count], course.windows
         time = (windows["time"] + windows["width"] / 2) / seconds
-        events = {n: t / seconds for n, (t, _) in enumerate(course.events, 1) if start <= t <= end}
+        events = {
+            n: t / seconds for n, (t, _) in enumerate(course.events, 1) if start <= t <= end + 1e-6
+        }
         for axes, draw in zip(own, rows, strict=True):
             label = draw(axes, time, windows)
             axes.set_ylabel("" if column else label)
@@ -172,7 +174,7 @@ def _draw(courses: Sequence[Course], canvas: Canvas) -> None:
         above = 1.17 if any(one.events for one in courses) else 1
         own[0].set_title(canvas.text(title, 60 // count - 3, 4), y=above)
         own[-1].set_xlabel(f"Time ({unit})")
-        own[-1].set_xlim(start / seconds - 0.015 * length, end / seconds)
+        own[-1].set_xlim(start / seconds - 0.015 * length, end / seconds + 0.01 * length)
     _finish(grid[count - 1 :: count], both)
 
 
@@ -185,6 +187,7 @@ def _finish(last_column: Sequence[Axes], windows: pd.DataFrame) -> None:
         if row == 2 and len(slow) and slow.max() > 30 * slow.min():
             axes.set_yscale("log")
             logarithmic(axes.yaxis)
+            axes.yaxis.set_major_locator(LogLocator(numticks=6))
         else:
             axes.set_ylim(bottom=0)
             axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))

@@ -12,6 +12,7 @@ from cat_sim.report.platform.cases import (
 )
 from cat_sim.report.ranking import opened
 from cat_sim.report.results import value_of
+from cat_sim.report.tables import heading
 from cat_sim.report.vocabulary import capital, joined, metric, plain, quoted
 
 WITHOUT_TARGETS = (
@@ -27,9 +28,7 @@ _FEW_ITEMS, _SLIGHT_CHANGE = 0.005, 0.0005
 def verdict(cases: Sequence[Case]) -> Iterator[str]:
     holding = [case for case in cases if case.holds]
     failing = [case for case in cases if case.holds is False]
-    if all(case.mean("arrivals") == 0 for case in cases):
-        yield "No student arrives in this run, so it says nothing about the platform."
-    elif not holding and not failing:
+    if not holding and not failing:
         yield "This run has no targets, and too few metrics to say whether the platform holds."
     elif len(cases) == 1:
         yield f"The platform {'holds' if holding else 'does not hold'}: {_reason(cases[0])}."
@@ -39,11 +38,15 @@ def verdict(cases: Sequence[Case]) -> Iterator[str]:
     elif len(cases) == len(holding) + len(failing) == 2:
         subjects = zip((*holding, *failing), ("the platform", "it"), strict=True)
         yield " ".join(opened(c.phrase, text=f"{_reason(c, subject)}.") for c, subject in subjects)
+    elif len(holding) + len(failing) < len(cases):
+        yield (
+            f"The platform holds in {len(holding):,} of the {len(cases):,} cases and fails in "
+            f"{len(failing):,}. The others have too few metrics to say."
+        )
     elif holding:
         yield _where(holding, cases)
     else:
-        share = "any" if len(failing) == len(cases) else f"{len(failing):,}"
-        yield f"The platform does not hold in {share} of the {len(cases):,} cases."
+        yield f"The platform does not hold in any of the {len(cases):,} cases."
         best = min(failing, key=lambda case: case.strain)
         yield opened(f"it comes closest {best.phrase}", text=f"where {_reason(best)}.")
 
@@ -166,7 +169,7 @@ def _speed(case: Case, told: set[str]) -> str:
 
 def _first_metric(case: Case) -> str:
     name, value = next((m, value) for m in case.results.metrics if (value := case.value(m)))
-    return f"{metric(name).label}: {metric(name).told(value)}"
+    return f"{heading(metric(name))}: {metric(name).told(value)}"
 
 
 def _about(count: float) -> str:
