@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cat_sim.data.answers import Answers
+from cat_sim.data.named import load_dataset
 from cat_sim.data.synthetic import synthetic_bank, synthetic_dataset
 from cat_sim.models import GDM, ICDM
 from cat_sim.models.icdm.monotone_network import MonotoneNetwork
@@ -98,3 +99,17 @@ def test_it_holds_up_on_items_that_a_strategy_picked():
         for diagnoser, answers in ((truth, shown), (model, shown), (model, Answers.none(1000)))
     )
     assert own < best + 0.01 < blind - 0.03
+
+
+def test_a_cut_on_mastery_holds_for_real_students(shared):
+    """A band of mastery gets that share of its concept's hidden items right."""
+    data = load_dataset("timss2011")
+    model = ICDM().fit(data.take(np.arange(0, 4668, 2)), DRAWS)
+    new = data.answers.take(np.arange(1, 4668, 2))
+    hide = DRAWS.of("hide", new.student).at(new.item) < 0.3
+    hidden = new.where(hide)
+    answer, concept = np.nonzero(data.qmatrix.needs[hidden.item])
+    mastery = model.mastery(new.where(~hide))[hidden.student[answer], concept]
+    for low in (0.0, 0.2, 0.4, 0.6, 0.8):
+        band = (low <= mastery) & (mastery < low + 0.2)
+        assert abs(hidden.correct[answer[band]].mean() - mastery[band].mean()) < 0.04
