@@ -12,7 +12,7 @@ from cat_sim.report.comparison import Comparison
 from cat_sim.report.parts import Chart, Table, left_out, sentences
 from cat_sim.report.plots import MOST_DOTS, Panel
 from cat_sim.report.published import published_chart, published_finding, published_table
-from cat_sim.report.ranking import MOST_TOLD, along_lengths, compared, opened, rankings
+from cat_sim.report.ranking import MOST_TOLD, Ranking, along_lengths, compared, opened, rankings
 from cat_sim.report.results import END, Results, value_of, where
 from cat_sim.report.vocabulary import Metric, capital, counted, joined, metric, quoted
 
@@ -38,9 +38,8 @@ class ColdStart(Comparison):
     def when(self, k: int) -> str:
         if k == END:
             return "at the end of the test"
-        cut_short = (
-            where(self.results.summary, metric="test_length", k=k)["mean"] < k - 1e-6
-        ).any()
+        asked = where(self.results.summary, metric="test_length", k=k)["mean"]
+        cut_short = (asked < k - 1e-6).any()
         return f"after {'at most ' if cut_short else ''}{counted(k, 'item')}"
 
     def findings(self) -> Iterator[str]:
@@ -104,8 +103,8 @@ class ColdStart(Comparison):
         for one in self.at_k:
             told = [opened(self._setting(one.cell), self.when(self.k), text=one.told())]
             own = [other for other in self.ranked.values() if other.cell == one.cell]
-            if len(self.lengths) > 1 and one.leads:
-                told.append(along_lengths(own))
+            if len(self.lengths) > 1:
+                told.append(along_lengths(own) if one.leads else _first_and_last(own))
             yield from told if len(self.at_k) == 1 else [" ".join(told)]
 
     def _has(self, name: str, k: int) -> bool:
@@ -201,6 +200,16 @@ class ColdStart(Comparison):
         ticks = [band.removeprefix("from ").replace(" ", "\n", 1) for band in bands]
         draw = partial(plots.lines, panels[:2], "True ability (SDs)", ticks=ticks)
         yield Chart("by_ability", "Error by ability", caption, draw)
+
+
+def _first_and_last(ranked: list[Ranking]) -> str:
+    """A lone strategy's value at its shortest and its longest length."""
+    scored = sorted((one for one in ranked if one.k != END), key=lambda one: one.k)
+    ends = (
+        f"{metric(one.metric).text(one.values[one.leader].mean)} at k = {one.k}"
+        for one in (scored[0], scored[-1])
+    )
+    return f"It goes from {' to '.join(ends)}."
 
 
 def _band_order(band: str) -> tuple[bool, float]:

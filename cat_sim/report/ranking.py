@@ -42,6 +42,11 @@ class Ranking:
     def clear(self) -> bool:
         return len(self.beaten) == len(self.leads)
 
+    @property
+    def nearest(self) -> str:
+        """The best of the rivals that are not beaten, or else the runner-up."""
+        return min(self.leads, key=self.beaten.__contains__)
+
     def verdict(self, rival: str) -> str:
         if rival in self.tied:
             return "tie"
@@ -198,16 +203,16 @@ def _tallied(results: Results, ranked: Sequence[Ranking]) -> str:
 
 
 def _margin(results: Results, won: Sequence[Ranking]) -> str:
-    """By how much one name leads the runner-up, in the cells that it wins."""
+    """By how much one name leads its nearest rival, in the cells that it wins."""
     gap, clear = metric(won[0].metric).gap, [one for one in won if one.clear]
-    leads = [next(iter(one.leads.values())) for one in clear or won]
+    leads = [one.leads[one.nearest] for one in clear or won]
     sizes = sorted(lead.mean for lead in leads)
     size = gap.text(sizes[0])
     if size != gap.text(sizes[-1]):
         size = gap.span(Value(math.nan, sizes[0], sizes[-1]))
     if not clear:
         unknown = not any(lead.has_interval for lead in leads)
-        seconds = joined(map(quoted, dict.fromkeys(next(iter(one.leads)) for one in won)), 3, "or")
+        seconds = joined(map(quoted, dict.fromkeys(one.nearest for one in won)), 3, "or")
         doubt = "has no interval" if unknown else "is within noise"
         behind = [name for name in won[0].beaten if all(name in one.beaten for one in won)]
         rest = f", with {joined(map(quoted, behind), 3)} clearly behind" if behind else ""

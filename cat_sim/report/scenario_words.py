@@ -5,7 +5,7 @@ from typing import Any
 
 from cat_sim.report.results import Results
 from cat_sim.report.swept_values import spelt
-from cat_sim.report.vocabulary import duration, joined, quoted
+from cat_sim.report.vocabulary import DURATIONS, TIMED, duration, joined, quoted
 
 MOST_LISTED = 12
 
@@ -39,12 +39,6 @@ _COMPONENTS = {
     **{name: name.upper() for name in ("mirt", "dina", "ncdm")},
     "kancd": "KaNCD",
 }
-_DURATIONS = (
-    *("at", "duration", "spread", "day", "mean", "median", "value", "timeout", "time_limit"),
-    *("backoff", "max_backoff", "linger", "per_student", "every", "start_up", "cool_down"),
-    *("warm_up", "until"),
-)
-_TIMED = ("arrivals", "think_time", "platform", "warm_up", "until")
 _FILES = ("responses", "qmatrix", "bank", "file", "path", "folder")
 
 
@@ -55,7 +49,7 @@ class Varied(str):
 def with_sweep_shown(results: Results) -> dict[str, Any]:
     scenario = results.scenario
     for key in results.keys:
-        last, timed = key.rpartition(".")[2], key.startswith(_TIMED)
+        last, timed = key.rpartition(".")[2], key.startswith(TIMED)
         values = dict.fromkeys(written(cell[key], last, timed) for cell in results.manifest.cells)
         scenario = _replaced(scenario, key, Varied(joined(values, MOST_LISTED, "or")))
     return scenario
@@ -67,7 +61,7 @@ def written(value: Any, key: str = "", timed: bool = False) -> str:
         return joined((_option(one, key, timed) for one in value), MOST_LISTED)
     if isinstance(value, dict):
         return _component(value, timed)
-    if timed and type(value) in (int, float) and key in (*_DURATIONS, "rate"):
+    if timed and type(value) in (int, float) and key in (*DURATIONS, "rate"):
         return f"{spelt(value)}/s" if key == "rate" else duration(value, 6)
     if type(value) is str and key in _FILES and not value.startswith("{"):
         return PureWindowsPath(value).name  # It splits at either kind of slash.

@@ -136,6 +136,7 @@ _METRICS = {
     "retries": Metric("retries", "attempts", LOWER),
     "refusals": Metric("refusals", "attempts", LOWER),
     "utilization": Metric("utilisation", "%"),
+    "worst_utilization": Metric("worst-window utilisation", "%"),
     "queue_mean": Metric("mean queue", "requests", LOWER),
     "queue_max": Metric("longest queue", "requests", LOWER),
     "wasted_share": Metric("wasted work", "%", LOWER),
@@ -153,6 +154,14 @@ _METRICS = {
 }
 
 KINDS = {"first_stage": "first stage", "next_item": "next item", "diagnosis": "diagnosis"}
+
+DURATIONS = (
+    *("at", "duration", "spread", "day", "mean", "median", "value", "timeout", "time_limit"),
+    *("backoff", "max_backoff", "linger", "per_student", "every", "start_up", "cool_down"),
+    *("warm_up", "until"),
+)
+"""The options that are in seconds, within the blocks `TIMED` of a scenario."""
+TIMED = ("arrivals", "think_time", "platform", "warm_up", "until")
 
 _KEYS = {
     "p_n": "Share of students who are new, p_n",
@@ -184,6 +193,8 @@ def short_key(key: str) -> str:
 def key_axis(key: str, unit: str = "") -> str:
     """The axis label of a swept key, whose values may have been written with a unit."""
     label = _KEYS.get(key, short_key(key))
+    if not unit and key.startswith(TIMED) and key.rpartition(".")[2] in DURATIONS:
+        unit = "s"
     return f"{label.partition(' (')[0]} ({unit.replace('/', 'per ')})" if unit else label
 
 

@@ -41,7 +41,7 @@ def served(targets=(), **metrics):
 def made_up(folder, study, *cells, key="p_n", values=(0.2, 0.4, 0.6, 0.8)):
     """Each cell is its tables, or the text of its failure."""
     swept = [{key: value} for value in values[: len(cells)]] if len(cells) > 1 else [{}]
-    scenario = yaml.safe_dump({"study": study, "platform": {}})
+    scenario = yaml.safe_dump({"study": study})
     writer = RunWriter(folder, Identity("made_up", "Made up", study, swept, scenario, {}, "0"))
     failures = {number: cell for number, cell in enumerate(cells) if isinstance(cell, str)}
     with writer.writing():

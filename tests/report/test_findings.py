@@ -103,3 +103,11 @@ def test_an_unreadable_plan_is_bad_input(tmp_path, content):
     (tmp_path / "plan.json").write_text(content)
     with pytest.raises(InputError, match=r"plan\.json"):
         findings(run)
+
+
+def test_a_lone_strategy_is_followed_over_its_lengths(tmp_path):
+    rows = [("a", k, "rmse", *around(mean, 0.01)) for k, mean in ((1, 0.9), (5, 0.6), (9, 0.5))]
+    assert told(tmp_path, "cold_start", {"summary": rows}) == (
+        "After 5 items, the RMSE of “a” is 0.600 (95% interval 0.590 to 0.610). "
+        "It goes from 0.900 at k = 1 to 0.500 at k = 9."
+    )

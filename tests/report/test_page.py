@@ -7,6 +7,7 @@ import pytest
 from bs4 import BeautifulSoup
 
 from cat_sim.report import findings, notebook_html, page, write_report
+from cat_sim.report.vocabulary import Metric, metric
 from cat_sim.runs import RunFolder
 from cat_sim.studies.loading import Document
 from cat_sim.studies.platform import plan_capacity
@@ -150,6 +151,7 @@ def test_an_overloaded_platform_says_what_broke_first(tmp_path):
     assert "greatest with arrivals.rate = 480/min, where the platform is overloaded" in text
     assert f"the first request times out at {events['time'].item():.3g} s" in text
     assert "One replication gives no intervals" in text
+    assert "the workers stall at 20 s" in page_of(run).select_one("#timeline figcaption").text
 
 
 def test_a_plan_opens_with_its_answer(tmp_path):
@@ -172,3 +174,9 @@ def test_the_methods_credit_a_named_dataset(tmp_path, shared):
     methods = page_of(run).select_one("#methods").text
     assert "Tatsuoka (1984)" in methods
     assert f"over students (n = {run.table('summary')['n'].item()})" in methods
+
+
+@pytest.mark.parametrize("scenario", [COLD_START, DIAGNOSIS, PLATFORM], ids=lambda s: s["study"])
+def test_every_metric_has_a_name_in_words(scenario):
+    known = Document.open(scenario, None).cells()[0].scenario.METRICS
+    assert [name for name in known if metric(name) == Metric(name)] == []

@@ -52,7 +52,7 @@ class Platform:
             return
         if not results.plan or hardest.overloaded or not hardest.holds:
             yield from verdict.verdict(self.cases)
-        yield verdict.account(hardest)
+        yield verdict.account(hardest, all_alike=hardest.strain == self.easiest.strain)
         if (hardest.overloaded or not hardest.holds) and (course := Course(hardest)).exists:
             yield from course.what_broke()
         yield from verdict.harm(max(self.cases, key=self._loses_most), hardest)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import zip_longest
 
 import numpy as np
 import pandas as pd
@@ -16,8 +17,8 @@ from cat_sim.report.results import where
 from cat_sim.report.vocabulary import capital, duration, joined
 
 _TROUBLE = {
-    "outages": "workers go down",
-    "stalls": "the workers stall",
+    "outage_start": "workers go down",
+    "stall_start": "the workers stall",
     "overdemand": "demand passes the workers",
     "first_timeout": "the first request times out",
     "first_refusal": "the full queue first refuses a request",
@@ -26,7 +27,6 @@ _TROUBLE = {
     "first_rejected": "the first student is rejected",
     "first_unfinished": "the first student runs out of time",
 }
-_DISRUPTIONS = ("outages", "stalls")
 _FAILURES = ["timeouts", "refusals"]
 _EVENTS = _TROUBLE | {
     "first_scale_up": "the first worker is added",
@@ -54,23 +54,34 @@ class Course:
     @cached_property
     def events(self) -> list[tuple[float, str]]:
         """The first of each kind, in order."""
-        rows, windows, firsts = self._own("events"), self.windows, {}
+        windows = self.windows
+        firsts = {event: min(times) for event, times in self._moments.items()}
         short = windows["time"][windows["demand"] > windows["workers"] + 1e-6]
-        for kind in _DISRUPTIONS:
-            starts = [one["at"] for one in _shared(self.case, kind, but="duration")]
-            if starts and min(starts) <= windows["time"].max():
-                firsts[kind] = min(starts)
-        if len(rows):
-            rows = where(rows, replication=windows["replication"].iloc[0], event=list(_EVENTS))
-            firsts |= rows.groupby("event")["time"].min().to_dict()
         if self.case.overloaded and len(short):
-            # The window in which workers go down opens before they do.
-            start, outage = short.iloc[0], firsts.get("outages", np.inf)
-            if not start <= outage < start + windows["width"].iloc[0]:
+            # That stopped workers cannot meet the demand is no event of its own.
+            start, end = short.iloc[0], short.iloc[0] + windows["width"].iloc[0]
+            if not any(begins < end and start < ends for begins, ends in self.disruptions):
                 firsts["overdemand"] = start
         # Within one instant, a cause is listed before its effect.
         listed = [(firsts[event], event) for event in _EVENTS if event in firsts]
         return sorted(listed, key=lambda one: one[0])
+
+    @cached_property
+    def disruptions(self) -> list[tuple[float, float]]:
+        """When each outage or stall starts and ends. The run may end first."""
+        last = (self.windows["time"] + self.windows["width"]).max()
+        spans: list[tuple[float, float]] = []
+        for kind in ("outage", "stall"):
+            starts, ends = (self._moments.get(f"{kind}_{edge}", []) for edge in ("start", "end"))
+            spans += zip_longest(starts, ends, fillvalue=last)
+        return spans
+
+    @cached_property
+    def _moments(self) -> dict[str, list[float]]:
+        if (rows := self._own("events")).empty:
+            return {}
+        rows = where(rows, replication=self.windows["replication"].iloc[0])
+        return {str(event): sorted(times) for event, times in rows.groupby("event")["time"]}
 
     def what_broke(self) -> Iterator[str]:
         trouble = [(time, event) for time, event in self.events if event in _TROUBLE]
@@ -103,9 +114,8 @@ def timeline(cases: Sequence[Case]) -> Iterator[Chart]:
     ]
     caption = sentences(
         "One replication: that with the longest queue.",
-        "Demand is the workers that the students would keep busy if nobody had to wait,",
-        "averaged over the scenario's window.",
-        "Grey bands are outages and stalls." if _disruptions(cases[0]) else "",
+        "Demand is the workers that the students would keep busy if nobody had to wait.",
+        "Grey bands are outages and stalls." if any(c.disruptions for c in courses) else "",
         *keys,
     )
     yield Chart("timeline", "The run over time", caption, partial(_draw, courses))
@@ -117,19 +127,6 @@ def _at(time: float) -> str:
     minutes, seconds = divmod(round(time), 60)
     parts = zip((*divmod(minutes, 60), seconds * (minutes < 60)), ("h", "min", "s"), strict=True)
     return "at " + " ".join(f"{count} {unit}" for count, unit in parts if count)
-
-
-def _shared(case: Case, kind: str, but: str = "") -> list[dict[str, float]]:
-    """The outages or stalls, unless the sweep changes anything of them `but` one option."""
-    swept = [key.split(".") for key in case.results.keys]
-    if any(key == ["platform"] or (kind in key and key[-1] != but) for key in swept):
-        return []
-    return case.results.scenario["platform"].get(kind) or []
-
-
-def _disruptions(case: Case) -> list[tuple[float, float]]:
-    listed = [one for kind in _DISRUPTIONS for one in _shared(case, kind)]
-    return [(one["at"], one["at"] + one["duration"]) for one in listed]
 
 
 def _columns(courses: Sequence[Course]) -> list[tuple[Course, str, float, float]]:
@@ -165,7 +162,7 @@ def _draw(courses: Sequence[Course], canvas: Canvas) -> None:
             label = draw(axes, time, windows)
             axes.set_ylabel("" if column else label)
             axes.grid(axis="y")
-            for begins, ends in _disruptions(course.case):
+            for begins, ends in course.disruptions:
                 axes.axvspan(begins / seconds, ends / seconds, color=GREY, alpha=0.18, lw=0)
             for moment in events.values():
                 axes.axvline(moment, color=GREY, lw=0.7, ls=(0, (2, 2)))

@@ -51,7 +51,7 @@ def verdict(cases: Sequence[Case]) -> Iterator[str]:
         yield opened(f"it comes closest {best.phrase}", text=f"where {_reason(best)}.")
 
 
-def account(case: Case) -> str:
+def account(case: Case, all_alike: bool) -> str:
     """What the students of one case met, which is the hardest if there are several."""
     told, targets = [], case.missed or case.targets
     for target in targets[:_MOST_NAMED]:
@@ -66,10 +66,8 @@ def account(case: Case) -> str:
         told = [_first_metric(case)]
     if case.phrase:
         overload = ", where the platform is overloaded" * case.overloaded
-        told.insert(
-            0,
-            f"the strain is greatest {case.phrase}{overload}",
-        )
+        which = "take the case" if all_alike else "the strain is greatest"
+        told.insert(0, f"{which} {case.phrase}{overload}")
     return " ".join(f"{capital(text)}." for text in told)
 
 
