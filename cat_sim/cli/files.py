@@ -110,7 +110,7 @@ def diagnose(
     For gdm and icdm, mastery is the share of a concept's items that the student is expected to get
     right.
     """
-    from cat_sim.classroom import diagnoses, open_model
+    from cat_sim.api.classroom import diagnoses, open_model
     from cat_sim.cli.settings import Settings
 
     _refuse_an_input(out, model, responses)
@@ -136,7 +136,7 @@ def worksheet(
     changes: arguments.Reading = None,
 ) -> None:
     """Draw diverse worksheets, leaving out what a student has seen."""
-    from cat_sim.classroom import open_model, worksheets
+    from cat_sim.api.classroom import open_model, worksheets
     from cat_sim.cli.settings import Settings
 
     _refuse_an_input(out, model, responses)

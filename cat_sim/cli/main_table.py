@@ -12,7 +12,7 @@ _MOST_METRICS = 5
 _LEADING = {
     "cold_start": ("log_loss", "rmse", "test_length", "classification_accuracy", "max_exposure"),
     "diagnosis": ("accuracy", "auc", "log_loss", "doa"),
-    "platform": ("completion_rate", "latency_p95", "utilization", "log_loss", "rmse"),
+    "platform": ("completion_rate", "latency_p95", "worst_utilization", "log_loss", "rmse"),
 }
 _INTERVALS = "with half the width of the 95% interval"
 

@@ -57,10 +57,10 @@ def plan(
         found = plan_capacity(
             document, folder, jobs=jobs, scheduler=scheduler, overwrite=overwrite, progress=progress
         )
-    _present(found.run)
+    _present(found.run, told_from=1)  # The first finding is the answer, which comes last.
     if found.value is None:
         end(TARGET_MISSED, str(found))
-    print(found)
+    print(f"\n{found}")
 
 
 def report(folder: Annotated[Path, Argument(metavar="DIR", help="A run folder.")]) -> None:
@@ -104,7 +104,7 @@ def measure(
         )
 
 
-def _present(finished: "RunFolder") -> None:
+def _present(finished: "RunFolder", told_from: int = 0) -> None:
     from cat_sim.cli.main_table import print_results
     from cat_sim.cli.terminal import print_text, progress_bar
     from cat_sim.report import findings, write_report
@@ -113,7 +113,7 @@ def _present(finished: "RunFolder") -> None:
         say(f"Note: {text}")
     if "summary" in finished.tables:
         print_results(finished)
-        print_text("\n".join(["", *findings(finished)]))
+        print_text("\n".join(["", *findings(finished)[told_from:]]))
         with progress_bar("Drawing the report"):
             page = write_report(finished)
         print(f"\nTables: {finished.path}\nReport: {page}")

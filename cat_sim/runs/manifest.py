@@ -42,7 +42,7 @@ class Failure(BaseModel):
     error: str
 
     def __str__(self) -> str:
-        where = ", ".join(f"{key} = {value}" for key, value in self.cell.items())
+        where = cell_name(self.cell)
         return (
             f"The cell with {where} failed: {self.error}"
             if where
@@ -112,6 +112,10 @@ class Manifest(BaseModel):
     @property
     def swept(self) -> list[str]:
         return list(self.cells[0])
+
+
+def cell_name(swept: dict[str, Any]) -> str:
+    return ", ".join(f"{key} = {value}" for key, value in swept.items())
 
 
 def file_name(table: str) -> str:

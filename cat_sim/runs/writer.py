@@ -24,6 +24,7 @@ from cat_sim.runs.manifest import (
     Failure,
     Identity,
     Manifest,
+    cell_name,
     file_name,
 )
 
@@ -84,10 +85,12 @@ class RunWriter:
         """Join the cells' tables, each row under its cell's swept values."""
         manifest = self._manifest
         pieces: dict[str, _Pieces] = defaultdict(list)
+        noted: dict[str, list[dict[str, Any]]] = defaultdict(list)
         for number, swept in enumerate(_one_type_a_column(manifest.cells)):
             if number not in failures:
                 files, said = contents(self._cell(number))
-                notes = notes + said
+                for text in said:
+                    noted[text].append(manifest.cells[number])
                 for table, file in files:
                     pieces[table].append((swept, file))
         for table in pieces:
@@ -95,7 +98,7 @@ class RunWriter:
                 (_join_parquet if table in DETAILS else _join_csv)(pieces[table], draft)
         names = [SCENARIO, *map(file_name, sorted(pieces))]
         manifest.files = {name: sha256(self.path / name) for name in names}
-        manifest.notes = condensed(notes)
+        manifest.notes = condensed([*notes, *(_placed(*one, manifest) for one in noted.items())])
         manifest.failures = [Failure(cell=manifest.cells[n], error=e) for n, e in failures.items()]
         manifest.status = "failed" if failures else "complete"
         self._write_manifest()
@@ -132,6 +135,14 @@ class RunWriter:
     def _write_manifest(self) -> None:
         with replaced(self.path / MANIFEST) as draft:
             draft.write_text(self._manifest.model_dump_json(indent=2) + "\n", encoding="utf-8")
+
+
+def _placed(text: str, cells: list[dict[str, Any]], manifest: Manifest) -> str:
+    """A note that only some cells of a sweep made says which."""
+    places = list(dict.fromkeys(map(cell_name, cells)))
+    if len(places) == len(manifest.cells):
+        return text
+    return f"{text} (With {listing((f'[{place}]' for place in places), most=3)}.)"
 
 
 def _one_type_a_column(cells: list[dict[str, Any]]) -> list[dict[str, Any]]:

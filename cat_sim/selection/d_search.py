@@ -16,6 +16,8 @@ from cat_sim.protocols import TIE, TIED, View
 
 _EVERYTHING = np.empty((0, 0), bool)
 _LANES = 32
+_MOST_CONCEPTS_IN_LANES = 100
+"""Beyond this, laying covariances side by side costs more than it saves."""
 
 # Wider than the engine's ties, so that whatever it would call level is left to it.
 _NEARLY = 1 - 10 * TIE
@@ -81,13 +83,13 @@ def _search(
     allowed: Mask,
 ) -> Ints:
     students, size = means.shape
-    lanes = min(students, _LANES)
+    lanes = min(students, _LANES if size <= _MOST_CONCEPTS_IN_LANES else 1)
     picks = np.full(students, NO_ITEM, np.int32)
     mean, covariance = np.zeros((size, lanes)), np.zeros((size, size, lanes))
     logit, variance, reach = np.empty(lanes), np.empty(lanes), np.zeros(lanes)
     best, runner_up, level = np.empty(lanes), np.empty(lanes), np.empty(lanes)
     asked_by = np.zeros(len(order), np.int64)
-    for first in range(0, students, lanes):
+    for first in range(0, students, max(lanes, 1)):
         group = min(lanes, students - first)
         best[:], runner_up[:], level[:] = -1.0, -1.0, np.inf
         for lane in range(group):

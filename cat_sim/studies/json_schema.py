@@ -93,4 +93,5 @@ def _with_components(schema: Any, named: dict[str, dict[str, type]]) -> Any:
         "if": {"not": {"required": ["use"]}},
         "then": options[default] if default else {"required": ["use"]},
     }
-    return rest | {"anyOf": [name, with_options, *filter(None, [_SHORTHANDS.get(kind)])]}
+    spellings = [name, with_options, *filter(None, [_SHORTHANDS.get(kind)])]
+    return rest | {"$comment": kind, "anyOf": spellings}

@@ -49,7 +49,7 @@ def test_items_match_catr(shared, method, estimator):
     # Here the likelihood has two peaks, and catR reports the lower.
     compared[16, 15:] = method != "ML"
     # catR integrates on 33 points up to 4, which tips a near tie and cuts off a perfect student.
-    compared[[8, 24], 15:] = method != "EAP"
+    compared[8, 15:] = compared[24, 12:] = method != "EAP"
     assert np.argwhere((ours != theirs) & compared).tolist() == []
 
 

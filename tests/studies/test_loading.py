@@ -31,6 +31,7 @@ REFUSALS = {
     "misspelt swept key": (GOOD + "sweep:\n  pn: [0.1]", r"line 8: pn: .*mean 'p_n'"),
     "misspelt study": (GOOD.replace("cold_start", "coldstart"), r"line 1: .*mean 'cold_start'"),
     "misspelt metric": (GOOD + "metrics: [logloss]", r"line 7: metrics: .*mean 'log_loss'"),
+    "no metric left": (GOOD + "metrics: [tracker_auc]", r"line 7: metrics: .*needs a `diagnoser`"),
     "repeated key": (GOOD + "k: [3]", r"line 7: 'k' is given twice"),
     "no data": ("study: cold_start\nk: 2\nstrategies: {a: {then: kl}}", "data: give one of"),
     "no end": (GOOD.replace("k: [2, 4]\n", ""), r"line 5: strategies.cat: nothing ends"),

@@ -76,25 +76,18 @@ class Posterior:
 
     def _wide_mode(self, items: Ints, correct: Ints) -> tuple[Floats, Floats]:
         """The mode, and the information of each answer there."""
-        slopes, intercepts = self.bank.slopes[items], self.bank.intercepts[items]
-        few = len(items) < self.bank.dimensions
-        # The unknowns are a coefficient for each answer if answers are few, or else the abilities.
-        to_logits = self._spread[items] @ slopes.T if few else slopes
-        unknowns = np.zeros(to_logits.shape[1])
-        for _ in range(newton.MOST_STEPS):
-            logits = to_logits @ unknowns + intercepts
-            score, curvature, information = _derivatives(self.bank.packed, items, correct, logits)
-            weighted = curvature[:, None] * to_logits
-            if few:
-                step = np.linalg.solve(np.eye(len(items)) + weighted, score - unknowns)
-            else:
-                gradient = score @ slopes - self.precision @ unknowns
-                step = np.linalg.solve(self.precision + slopes.T @ weighted, gradient)
-            move = np.abs(to_logits @ step).max(initial=0)
-            unknowns += newton.damping(move) * step
-            if move < newton.TOLERANCE:
-                break
-        return unknowns @ self._spread[items] if few else unknowns, information
+        slopes = self.bank.slopes[items]
+        if len(items) >= self.bank.dimensions:
+            return _dense_mode(
+                self.bank.packed, items, correct, slopes, slopes.T.copy(), self.precision
+            )
+        # With few answers the unknowns are a coefficient for each, in place of the abilities.
+        spread, identity = self._spread[items], np.eye(len(items))
+        to_logits = spread @ slopes.T
+        found, information = _dense_mode(
+            self.bank.packed, items, correct, to_logits, identity, identity
+        )
+        return found @ spread, information
 
     def _wide_covariance(self, items: Ints, roots: Floats, out: Floats) -> None:
         slopes = roots * self.bank.slopes[items]
@@ -113,12 +106,33 @@ def _spans(answers: Answers) -> list[slice]:
 
 
 @kernel
-def _derivatives(bank: PackedBank, items: Ints, correct: Ints, logits: Floats) -> Floats:
-    out = np.empty((3, len(items)))
+def _dense_mode(
+    bank: PackedBank,
+    items: Ints,
+    correct: Ints,
+    to_logits: Floats,
+    from_scores: Floats,
+    prior: Floats,
+) -> tuple[Floats, Floats]:
+    """The x at which from_scores @ scores = prior @ x, and each answer's information there."""
+    unknowns, logits = np.zeros(len(prior)), bank.intercepts[items]
+    scores, weights = np.empty(len(items)), np.empty(len(items))
+    for _ in range(newton.MOST_STEPS if len(items) else 0):
+        for at, item in enumerate(items):
+            scores[at], weights[at] = newton.score_and_curvature(
+                bank, item, correct[at], logits[at]
+            )
+        hessian = prior + (from_scores * weights) @ to_logits
+        step = np.linalg.solve(hessian, from_scores @ scores - prior @ unknowns)
+        moves = to_logits @ step
+        largest = np.abs(moves).max()
+        unknowns += newton.damping(largest) * step
+        logits += newton.damping(largest) * moves
+        if largest < newton.TOLERANCE:
+            break
     for at, item in enumerate(items):
-        out[0, at], out[1, at] = newton.score_and_curvature(bank, item, correct[at], logits[at])
-        out[2, at] = information_at(bank, item, logits[at])
-    return out
+        weights[at] = information_at(bank, item, logits[at])
+    return unknowns, weights
 
 
 @kernel

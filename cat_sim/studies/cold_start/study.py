@@ -52,12 +52,7 @@ class ColdStartStudy:
                 self.steps += check_strategy(test.strategy, self.bank, test.limit)[0]
             except InputError as error:
                 raise InputError(f"strategies.{test.name}.{error}") from error
-        knows_truth = self.synthetic or scenario.data.synthetic is not None
-        if not knows_truth and set(scenario.wanted_metrics) <= set(ABILITY_METRICS):
-            raise InputError(
-                "metrics: these need true abilities, which replayed students lack. Add log_loss, "
-                "or use a synthetic population."
-            )
+        self._check_metrics()
 
     def fits(self) -> dict[Hashable, Fit]:
         models = {"model": self.scenario.model, "diagnoser": self.scenario.diagnoser}
@@ -116,7 +111,9 @@ class ColdStartStudy:
         distinct = self._distinct_students()
         repeats = tested.total() / distinct
         summary = [summary_table(tallies, repeats), _max_exposure(served, tested, distinct)]
-        yield "summary", self._in_order(pd.concat([part for part in summary if len(part)]))
+        if not (summary := [part for part in summary if len(part)]):
+            raise InputError("metrics: these students and answers are too few for any. Add others.")
+        yield "summary", self._in_order(pd.concat(summary))
         yield "differences", differences_table(tallies, repeats)
         yield "savings", savings_table(tallies, ["log_loss", "rmse"])
         yield "by_ability", summary_table(by_ability, repeats, [*Row._fields, "ability"])
@@ -125,6 +122,21 @@ class ColdStartStudy:
             "timings",
             frame(timings, TIMINGS).groupby(TIMINGS[:3], sort=False).sum().reset_index(),
         )
+
+    def _check_metrics(self) -> None:
+        """A metric that cannot be had is left out, but one at least must remain."""
+        scenario, lacking = self.scenario, {}
+        if not self.synthetic and scenario.data.synthetic is None:
+            lacking |= dict.fromkeys(
+                ABILITY_METRICS, "true abilities, which replayed students lack"
+            )
+        if scenario.diagnoser is None:
+            trackers = [name for name in BY_ITEM_METRICS if name.startswith("tracker_")]
+            lacking |= dict.fromkeys(trackers, "a `diagnoser`")
+        if not any(one.content or one.enemies for one in scenario.strategies.values()):
+            lacking["constraints_met"] = "a strategy with `content` or `enemies`"
+        if lacking.keys() >= set(wanted := scenario.wanted_metrics):
+            raise InputError(f"metrics: {wanted[0]} needs {lacking[wanted[0]]}. Add log_loss.")
 
     def _logs(self) -> frozenset[str]:
         students = sum(setting.size for setting in self.settings)

@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
 
-import cat_sim.selection  # noqa: F401
-from cat_sim.conformance import ConformanceError, check_component
+from cat_sim import ConformanceError, check_component
 from cat_sim.plugins import built_ins
 
 NEEDED = {

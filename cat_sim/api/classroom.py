@@ -19,8 +19,6 @@ from cat_sim.models.gdm import FittedGDM
 from cat_sim.protocols import Belief, View
 from cat_sim.selection import InitialD
 
-__all__ = ["diagnoses", "open_model", "worksheets"]
-
 
 def open_model(path: str | Path, options: ReadOptions = DEFAULTS) -> SavedModel:
     """A folder that `cat-sim fit` wrote, or a file of known item parameters."""

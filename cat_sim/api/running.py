@@ -15,8 +15,6 @@ from cat_sim.runs import RunFolder
 from cat_sim.studies.loading import Document, ScenarioSource
 from cat_sim.studies.runner import run_document
 
-__all__ = ["CellsFailed", "InputError", "Result", "run"]
-
 
 class Result:
     """A run folder, opened. `Result(folder)` opens one that was written earlier."""

@@ -19,8 +19,6 @@ from cat_sim.errors import InputError
 from cat_sim.models.gdm import FittedGDM
 from cat_sim.protocols import TIED, FirstStage, FusedRule, ItemRule, StopRule, View
 
-__all__ = ["ConformanceError", "check_component"]
-
 _STUDENTS = 12
 _BUNDLES = (1, 3, 7)
 

@@ -1,0 +1,40 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+BENCHMARKS ?= engine kdpp platform waits icdm scale cores loading
+ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1 RAYON_NUM_THREADS=1
+
+.PHONY: run test lint bench reports reference
+
+run: .venv/has-base  ## The whole pipeline on synthetic students
+	$(BIN)/cat-sim run demo --overwrite
+
+test: lint
+	$(ONE_THREAD) $(BIN)/pytest --quiet --numprocesses auto --maxprocesses 4 --dist worksteal
+
+lint: .venv/has-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/has-bench  ## Some only: make bench BENCHMARKS="engine kdpp"
+	@for name in $(BENCHMARKS); do echo "== $$name"; \
+		$(ONE_THREAD) $(BIN)/python -m benchmarks.$$name || status=1; done; exit $${status:-0}
+
+reports: .venv/has-base  ## The gallery in reports/
+	$(BIN)/python reports/build.py
+
+reference: .venv/has-base  ## docs/reference.md, from the schema
+	$(BIN)/python docs/make_reference.py
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/has-base: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) .
+	touch $@
+
+.venv/has-%: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) ".[$*]"
+	touch $@ .venv/has-base

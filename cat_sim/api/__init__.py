@@ -1,0 +1,48 @@
+"""What `import cat_sim` offers. A name in this list is kept in every later release."""
+
+from cat_sim.api.classroom import diagnoses, worksheets
+from cat_sim.api.conformance import ConformanceError, check_component
+from cat_sim.api.running import CellsFailed, Result, run
+from cat_sim.data.answers import Answers
+from cat_sim.data.bank import Bank
+from cat_sim.data.dataset import Dataset
+from cat_sim.data.named import load_dataset
+from cat_sim.data.populations import ReplayedStudents, SyntheticStudents
+from cat_sim.data.readers import ReadOptions, read_bank, read_dataset, write_bank
+from cat_sim.draws import Draws, StudentDraws
+from cat_sim.engine import Strategy, prepare_release, run_sessions
+from cat_sim.errors import InputError, Note
+from cat_sim.models import GDM, ICDM, load_model, save_model
+from cat_sim.protocols import View
+
+__all__ = [
+    "GDM",
+    "ICDM",
+    "Answers",
+    "Bank",
+    "CellsFailed",
+    "ConformanceError",
+    "Dataset",
+    "Draws",
+    "InputError",
+    "Note",
+    "ReadOptions",
+    "ReplayedStudents",
+    "Result",
+    "Strategy",
+    "StudentDraws",
+    "SyntheticStudents",
+    "View",
+    "check_component",
+    "diagnoses",
+    "load_dataset",
+    "load_model",
+    "prepare_release",
+    "read_bank",
+    "read_dataset",
+    "run",
+    "run_sessions",
+    "save_model",
+    "worksheets",
+    "write_bank",
+]
