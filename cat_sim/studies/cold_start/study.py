@@ -125,7 +125,8 @@ class ColdStartStudy:
 
     def _check_metrics(self) -> None:
         """A metric that cannot be had is left out, but one at least must remain."""
-        scenario, lacking = self.scenario, {}
+        scenario = self.scenario
+        lacking: dict[str, str] = {}
         if not self.synthetic and scenario.data.synthetic is None:
             lacking |= dict.fromkeys(
                 ABILITY_METRICS, "true abilities, which replayed students lack"
