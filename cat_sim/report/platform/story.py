@@ -19,7 +19,7 @@ from cat_sim.report.sweeps import MOST_KEYS, against_key, limits
 from cat_sim.report.vocabulary import KINDS, Metric, joined, metric
 
 _MOST_CASES = 12
-_MAIN = ("completion_rate", "latency_p95", "utilization", "items_lost", "log_loss", "rmse")
+_MAIN = ("completion_rate", "latency_p95", "worst_utilization", "items_lost", "log_loss", "rmse")
 _HARM = ("items_lost", "log_loss_change", "rmse_change")
 _LEARNING_KEYS = ("p_n", "held_out", "model", "diagnoser", "data", "population")
 
@@ -119,7 +119,7 @@ class Platform:
     def _moved_by(self, key: str) -> list[str]:
         """The metrics that are worth drawing against a swept key."""
         waits = ["time_to_diagnosis_p95"] * self.retrains
-        wanted = [*self.aims, "latency_p95", *waits, "completion_rate", "utilization"]
+        wanted = [*self.aims, "latency_p95", *waits, "completion_rate", "worst_utilization"]
         if _about_learning(key):
             returning = (self.results.scenario.get("population") or {}).get("returning")
             wanted = [*self._scores(), *waits, *(["latency_p95"] if returning else [])]

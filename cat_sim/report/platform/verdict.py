@@ -160,8 +160,9 @@ def _speed(case: Case, told: set[str]) -> str:
     parts = []
     if (latency := case.value("latency_p95")) and "latency_p95" not in told:
         parts.append(f"95% of requests end within {metric('latency_p95').told(latency)}")
-    if busy := case.value("utilization"):
-        parts.append(f"the workers are busy {metric('utilization').text(busy.mean)} of the time")
+    if busy := case.value("worst_utilization"):
+        share = metric("worst_utilization").text(busy.mean)
+        parts.append(f"at the peak the workers are busy {share} of the time")
     return ", and ".join(parts)
 
 
