@@ -62,8 +62,9 @@ def test_most_answered_counts_answers_and_not_items():
 def test_inconsistency_follows_the_papers_formula():
     generator = np.random.default_rng(1)
     signs, mastery = generator.integers(-1, 2, (30, 200)), generator.random((30, 4))
-    directions = signs / np.linalg.norm(signs, axis=1, keepdims=True)
-    closest = (directions @ directions.T - 3 * np.eye(30)).argmax(axis=1)
+    lengths = np.linalg.norm(signs, axis=1)
+    cosines = signs @ signs.T / np.outer(lengths, lengths)  # Whole products keep a tie exact.
+    closest = (cosines - 3 * np.eye(30)).argmax(axis=1)
     tally = inconsistency(np.arange(30), mastery, lookalikes(answers_of(signs), 200))
     assert tally.mean == pytest.approx(np.abs(mastery - mastery[closest]).sum() / 4 / 30)
 
