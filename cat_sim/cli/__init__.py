@@ -1,5 +1,7 @@
 """The `cat-sim` command. Each subcommand imports what it needs, so that `--help` is instant."""
 
+import atexit
+import gc
 from collections.abc import Callable
 from typing import Annotated
 
@@ -52,4 +54,5 @@ for _name, _command in _COMMANDS.items():
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # Spares the exit a sweep of Numba's and pandas' objects.
     app(prog_name="cat-sim")

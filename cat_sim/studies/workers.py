@@ -1,5 +1,6 @@
 """Where tasks run: in this process, on this machine's cores, or on a Dask cluster."""
 
+import gc
 import pickle
 import time
 import traceback
@@ -73,9 +74,16 @@ def _attempt_pickled(task: bytes) -> Outcome:
     return attempt(lambda: pickle.loads(task)())
 
 
+def _start_process() -> None:
+    """Unpickling this imports the package: in all processes at once, not in one after another."""
+    gc.freeze()
+
+
 @contextmanager
 def _processes(jobs: int) -> Iterator[tuple[Workers, int]]:
-    with joblib.Parallel(jobs, return_as="generator", batch_size=1) as parallel:
+    with joblib.Parallel(
+        jobs, return_as="generator", batch_size=1, initializer=_start_process
+    ) as parallel:
         call = joblib.delayed(_attempt_pickled)
         yield lambda tasks: parallel(call(cloudpickle.dumps(task)) for task in tasks), jobs
 
