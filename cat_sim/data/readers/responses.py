@@ -22,7 +22,7 @@ def read_log(
         headers.extend(name.casefold() for name in table.header)
         return table.without(options.ignore_columns)
 
-    without_ids = None
+    without_ids, of_a_model = None, isinstance(qmatrix, QMatrix)
     if qmatrix is not None and not isinstance(qmatrix, QMatrix):
         table = read(qmatrix, "qmatrix")
         qmatrix = qmatrix_of(table, options)
@@ -39,4 +39,14 @@ def read_log(
         log = wide_log(table, options, qmatrix)
     if qmatrix and without_ids and len(qmatrix.items) == len(log.items):
         qmatrix = named_after(qmatrix, log.items, without_ids)
+    if qmatrix and not of_a_model:
+        qmatrix = _without_ignored(qmatrix, log, options)
     return log, qmatrix or log.qmatrix or one_concept(log.items)
+
+
+def _without_ignored(qmatrix: QMatrix, log: Log, options: ReadOptions) -> QMatrix:
+    """An item whose column is left out must not come back, uncalibrated, on a worksheet."""
+    ignored = {name.strip().casefold() for name in options.ignore_columns}
+    ignored -= {item.casefold() for item in log.items}
+    kept = [item.casefold() not in ignored for item in qmatrix.items]
+    return QMatrix(qmatrix.items[kept], qmatrix.concepts, qmatrix.needs[kept])

@@ -133,3 +133,12 @@ def test_a_frame_may_hold_its_ids_in_the_index():
 def test_bad_qmatrices(read, lines, message):
     with pytest.raises(InputError, match=message):
         read(*lines)
+
+
+def test_an_ignored_item_leaves_the_qmatrix_but_not_a_model():
+    marks = pd.DataFrame({"Q1": [1, 0], "Q2": [0, 1], "Q3": [1, 1]})
+    skills = pd.DataFrame({"item": ["Q1", "Q2", "Q3", "Q4"], "add": 1})
+    options = ReadOptions(ignore_columns="q2")
+    assert list(read_dataset(marks, skills, options).qmatrix.items) == ["Q1", "Q3", "Q4"]
+    of_a_model = read_dataset(marks, skills).qmatrix
+    assert read_dataset(marks, of_a_model, options).qmatrix is of_a_model
