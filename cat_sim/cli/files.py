@@ -40,7 +40,7 @@ def check(
         print(json.dumps(report, indent=2))
         return
     counted = ("cells", "students", "items", "concepts", "answers", "correct")
-    counts = ", ".join(f"{key} {report[key]:,}" for key in counted if key in report)
+    counts = ", ".join(f"{key} {report[key]:,}" for key in counted if report.get(key))
     verdict = f"a valid {report['study']} scenario: " if "study" in report else ""
     print(f"{file}: {verdict}{counts}")
     for finding in report["findings"]:
