@@ -25,6 +25,7 @@ _PLATFORM = {
     "fallback": "Under load there was a fallback test ({}).",
     "retraining": "The models were retrained on what was served ({}).",
 }
+_CALIBRATION = ("correlated", "slope_prior", "intercept_prior")
 _SCORED_ON_ANSWERS = ("log_loss", "accuracy", "auc", "prediction_rmse", "doa")
 
 
@@ -130,7 +131,10 @@ def _students(scenario: _Scenario) -> Iterator[str]:
 
 
 def _tests(scenario: _Scenario) -> Iterator[str]:
-    yield f"Tests were steered by {written(scenario['model'])}."
+    model, data = scenario["model"], scenario["data"]
+    if isinstance(model, dict) and isinstance(data, dict) and data.get("bank"):
+        model = {key: value for key, value in model.items() if key not in _CALIBRATION}
+    yield f"Tests were steered by {written(model)}."
     if scenario.get("diagnoser"):
         yield f"Diagnoses and predictions came from {written(scenario['diagnoser'])}."
     if isinstance(listed := scenario["strategies"], dict):

@@ -39,6 +39,15 @@ _COMPONENTS = {
     **{name: name.upper() for name in ("mirt", "dina", "ncdm")},
     "kancd": "KaNCD",
 }
+_IDLE = {
+    **dict.fromkeys(("student_concepts", "edge_dropout", "transformation"), True),
+    "item_sigma": 0,
+    "student_sigma": 0,
+    "best_of": 1,
+    "device": "auto",
+    "variant": "default",
+}
+"""At these values, an option is no part of the method."""
 _FILES = ("responses", "qmatrix", "bank", "file", "path", "folder")
 
 
@@ -50,7 +59,7 @@ def with_sweep_shown(results: Results) -> dict[str, Any]:
     scenario = results.scenario
     for key in results.keys:
         last, timed = key.rpartition(".")[2], key.startswith(TIMED)
-        values = dict.fromkeys(written(cell[key], last, timed) for cell in results.manifest.cells)
+        values = (_option(value, last, timed) for value in results.scenario["sweep"][key])
         scenario = _replaced(scenario, key, Varied(joined(values, MOST_LISTED, "or")))
     return scenario
 
@@ -63,7 +72,7 @@ def written(value: Any, key: str = "", timed: bool = False) -> str:
         return _component(value, timed)
     if timed and type(value) in (int, float) and key in (*DURATIONS, "rate"):
         return f"{spelt(value)}/s" if key == "rate" else duration(value, 6)
-    if type(value) is str and key in _FILES and not value.startswith("{"):
+    if type(value) is str and key in _FILES:
         return PureWindowsPath(value).name  # It splits at either kind of slash.
     return spelt(value)
 
@@ -99,7 +108,7 @@ def _component(value: dict[str, Any], timed: bool) -> str:
     options = [
         f"{key} = {_option(one, key, timed)}"
         for key, one in value.items()
-        if key != "use" and one not in (None, [], {}) and not (key.endswith("_sigma") and one == 0)
+        if key != "use" and one not in (None, [], {}, _IDLE.get(key))
     ]
     name, listed = _COMPONENTS.get(use, use), ", ".join(options)
     return f"{name} ({listed})" if name and listed else name or listed

@@ -10,7 +10,7 @@ def spelt(value: Any) -> str:
     """A scenario's value as a user would write it."""
     if isinstance(value, bool):
         return str(value).lower()
-    if value == "null":
+    if value in (None, "null"):
         return "none"
     return f"{value:.13g}" if isinstance(value, float) else str(value)
 

@@ -18,7 +18,7 @@ DETAILS = ("answers", "sessions", "requests")
 """The tables that are kept as Parquet. The others are CSV."""
 TABLES = (
     *("summary", "timings", "differences", "savings", "by_ability", "exposure", "examples"),
-    *("published", "mastery", "timeline", "events", "targets", *DETAILS),
+    *("published", "mastery", "timeline", "events", "visits", "targets", *DETAILS),
 )
 
 _PACKAGES = ("cat-sim", "numpy", "scipy", "numba", "pandas", "simpy", "torch")

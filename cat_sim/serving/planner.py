@@ -30,11 +30,11 @@ class Callers:
         for rows, population in self._groups(arrivals):
             yield arrivals[rows], population.cohort(self.students[arrivals[rows]])
 
-    def ids(self) -> Labels:
-        """The user's own id of each arrival."""
-        ids = np.empty(len(self.students), object)
-        for rows, population in self._groups(np.arange(len(ids))):
-            ids[rows] = population.ids(self.students[rows])
+    def ids(self, arrivals: Ints) -> Labels:
+        """The user's own id of each of these arrivals."""
+        ids = np.empty(len(arrivals), object)
+        for rows, population in self._groups(arrivals):
+            ids[rows] = population.ids(self.students[arrivals[rows]])
         return ids
 
     def _groups(self, arrivals: Ints) -> Iterator[tuple[Mask, Population]]:

@@ -145,7 +145,7 @@ def test_an_overloaded_platform_says_what_broke_first(tmp_path):
     platform = PLATFORM["platform"] | {"stalls": [{"at": 20, "duration": 10}]}
     sweep = {"arrivals.rate": ["30/min", "480/min"]}
     run = reported(tmp_path, PLATFORM | {"replications": 1, "platform": platform, "sweep": sweep})
-    assert figures_of(run) == ["timeline", "sweep_1", "outcomes", "latency", "harm"]
+    assert figures_of(run) == ["timeline", "sweep_1", "outcomes", "latency", "harm", "students"]
     events = run.table("events").query("`arrivals.rate` == '480/min' and event == 'first_timeout'")
     text = " ".join(findings(run))
     assert "greatest with arrivals.rate = 480/min, where the platform is overloaded" in text

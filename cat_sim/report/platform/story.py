@@ -11,6 +11,7 @@ from cat_sim.report.platform import search, verdict
 from cat_sim.report.platform.cases import Case, bound, cases_of
 from cat_sim.report.platform.outcomes import outcomes
 from cat_sim.report.platform.timeline import Course, timeline
+from cat_sim.report.platform.visits import visits
 from cat_sim.report.plots import MOST_PANELS, Panel
 from cat_sim.report.published import published_chart, published_finding, published_table
 from cat_sim.report.ranking import compared, rankings
@@ -94,7 +95,7 @@ class Platform:
         yield from published_table(results, "Strategy")
 
     def students(self) -> Iterator[Chart | Table]:
-        return iter(())
+        return visits(self.hardest)
 
     def _loses_most(self, case: Case) -> tuple[float, bool]:
         return abs(case.mean("items_lost", 0)), case is self.hardest

@@ -28,7 +28,7 @@ class Logs:
     def of(cls, history: History, kept: Collection[str]) -> "Logs":
         bank = history.releases.planners[0].release.tracker.bank
         everyone = np.arange(len(history.times))
-        ids = history.callers.ids() if {"sessions", "answers"} & {*kept} else np.empty(0, object)
+        ids = history.callers.ids(everyone if {"sessions", "answers"} & {*kept} else everyone[:0])
         sessions = answers = None
         if "sessions" in kept:
             sessions = _sessions(history, ids, bank)
@@ -46,6 +46,36 @@ class Logs:
         if self.requests is not None:
             for rows in blocks(len(self.requests), _COLUMNS):
                 yield "requests", _requests(self.requests[rows])
+
+
+def example_visits(history: History) -> pd.DataFrame:
+    """The steps of those who waited least, typically and most, of all who made a request."""
+    requests, bank = history.requests, history.releases.planners[0].release.tracker.bank
+    if not len(requests):
+        return pd.DataFrame()
+    waited, called = np.zeros(len(history.times)), np.zeros(len(history.times), bool)
+    for rows in blocks(len(requests), _COLUMNS):
+        np.add.at(waited, requests["arrival"][rows], requests["latency"][rows])
+        called[requests["arrival"][rows]] = True
+    by_wait = np.flatnonzero(called)[np.argsort(waited[called], kind="stable")]
+    chosen = by_wait[np.unique([0, len(by_wait) // 2, len(by_wait) - 1])]
+    visits = []
+    for arrival, student in zip(chosen, history.callers.ids(chosen), strict=True):
+        served = history.releases.served(np.array([arrival]))
+        answers = pd.DataFrame({"item": bank.items[served.item], "correct": served.correct})
+        own = _requests(requests[requests["arrival"] == arrival]).set_index("step")
+        own = own[["kind", "outcome", "sent", "latency"]].astype({"kind": str, "outcome": str})
+        steps = answers.set_axis(answers.index + 1).astype({"item": str, "correct": "Int8"})
+        steps = steps.join(own.rename(columns={"outcome": "request_outcome"}), how="outer")
+        who = {
+            "arrival": arrival + 1,
+            "student": student,
+            "arrived": history.times[arrival],
+            "outcome": OUTCOMES[history.visits["outcome"][arrival]],
+        }
+        steps = steps.reset_index(names="step")
+        visits.append(steps.assign(**who)[[*who, *steps]])
+    return pd.concat(visits, ignore_index=True)
 
 
 def _sessions(history: History, ids: Labels, bank: Bank) -> pd.DataFrame:

@@ -11,7 +11,7 @@ from cat_sim.serving.arrivals import arrival_times, closing_time, is_steady
 from cat_sim.serving.simulation import BLOCK, History, Simulation
 from cat_sim.serving.think import Thinking
 from cat_sim.studies.platform import measurement, traffic
-from cat_sim.studies.platform.logs import Logs
+from cat_sim.studies.platform.logs import Logs, example_visits
 from cat_sim.studies.platform.overload import Strain, strain
 from cat_sim.studies.platform.scenario import PlatformScenario
 from cat_sim.studies.platform.timeline import timeline
@@ -55,6 +55,9 @@ class Part:
                 {"time": float}
             ),
         }
+        replication = self.setting.draws.replication
+        if replication == 0:
+            tables["visits"] = example_visits(history)
         planners = history.releases.planners
         steps = sum(one.steps for one in planners), sum(one.distinct_steps for one in planners)
         stages = [
@@ -62,7 +65,6 @@ class Part:
             ("scoring", time.perf_counter() - simulated, 0, 0),
         ]
         tables["timings"] = pd.DataFrame(stages, columns=_TIMINGS)
-        replication = self.setting.draws.replication
         return Findings(self.name, replication, metrics, load.cause, tables, logs)
 
     def simulate(self) -> History:

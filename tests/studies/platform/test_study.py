@@ -158,3 +158,15 @@ def test_retraining_refits_on_the_served_answers_and_newcomers_gain_from_it():
 def test_every_shipped_scenario_passes_its_checks(name, shared):
     opened = Document.open(name)
     assert len(open_studies(opened, opened.cells())) == len(opened.cells())
+
+
+def test_the_example_visits_are_those_who_waited_least_typically_and_most():
+    result = run(TROUBLED, {"replications": 1})
+    visits, requests, answers = map(result.table, ("visits", "requests", "answers"))
+    waited = requests.groupby("arrival")["latency"].sum().sort_values().to_numpy()
+    shown = visits.groupby("arrival", sort=False)["latency"].sum()
+    assert shown.tolist() == pytest.approx(waited[[0, len(waited) // 2, -1]])
+    columns = ["arrival", "student", "step", "item", "correct"]
+    theirs = answers[answers["arrival"].isin(shown.index)][columns]
+    listed = visits.dropna(subset="correct").sort_values(["arrival", "step"])[columns]
+    assert listed.to_numpy().tolist() == theirs.to_numpy().tolist()
