@@ -14,6 +14,8 @@ __version__ = "0.1.0"
 
 def __getattr__(name: str) -> Any:
     # Names load on first use, so that `cat-sim --help` waits for no numerical library.
+    if name in ("models", "selection"):
+        return importlib.import_module(f"cat_sim.{name}")
     if name == "__all__" or not (
         name.startswith("_") or importlib.util.find_spec(f"cat_sim.{name}")
     ):

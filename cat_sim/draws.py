@@ -100,3 +100,6 @@ class Draws:
     def _key(self, purpose: str) -> int:
         name = f"{self.seed}/{self.replication}/{purpose}".encode()
         return int.from_bytes(hashlib.blake2b(name, digest_size=8).digest(), "little")
+
+
+SEED_ZERO = Draws()

@@ -1,18 +1,24 @@
 """From a name in a scenario to a component: a built-in, an entry point or `module:Class`."""
 
+import hashlib
 import importlib
 import inspect
+import pickle
 import pkgutil
+import sys
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from functools import partial
 from importlib.metadata import entry_points
+from pathlib import Path
+from types import ModuleType
 from typing import Any, TypeVar
 
+import cloudpickle
 from pydantic import BaseModel, GetPydanticSchema, ValidationInfo
 from pydantic_core import core_schema
 
-from cat_sim.errors import suggestion
+from cat_sim.errors import InputError, suggestion
 
 _Class = TypeVar("_Class", bound=type)
 
@@ -23,6 +29,7 @@ _PACKAGES = ("cat_sim.selection", "cat_sim.models")
 
 # Where a built component remembers how it was named, so that a scenario can be written back.
 _SPELLING = "_cat_sim_spelling"
+_SOURCE = "_cat_sim_source"
 
 
 def register(kind: str, name: str) -> Callable[[_Class], _Class]:
@@ -87,7 +94,22 @@ def spell(kind: str, built: object) -> dict[str, Any]:
     return attributes.get(_SPELLING, {"use": use, **options})
 
 
+def state(built: object) -> str:
+    """A digest of what `spell` cannot see: a ready object's attributes, and its class's code."""
+    if isinstance(built, BaseModel) or _SPELLING in getattr(built, "__dict__", {}):
+        return ""
+    code = [one.__code__ for one in vars(type(built)).values() if inspect.isfunction(one)]
+    try:
+        return hashlib.sha256(cloudpickle.dumps((built.__getstate__(), code))).hexdigest()
+    except (TypeError, pickle.PicklingError) as error:
+        raise InputError(
+            f"{type(built).__qualname__} cannot be copied ({error}). Keep only data in it."
+        ) from error
+
+
 def _build(kind: str, value: Any, default: str | None, context: Any) -> Any:
+    if isinstance(value, type):
+        raise ValueError(f"this is a class. Give an instance of it, as in {value.__name__}().")
     if isinstance(value, str):
         value = {"use": value}
     if not isinstance(value, Mapping):
@@ -96,7 +118,7 @@ def _build(kind: str, value: Any, default: str | None, context: Any) -> Any:
     name = options.pop("use", default)
     if not isinstance(name, str):
         raise ValueError(f"`use` must name the component. {suggestion('', _BUILT_INS[kind])}")
-    cls = _find(kind, name)
+    cls = _find(kind, name, (context or {}).get("folder", Path.cwd()))
     if issubclass(cls, BaseModel):
         return cls.model_validate(options, context=context)
     # A bundle's size is the engine's business, so a user's class need not ask for it.
@@ -112,7 +134,7 @@ def _build(kind: str, value: Any, default: str | None, context: Any) -> Any:
     return built
 
 
-def _find(kind: str, name: str) -> type:
+def _find(kind: str, name: str, folder: Path) -> type:
     for package in _PACKAGES:
         importlib.import_module(package)
     if name in _BUILT_INS[kind]:
@@ -122,6 +144,7 @@ def _find(kind: str, name: str) -> type:
         raise ValueError(f"there is no '{name}'. {cure}")
     try:
         if ":" in name:
+            _import_afresh(folder / f"{name.partition(':')[0]}.py")
             found = pkgutil.resolve_name(name)
         else:
             found = entry_points(group=f"cat_sim.{kind}")[name].load()
@@ -133,6 +156,21 @@ def _find(kind: str, name: str) -> type:
     if not isinstance(found, type):
         raise ValueError(f"{name} is not a class. Name one as module:Class.")
     return found
+
+
+def _import_afresh(file: Path) -> None:
+    """Python would keep an earlier module of this name, from before an edit or another folder."""
+    if not file.is_file() or file.stem in sys.stdlib_module_names:
+        return
+    source = file.read_bytes()
+    if getattr(sys.modules.get(file.stem), _SOURCE, None) != (file, source):
+        module = sys.modules[file.stem] = ModuleType(file.stem)
+        vars(module).update({"__file__": str(file), _SOURCE: (file, source)})
+        try:
+            exec(compile(source, file, "exec"), vars(module))
+        except BaseException:
+            del sys.modules[file.stem]
+            raise
 
 
 def _parameters(cls: type) -> list[str]:

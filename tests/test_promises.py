@@ -1,28 +1,37 @@
 """What a release has published must keep working: its names, and the files that it wrote."""
 
+import inspect
 import shutil
 from pathlib import Path
 
 import pandas as pd
 import pytest
+import typer
 
 import cat_sim
 from cat_sim import models, selection
+from cat_sim.cli import app
+from cat_sim.studies.json_schema import scenario_schema
 from tests.cli.harness import cat
 
 STORED = Path(__file__).with_name("stored")
 """A folder for each format version, written by cat-sim from made-up students."""
 
-PUBLIC = {
-    cat_sim: """Answers Bank CellsFailed ConformanceError Dataset Draws GDM ICDM InputError Note
-        ReadOptions ReplayedStudents Result Strategy StudentDraws SyntheticStudents View
-        check_component diagnoses load_dataset load_model prepare_release read_bank read_dataset run
-        run_sessions save_model worksheets write_bank""",
-    models: "DINA GDM ICDM ItemMean KaNCD MIRT NCDM Saved SavedModel load_model save_model",
-    selection: """ARule AmongBest Classification DRule FixedForm GreedyVolume InitialD
-        KullbackLeibler Length Multistage Random RandomRule StandardError TRule TemperedBundle
-        Uncertainty UncertaintyRule""",
-}
+PROMISED = STORED / "interface.txt"
+
+
+def interface():
+    """A line for each public name, argument, flag and scenario key."""
+    for module in (cat_sim, models, selection):
+        for name in module.__all__:
+            yield (full := f"{module.__name__}.{name}")
+            if inspect.isfunction(public := getattr(module, name)):
+                for place, one in enumerate(inspect.signature(public).parameters.values()):
+                    yield f"{full}({'*' if one.kind is one.KEYWORD_ONLY else place}: {one.name})"
+    for name, command in typer.main.get_command(app).commands.items():
+        yield from (f"cat-sim {name} {flag}" for one in command.params for flag in one.opts)
+    for block, schema in scenario_schema()["$defs"].items():
+        yield from (f"{block}: {key}" for key in schema.get("properties", ["-"]))
 
 
 def samples(kind):
@@ -30,10 +39,10 @@ def samples(kind):
     return [pytest.param(one, id=one.relative_to(STORED).as_posix()) for one in folders]
 
 
-@pytest.mark.parametrize("module", PUBLIC, ids=lambda module: module.__name__)
-def test_no_public_name_is_lost_or_added_by_accident(module):
-    offered = [name for name in module.__all__ if hasattr(module, name)]
-    assert sorted(offered) == PUBLIC[module].split()
+def test_nothing_public_is_lost_or_added_by_accident():
+    offered, promised = set(interface()), set(PROMISED.read_text("utf-8").splitlines())
+    assert not promised - offered, "A released name must keep working."
+    assert not offered - promised, f"If these are meant to last, add them to {PROMISED.name}."
 
 
 @pytest.mark.parametrize("folder", samples("models"))

@@ -1,5 +1,6 @@
 """What `import cat_sim` offers. A name in this list is kept in every later release."""
 
+from cat_sim.api.administering import administer
 from cat_sim.api.classroom import diagnoses, worksheets
 from cat_sim.api.conformance import ConformanceError, check_component
 from cat_sim.api.running import CellsFailed, Result, run
@@ -10,7 +11,7 @@ from cat_sim.data.named import load_dataset
 from cat_sim.data.populations import ReplayedStudents, SyntheticStudents
 from cat_sim.data.readers import ReadOptions, read_bank, read_dataset, write_bank
 from cat_sim.draws import Draws, StudentDraws
-from cat_sim.engine import Strategy, prepare_release, run_sessions
+from cat_sim.engine import Strategy, prepare_release
 from cat_sim.errors import InputError, Note
 from cat_sim.models import GDM, ICDM, load_model, save_model
 from cat_sim.protocols import View
@@ -33,6 +34,7 @@ __all__ = [
     "StudentDraws",
     "SyntheticStudents",
     "View",
+    "administer",
     "check_component",
     "diagnoses",
     "load_dataset",
@@ -41,7 +43,6 @@ __all__ = [
     "read_bank",
     "read_dataset",
     "run",
-    "run_sessions",
     "save_model",
     "worksheets",
     "write_bank",

@@ -1,5 +1,6 @@
 """What a saved model does for real students: diagnoses, and worksheets."""
 
+import zlib
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -35,7 +36,7 @@ def open_model(path: str | Path, options: ReadOptions = DEFAULTS) -> SavedModel:
 
 
 def diagnoses(
-    saved: SavedModel, responses: Source, options: ReadOptions = DEFAULTS
+    saved: SavedModel, responses: Source, *, options: ReadOptions = DEFAULTS
 ) -> pd.DataFrame:
     """`student`, and a column of mastery for each concept."""
     data = read_dataset(responses, saved.qmatrix, options)
@@ -49,6 +50,7 @@ def diagnoses(
 def worksheets(
     saved: SavedModel,
     k: int,
+    *,
     responses: Source | None = None,
     students: Sequence[str] | None = None,
     count: int = 1,
@@ -60,11 +62,13 @@ def worksheets(
     With `responses`, each of their `students` gets `count` draws of items new to them.
     """
     bank = _item_vectors(saved)
-    if k > len(bank):
-        raise InputError(f"-k: the model has only {len(bank):,} items. Ask for at most that many.")
+    if not 1 <= k <= len(bank):
+        raise InputError(f"-k: the model has only {len(bank):,} items. Ask for 1 to that many.")
     ids, seen = _histories(saved, responses, students, options)
     owners = np.repeat(np.arange(len(seen)), count)
-    draws = Draws(seed).of("worksheet", owners).fork(np.tile(np.arange(count), len(seen)))
+    # By id, so that a student's sheets do not depend on who else is asked for.
+    keys = np.array([0] if ids is None else [zlib.crc32(one.encode()) for one in ids])
+    draws = Draws(seed).of("worksheet", keys[owners]).fork(np.tile(np.arange(count), len(seen)))
     sheets = np.empty((len(owners), k), np.int32)
     for rows in blocks(len(owners), len(bank)):
         items, correct = seen.take(owners[rows]).table()
@@ -94,8 +98,7 @@ def _item_vectors(saved: SavedModel) -> Bank:
     """A model without slopes still knows which concepts each item needs."""
     if isinstance(saved.model, FittedGDM):
         return saved.model.bank
-    items, concepts = saved.qmatrix.items, saved.qmatrix.concepts
-    return Bank.of(saved.qmatrix.needs, np.zeros(len(items)), items=items, concepts=concepts)
+    return Bank.outlining(saved.qmatrix)
 
 
 def _histories(

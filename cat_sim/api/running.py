@@ -15,6 +15,9 @@ from cat_sim.runs import RunFolder
 from cat_sim.studies.loading import Document, ScenarioSource
 from cat_sim.studies.runner import run_document
 
+_HANDED_OUT: set["Result"] = set()
+"""Results whose paths the user holds. Their temporary folders last until Python exits."""
+
 
 class Result:
     """A run folder, opened. `Result(folder)` opens one that was written earlier."""
@@ -24,6 +27,7 @@ class Result:
 
     @property
     def folder(self) -> Path:
+        _HANDED_OUT.add(self)
         return self._run.path
 
     @cached_property
@@ -76,6 +80,9 @@ class CellsFailed(RuntimeError):
         super().__init__(message)
         self.result = result
 
+    def __reduce__(self) -> tuple[type, tuple[str, Result]]:
+        return type(self), (str(self), self.result)
+
 
 def run(
     scenario: ScenarioSource,
@@ -88,7 +95,7 @@ def run(
 ) -> Result:
     """Run a scenario: a file, a shipped name or a mapping. `changes` takes dotted keys.
 
-    Without `out`, the run lives in a temporary folder for as long as its result does.
+    Without `out`, the run lives in a temporary folder for as long as its result is in use.
     """
     document = Document.open(scenario, changes)
     folder = Path(tempfile.mkdtemp(prefix="cat-sim-") if out is None else out)

@@ -2,6 +2,10 @@
 
 import atexit
 import gc
+import io
+import signal
+import sys
+import warnings
 from collections.abc import Callable
 from typing import Annotated
 
@@ -55,4 +59,8 @@ for _name, _command in _COMMANDS.items():
 
 def main() -> None:
     atexit.register(gc.freeze)  # Spares the exit a sweep of Numba's and pandas' objects.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the workers end too.
+    warnings.filterwarnings("ignore", ".*tasks (have been|which were)", module="joblib")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Windows would redirect in a legacy code page.
+        sys.stdout.reconfigure(encoding="utf-8", errors="replace")
     app(prog_name="cat-sim")

@@ -47,26 +47,36 @@ def init(
         Path | None, Option(metavar="FILE", help="Your answers; made-up ones by default.")
     ] = None,
     qmatrix: arguments.QMatrix = None,
+    changes: arguments.Reading = None,
 ) -> None:
     """Write a starter scenario, and beside it the schema that editors complete from."""
     import os
     from importlib.resources import files
     from string import Template
 
+    from cat_sim.cli.settings import Settings
+    from cat_sim.data.readers import read_dataset
     from cat_sim.studies.json_schema import scenario_schema
 
     file = file / "scenario.yaml" if file.is_dir() else file
     if file.exists():
         raise InputError(f"{file}: this file exists. Name another, as in `cat-sim init exam.yaml`.")
-    if qmatrix and not responses:
-        raise InputError("--qmatrix: it has no use without --responses. Add that.")
+    if (qmatrix or changes) and not responses:
+        flag = "--qmatrix" if qmatrix else "--set"
+        raise InputError(f"{flag}: it has no use without --responses. Add that.")
     given = {key: path for key, path in (("responses", responses), ("qmatrix", qmatrix)) if path}
     lines = []
     for key, path in given.items():
         if not path.is_file():
             raise InputError(f"--{key} {path}: there is no such file. Check the path.")
-        relative = Path(os.path.relpath(path, file.parent)).as_posix()
-        lines.append(f"{key}: {json.dumps(relative, ensure_ascii=False)}")
+        same_drive = path.absolute().drive == file.absolute().drive
+        named = Path(os.path.relpath(path, file.parent)) if same_drive else path.absolute()
+        lines.append(f"{key}: {json.dumps(named.as_posix(), ensure_ascii=False)}")
+    if responses:
+        with Settings.of(changes).reading() as options:
+            read_dataset(responses, qmatrix, options)  # A starter must run.
+        chosen = options.model_dump(exclude_unset=True)
+        lines += [f"{key}: {json.dumps(one, ensure_ascii=False)}" for key, one in chosen.items()]
     made_up = [
         "synthetic: {students: 500, items: 60, concepts: 3, answers: 30}",
         "# Or your own files, relative to this one:",

@@ -115,7 +115,7 @@ def diagnose(
 
     _refuse_an_input(out, model, responses)
     with Settings.of(changes).reading() as options:
-        _write(diagnoses(open_model(model, options), responses, options).round(6), out)
+        _write(diagnoses(open_model(model, options), responses, options=options).round(6), out)
 
 
 def worksheet(
@@ -142,7 +142,10 @@ def worksheet(
     _refuse_an_input(out, model, responses)
     with Settings.of(changes).reading() as options:
         saved = open_model(model, options)
-        _write(worksheets(saved, k, responses, student, count, seed, options), out)
+        sheets = worksheets(
+            saved, k, responses=responses, students=student, count=count, seed=seed, options=options
+        )
+        _write(sheets, out)
 
 
 def _refuse_an_input(out: Path | None, *inputs: Path | None) -> None:

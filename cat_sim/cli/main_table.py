@@ -29,7 +29,8 @@ def print_results(run: RunFolder) -> None:
             _print_wide(curve, [*swept, "k"], "name", f"{metric} by test length, {_INTERVALS}")
     shown = at_end[at_end["metric"].isin(metrics[:_MOST_METRICS])]
     if len(shown):
-        _print_wide(shown, [*swept, "name"], "metric", f"Main results, {_INTERVALS}")
+        which = "At the end of the test" if run.manifest.study == "cold_start" else "Main results"
+        _print_wide(shown, [*swept, "name"], "metric", f"{which}, {_INTERVALS}")
     if "targets" in run.tables:
         targets = run.table("targets")
         targets["met"] = targets["met"].map({True: "met", False: "MISSED"})

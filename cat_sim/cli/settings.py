@@ -1,6 +1,5 @@
 """`--set` for the commands that have no scenario: the keys of `data:`, and the model's options."""
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Annotated, Any
@@ -10,6 +9,7 @@ from pydantic import ValidationError
 from cat_sim.cli.arguments import parsed
 from cat_sim.data.options import Options
 from cat_sim.data.readers import ReadOptions
+from cat_sim.data.readers.options import placing_options
 from cat_sim.errors import InputError
 from cat_sim.plugins import component
 from cat_sim.protocols import Model
@@ -37,12 +37,5 @@ class Settings(Options):
     @contextmanager
     def reading(self) -> Iterator[ReadOptions]:
         """The reading options. A message that names one also says how to give it here."""
-        try:
+        with placing_options("Give an option as --set {}=VALUE."):
             yield self.data
-        except InputError as error:
-            named = [
-                key for key in re.findall(r"`(\w+)", str(error)) if key in ReadOptions.model_fields
-            ]
-            if not named:
-                raise
-            raise InputError(f"{error} Give an option as --set {named[0]}=VALUE.") from None

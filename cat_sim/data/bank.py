@@ -53,7 +53,7 @@ class Bank:
         intercepts = np.array(intercepts, float)
         slopes = np.array(slopes, float, order="C").reshape(len(intercepts), -1)
         size, dimensions = slopes.shape
-        return cls(
+        bank = cls(
             numbered(size) if items is None else np.asarray(items, object),
             numbered(dimensions, "concept") if concepts is None else np.asarray(concepts, object),
             slopes,
@@ -62,6 +62,21 @@ class Bank:
             np.full(size, upper, float),
             correlation_matrix(correlation, dimensions),
         )
+        if len(bank.items) != size or len(bank.concepts) != dimensions:
+            raise InputError(
+                f"bank: name {size} items and {dimensions} concepts, as in the slopes."
+            )
+        if not (np.isfinite(slopes).all() and np.isfinite(intercepts).all()):
+            raise InputError("bank: a slope or an intercept is not finite. Correct it.")
+        if not ((bank.lower >= 0) & (bank.lower < bank.upper) & (bank.upper <= 1)).all():
+            raise InputError("bank: asymptotes must keep 0 <= lower < upper <= 1. Correct them.")
+        return bank
+
+    @classmethod
+    def outlining(cls, qmatrix: QMatrix) -> "Bank":
+        """A slope of 1 wherever an item needs a concept, for when no parameters are at hand."""
+        intercepts = np.zeros(len(qmatrix.items))
+        return cls.of(qmatrix.needs, intercepts, items=qmatrix.items, concepts=qmatrix.concepts)
 
     def __len__(self) -> int:
         return len(self.items)

@@ -1,6 +1,6 @@
 """The students who take a test: replayed from a log, or made up from a bank."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 
 import numpy as np
@@ -93,6 +93,7 @@ class SyntheticStudents:
     bank: Bank
     size: int
     draws: Draws
+    _: KW_ONLY
     held_out: float = 0.0
     shift: float = 0.0
     """The mean of every ability."""
@@ -102,6 +103,11 @@ class SyntheticStudents:
     @property
     def students(self) -> Ints:
         return np.arange(self.size)
+
+    @property
+    def abilities(self) -> Floats:
+        """(students, D) true abilities."""
+        return self.cohort(self.students).abilities
 
     def ids(self, students: Ints) -> Labels:
         return np.array([f"new{student + 1}" for student in students.tolist()], object)

@@ -22,6 +22,7 @@ from pydantic import (
 
 from cat_sim.data.bank import Bank, correlation_matrix
 from cat_sim.data.dataset import Dataset
+from cat_sim.data.digests import sha256
 from cat_sim.data.named import DATASETS, load_dataset
 from cat_sim.data.options import InputPath, Options
 from cat_sim.data.readers import ReadOptions, read_bank
@@ -230,5 +231,4 @@ def _sha256(source: Path | pd.DataFrame) -> str:
         digest.update(pd.util.hash_pandas_object(source).to_numpy().tobytes())
         return digest.hexdigest()
     check_file(source)
-    with source.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    return sha256(source)

@@ -25,6 +25,7 @@ _PILOT_MEMORY = (0.0, 0.0, 0.3, 0.3, 0.5, 0.5, 1.0, 1.0, 1.0)
 def prepare_release(
     tracker: Tracker,
     strategy: Strategy,
+    *,
     draws: Draws | None = None,
     pilot: Population | None = None,
     length: int | None = None,
@@ -32,7 +33,7 @@ def prepare_release(
     """Freeze a strategy for a tracker.
 
     `length` limits a strategy that has no limit of its own. The `pilot` students set the exposure
-    table, and must not be the ones to be tested; by default the tracker's own model supplies them.
+    table; by default the tracker's own model supplies them.
     """
     bank = tracker.bank
     length, blueprint = check_strategy(strategy, bank, length)

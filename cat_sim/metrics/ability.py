@@ -1,12 +1,13 @@
 """How near the estimates come to the true abilities."""
 
 from collections.abc import Collection
+from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 
 from cat_sim.arrays import Floats, Ints, Mask
-from cat_sim.metrics.tally import ANY, POSITIVE, SHARE, Tally
+from cat_sim.metrics.tally import ANY, POSITIVE, SHARE, Z_95, Tally
 from cat_sim.protocols import Belief
 
 ABILITY_METRICS = ("rmse", "bias", "coverage", "classification_accuracy", "reliability")
@@ -17,7 +18,6 @@ BANDS = (
     *(f"from {low} to {high}" for low, high in pairwise(_EDGES)),
     f"above {_EDGES[-1]}",
 )
-_Z_95 = 1.959963984540054
 
 
 def ability_tallies(
@@ -55,9 +55,25 @@ def _errors(
     makers = {
         "rmse": lambda: tally(errors**2, POSITIVE, root=True),
         "bias": lambda: tally(errors, ANY),
-        "coverage": lambda: tally(np.abs(errors) <= _Z_95 * belief.error, SHARE),
+        "coverage": lambda: tally(np.abs(errors) <= Z_95 * belief.error, SHARE),
     }
     return {name: make() for name, make in makers.items() if name in wanted}
+
+
+@dataclass(frozen=True, eq=False)
+class _Moments:
+    sums: Floats
+    """(concepts, 3, 3): the summed products of 1, the estimate and the truth."""
+
+    def __add__(self, other: "_Moments") -> "_Moments":
+        return _Moments(self.sums + other.sums)
+
+    @property
+    def value(self) -> float:
+        moments = self.sums / self.sums[:, :1, :1]
+        covariance = moments[:, 1:, 1:] - moments[:, 1:, :1] * moments[:, :1, 1:]
+        spreads = covariance[:, 0, 0] * covariance[:, 1, 1]
+        return float((covariance[:, 0, 1] ** 2 / np.where(spreads > 1e-12, spreads, np.inf)).mean())
 
 
 def _squared_correlation(students: Ints, estimates: Floats, truth: Floats) -> Tally:
@@ -65,7 +81,9 @@ def _squared_correlation(students: Ints, estimates: Floats, truth: Floats) -> Ta
     x, y = _standardised(estimates), _standardised(truth)
     r = (x * y).mean(axis=0)
     influence = 2 * r * (x * y - r * (x**2 + y**2) / 2)
-    return Tally.of(students, (r**2 + influence).mean(axis=1), limits=SHARE)
+    terms = np.stack([np.ones_like(truth), estimates, truth])
+    moments = _Moments(np.einsum("ibd,jbd->dij", terms, terms))
+    return Tally.of(students, (r**2 + influence).mean(axis=1), limits=SHARE, pooled=moments)
 
 
 def _standardised(values: Floats) -> Floats:

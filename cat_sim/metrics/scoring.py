@@ -9,6 +9,7 @@ import numpy as np
 from cat_sim.arrays import Floats, Ints
 from cat_sim.data.answers import Answers
 from cat_sim.metrics.ability import ABILITY_METRICS, ability_tallies
+from cat_sim.metrics.outputs import chances_from
 from cat_sim.metrics.prediction import PREDICTION_METRICS
 from cat_sim.metrics.tally import POSITIVE, Tally
 from cat_sim.protocols import Belief, Cohort, Diagnoser, Tracker
@@ -60,7 +61,7 @@ class Scorer:
     def _chances(self, diagnoser: Diagnoser | None, answers: Answers, belief: Belief) -> Floats:
         if diagnoser is None:
             return self.tracker.chance(belief, self._wanted_items)
-        return diagnoser.predict(answers, self._wanted_items)
+        return chances_from(diagnoser, answers, self._wanted_items)
 
     @cached_property
     def _scored(self) -> Answers:

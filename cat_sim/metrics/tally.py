@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from scipy.special import stdtrit
@@ -10,6 +10,8 @@ from scipy.special import stdtrit
 from cat_sim.arrays import Floats, Ints
 
 _GROUPS = 1024
+
+Z_95 = 1.959963984540054
 
 SHARE = (0.0, 1.0)
 POSITIVE = (0.0, np.inf)
@@ -22,6 +24,15 @@ class Estimate(NamedTuple):
     mean: float
     low: float
     high: float
+
+
+class Pooled(Protocol):
+    """Sums that add up over batches, and give a metric that is no mean over students."""
+
+    @property
+    def value(self) -> float: ...
+
+    def __add__(self, other: Any) -> "Pooled": ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +49,8 @@ class Tally:
     """How many students counted, each as often as they were added."""
     limits: tuple[float, float] = ANY
     root: bool = False
+    pooled: Pooled | None = None
+    """Gives the mean where a batch's own would be biased. The two sums then give the interval."""
 
     @classmethod
     def of(
@@ -47,10 +60,11 @@ class Tally:
         denominator: Floats | Ints | float = 1.0,
         limits: tuple[float, float] = ANY,
         root: bool = False,
+        pooled: Pooled | None = None,
     ) -> "Tally":
         groups, weights = students % _GROUPS, np.broadcast_to(denominator, students.shape)
         above, below = (np.bincount(groups, v, _GROUPS).astype(float) for v in (numerator, weights))
-        return cls(above, below, int(np.count_nonzero(weights)), limits, root)
+        return cls(above, below, int(np.count_nonzero(weights)), limits, root, pooled)
 
     def __add__(self, other: "Tally") -> "Tally":
         return replace(
@@ -58,10 +72,13 @@ class Tally:
             numerator=self.numerator + other.numerator,
             denominator=self.denominator + other.denominator,
             sessions=self.sessions + other.sessions,
+            pooled=self.pooled and self.pooled + other.pooled,
         )
 
     @property
     def mean(self) -> float:
+        if self.pooled is not None:
+            return self.pooled.value
         ratio = self.numerator.sum() / self.denominator.sum() if self.sessions else np.nan
         return float(np.sqrt(ratio) if self.root else ratio)
 

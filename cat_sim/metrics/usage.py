@@ -1,25 +1,44 @@
 """How a strategy uses the bank."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from cat_sim.arrays import Ints
 from cat_sim.data.answers import Answers
-from cat_sim.metrics.tally import SHARE, Estimate, Tally
+from cat_sim.metrics.tally import SHARE, Z_95, Estimate, Tally
 
 
-def overlap(students: Ints, asked: Answers) -> Tally:
-    """The items that two students have in common, as a share of the test's length."""
-    if len(asked) < 2 or not len(asked.item):
-        return Tally.of(students, np.zeros(len(students)), 0.0, SHARE)
-    others = (np.bincount(asked.item)[asked.item] - 1) / (len(asked) - 1)
-    shared = asked.sums(others)
+@dataclass(frozen=True, eq=False)
+class _Meetings:
+    counts: dict[int, Ints]
+    """For each release: how many students met each item, and last how many there were."""
+
+    def __add__(self, other: "_Meetings") -> "_Meetings":
+        more = {key: counts + self.counts.get(key, 0) for key, counts in other.counts.items()}
+        return _Meetings(self.counts | more)
+
+    @property
+    def value(self) -> float:
+        paired = [(counts[:-1], counts[-1]) for counts in self.counts.values() if counts[-1] > 1]
+        shared = sum(met @ (met - 1) / (students - 1) for met, students in paired)
+        return float(shared / (sum(met.sum() for met, _ in paired) or np.nan))
+
+
+def overlap(students: Ints, asked: Answers, items: int, release: int = 0) -> Tally:
+    """The items that two students of one release have in common, as a share of a test's length."""
+    met = np.bincount(asked.item, minlength=items)
+    meetings = _Meetings({release: np.append(met, len(asked))})
+    if len(asked) < 2:
+        return Tally.of(students, np.zeros(len(students)), 0.0, SHARE, pooled=meetings)
+    shared = asked.sums((met[asked.item] - 1) / (len(asked) - 1))
     # Each pair has two students, so a student's departure from the mean counts double.
-    return Tally.of(students, 2 * shared - shared.mean(), asked.counts, SHARE)
+    return Tally.of(students, 2 * shared - shared.mean(), asked.counts, SHARE, pooled=meetings)
 
 
 def share_of_students(share: float, students: int) -> Estimate:
     """A share with Wilson's interval."""
-    spread = 1.959963984540054**2 / students
+    spread = Z_95**2 / students
     margin = np.sqrt(spread * share * (1 - share) + spread**2 / 4)
     low, high = (share + spread / 2 + np.array([-margin, margin])) / (1 + spread)
     return Estimate(share, min(float(low), share), max(float(high), share))

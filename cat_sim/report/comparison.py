@@ -130,7 +130,7 @@ class Comparison:
 
     def table_at(self, k: int) -> Iterator[Table]:
         rows, title = where(self.results.summary, k=k), f"Every metric {self.when(k)}"
-        return tables.by_metric(self.results, title, "", self.who, rows, self.metrics)
+        return tables.by_metric(self.results, title, self.who, rows, self.metrics)
 
     def table_by_k(self) -> Iterator[Table]:
         if len(self.lengths) < 2:

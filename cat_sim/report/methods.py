@@ -101,9 +101,16 @@ def _data(data: Any) -> Iterator[str]:
         yield f"The true correlation of abilities was {written(data['correlation'])}."
 
 
+def _has_known_items(data: Any) -> bool:
+    """From a bank, or from a saved model that stands in for the data."""
+    if not isinstance(data, dict):
+        return False
+    return bool(data.get("bank")) or not any(map(data.get, ("dataset", "responses", "synthetic")))
+
+
 def _students(scenario: _Scenario) -> Iterator[str]:
     data, population = scenario["data"], scenario.get("population")
-    known = isinstance(data, dict) and data.get("bank")
+    known = _has_known_items(data)
     if population is None:
         recorded = not known or data.get("responses") or data.get("dataset")
         population = {"use": "replay" if recorded else "synthetic"}
@@ -132,7 +139,7 @@ def _students(scenario: _Scenario) -> Iterator[str]:
 
 def _tests(scenario: _Scenario) -> Iterator[str]:
     model, data = scenario["model"], scenario["data"]
-    if isinstance(model, dict) and isinstance(data, dict) and data.get("bank"):
+    if isinstance(model, dict) and _has_known_items(data):
         model = {key: value for key, value in model.items() if key not in _CALIBRATION}
     yield f"Tests were steered by {written(model)}."
     if scenario.get("diagnoser"):

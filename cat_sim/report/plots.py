@@ -46,7 +46,8 @@ def lines(
         series = panel.rows.groupby("series", sort=False)
         for number, (label, rows) in enumerate(series):
             nudge = 2.5 * (number - (len(series) - 1) / 2)
-            _line(axes, _scaled(rows.sort_values("x"), panel.metric), pens[str(label)], nudge)
+            points = _scaled(rows.sort_values("x"), panel.metric)
+            _line(axes, points, pens[str(label)], nudge, shade=min(0.13, 0.4 / len(series)))
         for label, level in panel.marks:
             axes.axhline(level * panel.metric.scale, **_rule(label))
         axes.grid(axis="y")
@@ -142,7 +143,7 @@ def _scaled(rows: pd.DataFrame, metric: Metric) -> pd.DataFrame:
     return rows.assign(**{name: rows[name].astype(float) * metric.scale for name in numbers})
 
 
-def _line(axes: Axes, rows: pd.DataFrame, pen: Pen, nudge: float) -> None:
+def _line(axes: Axes, rows: pd.DataFrame, pen: Pen, nudge: float, shade: float) -> None:
     """A short series has bars, and moves `nudge` points sideways so that they stay apart."""
     x, short = rows["x"].to_numpy(float), len(rows) <= 3
     drawn: list[Artist] = [
@@ -151,7 +152,7 @@ def _line(axes: Axes, rows: pd.DataFrame, pen: Pen, nudge: float) -> None:
     if short:
         drawn.append(axes.vlines(x, rows["low"], rows["high"], color=pen.color, lw=1.1))
     else:
-        axes.fill_between(x, rows["low"], rows["high"], color=pen.color, alpha=0.13, lw=0)
+        axes.fill_between(x, rows["low"], rows["high"], color=pen.color, alpha=shade, lw=0)
     if "published" in rows:
         faint = pen._replace(linestyle=":")._asdict()
         drawn += axes.plot(x, rows["published"], lw=0.9, **faint, **_HOLLOW)

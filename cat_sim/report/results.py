@@ -1,21 +1,18 @@
 """A run folder's tables, with each row tied to its cell of the sweep."""
 
-import json
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
 import pandas as pd
 
-from cat_sim.errors import InputError
 from cat_sim.report.swept_values import abridged, spelt
 from cat_sim.report.vocabulary import Value, joined, short_key
-from cat_sim.runs import RunFolder
+from cat_sim.runs import RunFolder, read_plan
 
 END = -1
 """Stands for an empty `k`: the end of the test, or all of a student's answers."""
 
-_PLAN_FORMAT = 1
 _NO_ROWS = ["cell", "name", "versus", "k", "metric", "mean", "low", "high", "n", "met"]
 
 
@@ -76,18 +73,7 @@ class Results:
 
     @cached_property
     def plan(self) -> dict[str, Any] | None:
-        path = self.run.path / "plan.json"
-        if not path.is_file():
-            return None
-        try:
-            plan = json.loads(path.read_bytes())
-            if plan["format"] == _PLAN_FORMAT:
-                return {
-                    key: plan[key] for key in ("parameter", "find", "between", "value", "points")
-                }
-        except (ValueError, KeyError, TypeError) as error:
-            raise InputError(f"{path}: cut off or damaged. Run `cat-sim plan` again.") from error
-        raise InputError(f"{path}: written by a newer cat-sim. Upgrade cat-sim.")
+        return read_plan(self.run.path)
 
     @cached_property
     def _values(self) -> dict[tuple[int, str, str, int], Value]:

@@ -53,7 +53,7 @@ def bounded(
 
 
 def by_metric(
-    results: Results, title: str, caption: str, who: str, rows: pd.DataFrame, metrics: Sequence[str]
+    results: Results, title: str, who: str, rows: pd.DataFrame, metrics: Sequence[str]
 ) -> Iterator[Table]:
     """A row for each cell and name, and a column for each metric, in as many tables as it takes."""
     present = [name for name in metrics if name in set(rows["metric"])]
@@ -70,4 +70,4 @@ def by_metric(
             for cell, name, k in cases
         ]
         header = ["", who, *(heading(metric(one)) for one in some)]
-        yield bounded(title + (", continued" if number else ""), caption, header, body, 2)
+        yield bounded(title + (", continued" if number else ""), "", header, body, 2)

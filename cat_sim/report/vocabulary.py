@@ -214,8 +214,8 @@ def plain(number: float, digits: int = 6) -> str:
     return text.rstrip("0").rstrip(".") if "." in text else text
 
 
-def counted(count: float, one: str, many: str = "") -> str:
-    return f"{plain(count)} {one if count == 1 else many or one + 's'}"
+def counted(count: float, one: str) -> str:
+    return f"{plain(count)} {one if count == 1 else one + 's'}"
 
 
 def capital(text: str) -> str:

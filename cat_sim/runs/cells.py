@@ -9,7 +9,7 @@ from uuid import uuid4
 
 import pandas as pd
 
-from cat_sim.runs.folder import sha256
+from cat_sim.data.digests import sha256
 
 _INDEX = "cell.json"
 

@@ -1,6 +1,5 @@
 """Reading a run folder."""
 
-import hashlib
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,6 +9,7 @@ import pandas as pd
 import yaml
 
 from cat_sim.data.csv_out import read_own_csv
+from cat_sim.data.digests import sha256
 from cat_sim.errors import InputError, suggestion
 from cat_sim.runs.manifest import DETAILS, SCENARIO, Manifest, file_name
 
@@ -54,8 +54,3 @@ class RunFolder:
                 "this folder as --out, and its saved cells restore it."
             )
         return path
-
-
-def sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -13,9 +13,10 @@ import pyarrow.parquet as pq
 from filelock import FileLock, Timeout
 
 from cat_sim.data.csv_out import write_csv
+from cat_sim.data.digests import sha256
 from cat_sim.errors import InputError, condensed, listing
 from cat_sim.runs.cells import CellWriter, contents, is_whole, writing_cell
-from cat_sim.runs.folder import RunFolder, sha256
+from cat_sim.runs.folder import RunFolder
 from cat_sim.runs.manifest import (
     DETAILS,
     MANIFEST,

@@ -2,7 +2,13 @@
 
 from cat_sim.selection.first_stages import FixedForm, GreedyVolume, TemperedBundle
 from cat_sim.selection.initiald import InitialD, Multistage
-from cat_sim.selection.plain import AmongBest, Random, RandomRule, Uncertainty, UncertaintyRule
+from cat_sim.selection.plain import (
+    AmongBest,
+    RandomBundle,
+    RandomRule,
+    UncertaintyBundle,
+    UncertaintyRule,
+)
 from cat_sim.selection.rules import ARule, DRule, KullbackLeibler, TRule
 from cat_sim.selection.stopping import Classification, Length, StandardError
 
@@ -17,11 +23,11 @@ __all__ = [
     "KullbackLeibler",
     "Length",
     "Multistage",
-    "Random",
+    "RandomBundle",
     "RandomRule",
     "StandardError",
     "TRule",
     "TemperedBundle",
-    "Uncertainty",
+    "UncertaintyBundle",
     "UncertaintyRule",
 ]

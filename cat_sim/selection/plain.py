@@ -23,7 +23,7 @@ class RandomRule(Options):
 
 
 @register("first", "random")
-class Random(Bundle):
+class RandomBundle(Bundle):
     """Any k items, each as likely as the next."""
 
     def choose(self, view: View, k: int, draws: StudentDraws) -> Ints:
@@ -41,7 +41,7 @@ class UncertaintyRule(Options):
 
 
 @register("first", "uncertainty")
-class Uncertainty(Bundle):
+class UncertaintyBundle(Bundle):
     """The k items whose chance of a right answer is nearest to one half."""
 
     def choose(self, view: View, k: int, draws: StudentDraws) -> Ints:

@@ -9,6 +9,7 @@ from scipy.special import ndtri
 from cat_sim.arrays import Mask
 from cat_sim.data.bank import Bank
 from cat_sim.data.options import Count, Options
+from cat_sim.errors import listing, note
 from cat_sim.plugins import register
 from cat_sim.protocols import View
 
@@ -45,6 +46,11 @@ class _WhenSettled(Options):
     def check(self, bank: Bank) -> None:
         for concept in self.concepts:
             bank.concept_number(concept, "stop.concepts")
+        if not self.concepts and len(idle := bank.concepts[~bank.qmatrix.needs.any(axis=0)]):
+            note(
+                f"No item needs {listing(idle)}, so a stop rule may wait for it in vain. "
+                "List the other concepts under `stop.concepts`."
+            )
 
     def _when(self, settled: Mask, view: View) -> Mask:
         """Whether every watched concept is settled, once the test is long enough."""

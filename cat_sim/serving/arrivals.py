@@ -147,7 +147,7 @@ class Sum(Options):
         return self
 
     def times(self, draws: Draws) -> Floats:
-        return np.concatenate([_drawn(part, draws, n) for n, part in enumerate(_parts(self))])
+        return arrival_times(self, draws)
 
 
 def _parts(arrivals: Arrivals) -> list[Arrivals]:
@@ -207,3 +207,7 @@ def is_steady(arrivals: Arrivals) -> bool:
     """Whether one rate holds from the first moment to the last."""
     durations = [part.duration if isinstance(part, Poisson) else None for part in _parts(arrivals)]
     return None not in durations and len(set(durations)) == 1
+
+
+def shortest_burst(arrivals: Arrivals) -> float:
+    return min((part.spread for part in _parts(arrivals) if isinstance(part, Burst)), default=inf)

@@ -125,7 +125,7 @@ class Fallback(Options):
 
     strategy: Strategy
     """The cheaper strategy, such as one bundle for the whole test."""
-    queue: Count
+    when_queue: Count
     """It is used while at least this many requests wait."""
     first_stage: Times | None = None
     """The service time of its bundle, where that is not `service.first_stage`."""

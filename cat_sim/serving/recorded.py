@@ -1,5 +1,6 @@
 """Times from the user's own files: measured durations, and a trace of arrivals."""
 
+import re
 from abc import abstractmethod
 from typing import Self
 
@@ -13,7 +14,7 @@ from cat_sim.data.readers.formats import read_table
 from cat_sim.data.readers.options import ReadOptions
 from cat_sim.data.readers.table import Table
 from cat_sim.draws import Draws
-from cat_sim.errors import InputError, listing
+from cat_sim.errors import InputError, listing, note
 from cat_sim.plugins import register
 from cat_sim.serving.arrivals import MOST_ARRIVALS
 from cat_sim.serving.units import LONGEST, Duration
@@ -21,6 +22,9 @@ from cat_sim.serving.units import LONGEST, Duration
 _ARRIVAL_COLUMNS = ("time", "arrival", "arrived", "timestamp", "starttime", "startedon", "seconds")
 _UNIX_SECONDS = (1e8, 1e10)
 _SPREADSHEET_DAYS = (40_000, 55_000)  # The years 2009 to 2050.
+_MILLISECONDS = re.compile(r"(?i:(^|[^a-z])(ms|msecs?|milli[a-z]*)($|[^a-z]))|[a-z]Ms$")
+_LONGEST_LULL = 16 * 3600
+_ANY_DAY = "1900-01-01"
 _DATE = r"\d{4}-\d\d-\d\d"
 _TIME_OF_DAY = r"\d\d?:\d\d(:\d\d(\.\d+)?)?$"
 
@@ -76,6 +80,11 @@ class Samples(_Recorded):
 
     def _read(self, table: Table) -> Floats:
         column = self._find(table, ("seconds",))
+        if "scale" not in self.model_fields_set and _MILLISECONDS.search(table.header[column]):
+            raise InputError(
+                f"{table.source}: the column {table.header[column]!r} seems to hold milliseconds. "
+                "Add `scale: 0.001`, or `scale: 1` if they are seconds."
+            )
         seconds = self.scale * table.numbers(column, "Give seconds, without a unit.")
         _check_range(table, column, seconds, "Correct it, or remove the row.")
         if np.isnan(seconds).all():
@@ -94,6 +103,8 @@ class Trace(_Recorded):
     speed: float = Field(1.0, ge=0.01, le=1e6)
     """How many times faster than recorded the students come."""
 
+    _rounded_to: float = PrivateAttr(0.0)
+
     def _read(self, table: Table) -> Floats:
         column = self._find(table, _ARRIVAL_COLUMNS)
         if len(table) > MOST_ARRIVALS:
@@ -108,8 +119,21 @@ class Trace(_Recorded):
             if np.isnan(seconds).any():
                 row = int(np.isnan(seconds).argmax())
                 raise table.error(row, column, f"{stamps[row]!r} is no date. {cure}")
+            if (
+                stamps[0].startswith(_ANY_DAY)
+                and np.diff(np.sort(seconds)).max(initial=0) > _LONGEST_LULL
+            ):
+                raise InputError(f"{table.source}: its times seem to cross midnight. {cure}")
+            if not (seconds % 60).any() and len(np.unique(seconds)) < len(seconds):
+                self._rounded_to = 60.0
+                note(f"{table.source} gives whole minutes, so arrivals are spread within each.")
+        elif stamps.str.contains(":").all():
+            row = int((~stamps.str.match(_DATE)).argmax())
+            raise table.error(row, column, f"{stamps[row]!r} does not start with the year. {cure}")
         else:
             seconds = table.numbers(column, cure)
+            if _UNIX_SECONDS[0] < seconds.min() / 1000 < _UNIX_SECONDS[1]:
+                seconds = seconds / 1000
             if _UNIX_SECONDS[0] < seconds.min() < _UNIX_SECONDS[1]:
                 seconds = seconds - seconds.min()
             elif _SPREADSHEET_DAYS[0] < seconds[0] < _SPREADSHEET_DAYS[1] and np.ptp(seconds) < 366:
@@ -119,7 +143,9 @@ class Trace(_Recorded):
         return seconds
 
     def times(self, draws: Draws) -> Floats:
-        return np.frombuffer(self._sorted) / self.speed
+        seconds = np.frombuffer(self._sorted)
+        within = self._rounded_to * draws.generator("trace").random(len(seconds))
+        return (seconds + within) / self.speed
 
 
 def _stamps(table: Table, column: int) -> pd.Series:
@@ -129,4 +155,4 @@ def _stamps(table: Table, column: int) -> pd.Series:
         return stamps
     # A file of one column is cut at the space in its dates, which leaves them without a header.
     dated = table.find(("date", ""))
-    return ("2000-01-01" if dated is None else table.columns[dated].to_pandas()) + " " + stamps
+    return (_ANY_DAY if dated is None else table.columns[dated].to_pandas()) + " " + stamps

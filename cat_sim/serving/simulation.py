@@ -131,7 +131,7 @@ class Simulation:
 
     def _admit(self, arrival: int) -> None:
         fallback, now = self.options.fallback, self.env.now
-        falls_back = fallback is not None and self._pool.waiting >= fallback.queue
+        falls_back = fallback is not None and self._pool.waiting >= fallback.when_queue
         if falls_back:
             self.journal.first("fallback", now)
         visit = Visit(self, arrival, self._releases.admit(arrival, falls_back), now)

@@ -13,7 +13,9 @@ import pandas as pd
 import yaml
 from pydantic import BaseModel
 
+from cat_sim.data.digests import sha256
 from cat_sim.data.source import DataSource
+from cat_sim.plugins import state
 from cat_sim.runs import Identity
 from cat_sim.studies.dotted import value_at, with_value
 from cat_sim.studies.loading import Cell, Document
@@ -24,6 +26,7 @@ def identify(document: Document, cells: list[Cell]) -> Identity:
     hashes = _input_hashes(cells)
     # Files count by their content, so that a study can move to another folder and still resume.
     content = [_plain(dumps, lambda path: path.name), [*hashes.values()], [*document.sweep]]
+    content += [state(part) for part in _users_parts(cells)]
     return Identity(
         name=document.name,
         title=cells[0].scenario.title or document.name,
@@ -37,10 +40,14 @@ def identify(document: Document, cells: list[Cell]) -> Identity:
 
 def user_modules(cells: list[Cell]) -> list[ModuleType]:
     """The modules that the user's own strategies and models come from."""
-    names = {type(part).__module__ for cell in cells for part in _parts(cell.scenario)}
+    names = sorted({type(part).__module__ for part in _users_parts(cells)})
+    return [sys.modules[name] for name in names if name in sys.modules]
+
+
+def _users_parts(cells: list[Cell]) -> list[Any]:
     ours = {"cat_sim", "pandas", "numpy", *sys.stdlib_module_names}
-    theirs = sorted(name for name in names if name.partition(".")[0] not in ours)
-    return [sys.modules[name] for name in theirs if name in sys.modules]
+    parts = (part for cell in cells for part in _parts(cell.scenario))
+    return [part for part in parts if type(part).__module__.partition(".")[0] not in ours]
 
 
 def _parts(value: Any) -> Iterator[Any]:
@@ -66,8 +73,7 @@ def _input_hashes(cells: list[Cell]) -> dict[str, str]:
     for path in dict.fromkeys(paths):
         for file in sorted(path.iterdir()) if path.is_dir() else [path]:
             if file.is_file():
-                with file.open("rb") as stream:
-                    hashes[str(file)] = hashlib.file_digest(stream, "sha256").hexdigest()
+                hashes[str(file)] = sha256(file)
     return hashes
 
 

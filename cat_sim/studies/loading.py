@@ -13,6 +13,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from cat_sim.data.source import DataSource
 from cat_sim.errors import InputError, suggestion
 from cat_sim.studies.dotted import with_value
 from cat_sim.studies.problems import problems_in
@@ -157,6 +158,8 @@ class Document:
             raise self._keyed((), str(error)) from None
 
     def _keyed(self, place: Place, message: str) -> InputError:
+        if len(place) == 1 and place[0] in DataSource.model_fields:
+            return self.error(place, f"this key goes under `data`, as data.{place[0]}.")
         key, _, problem = message.partition(": ")
         if not place and problem and re.fullmatch(r"[a-z_]+(\.[^:]+)?", key):
             return self.error(tuple(key.split(".")), problem)

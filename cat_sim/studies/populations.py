@@ -69,7 +69,7 @@ class Synthetic(Students):
             upper=np.minimum(self.guess + (1 - self.guess - self.slip) * bank.upper, 1),
             correlation=correlation_matrix(correlation, bank.dimensions),
         )
-        return SyntheticStudents(truth, self.students, draws, held_out, self.shift)
+        return SyntheticStudents(truth, self.students, draws, held_out=held_out, shift=self.shift)
 
 
 @register("population", "dina")

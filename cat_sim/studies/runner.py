@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from cat_sim.data.readers.options import placing_options
 from cat_sim.data.source import Material
 from cat_sim.errors import CellError, collected_notes
 from cat_sim.runs import RunFolder, RunWriter
@@ -15,7 +16,7 @@ from cat_sim.studies.identity import identify, source_key, user_modules
 from cat_sim.studies.loading import Cell, Document
 from cat_sim.studies.published import beside_published
 from cat_sim.studies.study import Fit, Study, Task
-from cat_sim.studies.workers import Outcome, Workers, described, open_workers
+from cat_sim.studies.workers import Outcome, Workers, described, every_outcome, open_workers
 
 Progress = Callable[[str, float], None]
 """Is told what is going on, and the share of the run that is done."""
@@ -25,7 +26,7 @@ _FITTING_SHARE = 0.5
 
 @dataclass
 class Session:
-    """The data and fitted models of one command, each made once however many cells need it."""
+    """The workers of one command, and its models, each fitted once however many cells need it."""
 
     workers: Workers
     worker_count: int = 1
@@ -43,7 +44,7 @@ class Session:
         self, tasks: Sequence[Task], doing: str, span: tuple[float, float]
     ) -> Iterator[Outcome]:
         self.progress(doing, span[0])
-        for done, outcome in enumerate(self.workers(tasks) if tasks else (), start=1):
+        for done, outcome in enumerate(every_outcome(self.workers, tasks), start=1):
             self.progress(doing, span[0] + (span[1] - span[0]) * done / len(tasks))
             yield outcome
 
@@ -76,7 +77,8 @@ def open_studies(document: Document, cells: list[Cell]) -> list[Study]:
             data.is_empty and repr(cell.scenario.model),
         )
         if key not in materials:
-            materials[key] = cell.scenario.material()
+            with placing_options("In a scenario, `{}` goes under `data`."):
+                materials[key] = cell.scenario.material()
         with document.locating():
             studies.append(document.study(cell.scenario, materials[key]))
     return studies
@@ -92,8 +94,8 @@ def run_document(
     progress: Progress = lambda doing, share: None,
 ) -> RunFolder:
     """Run the cells that `out` does not hold yet. A cell that fails is noted in the manifest."""
-    cells = document.cells()
     with collected_notes() as notes:
+        cells = document.cells()
         studies = open_studies(document, cells)
     writer = RunWriter(out, identify(document, cells), overwrite)
     with open_workers(jobs, scheduler, user_modules(cells)) as (workers, count):

@@ -8,7 +8,8 @@ from cat_sim.data.options import Options
 from cat_sim.data.source import DataSource, Material
 from cat_sim.draws import Draws
 from cat_sim.errors import InputError, suggestion
-from cat_sim.models import GDM, Saved, load_model
+from cat_sim.models import GDM, load_model
+from cat_sim.models.saved import Saved
 from cat_sim.plugins import component
 from cat_sim.protocols import Model, Tracker
 from cat_sim.studies.populations import Replay, Students, Synthetic
@@ -107,6 +108,12 @@ class Scenario(Options):
     def _has_items(self) -> Self:
         if self.data.is_empty and not isinstance(self.model, Saved):
             raise ValueError("data: give one of `dataset`, `responses`, `synthetic` and `bank`.")
+        return self
+
+    @model_validator(mode="after")
+    def _can_return(self) -> Self:
+        if self.students.returning and self.study != "platform":
+            raise ValueError("population.returning: students only return to a platform. Remove it.")
         return self
 
     def material(self) -> Material:

@@ -13,8 +13,9 @@ from cat_sim.data.source import Material
 from cat_sim.data.splits import Split, newcomers, stratified_folds
 from cat_sim.draws import Draws
 from cat_sim.errors import InputError
-from cat_sim.models import GDM, Saved
+from cat_sim.models import GDM
 from cat_sim.models.gdm.fitted import check_estimator
+from cat_sim.models.saved import Saved
 from cat_sim.protocols import Model, Population, Tracker
 from cat_sim.studies.populations import Synthetic
 from cat_sim.studies.scenario import Scenario
@@ -103,10 +104,7 @@ def outline(material: Material) -> Bank:
     if material.bank is not None:
         return material.bank
     assert material.dataset is not None
-    qmatrix = material.dataset.qmatrix
-    return Bank.of(
-        qmatrix.needs, np.zeros(len(qmatrix.items)), items=qmatrix.items, concepts=qmatrix.concepts
-    )
+    return Bank.outlining(material.dataset.qmatrix)
 
 
 def check_model(key: str, model: Model | None, material: Material) -> None:
@@ -134,8 +132,6 @@ def _check(scenario: Scenario, material: Material) -> None:
             "population: there are no recorded answers to replay. Add `data.responses`, or use "
             "{use: synthetic, students: 1000}."
         )
-    if students.returning and scenario.study != "platform":
-        raise InputError("population.returning: students only return to a platform. Remove it.")
     if students.returning and material.bank is not None:
         raise InputError(
             "population.returning: with `data.bank` no student is known, so none can return. "

@@ -1,5 +1,6 @@
 """What a study gives the runner: models to fit, independent parts, and tables of results."""
 
+import copy
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,7 +14,7 @@ from cat_sim.data.dataset import Dataset
 from cat_sim.data.source import Material
 from cat_sim.draws import Draws
 from cat_sim.models.gdm import GDM, FittedGDM
-from cat_sim.plugins import spell
+from cat_sim.plugins import spell, state
 from cat_sim.protocols import Diagnoser, Model
 from cat_sim.studies.scenario import Scenario
 
@@ -34,7 +35,8 @@ class Fit:
 
     def __call__(self) -> Diagnoser:
         if isinstance(self.source, Dataset):
-            return self.model.fit(self.source, self.draws)
+            # On a copy, since a user's `fit` may change its model and return that.
+            return copy.deepcopy(self.model).fit(self.source, self.draws)
         if isinstance(self.model, GDM):
             return self.model.using(self.source)
         return self.model.fit(Dataset.unanswered(self.source.qmatrix), self.draws)
@@ -46,7 +48,7 @@ class Fit:
             # Calibration is not random, and does not depend on how its result is used.
             options |= {"estimator": None, "predict": None}
         else:
-            options |= {"draws": self.draws}
+            options |= {"draws": self.draws, "state": state(self.model)}
         if isinstance(source, Bank):
             numbers = source.slopes, source.intercepts, source.lower, source.upper
             content: tuple[Any, ...] = *numbers, source.correlation

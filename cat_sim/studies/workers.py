@@ -6,7 +6,8 @@ import time
 import traceback
 import warnings
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from types import ModuleType
@@ -51,6 +52,23 @@ def described(error: Exception) -> str:
         return str(error)
     where = traceback.extract_tb(error.__traceback__)[-1]
     return f"{type(error).__name__}: {error} ({where.filename}, line {where.lineno})"
+
+
+def every_outcome(workers: Workers, tasks: Sequence[Task]) -> Iterator[Outcome]:
+    """One for each task. If the workers break down, the tasks that are left fail."""
+    left = len(tasks)
+    try:
+        for outcome in workers(tasks) if tasks else ():
+            left -= 1
+            yield outcome
+    except BrokenExecutor:
+        problem = (
+            "a worker process died, perhaps for lack of memory. Run it again with fewer --jobs."
+        )
+    except Exception as error:
+        problem = described(error)
+    for _ in range(left):
+        yield Outcome(None, [], 0.0, problem)
 
 
 @contextmanager

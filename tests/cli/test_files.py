@@ -1,5 +1,8 @@
 import io
 import json
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -97,3 +100,24 @@ def test_a_scenario_needs_no_data_beside_a_saved_model():
     assert figure(summary, "cat", "rmse", 6) < figure(summary, "cat", "rmse", 2) < 1
     with pytest.raises(cat_sim.InputError, match="no saved model"):
         cat_sim.run(scenario | {"diagnoser": {"use": "saved", "path": "."}})
+
+
+def test_a_students_worksheet_does_not_depend_on_who_else_is_asked_for():
+    command = "worksheet", "model", "-k", 3, "--responses", "answers.csv"
+    theirs = printed(*command).query("student == '007'").reset_index(drop=True)
+    pd.testing.assert_frame_equal(printed(*command, "--student", "007"), theirs)
+
+
+def test_init_refuses_a_file_that_would_not_run_and_keeps_the_option_that_mends_it():
+    LOG.replace({"correct": {0: "no"}}).to_csv("coded.csv", index=False)
+    assert "--set" in cat("init", "--responses", "coded.csv", status=2).stderr
+    cat("init", "--responses", "coded.csv", "--set", "wrong=no")
+    assert json.loads(cat("check", "scenario.yaml", "--json").stdout)["answers"] == 2000
+    assert "data.wrong" in cat("check", "scenario.yaml", "--set", "wrong=0", status=2).stderr
+
+
+def test_redirected_output_is_utf_8_under_a_legacy_code_page():
+    LOG.head(3).assign(student="Łukasz").to_csv("polish.csv", index=False)
+    command = [sys.executable, "-m", "cat_sim", "diagnose", "model", "polish.csv"]
+    written = subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "cp1252"})
+    assert "Łukasz" in written.decode()

@@ -41,7 +41,9 @@ def test_a_starter_runs_prints_its_table_and_draws_again():
 def test_each_starter_is_valid_and_is_never_written_over(study):
     cat("init", "exam.yaml", "--study", study)
     assert json.loads(cat("check", "exam.yaml", "--json").stdout)["study"] == study
-    assert json.loads(Path("cat-sim.schema.json").read_text()) == json.loads(cat("schema").stdout)
+    assert json.loads(Path("cat-sim.schema.json").read_text("utf-8")) == json.loads(
+        cat("schema").stdout
+    )
     assert "exists" in cat("init", "exam.yaml", status=2).stderr
 
 
@@ -51,7 +53,7 @@ def test_targets_decide_the_exit_status(no_report):
     assert "MISSED" in cat("run", *small, "--set", "platform.workers=1", status=3).stdout
     cat("plan", *small, "--set", "plan.between=[1, 2]", "--out", "few", status=3)
     said = cat("plan", *small).stdout
-    workers = json.loads(Path("runs/scenario-plan/plan.json").read_text())["value"]
+    workers = json.loads(Path("runs/scenario-plan/plan.json").read_text("utf-8"))["value"]
     assert f"is {workers}." in said
     cat("run", *small, "--set", f"platform.workers={workers}", "--out", "enough")
 

@@ -51,7 +51,7 @@ def test_ability_metrics_match_their_definitions():
 def test_overlap_is_the_mean_share_over_all_pairs():
     items = np.random.default_rng(0).random((25, 12)).argsort(axis=1)[:, :4]
     shared = [len(set(one) & set(other)) / 4 for one, other in combinations(items, 2)]
-    found = overlap(np.arange(25), Answers.from_table(items, items * 0)).mean
+    found = overlap(np.arange(25), Answers.from_table(items, items * 0), 12).mean
     assert found == pytest.approx(np.mean(shared))
 
 
@@ -71,3 +71,23 @@ def test_intervals_are_students_t_and_wilsons():
 def test_testing_the_same_students_twice_does_not_narrow_an_interval():
     tally = Tally.of(np.arange(30), np.random.default_rng(0).normal(size=30))
     assert (tally + tally).estimate() == pytest.approx(tally.estimate())
+
+
+def test_metrics_that_are_no_mean_over_students_are_the_same_in_batches_of_two():
+    generator, students = np.random.default_rng(0), np.arange(60)
+    truth, chances = generator.normal(size=(60, 2)), generator.random((60, 3))
+    belief = Belief(truth + generator.normal(0, 2, truth.shape), np.tile(np.eye(2), (60, 1, 1)))
+    items = generator.random((60, 9)).argsort(axis=1)[:, :3]
+    answers = Answers.from_table(items, generator.random((60, 3)) < chances)
+
+    def tallies(rows):
+        some = answers.take(rows)
+        return [
+            *ability_tallies(rows, belief.take(rows), truth[rows], 0, ["reliability"]).values(),
+            PREDICTION_METRICS["auc"](rows, some, chances[rows].ravel()),
+            overlap(rows, some, 9),
+        ]
+
+    batches = zip(*map(tallies, np.split(students, 30)), strict=True)
+    joined = [sum(rest, first).mean for first, *rest in batches]
+    assert joined == pytest.approx([tally.mean for tally in tallies(students)])

@@ -10,8 +10,8 @@ import pytest
 from cat_sim.data.answers import Answers
 from cat_sim.data.dataset import QMatrix
 from cat_sim.errors import InputError, Note
-from cat_sim.models import Saved, load_model, save_model
-from cat_sim.models.saved import SavedTracker
+from cat_sim.models import load_model, save_model
+from cat_sim.models.saved import Saved, SavedTracker
 from cat_sim.models.store import FORMAT_VERSION, PARTS
 from tests.models.examples import DRAWS, MODELS, NEW, OLD, every_item, first, fitted
 

@@ -97,7 +97,9 @@ def test_a_sweep_says_where_the_platform_holds(tmp_path):
     assert "greatest with workers = 1" in text
 
 
-@pytest.mark.parametrize("content", ['{"format": 1, "param', json.dumps({"format": 2}), "[]"])
+@pytest.mark.parametrize(
+    "content", ['{"format_version": 1, "pa', json.dumps({"format_version": 2}), "[]"]
+)
 def test_an_unreadable_plan_is_bad_input(tmp_path, content):
     run = made_up(tmp_path, "platform", served(overload=0))
     (tmp_path / "plan.json").write_text(content)

@@ -32,7 +32,19 @@ class Waiting:
 
 def waiting_process(gate, alive=lambda: True):
     deadline, file = time.monotonic() + 200, gate / "pid"
-    while not (file.exists() and file.read_text().endswith("\n")):
+    while not (file.exists() and file.read_text("utf-8").endswith("\n")):
         assert alive() and time.monotonic() < deadline, "nothing reached the gate"
         time.sleep(0.05)
-    return int(file.read_text())
+    return int(file.read_text("utf-8"))
+
+
+class Dying:
+    """Ends its process, as the system does when memory runs out, while `switch` exists."""
+
+    def __init__(self, switch):
+        self.switch = switch
+
+    def scores(self, view, draws):
+        if Path(self.switch).exists():
+            os._exit(1)
+        return view.information()

@@ -112,7 +112,7 @@ def test_a_folder_of_the_users_own_files_is_not_written_over(tmp_path):
     (tmp_path / "summary.csv").write_text("mine")
     with pytest.raises(cat_sim.InputError, match=r"would replace its summary\.csv"):
         cat_sim.run(known_bank_scenario(), out=tmp_path, overwrite=True)
-    assert (tmp_path / "summary.csv").read_text() == "mine"
+    assert (tmp_path / "summary.csv").read_text("utf-8") == "mine"
 
 
 def test_damage_is_named_and_a_second_run_mends_it(tmp_path):
@@ -143,3 +143,16 @@ def test_a_label_that_looks_like_a_formula_stays_text():
     result = cat_sim.run(known_bank_scenario(strategies={"=1+1": {"then": "d_rule"}}))
     assert set(pd.read_csv(result.folder / "summary.csv").name) == {"'=1+1"}
     assert set(result.summary.name) == {"=1+1"}
+
+
+def test_a_dead_worker_fails_the_cells_under_way_and_saves_none_empty(tmp_path):
+    (switch := tmp_path / "switch").touch()
+    scenario = known_bank_scenario(
+        strategies={"own": {"then": "tests.runs.plug_ins:Dying"}},
+        sweep={"strategies.own.then.switch": [str(switch), "off", "also off"]},
+    )
+    with pytest.raises(cat_sim.CellsFailed, match="a worker process died"):
+        cat_sim.run(scenario, out=tmp_path / "out", jobs=2)
+    switch.unlink()
+    resumed = cat_sim.run(scenario, out=tmp_path / "out", jobs=2)
+    assert repeatable_files(resumed.folder) == repeatable_files(cat_sim.run(scenario).folder)

@@ -6,7 +6,7 @@ import pytest
 from scipy.stats import chisquare
 
 from cat_sim.data.bank import Bank
-from cat_sim.selection import InitialD, Random
+from cat_sim.selection import InitialD, RandomBundle
 from cat_sim.selection.kdpp import KDPP
 from tests.examples import draws_for, view_at_start
 
@@ -45,7 +45,7 @@ def test_more_features_than_items():
 @pytest.mark.parametrize("k", [2, 4])
 def test_a_uniform_sampler_fails_that_test(k):
     view = view_at_start(Bank.of(FEATURES, np.zeros(7)), DRAWS)
-    assert agreement(Random().choose(view, k, draws_for(DRAWS)), FEATURES, k) < 1e-20
+    assert agreement(RandomBundle().choose(view, k, draws_for(DRAWS)), FEATURES, k) < 1e-20
 
 
 def test_items_that_cannot_be_asked_are_removed_before_sampling():

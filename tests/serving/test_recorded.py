@@ -5,6 +5,7 @@ import pytest
 from pydantic import TypeAdapter, ValidationError
 
 from cat_sim.draws import Draws
+from cat_sim.errors import Note
 from cat_sim.serving.arrivals import Load, arrival_times
 from cat_sim.serving.distributions import Times
 
@@ -25,6 +26,7 @@ def read(tmp_path):
         "time\n90.5\n0\n30\n",
         "user;Time\na;90,5\nb;0\nc;30\n",
         "when\n1767225690.5\n1767225600\n1767225630\n",
+        "when\n1767225690500\n1767225600000\n1767225630000\n",
         "timestamp\n2026-01-01T00:01:00.5\n2025-12-31T23:59:30Z\n2026-01-01T01:00:00+01:00\n",
         "time\n2026-01-01 00:01:00.5\n2025-12-31 23:59:30\n2026-01-01 00:00:00\n",
         "date,time\n2026-01-01,00:01:00.5\n2025-12-31,23:59:30\n2026-01-01,00:00:00\n",
@@ -44,8 +46,9 @@ def test_a_trace_keeps_its_start_and_can_be_sped_up(read):
     ("text", "message"),
     [
         ("time\n1\n-2\n", "row 3, column 'time': '-2' is not between 0 and a year"),
-        ("time\n1767225600000\n", "Give seconds"),
-        ("time\n01/02/2025 09:00\n", "dates as 2025-01-31"),
+        ("time\n1767225600000000\n", "Give seconds"),
+        ("time\n23:59:30\n00:01:10\n", "cross midnight"),
+        ("time\n01/02/2025 09:00\n", "'01/02/2025 09:00' does not start with the year"),
         ("time\n46023.375\n46023.38\n", "a spreadsheet's number for a date"),
         ("time\n2025-01-01\n2025-13-01\n", "row 3, column 'time': '2025-13-01' is no date"),
         ("user,time\na,1\nb,\n", "row 3, column 'time': no time"),
@@ -68,8 +71,19 @@ def test_samples_are_drawn_evenly_and_outlive_their_file(read, tmp_path):
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("seconds\n1\n80ms\n", "row 3.*without a unit"), ("id,seconds\n1,\n", "has no times")],
+    [
+        ("seconds\n1\n80ms\n", "row 3.*without a unit"),
+        ("id,seconds\n1,\n", "has no times"),
+        ("duration_ms\n80\n", "scale: 0.001"),
+    ],
 )
 def test_bad_samples_are_refused(read, text, message):
     with pytest.raises(ValidationError, match=message):
         read(Times, "samples", text)
+
+
+def test_arrivals_stamped_to_the_minute_are_spread_within_it(read):
+    with pytest.warns(Note, match="whole minutes"):
+        trace = read(Load, "trace", "time\n" + "9:00\n" * 600 + "9:02\n" * 300)
+    counts = np.histogram(arrival_times(trace, Draws()), np.arange(0, 181, 30))[0]
+    assert counts == pytest.approx([300, 300, 0, 0, 150, 150], rel=0.15)

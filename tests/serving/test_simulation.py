@@ -97,7 +97,7 @@ def test_a_run_that_would_tick_for_ever_is_stopped(monkeypatch):
 
 
 def test_a_long_queue_sends_newcomers_to_the_fallback():
-    cheap = {"strategy": {"first": {"use": "random", "k": 4}}, "queue": 2, "first_stage": 0.25}
+    cheap = {"strategy": {"first": {"use": "random", "k": 4}}, "when_queue": 2, "first_stage": 0.25}
     history = simulate([burst(5), burst(1, at=500)], fallback=cheap)
     assert history.visits["fallback"].tolist() == [False, False, False, True, True, False]
     assert history.requests["ended"][:5].tolist() == [1, 2, 3, 3.25, 3.5]
@@ -153,7 +153,7 @@ def test_every_block_size_gives_the_same_history():
             retry={"attempts": 2},
             time_limit=60,
             waiting_room={"seats": 18, "patience": exponential(20)},
-            fallback={"strategy": {"first": {"use": "initiald", "k": 4}}, "queue": 3},
+            fallback={"strategy": {"first": {"use": "initiald", "k": 4}}, "when_queue": 3},
             retraining={"after": 90, "duration": 20},
         )
         assert history.visits["fallback"].any()

@@ -54,10 +54,10 @@ def scheduler(tmp_path):
             return process
 
         process = start("scheduler", "--port", "0", "--scheduler-file", contact)
-        while not (contact.exists() and contact.read_text().endswith("}")):
+        while not (contact.exists() and contact.read_text("utf-8").endswith("}")):
             assert process.poll() is None
             time.sleep(0.05)
-        address = json.loads(contact.read_text())["address"]
+        address = json.loads(contact.read_text("utf-8"))["address"]
         pids = [start("worker", address, "--nthreads", "1", "--no-nanny").pid for _ in range(2)]
         yield address, pids
 

@@ -69,6 +69,7 @@ def bank_of(table: Table, options: ReadOptions) -> Bank:
 def write_bank(
     bank: Bank,
     target: str | Path | IO[str],
+    *,
     form: Literal["mirt", "catr"] = "mirt",
     scaling: float = 1.0,
 ) -> None:

@@ -1,12 +1,15 @@
 """What a user can say about their files, where the files alone leave doubt."""
 
 import codecs
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from cat_sim.data.options import Options
-from cat_sim.errors import listing
+from cat_sim.errors import InputError, listing
 
 
 def _as_texts(values: Any) -> Any:
@@ -94,3 +97,17 @@ class ReadOptions(Options):
 
 
 DEFAULTS = ReadOptions()
+
+
+@contextmanager
+def placing_options(hint: str) -> Iterator[None]:
+    """An error that names a reading option also says where to give it. `hint` takes its name."""
+    try:
+        yield
+    except InputError as error:
+        named = [
+            key for key in re.findall(r"`(\w+)", str(error)) if key in ReadOptions.model_fields
+        ]
+        if not named:
+            raise
+        raise InputError(f"{error} {hint.format(named[0])}") from None

@@ -132,16 +132,19 @@ def _id_column(table: Table, options: ReadOptions) -> int | None:
 
 
 def _without_remarks(table: Table, columns: list[int]) -> list[int]:
-    """A total is no concept, and neither is a column of words beside columns of 0 and 1."""
+    """A total is no concept, nor is an empty column, or one of words beside those of 0 and 1."""
 
     def remark(column: int) -> bool:
         words = [text for text in table.distinct(column)[1] if text]
         prose = all(code_of(word) not in _TICKS and number_in(word) is None for word in words)
         return table.keys[column] == "total" or (bool(words) and prose)
 
-    aside = [column for column in columns if remark(column)]
+    empty = [column for column in columns if not table.filled(column).any()]
+    aside = [column for column in columns if column in empty or remark(column)]
     # Beside a single column of ones, such as the marks, the words may be the concepts.
-    if not aside or len(columns) - len(aside) < 2:
+    if len(columns) - len(aside) < 2:
+        aside = empty
+    if len(aside) in (0, len(columns)):
         return columns
     left_out = listing(table.header[at] or f"column {at + 1}" for at in aside)
     note(f"{table.source}: these columns are not read as concepts: {left_out}.")

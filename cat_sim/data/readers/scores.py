@@ -87,7 +87,7 @@ class Scoring:
 def _columns_cure(table: Table, columns: Sequence[int], scores: Ints) -> str:
     """For a wide file, whose unknown codes may lie in columns that are no items."""
     unknown, known = (scores == UNKNOWN).sum(axis=0), (scores >= WRONG).sum(axis=0)
-    odd = [table.header[at] for at in np.asarray(columns)[unknown > known]]
+    odd = [table.header[at] for at in np.asarray(columns)[unknown > 19 * known]]
     if not odd or len(odd) == len(columns):
         return ""
     cure = f" If columns are no items, set `ignore_columns: [{listing(map(repr, odd), 20)}]`."

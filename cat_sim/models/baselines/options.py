@@ -6,7 +6,7 @@ from typing import Literal, cast
 import numpy as np
 
 from cat_sim.data.dataset import Dataset
-from cat_sim.draws import Draws
+from cat_sim.draws import SEED_ZERO, Draws
 from cat_sim.models.baselines.newcomers import ClosestStudent, EstimatedStudent, MeanStudent
 from cat_sim.models.encoded import Encoded
 from cat_sim.models.interactions import MIRTHead
@@ -20,7 +20,7 @@ class Baseline(Trained):
     newcomers: Literal["closest", "mean"] = "closest"
     """Lend a newcomer the row of the `closest` old student, or the `mean` row."""
 
-    def fit(self, data: Dataset, draws: Draws) -> Encoded:
+    def fit(self, data: Dataset, draws: Draws = SEED_ZERO) -> Encoded:
         known = self.fit_known(data, draws)
         rows = known.encoder.states(data.answers)
         if not len(data.answers.item):
@@ -47,7 +47,7 @@ class MIRT(Baseline):
     dimensions: Width = 16
     """The number of latent abilities."""
 
-    def fit(self, data: Dataset, draws: Draws) -> Encoded:
+    def fit(self, data: Dataset, draws: Draws = SEED_ZERO) -> Encoded:
         if self.newcomers != "estimate":
             return super().fit(data, draws)
         known = self.fit_known(data, draws)

@@ -19,7 +19,7 @@ _DENSE_FROM = 0.1
 _RIDGE = 1e-6
 
 
-class _Likelihood:
+class Likelihood:
     """The log-likelihood of some answers, in terms of uncorrelated abilities."""
 
     def __init__(self, answers: Answers, items: int, dimensions: int) -> None:
@@ -54,15 +54,9 @@ class _Likelihood:
         return total, residuals @ self.nodes, residuals.sum(axis=1)
 
 
-def log_likelihood(bank: Bank, answers: Answers) -> float:
-    """The marginal log-likelihood of a bank without asymptotes, with no prior in it."""
-    loadings = bank.slopes @ np.linalg.cholesky(bank.correlation)
-    return _Likelihood(answers, len(bank), bank.dimensions)(loadings, bank.intercepts)[0]
-
-
 def maximise_marginal(start: Bank, answers: Answers, priors: Priors, correlated: bool) -> Bank:
     """The bank with the highest marginal posterior, searched for from `start`."""
-    likelihood = _Likelihood(answers, len(start), start.dimensions)
+    likelihood = Likelihood(answers, len(start), start.dimensions)
     needs = start.qmatrix.needs
     below = np.tri(start.dimensions, k=-1, dtype=bool) & correlated
     factor = np.linalg.cholesky(start.correlation)

@@ -8,7 +8,7 @@ from pydantic import Field
 from cat_sim.data.bank import Bank
 from cat_sim.data.dataset import Dataset
 from cat_sim.data.options import Options
-from cat_sim.draws import Draws
+from cat_sim.draws import SEED_ZERO, Draws
 from cat_sim.errors import listing, note
 from cat_sim.models.doubtful import note_doubtful_items
 from cat_sim.models.gdm.fitted import Estimator, FittedGDM, Prediction, check_estimator
@@ -37,7 +37,7 @@ class GDM(Options):
     predict: Prediction = "posterior"
     """`posterior` allows for the uncertainty of the estimate, and `plug_in` ignores it."""
 
-    def fit(self, data: Dataset, draws: Draws | None = None) -> FittedGDM:
+    def fit(self, data: Dataset, draws: Draws = SEED_ZERO) -> FittedGDM:
         """Calibrate by marginal likelihood. Nothing in it is random."""
         check_estimator(self.estimator, len(data.qmatrix.concepts))
         bank = fit_variational(data, self._priors(), self.correlated)

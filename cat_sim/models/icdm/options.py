@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from cat_sim.data.dataset import Dataset
-from cat_sim.draws import Draws
+from cat_sim.draws import SEED_ZERO, Draws
 from cat_sim.models.doubtful import note_doubtful_items
 from cat_sim.models.training import Layers, Trained, Width, note_rank_scale
 from cat_sim.plugins import register
@@ -52,7 +52,7 @@ class ICDM(Trained):
             raise ValueError(f"`{given[0]}` belongs to the paper's model. Add `variant: paper`.")
         return self
 
-    def fit(self, data: Dataset, draws: Draws) -> Diagnoser:
+    def fit(self, data: Dataset, draws: Draws = SEED_ZERO) -> Diagnoser:
         if self.variant == "paper":
             from cat_sim.models.icdm.paper_network import fit_paper
 

@@ -29,7 +29,7 @@ _TROUBLE = {
 }
 _FAILURES = ["timeouts", "refusals"]
 _EVENTS = _TROUBLE | {
-    "first_scale_up": "the first worker is added",
+    "first_scale_up": "the first extra worker is ordered",
     "first_scale_down": "the first worker is let go",
     "retraining": "the first retraining starts",
     "release": "the first retrained model is released",
@@ -86,7 +86,8 @@ class Course:
     def what_broke(self) -> Iterator[str]:
         trouble = [(time, event) for time, event in self.events if event in _TROUBLE]
         if trouble:
-            steps = [f"{_TROUBLE[event]} {_at(time)}" for time, event in trouble[:3]]
+            told = trouble[:3] + [one for one in trouble[3:] if one[1].endswith("_start")]
+            steps = [f"{_TROUBLE[event]} {_at(time)}" for time, event in told]
             several = self._own("timeline")["replication"].nunique() > 1
             which = ", in the worst replication" * several
             yield f"What breaks first{which}: {', then '.join(steps)}."

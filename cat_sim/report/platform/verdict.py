@@ -20,6 +20,7 @@ WITHOUT_TARGETS = (
     f"{ENOUGH_COMPLETE:.0%} of students complete their test."
 )
 _MOST_NAMED = 3
+_NO_WAIT = 0.001
 _CHANGES = ("log_loss", "rmse")
 _FEW_ITEMS, _SLIGHT_CHANGE = 0.005, 0.0005
 """Harm below these is too small to quote."""
@@ -61,7 +62,11 @@ def account(case: Case, all_alike: bool) -> str:
             f"the {measure.label} is {measure.told(value_of(target))}, against a target of "
             f"{bound(target)}{', which its interval crosses' if doubt else ''}"
         )
-    told += filter(None, [_outcomes(case), _speed(case, {target.metric for target in targets})])
+    named = {target.metric for target in targets}
+    told += filter(None, [_outcomes(case), _speed(case, named), _admission(case)])
+    slow = any(target.metric.startswith("latency") for target in case.missed)
+    if slow and case.mean("wait_mean") < _NO_WAIT:
+        told.append("requests hardly queue, so it takes faster service and not more workers")
     if not told:
         told = [_first_metric(case)]
     if case.phrase:
@@ -164,6 +169,13 @@ def _speed(case: Case, told: set[str]) -> str:
         share = metric("worst_utilization").text(busy.mean)
         parts.append(f"at the peak the workers are busy {share} of the time")
     return ", and ".join(parts)
+
+
+def _admission(case: Case) -> str:
+    if not (wait := case.value("admission_wait_p95")) or not wait.mean:
+        return ""
+    within = metric("admission_wait_p95").told(wait)
+    return f"the waiting room holds students back, and 95% leave it within {within}"
 
 
 def _first_metric(case: Case) -> str:

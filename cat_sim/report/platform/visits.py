@@ -35,7 +35,7 @@ def visits(case: Case) -> Iterator[Chart]:
     caption = sentences(
         "The students who waited least, typically and most in the first replication. A bar is one",
         "request: a step without one is part of a bundle, and the bar after a whole test is the",
-        "diagnosis. ✓ is a right answer and ✗ a wrong one.",
+        "diagnosis. ✓ is a right answer and ✗ a wrong one. Each panel has its own scale.",
         f"{capital(case.phrase)}." if case.phrase else "",
     )
     yield Chart("students", "What single students met", caption, partial(_draw, steps))
@@ -43,7 +43,7 @@ def visits(case: Case) -> Iterator[Chart]:
 
 def _draw(steps: pd.DataFrame, canvas: Canvas) -> None:
     students = [own for _, own in steps.groupby("arrival", sort=False)]
-    grid = canvas.grid(len(students), 1, 1.45, sharex=True, sharey=True)
+    grid = canvas.grid(len(students), 1, 1.45, sharex=True)
     for axes, own in zip(grid, students, strict=True):
         first, requests = own.iloc[0], own.dropna(subset="latency")
         failed = requests["request_outcome"] != "completed"
@@ -59,9 +59,9 @@ def _draw(steps: pd.DataFrame, canvas: Canvas) -> None:
             f"in all, and {_ENDINGS[first['outcome']]}"
         )
         axes.set_title(f"{canvas.text('Student ' + first['student'], 24, 1)} {told}")
-        axes.set_ylabel("Latency (s)")
+        axes.set(ylabel="Latency (s)", ylim=(0, 1.25 * (requests["latency"].max() or 1)))
         axes.grid(axis="y")
-    grid[-1].set(xlabel="Step", ylim=(0, 1.25 * (steps["latency"].max() or 1)))
+    grid[-1].set_xlabel("Step")
     grid[-1].xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
     if (steps["request_outcome"].dropna() != "completed").any():
         entries: dict[str, Artist] = {name: Patch(**look) for name, look in _BARS.items()}

@@ -25,10 +25,8 @@ TIMINGS = ["name", "replication", "stage", "seconds", "steps", "distinct_steps"]
 
 @dataclass
 class Findings:
-    """What a part found. Those of one setting share a number, since they shared a release."""
+    """What a part found."""
 
-    setting: int
-    students: int
     tallies: dict[Row, Tally] = field(default_factory=dict)
     by_ability: dict[tuple[str, int | None, str, str], Tally] = field(default_factory=dict)
     served: dict[tuple[str, int | None], Ints] = field(default_factory=dict)
@@ -52,7 +50,7 @@ class Part:
     logs: frozenset[str]
 
     def __call__(self) -> Findings:
-        findings = Findings(self.setting, sum(map(len, self.cohorts)))
+        findings = Findings()
         tracker = self.tests[0][1].tracker
         for students in self.cohorts:
             cohort, luck = self.population.cohort(students), self.draws.of("selection", students)
@@ -84,7 +82,7 @@ class Part:
         belief = release.tracker.belief(answers)
         cut = getattr(release.strategy.stop, "cut", 0.0) if self.cut is None else self.cut
         tallies = scorer.tallies(answers, belief, cut)
-        tallies |= self._usage(scorer.students, answers)
+        tallies |= self._usage(scorer.students, answers, len(release.tracker.bank))
         whole_test = k is None or k >= release.length
         if release.blueprint is not None and whole_test and "constraints_met" in self.metrics:
             met = ~release.blueprint.owed(sessions.items).any(axis=1)
@@ -98,12 +96,12 @@ class Part:
             served = np.bincount(answers.item, minlength=len(release.tracker.bank))
             findings.served[name, k] = findings.served.get((name, k), 0) + served.astype(np.int32)
 
-    def _usage(self, students: Ints, answers: Answers) -> dict[str, Tally]:
+    def _usage(self, students: Ints, answers: Answers, items: int) -> dict[str, Tally]:
         tallies = {}
         if "test_length" in self.metrics:
             tallies["test_length"] = Tally.of(students, answers.counts, limits=POSITIVE)
         if "overlap" in self.metrics:
-            tallies["overlap"] = overlap(students, answers)
+            tallies["overlap"] = overlap(students, answers, items, self.setting)
         return tallies
 
     def _log(

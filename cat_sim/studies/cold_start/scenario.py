@@ -69,4 +69,13 @@ class ColdStartScenario(Scenario):
                 continue
             varies = strategy.stop is not None and not isinstance(strategy.stop, Length)
             ends: list[int | None] = [None] if varies or not lengths else []
-            yield Test(name, strategy, None if ends else lengths[-1], [*lengths, *ends])
+            limit = None if ends else _whole_bundles(strategy, lengths[-1])
+            yield Test(name, strategy, limit, [*lengths, *ends])
+
+
+def _whole_bundles(strategy: Strategy, length: int) -> int:
+    """A k inside a bundle scores a part of it, so the last k must not shrink the bundle."""
+    if strategy.content:  # Its minimums are due by the last k.
+        return length
+    bundle, stage = strategy.bundle or 0, strategy.stage or 1
+    return bundle + stage * -(-max(length - bundle, 0) // stage)

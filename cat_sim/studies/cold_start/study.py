@@ -1,6 +1,6 @@
 """Cutting a cold-start study into parts, and joining what they found."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping
 from typing import Any, ClassVar
 
@@ -9,7 +9,7 @@ import pandas as pd
 
 from cat_sim.arrays import Ints
 from cat_sim.data.source import Material
-from cat_sim.engine import cohort_size, prepare_release
+from cat_sim.engine import Strategy, cohort_size, prepare_release
 from cat_sim.engine.preparation import check_strategy
 from cat_sim.errors import InputError, note
 from cat_sim.metrics.ability import ABILITY_METRICS
@@ -17,7 +17,7 @@ from cat_sim.metrics.scoring import BY_ITEM_METRICS
 from cat_sim.metrics.tally import Tally
 from cat_sim.metrics.usage import share_of_students
 from cat_sim.studies.cold_start.part import TIMINGS, Findings, Part
-from cat_sim.studies.cold_start.scenario import ColdStartScenario
+from cat_sim.studies.cold_start.scenario import ColdStartScenario, Test
 from cat_sim.studies.populations import Synthetic
 from cat_sim.studies.scenario import Detail, Scenario
 from cat_sim.studies.setting import check_model, outline, settings_of
@@ -34,7 +34,7 @@ from cat_sim.studies.tables import (
 
 _LEAST_STUDENTS_A_PART = 1000
 
-_Served = dict[tuple[str, int | None], dict[int, Ints]]
+_Served = dict[tuple[str, int | None], Ints]
 
 
 class ColdStartStudy:
@@ -64,60 +64,80 @@ class ColdStartStudy:
         }
 
     def parts(self, models: Mapping[Hashable, Any]) -> list[Part]:
-        scenario, logs = self.scenario, self._logs()
-        parts: list[Part] = []
-        size = cohort_size(self.bank, self._works_by_item())
-        for number, setting in enumerate(self.settings):
-            tracker, draws = models["model", number], setting.draws
-            population, pilot = setting.newcomers(tracker), setting.pilot(tracker)
-            tests = [
-                (test, prepare_release(tracker, test.strategy, draws, pilot, test.limit))
-                for test in self.tests
-            ]
-            cohorts = np.array_split(population.students, -(-setting.size // size))
-            together = -(-_LEAST_STUDENTS_A_PART // size)
-            for start in range(0, len(cohorts), together):
-                part = Part(
-                    setting=number,
-                    tests=tests,
-                    diagnoser=models.get(("diagnoser", number)),
-                    population=population,
-                    cohorts=cohorts[start : start + together],
-                    draws=draws,
-                    first_number=number * setting.size if self.synthetic else 0,
-                    metrics=scenario.wanted_metrics,
-                    cut=scenario.cut,
-                    logs=logs if parts else logs | {"examples"},
-                )
-                parts.append(part)
-        return parts
+        # A strategy's own needs decide its batches, so adding another changes none of its rows.
+        by_size: dict[int, list[Test]] = defaultdict(list)
+        for test in self.tests:
+            by_size[cohort_size(self.bank, self._works_by_item(test.strategy))].append(test)
+        logs = self._logs()
+        return [
+            part
+            for number in range(len(self.settings))
+            for size, tests in by_size.items()
+            for part in self._parts_of(number, tests, size, models, logs)
+        ]
+
+    def _parts_of(
+        self,
+        number: int,
+        tests: list[Test],
+        size: int,
+        models: Mapping[Hashable, Any],
+        logs: frozenset[str],
+    ) -> Iterator[Part]:
+        setting, tracker = self.settings[number], models["model", number]
+        population, pilot = setting.newcomers(tracker), setting.pilot(tracker)
+        released = [
+            (
+                test,
+                prepare_release(
+                    tracker, test.strategy, draws=setting.draws, pilot=pilot, length=test.limit
+                ),
+            )
+            for test in tests
+        ]
+        cohorts = np.array_split(population.students, -(-setting.size // size))
+        together = -(-_LEAST_STUDENTS_A_PART // size)
+        for start in range(0, len(cohorts), together):
+            yield Part(
+                setting=number,
+                tests=released,
+                diagnoser=models.get(("diagnoser", number)),
+                population=population,
+                cohorts=cohorts[start : start + together],
+                draws=setting.draws,
+                first_number=number * setting.size if self.synthetic else 0,
+                metrics=self.scenario.wanted_metrics,
+                cut=self.scenario.cut,
+                logs=logs if number or start else logs | {"examples"},
+            )
 
     def tables(self, results: Iterator[Findings]) -> Iterator[tuple[str, pd.DataFrame]]:
         tallies: dict[Row, Tally] = {}
         by_ability: dict[Any, Tally] = {}
-        served: _Served = defaultdict(dict)
-        tested: Counter[int] = Counter()
+        served: _Served = {}
         timings = []
         for found in results:
             add_tallies(tallies, found.tallies)
             add_tallies(by_ability, found.by_ability)
             for key, counts in found.served.items():
-                served[key][found.setting] = served[key].get(found.setting, 0) + counts
-            tested[found.setting] += found.students
+                served[key] = served.get(key, 0) + counts
             timings += found.timings
             for name, logs in found.logs.items():
                 yield name, pd.concat(logs, ignore_index=True)
 
-        distinct = self._distinct_students()
-        repeats = tested.total() / distinct
+        tested, distinct = sum(one.size for one in self.settings), self._distinct_students()
+        repeats = tested / distinct
         summary = [summary_table(tallies, repeats), _max_exposure(served, tested, distinct)]
         if not (summary := [part for part in summary if len(part)]):
             raise InputError("metrics: these students and answers are too few for any. Add others.")
+        for row, tally in tallies.items():
+            if row.metric == "constraints_met" and tally.mean < 1:
+                note(f"{row.name} misses a content minimum in {1 - tally.mean:.1%} of its tests.")
         yield "summary", self._in_order(pd.concat(summary))
         yield "differences", differences_table(tallies, repeats)
         yield "savings", savings_table(tallies, ["log_loss", "rmse"])
         yield "by_ability", summary_table(by_ability, repeats, [*Row._fields, "ability"])
-        yield "exposure", self._exposure(served, tested.total())
+        yield "exposure", self._exposure(served, tested)
         yield (
             "timings",
             frame(timings, TIMINGS).groupby(TIMINGS[:3], sort=False).sum().reset_index(),
@@ -150,11 +170,9 @@ class ColdStartStudy:
             note(f"A long log is not written unasked. `keep: [{', '.join(skipped)}]` asks for it.")
         return kept
 
-    def _works_by_item(self) -> bool:
+    def _works_by_item(self, strategy: Strategy) -> bool:
         scenario = self.scenario
-        constrained = any(
-            s.exposure or s.content or s.enemies for s in scenario.strategies.values()
-        )
+        constrained = bool(strategy.exposure or strategy.content or strategy.enemies)
         scores_items = not set(scenario.wanted_metrics).isdisjoint(BY_ITEM_METRICS)
         return not self.synthetic or scenario.held_out > 0 or constrained or scores_items
 
@@ -174,18 +192,16 @@ class ColdStartStudy:
         rows = [
             (name, k, item, count / students)
             for name, k in longest.items()
-            for item, count in zip(
-                self.bank.items, np.sum([*served[name, k].values()], axis=0), strict=True
-            )
+            for item, count in zip(self.bank.items, served[name, k], strict=True)
             if count
         ]
         return frame(rows, ["name", "k", "item", "exposure"])
 
 
-def _max_exposure(served: _Served, tested: Counter[int], distinct: int) -> pd.DataFrame:
-    """Averaged over settings, since each fold's model may favour a different item."""
-    rows = []
-    for key, by_setting in served.items():
-        share = sum(int(counts.max()) for counts in by_setting.values()) / tested.total()
-        rows.append((*key, "max_exposure", *share_of_students(share, distinct), distinct))
+def _max_exposure(served: _Served, tested: int, distinct: int) -> pd.DataFrame:
+    """Over all folds and replications together, since the peak of a few students is inflated."""
+    rows = [
+        (*key, "max_exposure", *share_of_students(int(counts.max()) / tested, distinct), distinct)
+        for key, counts in served.items()
+    ]
     return frame(rows, [*Row._fields, *INTERVAL])

@@ -13,6 +13,7 @@ from cat_sim.data.answers import Answers
 from cat_sim.data.dataset import QMatrix
 from cat_sim.draws import Draws
 from cat_sim.metrics.diagnosis import doa, inconsistency, lookalikes, most_answered
+from cat_sim.metrics.outputs import chances_from, mastery_from
 from cat_sim.metrics.prediction import PREDICTION_METRICS
 from cat_sim.metrics.tally import Tally
 from cat_sim.protocols import Diagnoser, Population
@@ -76,7 +77,7 @@ class _Examination:
             # A first call may compile a kernel or build a table, which is not the diagnosis.
             diagnoser.mastery(self.visible.take(slice(1)))
             started = time.perf_counter()
-            mastery = diagnoser.mastery(self.visible)
+            mastery = mastery_from(diagnoser, self.visible, len(self.part.qmatrix.concepts))
             found.timings.append((name, replication, "diagnosis", time.perf_counter() - started))
             whole = [*self._predictions(diagnoser, self.visible), *self._agreement(mastery)]
             found.tallies |= {Row(name, None, metric): tally for metric, tally in whole}
@@ -89,7 +90,7 @@ class _Examination:
 
     def _predictions(self, diagnoser: Diagnoser, shown: Answers) -> Iterator[tuple[str, Tally]]:
         if wanted := [metric for metric in PREDICTION_METRICS if metric in self.part.metrics]:
-            chances = diagnoser.predict(shown, self.scored.blanked())
+            chances = chances_from(diagnoser, shown, self.scored.blanked())
             for metric in wanted:
                 yield metric, PREDICTION_METRICS[metric](self.numbers, self.scored, chances)
 

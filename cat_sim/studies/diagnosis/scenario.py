@@ -41,8 +41,6 @@ class DiagnosisScenario(Scenario):
                     f"retrained: the label '{retrained_label(label)}' is taken. "
                     "Rename that diagnoser."
                 )
-        if self.students.returning:
-            raise ValueError("population.returning: students only return to a platform. Remove it.")
         if self.keep:
             raise ValueError("keep: a diagnosis study runs no sessions to log. Remove this key.")
         transductive = self.setting == "transductive"

@@ -8,6 +8,7 @@ import numpy as np
 from cat_sim.arrays import Floats, Ints, blocks
 from cat_sim.data.answers import Answers
 from cat_sim.engine import cohort_size
+from cat_sim.metrics.outputs import mastery_from
 from cat_sim.metrics.scoring import Scorer
 from cat_sim.metrics.tally import Tally
 from cat_sim.protocols import Cohort, Diagnoser, Tracker
@@ -18,7 +19,7 @@ from cat_sim.studies.tables import add_tallies
 _LEAST_STUDENTS_A_WINDOW = 100
 
 
-def scores(history: History, wanted: Collection[str]) -> dict[str, float]:
+def scores(history: History, wanted: Collection[str], has_diagnoser: bool) -> dict[str, float]:
     """Of every arrival, from the items that they answered, however their visit ended."""
     harms = {change: name for change, name in names.HARM.items() if change in wanted}
     scored = {*wanted, *harms.values()} & set(names.SCORES)
@@ -26,7 +27,7 @@ def scores(history: History, wanted: Collection[str]) -> dict[str, float]:
     disturbed = visits["fallback"] | (visits["answered"] < releases.planners[0].length)
     loaded: dict[str, Tally] = {}
     unloaded: dict[str, Tally] = {}
-    for arrivals, cohort, tracker, diagnoser in _cohorts(history) if scored else ():
+    for arrivals, cohort, tracker, diagnoser in _cohorts(history, has_diagnoser) if scored else ():
         scorer = Scorer(cohort, arrivals, tracker, diagnoser, scored)
         cut = getattr(releases.planners[0].release.strategy.stop, "cut", 0.0)
         answers = with_past(cohort, releases.served(arrivals))
@@ -46,9 +47,9 @@ def mastery(history: History) -> Floats:
     """Each arrival's diagnosis."""
     concepts = history.releases.planners[0].release.tracker.bank.dimensions
     diagnoses = np.empty((len(history.times), concepts), np.float32)
-    for arrivals, cohort, tracker, diagnoser in _cohorts(history):
+    for arrivals, cohort, tracker, diagnoser in _cohorts(history, has_diagnoser=False):
         answers = with_past(cohort, history.releases.served(arrivals))
-        diagnoses[arrivals] = (diagnoser or tracker).mastery(answers)
+        diagnoses[arrivals] = mastery_from(diagnoser or tracker, answers, concepts)
     return diagnoses
 
 
@@ -91,7 +92,9 @@ def _windows(arrivals: Ints, admitted: Floats, window: float) -> Iterator[Ints]:
         start = stop
 
 
-def _cohorts(history: History) -> Iterator[tuple[Ints, Cohort, Tracker, Diagnoser | None]]:
+def _cohorts(
+    history: History, has_diagnoser: bool
+) -> Iterator[tuple[Ints, Cohort, Tracker, Diagnoser | None]]:
     """Every arrival once, in batches that share their models."""
     editions, visits = history.releases.editions, history.visits
     size = cohort_size(editions[0].releases[0].tracker.bank, by_item=True)
@@ -101,7 +104,7 @@ def _cohorts(history: History) -> Iterator[tuple[Ints, Cohort, Tracker, Diagnose
         for start in range(0, len(same), size):
             steering, diagnosing = (editions[n] for n in divmod(pair[same[0]], len(editions)))
             # Without a diagnoser of its own, a later release diagnoses with its tracker.
-            tracker = (steering if diagnosing.diagnoser else diagnosing).releases[0].tracker
+            tracker = (steering if has_diagnoser else diagnosing).releases[0].tracker
             for arrivals, cohort in history.callers.cohorts(same[start : start + size]):
                 yield arrivals, cohort, tracker, diagnosing.diagnoser
 

@@ -6,7 +6,7 @@ from math import inf
 import numpy as np
 
 from cat_sim.arrays import Floats
-from cat_sim.serving.arrivals import closing_time, is_steady
+from cat_sim.serving.arrivals import closing_time, is_steady, shortest_burst
 from cat_sim.serving.demand import MOST_BINS, demand, work_by_pool
 from cat_sim.serving.options import Platform
 from cat_sim.serving.simulation import History
@@ -14,6 +14,8 @@ from cat_sim.studies.platform.scenario import PlatformScenario
 
 # Demand is a sum over bins and quantiles, so a load of exactly 1 comes out a hair below it.
 _FULL = 0.999
+_INSTANT = 5.0
+"""The seconds within which a sharper burst must be served."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,9 @@ def strain(history: History, scenario: PlatformScenario) -> Strain:
     readings = history.readings
     read, pools = readings["time"], readings["pools"].T
     lasting = closing_time(scenario.arrivals) if is_steady(scenario.arrivals) else inf
-    window = max(min(scenario.window, lasting, read[-1]), 1)
+    # A window that is longer than a burst would average it away.
+    burst = max(shortest_burst(scenario.arrivals), _INSTANT)
+    window = max(min(scenario.window, lasting, burst, read[-1]), 1)
     # The readings of a long run are further apart than a window, and a burst could fall between.
     moments = np.union1d(read, np.arange(0, read[-1], max(window / 4, read[-1] / MOST_BINS)))
 
@@ -54,9 +58,9 @@ def strain(history: History, scenario: PlatformScenario) -> Strain:
     if exceeds(asked, supplied - _withheld(history, scenario.platform)):
         cause = "an outage, a stall or a retraining leaves it too few workers"
         if asked.max() > _FULL * scenario.platform.workers:
-            cause = f"its students need {asked.max():.3g} workers at the peak"
+            cause = f"its students need {asked.max():,.1f} workers at the peak"
     elif of_diagnosis and exceeds(of_diagnosis[0], pools[1]["supplied"]):
-        cause = f"its diagnoses need {of_diagnosis[0].max():.3g} workers of their own at the peak"
+        cause = f"its diagnoses need {of_diagnosis[0].max():,.1f} workers of their own at the peak"
     elif (failing & queued).any():
         cause = "requests queue, and more attempts time out than requests end"
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from cat_sim.errors import note
 from cat_sim.protocols import Diagnoser, Tracker
 from cat_sim.serving.arrivals import arrival_times, closing_time, is_steady
 from cat_sim.serving.simulation import BLOCK, History, Simulation
@@ -47,6 +48,7 @@ class Part:
         started = time.perf_counter()
         history = self.simulate()
         simulated = time.perf_counter()
+        self._note_what_never_happened(history)
         load = strain(history, self.scenario)
         metrics, logs = self._metrics(history, load), Logs.of(history, self.kept)
         tables = {
@@ -87,6 +89,12 @@ class Part:
         )
         return simulation.run(closing_time(scenario.arrivals), scenario.until)
 
+    def _note_what_never_happened(self, history: History) -> None:
+        platform, end = self.scenario.platform, history.readings["time"][-1]
+        for key, troubles in (("outages", platform.outages), ("stalls", platform.stalls)):
+            for at in (trouble.at for trouble in troubles if trouble.at >= end):
+                note(f"platform.{key}: the one at {at:,g} s comes after everyone has left.")
+
     def _metrics(self, history: History, load: Strain) -> dict[str, float]:
         scenario, wanted = self.scenario, self.scenario.wanted_metrics
         span = (-math.inf, math.inf)
@@ -100,5 +108,5 @@ class Part:
             **traffic.request_metrics(history, scenario.window, span),
             **traffic.pool_metrics(history.readings, span),
             **measurement.usage(history, scenario.window, wanted),
-            **measurement.scores(history, wanted),
+            **measurement.scores(history, wanted, scenario.diagnoser is not None),
         }

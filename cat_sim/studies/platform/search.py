@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from cat_sim.errors import InputError, collected_notes
-from cat_sim.runs import RunFolder, RunWriter, replaced
+from cat_sim.runs import RunFolder, RunWriter, read_plan, write_plan
 from cat_sim.studies.identity import identify, user_modules
 from cat_sim.studies.loading import Document
 from cat_sim.studies.platform.bisection import boundary
@@ -18,8 +18,6 @@ from cat_sim.studies.platform.scenario import PlatformScenario, Search
 from cat_sim.studies.runner import Progress, Session, open_studies, run_cells, value_of
 from cat_sim.studies.workers import open_workers
 
-PLAN_FORMAT = 1
-_PLAN = "plan.json"
 _LOADS = ("arrivals", "population", "platform.service", "platform.outages", "platform.stalls")
 
 
@@ -90,14 +88,13 @@ def plan_capacity(
 
         shown = safe if value is None else value
         final = document.changing({parameter: shown})
-        cells, trials.session.progress = final.cells(), progress
+        trials.session.progress = progress
         with collected_notes() as notes:
+            cells = final.cells()
             studies = open_studies(final, cells)
         run = run_cells(cells, studies, writer_at(shown), trials.session, notes)
     plan = Plan(parameter, find, (span.low, span.high), value, trials.points(), run)
-    stored = {"format": PLAN_FORMAT, **vars(plan), "run": shown}
-    with replaced(out / _PLAN) as draft:
-        draft.write_text(json.dumps(stored, indent=2) + "\n", encoding="utf-8")
+    write_plan(out, {**vars(plan), "run": shown})
     return plan
 
 
@@ -180,7 +177,7 @@ def _range(document: Document) -> _Range:
 
 def _earlier_run(out: Path, span: _Range) -> float:
     """The value that an earlier plan ran at, so that the same plan may be made again."""
-    with suppress(OSError, ValueError, KeyError, TypeError):
-        if span.low <= (value := json.loads((out / _PLAN).read_bytes())["run"]) <= span.high:
-            return value
+    with suppress(InputError):
+        if (earlier := read_plan(out)) and span.low <= earlier["run"] <= span.high:
+            return earlier["run"]
     return span.low

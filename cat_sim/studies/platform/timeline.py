@@ -44,7 +44,7 @@ def timeline(history: History, scenario: PlatformScenario) -> pd.DataFrame:
     columns = {
         "time": edges[:-1],
         "width": width,
-        "arrivals": came,
+        "arrived": came,
         **{o: counts(visits["left"][visits["outcome"] == n]) for n, o in enumerate(OUTCOMES)},
         "fallbacks": counts(visits["admitted"][visits["fallback"]]),
         **{

@@ -1,5 +1,6 @@
 """From one replication's setting to what a simulation needs: students, releases and retraining."""
 
+import copy
 import warnings
 from dataclasses import dataclass, replace
 
@@ -72,14 +73,15 @@ class Publisher:
                 assert isinstance(tracker, Tracker)
                 releases = self._releases(tracker)
             if diagnoser is not None and scenario.diagnoser is not None:
-                diagnoser = scenario.diagnoser.fit(data, self.setting.draws)
+                diagnoser = copy.deepcopy(scenario.diagnoser).fit(data, self.setting.draws)
         return Edition(releases, diagnoser)
 
     def _releases(self, tracker: Tracker) -> tuple[Release, ...]:
         fallback = self.scenario.platform.fallback
         strategies = [self.strategy, *([fallback.strategy] if fallback else [])]
         return tuple(
-            prepare_release(tracker, s, self.setting.draws, self.pilot) for s in strategies
+            prepare_release(tracker, s, draws=self.setting.draws, pilot=self.pilot)
+            for s in strategies
         )
 
     def _training_data(self, arrivals: Ints, served: Answers) -> Dataset:

@@ -26,7 +26,7 @@ def parameters(bank):
 )
 def test_mirt_exports_give_mirts_fit(shared, name, fit):
     bank = read_bank(shared / "oracles" / "exports" / f"mirt_{name}.csv")
-    fitted = json.loads((shared / "oracles" / "calibration" / f"{fit}.json").read_text())
+    fitted = json.loads((shared / "oracles" / "calibration" / f"{fit}.json").read_text("utf-8"))
     assert_allclose(parameters(bank), parameters(Bank.of(fitted["a"], fitted["d"])), atol=1e-5)
     assert bank.items[9] in ("Item10", "E10")
 
@@ -105,8 +105,8 @@ def test_a_written_bank_is_read_back(tmp_path, form, concepts, lower, header, sc
     values = np.random.default_rng(1).normal(size=(len(items), concepts + 1))
     bank = Bank.of(values[:, 1:], values[:, 0], lower=lower, items=items)
     path = tmp_path / "bank.csv"
-    write_bank(bank, path, form, scaling)
-    assert path.read_text().startswith(f"{header}\n'=A1,")
+    write_bank(bank, path, form=form, scaling=scaling)
+    assert path.read_text("utf-8").startswith(f"{header}\n'=A1,")
     again = read_bank(path, ReadOptions(scaling=scaling))
     assert list(again.items) == items
     assert_allclose(parameters(again), parameters(bank), rtol=1e-14)
@@ -114,7 +114,7 @@ def test_a_written_bank_is_read_back(tmp_path, form, concepts, lower, header, sc
 
 def test_catr_has_one_concept(tmp_path):
     with pytest.raises(InputError, match="Use 'mirt'"):
-        write_bank(Bank.of([[1, 1]], [0]), tmp_path / "bank.csv", "catr")
+        write_bank(Bank.of([[1, 1]], [0]), tmp_path / "bank.csv", form="catr")
 
 
 @pytest.mark.parametrize(

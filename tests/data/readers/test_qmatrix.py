@@ -142,3 +142,10 @@ def test_an_ignored_item_leaves_the_qmatrix_but_not_a_model():
     assert list(read_dataset(marks, skills, options).qmatrix.items) == ["Q1", "Q3", "Q4"]
     of_a_model = read_dataset(marks, skills).qmatrix
     assert read_dataset(marks, of_a_model, options).qmatrix is of_a_model
+
+
+def test_an_empty_column_is_no_concept():
+    skills = pd.DataFrame({"item": ["Q1"], "add": [1], "Notes": [None], "halve": [0]})
+    with pytest.warns(Note, match="not read as concepts: Notes"):
+        data = read_dataset(pd.DataFrame({"Q1": [1, 0]}), skills)
+    assert list(data.qmatrix.concepts) == ["add", "halve"]

@@ -10,9 +10,14 @@ from cat_sim.data.bank import Bank
 from cat_sim.data.named import load_dataset
 from cat_sim.data.readers import ReadOptions, read_bank
 from cat_sim.models.gdm import GDM, FittedGDM
-from cat_sim.models.gdm.marginal import log_likelihood
+from cat_sim.models.gdm.marginal import Likelihood
 from tests.examples import dataset_of, everyone_answers
 from tests.oracles import mcat_bank, responses
+
+
+def log_likelihood(bank, answers):
+    loadings = bank.slopes @ np.linalg.cholesky(bank.correlation)
+    return Likelihood(answers, len(bank), bank.dimensions)(loadings, bank.intercepts)[0]
 
 
 @pytest.mark.parametrize("estimator, tolerance", [("map", 1e-4), ("eap", 2e-3)])
@@ -60,7 +65,7 @@ def test_estimates_with_guessing_match_catr(shared, estimator, method, length, s
     ],
 )
 def test_calibration_reaches_mirts_maximum(shared, file, dataset, correlated):
-    oracle = json.loads((shared / f"oracles/calibration/{file}.json").read_text())
+    oracle = json.loads((shared / f"oracles/calibration/{file}.json").read_text("utf-8"))
     theirs = Bank.of(oracle["a"], oracle["d"], correlation=oracle["cov"])
     answers = load_dataset(dataset).answers
     assert log_likelihood(theirs, answers) == pytest.approx(oracle["logLik"], abs=0.1)

@@ -141,3 +141,37 @@ def test_intervals_cover_the_truth_95_times_in_100(tmp_path):
             assert (
                 0.905 <= ((rows.low < known[metric]) & (known[metric] < rows.high)).mean() <= 0.99
             )
+
+
+def test_adding_a_constrained_strategy_changes_no_other_row_of_a_large_study():
+    scenario = known_bank_scenario(
+        data={"bank": {"items": 2000, "concepts": 2}},
+        population={"use": "synthetic", "students": 5000},
+        held_out=0,
+        metrics=["rmse", "reliability", "overlap"],
+    )
+    more = {"strategies.wary": {"then": "d_rule", "enemies": [[1, 2]]}}
+    wider = cat_sim.run(scenario, changes=more).summary.query("name != 'wary'")
+    pd.testing.assert_frame_equal(wider, cat_sim.run(scenario).summary, check_exact=True)
+
+
+@pytest.mark.parametrize(
+    "strategy",
+    [
+        {"first": {"use": "greedy_volume", "k": 8}, "then": "d_rule"},
+        {"first": {"use": "initiald", "k": 2}, "then": {"use": "multistage", "k": 4}},
+    ],
+)
+def test_a_length_inside_a_bundle_scores_the_same_whichever_others_are_listed(strategy):
+    alone, among = (
+        cat_sim.run(known_bank_scenario(strategies={"one": strategy}, k=k)).summary.query("k == 3")
+        for k in ([3], [3, 12])
+    )
+    pd.testing.assert_frame_equal(alone, among)
+
+
+def test_peak_exposure_is_that_of_the_answer_log_however_small_the_folds():
+    random = {"random": {"first": "random"}}
+    result = cat_sim.run(fitted_scenario(strategies=random, folds=10, k=[2]))
+    peak = result.table("answers")["item"].value_counts().max() / 150
+    assert figure(result.summary, "random", "max_exposure", 2) == pytest.approx(peak)

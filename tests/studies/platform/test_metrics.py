@@ -66,6 +66,7 @@ def test_the_answer_log_holds_what_was_answered(troubled):
 def test_the_timeline_adds_up_to_the_summary(troubled):
     timeline = troubled.table("timeline")
     totals = timeline.groupby("replication").sum(numeric_only=True)
+    totals = totals.rename(columns={"arrived": "arrivals"})
     for count in ("arrivals", "completed", "abandoned", "requests", "timeouts", "refusals"):
         assert_row(troubled, count, totals[count])
     seconds = timeline[["busy", "workers", "queue"]].mul(timeline["width"], axis=0)
@@ -96,7 +97,7 @@ def test_harm_is_the_gap_to_the_same_students_on_an_unloaded_platform(troubled):
 
 
 def test_a_fallback_counts_as_harm():
-    cheap = {"platform.fallback": {"strategy": ONE_ITEM, "queue": 3}, "arrivals.rate": 3}
+    cheap = {"platform.fallback": {"strategy": ONE_ITEM, "when_queue": 3}, "arrivals.rate": 3}
     loaded, unloaded = means(run(cheap)), means(run(cheap, {"platform.workers": 100}))
     assert loaded["fallback_rate"] > 0.2
     assert loaded["items_lost"] == pytest.approx(4 * loaded["fallback_rate"])

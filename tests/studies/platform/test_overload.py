@@ -85,7 +85,7 @@ def test_the_shipped_retry_storm_outlasts_its_trigger_and_its_cure_recovers():
 
     def completed(rows, start, end):
         rows = rows[rows["time"].between(start, end)]
-        return rows["completed"].sum() / rows["arrivals"].sum()
+        return rows["completed"].sum() / rows["arrived"].sum()
 
     storm, cure = (rows for _, rows in timeline.groupby("platform.queue", sort=False))
     assert completed(storm, 400, 580) > 0.85
@@ -98,3 +98,14 @@ def test_the_shipped_retry_storm_outlasts_its_trigger_and_its_cure_recovers():
         completed(cat_sim.run("retry_storm", changes=untriggered).table("timeline"), 700, 1780)
         > 0.95
     )
+
+
+def test_a_burst_shorter_than_the_window_is_not_averaged_away():
+    found = means(run(ONE_QUEUE, {"arrivals": burst(80, at=100, spread=10)}))
+    assert found[["overload", "peak_demand"]].tolist() == pytest.approx([1, 8], rel=0.01)
+
+
+@pytest.mark.parametrize(("at", "noted"), [(10, False), ("2h", True)])
+def test_an_outage_after_everyone_has_left_is_noted(at, noted):
+    result = run({"platform.outages": [{"at": at, "duration": 5}]})
+    assert any("after everyone has left" in text for text in result.notes) == noted

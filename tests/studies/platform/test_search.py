@@ -49,7 +49,7 @@ def test_a_limit_on_cost_does_not_mislead_the_search(affordable, expected):
 
 def test_the_least_workers_are_found_and_written_down(tmp_path):
     plan = plan_capacity(document(CROWD), tmp_path)
-    stored = json.loads((tmp_path / "plan.json").read_text())
+    stored = json.loads((tmp_path / "plan.json").read_text("utf-8"))
     assert (stored["parameter"], stored["value"], plan.value) == ("platform.workers", 7, 7)
     for point in stored["points"]:
         assert point["targets"][0]["mean"] == -(-60 // point["value"])
@@ -74,7 +74,7 @@ def test_every_cell_of_a_sweep_must_meet_the_targets(tmp_path):
 
 def test_nothing_in_the_range_will_do(tmp_path):
     plan = plan_capacity(document(CROWD, {"plan.between": [1, 5]}), tmp_path)
-    assert plan.value is json.loads((tmp_path / "plan.json").read_text())["value"] is None
+    assert plan.value is json.loads((tmp_path / "plan.json").read_text("utf-8"))["value"] is None
     assert str(plan) == "No platform.workers between 1 and 5 meets the targets."
 
 

@@ -45,7 +45,7 @@ def test_no_result_depends_on_the_block_size():
         "strategies": {"capped": {**HYBRID, "exposure": {"max": 0.5, "refresh": 30}}},
         "arrivals": {"rate": 2.5, "duration": 80},
         "p_n": 0.5,
-        "platform.fallback": {"strategy": {"first": {"use": "initiald", "k": 3}}, "queue": 4},
+        "platform.fallback": {"strategy": {"first": {"use": "initiald", "k": 3}}, "when_queue": 4},
         "platform.retraining": {"after": 30, "duration": 10},
     }
     part = first_part(FITTED, TROUBLED, RETURNING, everything, {"replications": 1})
@@ -127,6 +127,9 @@ class Watched:
     def __init__(self):
         self.lessons = []
 
+    def __deepcopy__(self, memo):
+        return self
+
     def fit(self, data, draws):
         self.lessons.append(data.answers)
         return GDM().fit(data, draws)
@@ -170,3 +173,26 @@ def test_the_example_visits_are_those_who_waited_least_typically_and_most():
     theirs = answers[answers["arrival"].isin(shown.index)][columns]
     listed = visits.dropna(subset="correct").sort_values(["arrival", "step"])[columns]
     assert listed.to_numpy().tolist() == theirs.to_numpy().tolist()
+
+
+def test_retraining_never_learns_a_held_out_answer():
+    """Everyone comes, and is asked all that they can be: 16 of their 20 items."""
+    watched, retraining = Watched(), {"after": 400, "duration": 1, "tracker": False}
+    everyone = {"population": {"returning": True}, "p_n": 0.5, "arrivals": burst(900, spread=2000)}
+    changes = {"strategies.hybrid.stop.length": 20, "platform.retraining": retraining}
+    run(FITTED, everyone, changes, {"diagnoser": watched})
+    assert watched.lessons[-1].counts.tolist() == [16] * 300
+
+
+def test_the_trackers_scores_do_not_depend_on_which_metrics_are_asked_for():
+    waiting = {"platform.retraining": {"every": 100, "duration": 1, "wait": True}}
+    lean = waiting | {"diagnoser": "item_mean", "keep": [], "p_n": 0.9}
+    alone, beside = (
+        means(run(FITTED, lean, {"metrics": asked})) for asked in (["rmse"], ["rmse", "log_loss"])
+    )
+    assert alone["rmse"] == beside["rmse"]
+
+
+def test_sweeping_the_arrivals_keeps_their_counts_in_the_timeline():
+    timeline = run({"sweep": {"arrivals": [burst(5), burst(9)]}}).table("timeline")
+    assert timeline.groupby("arrivals")["arrived"].sum().tolist() == [5, 9]

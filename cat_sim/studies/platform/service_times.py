@@ -56,7 +56,9 @@ def measure_service(
             setting.fit("diagnoser", scenario.diagnoser)() if scenario.diagnoser else tracker
         )
         pilot = setting.pilot(tracker)
-        release = prepare_release(tracker, scenario.strategies[name], setting.draws, pilot)
+        release = prepare_release(
+            tracker, scenario.strategies[name], draws=setting.draws, pilot=pilot
+        )
         callers = draw_callers(setting, tracker, _WARM_UP_STUDENTS + students)
         timed = [
             _time_visit(release, diagnoser, cohort, setting.draws.of("selection", arrival))

@@ -6,7 +6,7 @@ import pytest
 
 from cat_sim.errors import InputError
 from cat_sim.serving.history import KINDS
-from cat_sim.studies.platform import measure, measure_service
+from cat_sim.studies.platform import measure_service, service_times
 from tests.serving.harness import ONE_ITEM, burst
 from tests.studies.platform.examples import document, run
 
@@ -26,7 +26,9 @@ def test_each_request_is_timed_and_a_scenario_can_use_the_times(tmp_path):
 
 
 def test_a_bundle_takes_the_time_of_all_its_items(tmp_path, monkeypatch):
-    monkeypatch.setattr(measure, "time", SimpleNamespace(perf_counter=itertools.count().__next__))
+    monkeypatch.setattr(
+        service_times, "time", SimpleNamespace(perf_counter=itertools.count().__next__)
+    )
     described = measure_service(document(), tmp_path / "times.csv", students=2)
     assert described["mean"].tolist() == [3, 1, 1]
 

@@ -1,0 +1,30 @@
+"""plan.json: the answer of a capacity search, beside the run at that answer."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from cat_sim.errors import InputError
+from cat_sim.runs.writer import replaced
+
+FORMAT_VERSION = 1
+_FILE = "plan.json"
+_KEYS = ("parameter", "find", "between", "value", "points", "run")
+
+
+def write_plan(folder: Path, plan: dict[str, Any]) -> None:
+    stored = {"format_version": FORMAT_VERSION, **{key: plan[key] for key in _KEYS}}
+    with replaced(folder / _FILE) as draft:
+        draft.write_text(json.dumps(stored, indent=2) + "\n", encoding="utf-8")
+
+
+def read_plan(folder: Path) -> dict[str, Any] | None:
+    if not (path := folder / _FILE).is_file():
+        return None
+    try:
+        stored = json.loads(path.read_bytes())
+        if stored["format_version"] <= FORMAT_VERSION:
+            return {key: stored[key] for key in _KEYS}
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{path}: cut off or damaged. Run `cat-sim plan` again.") from error
+    raise InputError(f"{path}: written by a newer cat-sim. Upgrade cat-sim.")
