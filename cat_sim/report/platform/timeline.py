@@ -27,6 +27,7 @@ _TROUBLE = {
     "first_rejected": "the first student is rejected",
     "first_unfinished": "the first student runs out of time",
 }
+_FAILED = ("first_timeout", "first_refusal")
 _FAILURES = ["timeouts", "refusals"]
 _EVENTS = _TROUBLE | {
     "first_scale_up": "the first extra worker is ordered",
@@ -60,7 +61,9 @@ class Course:
         if self.case.overloaded and len(short):
             # That stopped workers cannot meet the demand is no event of its own.
             start, end = short.iloc[0], short.iloc[0] + windows["width"].iloc[0]
-            if not any(begins < end and start < ends for begins, ends in self.disruptions):
+            stopped = any(begins < end and start < ends for begins, ends in self.disruptions)
+            # Wide windows can average an early burst away, and then date the overload too late.
+            if not stopped and start <= min(firsts.get(e, start) for e in _FAILED):
                 firsts["overdemand"] = start
         # Within one instant, a cause is listed before its effect.
         listed = [(firsts[event], event) for event in _EVENTS if event in firsts]

@@ -55,8 +55,8 @@ def _draw(steps: pd.DataFrame, canvas: Canvas) -> None:
                 mark = "✓" if answer.correct else "✗"
                 axes.text(answer.step, 0.87, mark, transform=place, ha="center", c=INK)
         told = (
-            f"arrives at {duration(first['arrived'])}, waits {duration(requests['latency'].sum())} "
-            f"in all, and {_ENDINGS[first['outcome']]}"
+            f"arrives at {duration(first['arrived'])}, spends {duration(requests['latency'].sum())} "
+            f"on requests, and {_ENDINGS[first['outcome']]}"
         )
         axes.set_title(f"{canvas.text('Student ' + first['student'], 24, 1)} {told}")
         axes.set(ylabel="Latency (s)", ylim=(0, 1.25 * (requests["latency"].max() or 1)))

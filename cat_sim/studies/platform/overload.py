@@ -58,9 +58,9 @@ def strain(history: History, scenario: PlatformScenario) -> Strain:
     if exceeds(asked, supplied - _withheld(history, scenario.platform)):
         cause = "an outage, a stall or a retraining leaves it too few workers"
         if asked.max() > _FULL * scenario.platform.workers:
-            cause = f"its students need {asked.max():,.1f} workers at the peak"
+            cause = f"its students need {asked.max():,.2f} workers at the peak"
     elif of_diagnosis and exceeds(of_diagnosis[0], pools[1]["supplied"]):
-        cause = f"its diagnoses need {of_diagnosis[0].max():,.1f} workers of their own at the peak"
+        cause = f"its diagnoses need {of_diagnosis[0].max():,.2f} workers of their own at the peak"
     elif (failing & queued).any():
         cause = "requests queue, and more attempts time out than requests end"
 
