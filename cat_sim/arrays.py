@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -39,7 +40,10 @@ def inlined(function: _Function) -> _Function:
 def _compiled(function: _Function, **options: Any) -> _Function:
     # Numba names its cache after the function, and misses changes in the files that it calls into.
     function.__qualname__ += f"_{_kernels_digest()}"
-    return cast(_Function, numba.njit(cache=True, error_model="numpy", **options)(function))
+    compiled = numba.njit(error_model="numpy", **options)(function)
+    with suppress(RuntimeError):  # No folder is writable, as in a locked-down container.
+        compiled.enable_caching()
+    return cast(_Function, compiled)
 
 
 @cache
