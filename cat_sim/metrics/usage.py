@@ -42,3 +42,20 @@ def share_of_students(share: float, students: int) -> Estimate:
     margin = np.sqrt(spread * share * (1 - share) + spread**2 / 4)
     low, high = (share + spread / 2 + np.array([-margin, margin])) / (1 + spread)
     return Estimate(share, min(float(low), share), max(float(high), share))
+
+
+def served_by_half(students: Ints, asked: Answers, items: int) -> Ints:
+    """(2, items) how many of the even and of the odd students met each item."""
+    places = students[asked.student] % 2 * items + asked.item
+    return np.bincount(places, minlength=2 * items).astype(np.int32).reshape(2, items)
+
+
+def peak_count(halves: Ints) -> int:
+    """How many students met the most used item, from (releases, 2, items) counts.
+
+    Releases may favour different items, which pooling would hide. But one release's few students
+    have a favourite by chance, so it is picked on one half of them and counted on the other.
+    """
+    favourites = halves[:, ::-1].argmax(axis=2, keepdims=True)
+    own = np.take_along_axis(halves, favourites, axis=2).sum()
+    return int(max(halves.sum(axis=(0, 1)).max(), own))

@@ -8,7 +8,7 @@ from cat_sim.data.answers import Answers
 from cat_sim.metrics.ability import ABILITY_METRICS, ability_tallies
 from cat_sim.metrics.prediction import PREDICTION_METRICS
 from cat_sim.metrics.tally import Tally, over_replications
-from cat_sim.metrics.usage import overlap, share_of_students
+from cat_sim.metrics.usage import overlap, peak_count, share_of_students
 from cat_sim.protocols import Belief
 
 
@@ -91,3 +91,10 @@ def test_metrics_that_are_no_mean_over_students_are_the_same_in_batches_of_two()
     batches = zip(*map(tallies, np.split(students, 30)), strict=True)
     joined = [sum(rest, first).mean for first, *rest in batches]
     assert joined == pytest.approx([tally.mean for tally in tallies(students)])
+
+
+def test_peak_exposure_counts_each_releases_own_favourite_but_not_chance():
+    certain = np.array([[[5, 0, 0]] * 2, [[0, 5, 0]] * 2])
+    assert peak_count(certain) == 20
+    even = np.random.default_rng(0).multinomial(3, [0.1] * 10, (200, 2))
+    assert peak_count(even) / 1200 == pytest.approx(0.1, abs=0.025)

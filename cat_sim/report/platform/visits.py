@@ -54,11 +54,9 @@ def _draw(steps: pd.DataFrame, canvas: Canvas) -> None:
             for answer in own.dropna(subset="correct").itertuples():
                 mark = "✓" if answer.correct else "✗"
                 axes.text(answer.step, 0.87, mark, transform=place, ha="center", c=INK)
-        told = (
-            f"arrives at {duration(first['arrived'])}, spends {duration(requests['latency'].sum())} "
-            f"on requests, and {_ENDINGS[first['outcome']]}"
-        )
-        axes.set_title(f"{canvas.text('Student ' + first['student'], 24, 1)} {told}")
+        came, spent = duration(first["arrived"]), duration(requests["latency"].sum())
+        told = f"arrives at {came}, waits {spent} for requests, {_ENDINGS[first['outcome']]}"
+        axes.set_title(f"{canvas.text('Student ' + first['student'], 24, 1)} {told}", size=9)
         axes.set(ylabel="Latency (s)", ylim=(0, 1.25 * (requests["latency"].max() or 1)))
         axes.grid(axis="y")
     grid[-1].set_xlabel("Step")

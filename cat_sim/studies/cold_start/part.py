@@ -4,7 +4,6 @@ import time
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-import numpy as np
 import pandas as pd
 
 from cat_sim.arrays import Ints
@@ -14,7 +13,7 @@ from cat_sim.engine import Release, Sessions, run_sessions
 from cat_sim.metrics.ability import tallies_by_band
 from cat_sim.metrics.scoring import Scorer
 from cat_sim.metrics.tally import POSITIVE, SHARE, Tally
-from cat_sim.metrics.usage import overlap
+from cat_sim.metrics.usage import overlap, served_by_half
 from cat_sim.protocols import Diagnoser, Population
 from cat_sim.studies.cold_start.logs import answer_log, session_log, step_by_step
 from cat_sim.studies.cold_start.scenario import Test
@@ -25,12 +24,13 @@ TIMINGS = ["name", "replication", "stage", "seconds", "steps", "distinct_steps"]
 
 @dataclass
 class Findings:
-    """What a part found."""
+    """What a part found. Those of one setting share a number, since they shared a release."""
 
+    setting: int
     tallies: dict[Row, Tally] = field(default_factory=dict)
     by_ability: dict[tuple[str, int | None, str, str], Tally] = field(default_factory=dict)
     served: dict[tuple[str, int | None], Ints] = field(default_factory=dict)
-    """How many students met each item."""
+    """How many students of each half met each item."""
     timings: list[tuple[object, ...]] = field(default_factory=list)
     logs: dict[str, list[pd.DataFrame]] = field(default_factory=lambda: defaultdict(list))
 
@@ -50,7 +50,7 @@ class Part:
     logs: frozenset[str]
 
     def __call__(self) -> Findings:
-        findings = Findings()
+        findings = Findings(self.setting)
         tracker = self.tests[0][1].tracker
         for students in self.cohorts:
             cohort, luck = self.population.cohort(students), self.draws.of("selection", students)
@@ -93,8 +93,8 @@ class Part:
             for band, some in tallies_by_band(scorer.students, belief, truth, self.metrics).items():
                 add_tallies(findings.by_ability, {(name, k, m, band): t for m, t in some.items()})
         if "max_exposure" in self.metrics:
-            served = np.bincount(answers.item, minlength=len(release.tracker.bank))
-            findings.served[name, k] = findings.served.get((name, k), 0) + served.astype(np.int32)
+            served = served_by_half(scorer.students, answers, len(release.tracker.bank))
+            findings.served[name, k] = findings.served.get((name, k), 0) + served
 
     def _usage(self, students: Ints, answers: Answers, items: int) -> dict[str, Tally]:
         tallies = {}

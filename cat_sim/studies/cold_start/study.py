@@ -15,7 +15,7 @@ from cat_sim.errors import InputError, note
 from cat_sim.metrics.ability import ABILITY_METRICS
 from cat_sim.metrics.scoring import BY_ITEM_METRICS
 from cat_sim.metrics.tally import Tally
-from cat_sim.metrics.usage import share_of_students
+from cat_sim.metrics.usage import peak_count, share_of_students
 from cat_sim.studies.cold_start.part import TIMINGS, Findings, Part
 from cat_sim.studies.cold_start.scenario import ColdStartScenario, Test
 from cat_sim.studies.populations import Synthetic
@@ -34,7 +34,7 @@ from cat_sim.studies.tables import (
 
 _LEAST_STUDENTS_A_PART = 1000
 
-_Served = dict[tuple[str, int | None], Ints]
+_Served = dict[tuple[str, int | None], dict[int, Ints]]
 
 
 class ColdStartStudy:
@@ -114,13 +114,13 @@ class ColdStartStudy:
     def tables(self, results: Iterator[Findings]) -> Iterator[tuple[str, pd.DataFrame]]:
         tallies: dict[Row, Tally] = {}
         by_ability: dict[Any, Tally] = {}
-        served: _Served = {}
+        served: _Served = defaultdict(dict)
         timings = []
         for found in results:
             add_tallies(tallies, found.tallies)
             add_tallies(by_ability, found.by_ability)
             for key, counts in found.served.items():
-                served[key] = served.get(key, 0) + counts
+                served[key][found.setting] = served[key].get(found.setting, 0) + counts
             timings += found.timings
             for name, logs in found.logs.items():
                 yield name, pd.concat(logs, ignore_index=True)
@@ -192,16 +192,17 @@ class ColdStartStudy:
         rows = [
             (name, k, item, count / students)
             for name, k in longest.items()
-            for item, count in zip(self.bank.items, served[name, k], strict=True)
+            for item, count in zip(
+                self.bank.items, np.sum([*served[name, k].values()], axis=(0, 1)), strict=True
+            )
             if count
         ]
         return frame(rows, ["name", "k", "item", "exposure"])
 
 
 def _max_exposure(served: _Served, tested: int, distinct: int) -> pd.DataFrame:
-    """Over all folds and replications together, since the peak of a few students is inflated."""
-    rows = [
-        (*key, "max_exposure", *share_of_students(int(counts.max()) / tested, distinct), distinct)
-        for key, counts in served.items()
-    ]
+    rows = []
+    for key, by_setting in served.items():
+        share = peak_count(np.array([*by_setting.values()])) / tested
+        rows.append((*key, "max_exposure", *share_of_students(share, distinct), distinct))
     return frame(rows, [*Row._fields, *INTERVAL])
