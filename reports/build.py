@@ -22,7 +22,7 @@ from cat_sim.studies.shipped import shipped_scenarios
 GALLERY = Path(__file__).resolve().parent
 RUNS = GALLERY.parent / "runs" / "gallery"
 
-_FIGURES, _PIXELS, _COLOURS = 2, 900, 128
+_FIGURES, _PIXELS, _COLOURS = 2, 900, 256
 _SINGLE_STUDENTS = ("students", "mastery")
 """These figures show answers, which are not ours to publish."""
 _SECTION = re.compile(r"^<!-- (\S+) -->\n(.*?)(?=^<!-- |\Z)", re.MULTILINE | re.DOTALL)
@@ -98,7 +98,7 @@ def _shrink(source: Path, target: Path) -> None:
     with Image.open(source) as image:
         size = _PIXELS, image.height * _PIXELS // image.width
         small = image.convert("RGB").resize(size, Image.Resampling.LANCZOS)
-    small.quantize(_COLOURS, Image.Quantize.MAXCOVERAGE).save(target, optimize=True)
+    small.quantize(_COLOURS).save(target, optimize=True)
 
 
 def main() -> None:
