@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -75,7 +76,7 @@ class Tally:
             pooled=self.pooled and self.pooled + other.pooled,
         )
 
-    @property
+    @cached_property
     def mean(self) -> float:
         if self.pooled is not None:
             return self.pooled.value

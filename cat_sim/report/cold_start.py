@@ -101,7 +101,7 @@ class ColdStart(Comparison):
             yield from compared(self.results, self.at_k, self.when(self.k))
             return
         for one in self.at_k:
-            told = [opened(self._setting(one.cell), self.when(self.k), text=one.told())]
+            told = [opened(self.results.setting(one.cell), self.when(self.k), text=one.told())]
             own = [other for other in self.ranked.values() if other.cell == one.cell]
             if len(self.lengths) > 1:
                 told.append(along_lengths(own) if one.leads else _first_and_last(own))
@@ -110,9 +110,6 @@ class ColdStart(Comparison):
     def _has(self, name: str, k: int) -> bool:
         return not where(self.results.summary, metric=name, k=k).empty
 
-    def _setting(self, cell: int) -> str:
-        return f"with {self.results.label(cell)}" if self.results.keys else ""
-
     def _spread_of(self, name: str, k: int) -> str:
         """The least and the greatest value of a metric, without calling either the better."""
         measure, rows = metric(name), where(self.results.summary, metric=name, k=k)
@@ -120,7 +117,7 @@ class ColdStart(Comparison):
         varies = rows.groupby("name")["mean"].nunique() > 1
         ends = {
             measure.text(row.mean): sentences(
-                quoted(row.name), self._setting(row.cell) if varies[row.name] else ""
+                quoted(row.name), self.results.setting(row.cell) if varies[row.name] else ""
             )
             for row in rows.iloc[[0, -1]].itertuples()
         }
@@ -194,7 +191,7 @@ class ColdStart(Comparison):
             if len(part := where(rows, metric=name))
         ]
         caption = sentences(
-            opened(self.when(self.k), self._setting(cell), text="with 95% intervals."),
+            opened(self.when(self.k), self.results.setting(cell), text="with 95% intervals."),
             left_out(MOST_SERIES, len(self.standing), "strategies", "by_ability.csv"),
         )
         ticks = [band.removeprefix("from ").replace(" ", "\n", 1) for band in bands]

@@ -115,8 +115,7 @@ def compared(
     """The rankings of every cell, in a few sentences. `when` is such as `after 8 items`."""
     if len(ranked) <= most:
         for one in ranked:
-            setting = f"with {results.label(one.cell)}" if results.keys else ""
-            yield opened(when, setting, text=one.told())
+            yield opened(when, results.setting(one.cell), text=one.told())
     elif any(one.leads for one in ranked):
         yield opened(when, text=_tallied(results, ranked))
     else:

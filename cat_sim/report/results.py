@@ -47,6 +47,10 @@ class Results:
         keys = self.keys if keys is None else keys
         return ", ".join(f"{short_key(key)} = {self.brief(cell, key)}" for key in keys)
 
+    def setting(self, cell: int) -> str:
+        """The same, for a sentence: `with p_n = 0.2`."""
+        return f"with {self.label(cell)}" if self.keys else ""
+
     def among(self, cells: Sequence[int]) -> str:
         """Some cells, for a sentence: by one key where that alone picks them out."""
         if len(cells) == len(self.cells):

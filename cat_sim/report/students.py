@@ -6,14 +6,13 @@ from functools import partial
 import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.lines import Line2D
-from matplotlib.ticker import MaxNLocator
 
 from cat_sim.report import plots, tables
-from cat_sim.report.canvas import INK, Canvas, pen
+from cat_sim.report.canvas import INK, Canvas, pen, whole_steps
 from cat_sim.report.parts import Chart, Entry, Table, left_out, sentences
 from cat_sim.report.plots import Panel
 from cat_sim.report.results import Results, where
-from cat_sim.report.vocabulary import Metric, quoted
+from cat_sim.report.vocabulary import Metric, mark, quoted
 
 _MOST_NAMES = 5
 _MOST_CONCEPTS = 13
@@ -76,12 +75,8 @@ def mastery(results: Results, cell: int, names: Sequence[str]) -> Iterator[Chart
 
 
 def _listed(steps: pd.DataFrame) -> str:
-    marked = [f"{row.item}\N{NO-BREAK SPACE}{_mark(row.correct)}" for row in steps.itertuples()]
+    marked = [f"{row.item}\N{NO-BREAK SPACE}{mark(row.correct)}" for row in steps.itertuples()]
     return ", ".join(marked[:_MOST_STEPS_LISTED]) + (", …" * (len(marked) > _MOST_STEPS_LISTED))
-
-
-def _mark(correct: object) -> str:
-    return "✓" if correct else "✗"
 
 
 def _draw_paths(examples: pd.DataFrame, canvas: Canvas) -> None:
@@ -98,13 +93,13 @@ def _draw_paths(examples: pd.DataFrame, canvas: Canvas) -> None:
         for correct, steps in own.drop_duplicates("step").groupby("correct"):
             for step_number in steps["step"]:
                 place = axes.get_xaxis_transform()
-                axes.text(step_number, 0.02, _mark(correct), transform=place, ha="center", c=INK)
+                axes.text(step_number, 0.02, mark(correct), transform=place, ha="center", c=INK)
         axes.set_title(canvas.text(f"Student {student}", 70, 1))
         axes.set_ylabel("Ability (SDs)")
         axes.margins(y=0.16)
         axes.grid(axis="y")
     grid[-1].set_xlabel("Items answered")
-    grid[-1].xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
+    whole_steps(grid[-1].xaxis)
     entries: dict[str, Artist] = {
         concept: Line2D([], [], **pen(number)._asdict()) for number, concept in enumerate(concepts)
     }

@@ -242,3 +242,7 @@ def _decimals(number: float, digits: int, least: int = 0) -> int:
 
 def _fixed(number: float, decimals: int) -> str:
     return f"{number:z,.{decimals}f}"
+
+
+def mark(correct: object) -> str:
+    return "✓" if correct else "✗"

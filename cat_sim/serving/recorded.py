@@ -24,6 +24,7 @@ _UNIX_SECONDS = (1e8, 1e10)
 _SPREADSHEET_DAYS = (40_000, 55_000)  # The years 2009 to 2050.
 _MILLISECONDS = re.compile(r"(?i:(^|[^a-z])(ms|msecs?|milli[a-z]*)($|[^a-z]))|[a-z]Ms$")
 _LONGEST_LULL = 16 * 3600
+_CURE = "Give seconds, or dates as 2025-01-31 14:05:30."
 _ANY_DAY = "1900-01-01"
 _DATE = r"\d{4}-\d\d-\d\d"
 _TIME_OF_DAY = r"\d\d?:\d\d(:\d\d(\.\d+)?)?$"
@@ -111,35 +112,18 @@ class Trace(_Recorded):
             raise InputError(f"{table.source} has over {MOST_ARRIVALS:,} arrivals. Keep fewer.")
         if not (valued := table.valued(column)).all():
             raise table.error(int(valued.argmin()), column, "no time. Give one, or remove the row.")
-        cure = "Give seconds, or dates as 2025-01-31 14:05:30."
         stamps = _stamps(table, column)
-        if stamps.str.match(_DATE).all():
-            dates = pd.to_datetime(stamps, format="ISO8601", utc=True, errors="coerce")
-            seconds = (dates - dates.min()).dt.total_seconds().to_numpy()
-            if np.isnan(seconds).any():
-                row = int(np.isnan(seconds).argmax())
-                raise table.error(row, column, f"{stamps[row]!r} is no date. {cure}")
-            if (
-                stamps[0].startswith(_ANY_DAY)
-                and np.diff(np.sort(seconds)).max(initial=0) > _LONGEST_LULL
-            ):
-                raise InputError(f"{table.source}: its times seem to cross midnight. {cure}")
+        if (dated := stamps.str.match(_DATE)).all():
+            seconds = _seconds_from_dates(table, column, stamps)
             if not (seconds % 60).any() and len(np.unique(seconds)) < len(seconds):
                 self._rounded_to = 60.0
                 note(f"{table.source} gives whole minutes, so arrivals are spread within each.")
         elif stamps.str.contains(":").all():
-            row = int((~stamps.str.match(_DATE)).argmax())
-            raise table.error(row, column, f"{stamps[row]!r} does not start with the year. {cure}")
+            row = int((~dated).argmax())
+            raise table.error(row, column, f"{stamps[row]!r} does not start with the year. {_CURE}")
         else:
-            seconds = table.numbers(column, cure)
-            if _UNIX_SECONDS[0] < seconds.min() / 1000 < _UNIX_SECONDS[1]:
-                seconds = seconds / 1000
-            if _UNIX_SECONDS[0] < seconds.min() < _UNIX_SECONDS[1]:
-                seconds = seconds - seconds.min()
-            elif _SPREADSHEET_DAYS[0] < seconds[0] < _SPREADSHEET_DAYS[1] and np.ptp(seconds) < 366:
-                problem = f"{table.quoted(0, column)} may be a spreadsheet's number for a date."
-                raise table.error(0, column, f"{problem} {cure[:-1]}, or count from the first.")
-        _check_range(table, column, seconds / self.speed, cure)
+            seconds = _seconds_from_numbers(table, column)
+        _check_range(table, column, seconds / self.speed, _CURE)
         return seconds
 
     def times(self, draws: Draws) -> Floats:
@@ -156,3 +140,26 @@ def _stamps(table: Table, column: int) -> pd.Series:
     # A file of one column is cut at the space in its dates, which leaves them without a header.
     dated = table.find(("date", ""))
     return (_ANY_DAY if dated is None else table.columns[dated].to_pandas()) + " " + stamps
+
+
+def _seconds_from_dates(table: Table, column: int, stamps: pd.Series) -> Floats:
+    dates = pd.to_datetime(stamps, format="ISO8601", utc=True, errors="coerce")
+    seconds = (dates - dates.min()).dt.total_seconds().to_numpy()
+    if np.isnan(seconds).any():
+        row = int(np.isnan(seconds).argmax())
+        raise table.error(row, column, f"{stamps[row]!r} is no date. {_CURE}")
+    if stamps[0].startswith(_ANY_DAY) and np.diff(np.sort(seconds)).max(initial=0) > _LONGEST_LULL:
+        raise InputError(f"{table.source}: its times seem to cross midnight. {_CURE}")
+    return seconds
+
+
+def _seconds_from_numbers(table: Table, column: int) -> Floats:
+    seconds = table.numbers(column, _CURE)
+    if _UNIX_SECONDS[0] < seconds.min() / 1000 < _UNIX_SECONDS[1]:
+        seconds = seconds / 1000
+    if _UNIX_SECONDS[0] < seconds.min() < _UNIX_SECONDS[1]:
+        return seconds - seconds.min()
+    if _SPREADSHEET_DAYS[0] < seconds[0] < _SPREADSHEET_DAYS[1] and np.ptp(seconds) < 366:
+        problem = f"{table.quoted(0, column)} may be a spreadsheet's number for a date."
+        raise table.error(0, column, f"{problem} {_CURE[:-1]}, or count from the first.")
+    return seconds

@@ -1,5 +1,6 @@
 """The keys that every scenario has."""
 
+from collections.abc import Collection, Mapping
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
@@ -7,7 +8,7 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 from cat_sim.data.options import Options
 from cat_sim.data.source import DataSource, Material
 from cat_sim.draws import Draws
-from cat_sim.errors import InputError, suggestion
+from cat_sim.errors import InputError, note, suggestion
 from cat_sim.models import GDM, load_model
 from cat_sim.models.saved import Saved
 from cat_sim.plugins import component
@@ -31,6 +32,12 @@ Lengths = Annotated[list[Annotated[int, Field(ge=0, le=100_000)]], OneOrMore]
 _Population = Annotated[Students, component("population", "returning", default="replay")]
 DiagnoserModel = Annotated[Model, component("diagnoser", "fit")]
 Detail = Literal["sessions", "answers", "requests"]
+
+
+def known_metric(name: str, known: Collection[str]) -> str:
+    if name not in known:
+        raise ValueError(f"there is no metric '{name}'. {suggestion(name, known)}")
+    return name
 
 
 class PublishedRow(Options):
@@ -99,10 +106,7 @@ class Scenario(Options):
     @field_validator("metrics")
     @classmethod
     def _known_metrics(cls, names: list[str] | None) -> list[str] | None:
-        for name in names or ():
-            if name not in cls.METRICS:
-                raise ValueError(f"there is no metric '{name}'. {suggestion(name, cls.METRICS)}")
-        return names
+        return names and [known_metric(name, cls.METRICS) for name in names]
 
     @model_validator(mode="after")
     def _has_items(self) -> Self:
@@ -134,5 +138,21 @@ class Scenario(Options):
     def wanted_metrics(self) -> tuple[str, ...]:
         return tuple(self.metrics or self.METRICS)
 
-    def keeps(self, table: Detail, expected_rows: float) -> bool:
-        return expected_rows <= _MOST_ROWS_KEPT_UNASKED if self.keep is None else table in self.keep
+    @property
+    def knows_abilities(self) -> bool:
+        """Only made-up students have true ones."""
+        return isinstance(self.students, Synthetic) or self.data.synthetic is not None
+
+    def kept(self, expected_rows: Mapping[Detail, float]) -> frozenset[str]:
+        """Which of a study's detailed tables are written."""
+        if self.keep is not None:
+            return frozenset(expected_rows).intersection(self.keep)
+        return frozenset(
+            name for name, rows in expected_rows.items() if rows <= _MOST_ROWS_KEPT_UNASKED
+        )
+
+    def note_unkept(self, expected_rows: Mapping[Detail, float]) -> None:
+        if self.keep is None and (
+            skipped := sorted(expected_rows.keys() - self.kept(expected_rows))
+        ):
+            note(f"A long log is not written unasked. `keep: [{', '.join(skipped)}]` asks for it.")

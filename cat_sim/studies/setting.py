@@ -99,6 +99,14 @@ def settings_of(scenario: Scenario, material: Material, folds: int | None = None
     return settings
 
 
+def head_count(settings: list[Setting]) -> tuple[int, int]:
+    """How many students are tested in all, and how many different people those are."""
+    tested = sum(setting.size for setting in settings)
+    if isinstance(settings[0].scenario.students, Synthetic):
+        return tested, tested
+    return tested, int(np.logical_or.reduce([setting.new for setting in settings]).sum())
+
+
 def outline(material: Material) -> Bank:
     """The items and concepts, for checks that must come before any fitting."""
     if material.bank is not None:

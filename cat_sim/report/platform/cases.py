@@ -37,8 +37,7 @@ class Case:
     def phrase(self) -> str:
         """The same, for a sentence: `for “a” with p_n = 0.2`."""
         name = f"for {quoted(self.name)}" if len(self.results.names) > 1 else ""
-        setting = f"with {self.results.label(self.cell)}" if self.results.keys else ""
-        return f"{name} {setting}".strip()
+        return f"{name} {self.results.setting(self.cell)}".strip()
 
     @property
     def missed(self) -> list[Any]:

@@ -7,13 +7,12 @@ from typing import Any
 import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.patches import Patch
-from matplotlib.ticker import MaxNLocator
 
-from cat_sim.report.canvas import BLUE, INK, VERMILION, Canvas
+from cat_sim.report.canvas import BLUE, INK, VERMILION, Canvas, whole_steps
 from cat_sim.report.parts import Chart, sentences
 from cat_sim.report.platform.cases import Case
 from cat_sim.report.results import where
-from cat_sim.report.vocabulary import capital, duration
+from cat_sim.report.vocabulary import capital, duration, mark
 
 _MOST_MARKS = 40
 _ENDINGS = {
@@ -52,15 +51,16 @@ def _draw(steps: pd.DataFrame, canvas: Canvas) -> None:
         if steps["step"].max() <= _MOST_MARKS:
             place = axes.get_xaxis_transform()
             for answer in own.dropna(subset="correct").itertuples():
-                mark = "✓" if answer.correct else "✗"
-                axes.text(answer.step, 0.87, mark, transform=place, ha="center", c=INK)
+                axes.text(
+                    answer.step, 0.87, mark(answer.correct), transform=place, ha="center", c=INK
+                )
         came, spent = duration(first["arrived"]), duration(requests["latency"].sum())
         told = f"arrives at {came}, waits {spent} for requests, {_ENDINGS[first['outcome']]}"
         axes.set_title(f"{canvas.text('Student ' + first['student'], 24, 1)} {told}", size=9)
         axes.set(ylabel="Latency (s)", ylim=(0, 1.25 * (requests["latency"].max() or 1)))
         axes.grid(axis="y")
     grid[-1].set_xlabel("Step")
-    grid[-1].xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
+    whole_steps(grid[-1].xaxis)
     if (steps["request_outcome"].dropna() != "completed").any():
         entries: dict[str, Artist] = {name: Patch(**look) for name, look in _BARS.items()}
         canvas.legend(entries)

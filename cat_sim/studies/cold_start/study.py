@@ -20,7 +20,7 @@ from cat_sim.studies.cold_start.part import TIMINGS, Findings, Part
 from cat_sim.studies.cold_start.scenario import ColdStartScenario, Test
 from cat_sim.studies.populations import Synthetic
 from cat_sim.studies.scenario import Detail, Scenario
-from cat_sim.studies.setting import check_model, outline, settings_of
+from cat_sim.studies.setting import check_model, head_count, outline, settings_of
 from cat_sim.studies.study import Fit
 from cat_sim.studies.tables import (
     INTERVAL,
@@ -125,7 +125,7 @@ class ColdStartStudy:
             for name, logs in found.logs.items():
                 yield name, pd.concat(logs, ignore_index=True)
 
-        tested, distinct = sum(one.size for one in self.settings), self._distinct_students()
+        tested, distinct = head_count(self.settings)
         repeats = tested / distinct
         summary = [summary_table(tallies, repeats), _max_exposure(served, tested, distinct)]
         if not (summary := [part for part in summary if len(part)]):
@@ -147,7 +147,7 @@ class ColdStartStudy:
         """A metric that cannot be had is left out, but one at least must remain."""
         scenario = self.scenario
         lacking: dict[str, str] = {}
-        if not self.synthetic and scenario.data.synthetic is None:
+        if not scenario.knows_abilities:
             lacking |= dict.fromkeys(
                 ABILITY_METRICS, "true abilities, which replayed students lack"
             )
@@ -165,21 +165,14 @@ class ColdStartStudy:
             "answers": students * self.steps,
             "sessions": students * len(self.tests),
         }
-        kept = frozenset(name for name in rows if self.scenario.keeps(name, rows[name]))
-        if self.scenario.keep is None and (skipped := sorted(rows.keys() - kept)):
-            note(f"A long log is not written unasked. `keep: [{', '.join(skipped)}]` asks for it.")
-        return kept
+        self.scenario.note_unkept(rows)
+        return self.scenario.kept(rows)
 
     def _works_by_item(self, strategy: Strategy) -> bool:
         scenario = self.scenario
         constrained = bool(strategy.exposure or strategy.content or strategy.enemies)
         scores_items = not set(scenario.wanted_metrics).isdisjoint(BY_ITEM_METRICS)
         return not self.synthetic or scenario.held_out > 0 or constrained or scores_items
-
-    def _distinct_students(self) -> int:
-        if self.synthetic:
-            return sum(setting.size for setting in self.settings)
-        return int(np.logical_or.reduce([setting.new for setting in self.settings]).sum())
 
     def _in_order(self, summary: pd.DataFrame) -> pd.DataFrame:
         places = {name: place for place, name in enumerate(self.scenario.strategies)}

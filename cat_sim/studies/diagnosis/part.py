@@ -43,7 +43,6 @@ class AmongKnown:
 
 @dataclass
 class Findings:
-    students: int
     tallies: dict[Row, Tally] = field(default_factory=dict)
     timings: list[tuple[Any, ...]] = field(default_factory=list)
     mastery: list[tuple[Any, ...]] = field(default_factory=list)
@@ -72,7 +71,7 @@ class _Examination:
         self.numbers = self.students + part.first_number
 
     def findings(self) -> Findings:
-        found, replication = Findings(len(self.students)), self.part.draws.replication
+        found, replication = Findings(), self.part.draws.replication
         for name, diagnoser in self.part.diagnosers.items():
             # A first call may compile a kernel or build a table, which is not the diagnosis.
             diagnoser.mastery(self.visible.take(slice(1)))

@@ -20,7 +20,7 @@ from cat_sim.studies.diagnosis.part import AmongKnown, Findings, Part
 from cat_sim.studies.diagnosis.scenario import DiagnosisScenario, retrained_label
 from cat_sim.studies.populations import Synthetic
 from cat_sim.studies.scenario import DiagnoserModel, Scenario
-from cat_sim.studies.setting import Setting, check_model, outline, settings_of
+from cat_sim.studies.setting import Setting, check_model, head_count, outline, settings_of
 from cat_sim.studies.study import Fit
 from cat_sim.studies.tables import Row, add_tallies, differences_table, frame, summary_table
 
@@ -90,14 +90,13 @@ class DiagnosisStudy:
 
     def tables(self, results: Iterator[Findings]) -> Iterator[tuple[str, pd.DataFrame]]:
         tallies: dict[Row, Tally] = {}
-        tested, timings, mastery = 0, [], []
+        timings, mastery = [], []
         for found in results:
             add_tallies(tallies, found.tallies)
-            tested += found.students
             timings += found.timings
             mastery += found.mastery
-        ever_new = np.logical_or.reduce([setting.new for setting in self.settings]).sum()
-        repeats = 1.0 if self.synthetic else tested / ever_new
+        tested, distinct = head_count(self.settings)
+        repeats = tested / distinct
         yield "summary", summary_table(tallies, repeats)
         yield "differences", differences_table(tallies, repeats)
         yield (

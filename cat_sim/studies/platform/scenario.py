@@ -6,14 +6,13 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from cat_sim.data.options import Options
 from cat_sim.engine import Strategy
-from cat_sim.errors import suggestion
 from cat_sim.serving.arrivals import Load, closing_time, is_steady
 from cat_sim.serving.history import KINDS
 from cat_sim.serving.options import Platform
 from cat_sim.serving.think import ThinkTime
 from cat_sim.serving.units import Duration, Interval, Period, per_second, seconds
 from cat_sim.studies.platform import names
-from cat_sim.studies.scenario import DiagnoserModel, Label, Scenario
+from cat_sim.studies.scenario import DiagnoserModel, Label, Scenario, known_metric
 
 
 def _number(value: Any) -> Any:
@@ -25,9 +24,7 @@ Number = Annotated[float, BeforeValidator(_number)]
 
 
 def _known_metric(name: str) -> str:
-    if name not in names.METRICS:
-        raise ValueError(f"there is no metric '{name}'. {suggestion(name, names.METRICS)}")
-    return name
+    return known_metric(name, names.METRICS)
 
 
 class Target(Options):

@@ -18,7 +18,6 @@ from cat_sim.studies.platform import summary
 from cat_sim.studies.platform.part import Findings, Part
 from cat_sim.studies.platform.scenario import PlatformScenario
 from cat_sim.studies.platform.wiring import returners
-from cat_sim.studies.populations import Synthetic
 from cat_sim.studies.scenario import Detail, Scenario
 from cat_sim.studies.setting import check_model, outline, settings_of
 from cat_sim.studies.study import Fit
@@ -36,6 +35,7 @@ class PlatformStudy:
         check_model("diagnoser", scenario.diagnoser, material)
         self.arrivals = expected_total(scenario.arrivals, scenario.until, Draws(scenario.seed))
         self.longest = max(self._length(*placed) for placed in scenario.placed_strategies().items())
+        self.kept = scenario.kept(self._rows())
         self.thinking = Thinking.of(
             scenario.think_time, len(self.bank), material.dataset, Draws(scenario.seed)
         )
@@ -47,7 +47,7 @@ class PlatformStudy:
         scenario, models = self.scenario, {"model": self.scenario.model}
         predicts = {*PREDICTION_METRICS, "log_loss_change"} & {*scenario.wanted_metrics}
         predicts |= {name for name in scenario.wanted_metrics if name.startswith("tracker_")}
-        if scenario.diagnoser is not None and (predicts or "sessions" in self._kept()):
+        if scenario.diagnoser is not None and (predicts or "sessions" in self.kept):
             models["diagnoser"] = scenario.diagnoser
         return {
             (role, number): setting.fit(role, model)
@@ -64,7 +64,7 @@ class PlatformStudy:
                 tracker=models["model", number],
                 diagnoser=models.get(("diagnoser", number)),
                 thinking=self.thinking,
-                kept=self._kept(),
+                kept=self.kept,
             )
             for name in self.scenario.strategies
             for number, setting in enumerate(self.settings)
@@ -98,17 +98,12 @@ class PlatformStudy:
             note("`warm_up` is ignored: only Poisson arrivals at one rate reach a steady state.")
         if scenario.targets and scenario.replications == 1:
             note("One replication gives no interval, so targets are judged on its value alone.")
-        if scenario.keep is None and (skipped := sorted(self._rows().keys() - self._kept())):
-            note(f"A long log is not written unasked. `keep: [{', '.join(skipped)}]` asks for it.")
+        scenario.note_unkept(self._rows())
 
     def _rows(self) -> dict[Detail, float]:
         visits = self.arrivals * self.scenario.replications * len(self.scenario.strategies)
         steps = visits * self.longest
         return {"sessions": visits, "answers": steps, "requests": steps + visits}
-
-    def _kept(self) -> frozenset[str]:
-        rows = self._rows()
-        return frozenset(name for name in rows if self.scenario.keeps(name, rows[name]))
 
     def _length(self, place: str, strategy: Any) -> int:
         try:
@@ -124,7 +119,7 @@ class PlatformStudy:
 
     def _check_metrics(self) -> None:
         scenario, need_truth = self.scenario, {*ABILITY_METRICS, "rmse_change"}
-        if isinstance(scenario.students, Synthetic) or scenario.data.synthetic is not None:
+        if scenario.knows_abilities:
             return
         problem = "replayed students have no true ability. Use log_loss, or a synthetic population."
         for metric in need_truth.intersection(scenario.targets):

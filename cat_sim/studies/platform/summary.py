@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from cat_sim.arrays import Floats
-from cat_sim.metrics.tally import over_replications
+from cat_sim.metrics.tally import ANY, over_replications
 from cat_sim.studies.platform import names
 from cat_sim.studies.platform.scenario import PlatformScenario
 from cat_sim.studies.tables import INTERVAL, frame
@@ -61,8 +61,6 @@ def _values(runs: Sequence[Mapping[str, float]], metric: str) -> Floats:
     return np.array([run.get(metric, np.nan) for run in runs], float)
 
 
-def _estimate(
-    values: Floats, limits: tuple[float, float] = (-np.inf, np.inf)
-) -> tuple[float, float, float, int]:
+def _estimate(values: Floats, limits: tuple[float, float] = ANY) -> tuple[float, float, float, int]:
     mean, low, high = np.clip(over_replications(values), *limits).tolist()
     return mean, low, high, int((~np.isnan(values)).sum())
