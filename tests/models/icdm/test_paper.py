@@ -77,6 +77,10 @@ def test_the_interaction_does_not_ignore_the_student(shared, interaction):
         log_loss(model.predict(first(visible, k), hidden), hidden) for k in (0, 1, 10)
     )
     assert ten < min(none, one, log_loss(floor, hidden) - 0.03)
+    # On this split KaNCD does worse with one answer than with none, and reaches only 0.633.
+    if interaction != "kancd":
+        assert one < none
+        assert ten < 0.62
 
 
 @pytest.mark.parametrize("dropout", [True, False])
