@@ -4,8 +4,6 @@ The data is synthetic, with EdNet-1's counts. Retraining is a fit on the old and
 """
 
 import argparse
-import resource
-import sys
 import time
 import warnings
 from dataclasses import replace
@@ -13,6 +11,7 @@ from dataclasses import replace
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from benchmarks.processes import peak_gb
 from cat_sim.data.answers import Answers
 from cat_sim.data.dataset import Dataset
 from cat_sim.data.synthetic import synthetic_bank, synthetic_dataset
@@ -71,8 +70,7 @@ def main() -> None:
     options.fit_known(data, DRAWS)
     retraining = time.process_time() - trained
     diagnosis = diagnosis_seconds(model, new)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    gigabytes = peak / (1e9 if sys.platform == "darwin" else 1e6)
+    gigabytes = peak_gb()
     ours, floor = (
         log_loss(np.arange(NEWCOMERS), scored, one.predict(new, scored)).mean
         for one in (model, ItemMean().fit(old, DRAWS))
