@@ -11,7 +11,33 @@ from typing import Any
 
 
 class InputError(ValueError):
-    """Bad input. The message names the file, the place and the cure."""
+    """Bad input. Its message names the file, the place and the cure.
+
+    Attributes:
+        problem: What is wrong, and how to mend it.
+        key: The dotted scenario key at fault, such as `strategies.cat.stop`, or "".
+        option: The reading option that cures it, such as `lowest_score`, or None.
+        where: The scenario's file and line, once they are known, or "".
+    """
+
+    def __init__(
+        self, problem: str, *, key: str = "", option: str | None = None, where: str = ""
+    ) -> None:
+        super().__init__(problem)
+        self.problem, self.key, self.option, self.where = problem, key, option, where
+
+    def __str__(self) -> str:
+        return ": ".join(filter(None, (self.where, self.key, self.problem)))
+
+    def under(self, key: str) -> "InputError":
+        """The same error, for the part of a scenario that stands under `key`."""
+        inner = f"{key}.{self.key}" if self.key else key
+        return InputError(self.problem, key=inner, option=self.option, where=self.where)
+
+    def advising(self, advice: str) -> "InputError":
+        """The same error, with one more sentence."""
+        problem = f"{self.problem} {advice}"
+        return InputError(problem, key=self.key, option=self.option, where=self.where)
 
 
 class CellError(Exception):

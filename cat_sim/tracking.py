@@ -124,8 +124,9 @@ def as_tracker(fitted: Any) -> Tracker:
     if all(hasattr(fitted, name) for name in ("bank", "belief", "chance")):
         return _Recomputing(fitted)
     raise InputError(
-        f"model: a {type(fitted).__name__} cannot steer a test. Name it under `diagnoser`, or "
-        "derive it from cat_sim.Tracker."
+        f"a {type(fitted).__name__} cannot steer a test. Name it under `diagnoser`, or "
+        "derive it from cat_sim.Tracker.",
+        key="model",
     )
 
 

@@ -32,7 +32,7 @@ def open_model(path: str | Path, options: ReadOptions = DEFAULTS) -> SavedModel:
     try:
         bank = read_bank(path, options)
     except InputError as error:
-        raise InputError(f"{error} The model, or bank, comes before the responses.") from None
+        raise error.advising("The model, or bank, comes before the responses.") from None
     if bank.dimensions > 1:
         note(f"{path} holds no correlations, so there are none. A model's folder keeps them.")
     return SavedModel("gdm", GDM().using(bank), bank.qmatrix)
@@ -83,7 +83,10 @@ def _with_answers(
         data = read_dataset(responses, saved.qmatrix, options)
     if options.ability:
         if model.regression:
-            raise InputError("`ability`: this model's priors come from its covariates. Remove it.")
+            raise InputError(
+                "`ability`: this model's priors come from its covariates. Remove it.",
+                option="ability",
+            )
         bank = replace(bank, mean=options.ability.mean, sd=options.ability.sd)
     return replace(model, bank=bank), data
 

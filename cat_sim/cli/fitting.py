@@ -92,7 +92,10 @@ class FitCommand:
         if self.anchor and not isinstance(self.settings.model, GDM):
             raise InputError(f"--anchor: {self.name} has no item parameters to hold. Use gdm.")
         if options.ability and not self.anchor:
-            raise InputError("`ability` is the scale of a known bank. Add --anchor, or remove it.")
+            raise InputError(
+                "`ability` is the scale of a known bank. Add --anchor, or remove it.",
+                option="ability",
+            )
         data = read_dataset(self.responses, self.qmatrix, options)
         if len(data.students) < 2:
             raise InputError(

@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 
 from cat_sim.config.scenario import Label, Lengths, OneOrMore, Testing
 from cat_sim.engine import Strategy
+from cat_sim.errors import InputError
 from cat_sim.metrics.metric import names_without
 from cat_sim.selection import Length
 
@@ -42,13 +43,14 @@ class ColdStartScenario(Testing):
     def _can_run(self) -> Self:
         for name, strategy in self.strategies.items():
             if not self.k and not strategy.ends:
-                raise ValueError(
-                    f"strategies.{name}: nothing ends this test. List the lengths under `k`, or "
-                    "add `stop: {length: 20}`."
+                raise InputError(
+                    "nothing ends this test. List the lengths under `k`, or "
+                    "add `stop: {length: 20}`.",
+                    key=f"strategies.{name}",
                 )
         if self.folds and self.population is not None and self.students.made_up:
-            raise ValueError(
-                "folds: synthetic students are all new, so folds have no use. Remove it."
+            raise InputError(
+                "synthetic students are all new, so folds have no use. Remove it.", key="folds"
             )
         return self
 

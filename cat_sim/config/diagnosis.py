@@ -5,7 +5,7 @@ from typing import Annotated, ClassVar, Literal, Self
 from pydantic import Field, model_validator
 
 from cat_sim.config.scenario import DiagnoserModel, Label, Lengths, OneOrMore, Scenario
-from cat_sim.errors import suggestion
+from cat_sim.errors import InputError, suggestion
 from cat_sim.metrics.metric import names_without
 
 
@@ -34,16 +34,20 @@ class DiagnosisScenario(Scenario):
         for label in self.retrained:
             if label not in self.diagnosers:
                 cure = suggestion(label, self.diagnosers)
-                raise ValueError(f"retrained: no diagnoser has the label '{label}'. {cure}")
+                raise InputError(f"no diagnoser has the label '{label}'. {cure}", key="retrained")
             if retrained_label(label) in self.diagnosers:
-                raise ValueError(
-                    f"retrained: the label '{retrained_label(label)}' is taken. "
-                    "Rename that diagnoser."
+                raise InputError(
+                    f"the label '{retrained_label(label)}' is taken. Rename that diagnoser.",
+                    key="retrained",
                 )
         if self.students.returning:
-            raise ValueError("population.returning: a diagnosis study gives no test. Remove it.")
+            raise InputError(
+                "a diagnosis study gives no test. Remove it.", key="population.returning"
+            )
         if self.keep:
-            raise ValueError("keep: a diagnosis study runs no sessions to log. Remove this key.")
+            raise InputError(
+                "a diagnosis study runs no sessions to log. Remove this key.", key="keep"
+            )
         transductive = self.setting == "transductive"
         if transductive and (self.retrained or self.k):
             raise ValueError(

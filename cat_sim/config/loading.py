@@ -3,7 +3,6 @@
 import itertools
 import math
 import pkgutil
-import re
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -14,7 +13,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from cat_sim.config.dotted import with_value
-from cat_sim.config.problems import problems_in
+from cat_sim.config.problems import place_of, problems_in
 from cat_sim.config.scenario import SCENARIO_FORMAT, Scenario
 from cat_sim.config.shipped import shipped_scenarios
 from cat_sim.config.yaml_file import Place, YamlFile, read_yaml
@@ -139,32 +138,30 @@ class Document:
         dotted = ".".join(place)
         swept = self.values.get("sweep")
         if any(_overlap(dotted, key) for key in self.changed):
-            return InputError(f"{self.origin}, as changed by --set: {dotted}: {problem}")
+            return InputError(problem, key=dotted, where=f"{self.origin}, as changed by --set")
         if isinstance(swept, Mapping):
             place = next((("sweep", key) for key in swept if _overlap(dotted, str(key))), place)
         line = self.file.line(place)
         where = f"{self.origin}, line {line}" if line else self.origin
-        return InputError(f"{where}: {dotted}: {problem}" if dotted else f"{where}: {problem}")
+        return InputError(problem, key=dotted, where=where)
 
     @contextmanager
     def locating(self) -> Iterator[None]:
-        """Add the file and the line to an InputError that starts with a dotted key."""
+        """Add the file and the line to an InputError about a key of this scenario."""
         try:
             yield
         except InputError as error:
-            raise self._keyed((), str(error)) from None
+            raise self.error(place_of(error), error.problem) from None
 
-    def _keyed(self, place: Place, message: str) -> InputError:
+    def _keyed(self, place: Place, problem: str) -> InputError:
         if len(place) == 1 and place[0] in DataSource.model_fields:
-            return self.error(place, f"this key goes under `data`, as data.{place[0]}.")
-        key, _, problem = message.partition(": ")
-        if not place and problem and re.fullmatch(r"[a-z_]+(\.[^:]+)?", key):
-            return self.error(tuple(key.split(".")), problem)
-        return self.error(place, message)
+            problem = f"this key goes under `data`, as data.{place[0]}."
+        return self.error(place, problem)
 
     def _explained(self, error: ValidationError, values: Any) -> InputError:
-        messages = [str(self._keyed(*found)) for found in problems_in(error, values).items()]
-        return InputError("\n".join(messages[:_MAX_PROBLEMS_SHOWN]))
+        first, *others = (self._keyed(*found) for found in problems_in(error, values).items())
+        lines = [first.problem, *map(str, others)][:_MAX_PROBLEMS_SHOWN]
+        return InputError("\n".join(lines), key=first.key, where=first.where)
 
 
 def _locate(source: str | Path) -> Path:

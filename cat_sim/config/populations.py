@@ -131,12 +131,13 @@ class Synthetic(Students):
         binary = bank.qmatrix.top_scores == 1
         if self.has_profiles and not binary.all():
             raise InputError(
-                "use: DINA students are right or wrong, and some items have more scores. Use "
-                "`synthetic`, or cut the scores in two with `data.pass_mark`."
+                "DINA students are right or wrong, and some items have more scores. Use "
+                "`synthetic`, or cut the scores in two with `data.pass_mark`.",
+                key="use",
             )
         if (self.guess or self.slip) and not binary.any():
             key = "guess" if self.guess else "slip"
-            raise InputError(f"{key}: only right-or-wrong items have it, and none is. Remove it.")
+            raise InputError("only right-or-wrong items have it, and none is. Remove it.", key=key)
         generator = draws.generator("parameter errors")
         intercepts = bank.intercepts + generator.normal(0, self.intercept_error, len(bank))
         slopes = bank.slopes.copy()
@@ -191,7 +192,8 @@ class Own(Students):
     def draw(self, bank: Bank, draws: Draws, held_out: float | None = None) -> Population:
         if held_out is not None:
             raise InputError(
-                "use: a population of your own decides which items it holds out. Remove `held_out`."
+                "a population of your own decides which items it holds out. Remove `held_out`.",
+                key="use",
             )
         if hasattr(self.source, "check"):
             self.source.check(bank)

@@ -8,6 +8,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from cat_sim.config.yaml_file import Place
+from cat_sim.errors import InputError
 
 
 def problems_in(error: ValidationError, values: Any) -> dict[Place, str]:
@@ -15,6 +16,16 @@ def problems_in(error: ValidationError, values: Any) -> dict[Place, str]:
     for details in error.errors():
         found.setdefault(_place(details, values), {})[_problem(details)] = None
     return {place: " Or: ".join(problems) for place, problems in found.items()}
+
+
+def place_of(error: InputError) -> Place:
+    return tuple(error.key.split(".")) if error.key else ()
+
+
+def _own_error(details: ErrorDetails) -> InputError | None:
+    """What a check of ours raised, where pydantic only passes it on."""
+    raised = details.get("ctx", {}).get("error")
+    return raised if isinstance(raised, InputError) else None
 
 
 def _place(details: ErrorDetails, values: Any) -> Place:
@@ -30,10 +41,14 @@ def _place(details: ErrorDetails, values: Any) -> Place:
         place.append(str(step))
     if details["type"] == "unknown_key":
         place.append(str(details["ctx"]["key"]))
+    if own := _own_error(details):
+        place += place_of(own)
     return tuple(place)
 
 
 def _problem(details: ErrorDetails) -> str:
+    if own := _own_error(details):
+        return own.problem
     if details["type"] == "missing":
         return "missing. Add this key."
     if details["type"] in ("value_error", "unknown_key"):

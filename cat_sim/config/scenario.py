@@ -21,7 +21,7 @@ from cat_sim.data.source import DataSource, Inputs
 from cat_sim.data.splits import RECORDED_HELD_OUT
 from cat_sim.draws import Draws
 from cat_sim.engine import Strategy
-from cat_sim.errors import note, suggestion
+from cat_sim.errors import InputError, note, suggestion
 from cat_sim.metrics import BUILT_IN, Metric
 from cat_sim.metrics.platform import platform_metric
 from cat_sim.models import GDM
@@ -161,7 +161,9 @@ class Scenario(Options):
     @model_validator(mode="after")
     def _has_items(self) -> Self:
         if self.data.is_empty and not hasattr(self.model, "saved_bank"):
-            raise ValueError("data: give one of `dataset`, `responses`, `synthetic` and `bank`.")
+            raise InputError(
+                "give one of `dataset`, `responses`, `synthetic` and `bank`.", key="data"
+            )
         return self
 
     def inputs(self) -> Inputs:

@@ -28,5 +28,5 @@ class Attributes:
         ]
         if not matches:
             cure = suggestion(name, self.names)
-            raise InputError(f"{place}: there is no column '{name}'. {cure}")
+            raise InputError(f"there is no column '{name}'. {cure}", key=place)
         return self.values[:, matches[0]]

@@ -76,10 +76,10 @@ class Bank:
         concepts = numbered(dimensions, "concept") if concepts is None else concepts
         if len(items) != size or np.size(concepts) != dimensions:
             raise InputError(
-                f"bank: name {size} items and {dimensions} concepts, as in the slopes."
+                f"name {size} items and {dimensions} concepts, as in the slopes.", key="bank"
             )
         if not (np.isfinite(slopes).all() and np.isfinite(steps[:, 0]).all()):
-            raise InputError("bank: a slope or an intercept is not finite. Correct it.")
+            raise InputError("a slope or an intercept is not finite. Correct it.", key="bank")
         models = _checked_models(items, np.broadcast_to(np.asarray(item_models), size), steps)
         centres = np.nanmean(steps, axis=1)
         highest = np.isfinite(steps).sum(axis=1).max()
@@ -99,11 +99,17 @@ class Bank:
             float(sd),
         )
         if not ((bank.lower >= 0) & (bank.lower < bank.upper) & (bank.upper <= 1)).all():
-            raise InputError("bank: asymptotes must keep 0 <= lower < upper <= 1. Correct them.")
+            raise InputError(
+                "asymptotes must keep 0 <= lower < upper <= 1. Correct them.", key="bank"
+            )
         if ((models != LOGISTIC) & (bank.upper - bank.lower < 1)).any():
-            raise InputError("bank: only right-or-wrong items have asymptotes. Remove the others'.")
+            raise InputError(
+                "only right-or-wrong items have asymptotes. Remove the others'.", key="bank"
+            )
         if not (np.isfinite([mean, sd]).all() and sd > 0):
-            raise InputError("bank: abilities need a finite mean and an sd above 0. Correct them.")
+            raise InputError(
+                "abilities need a finite mean and an sd above 0. Correct them.", key="bank"
+            )
         return bank
 
     @classmethod
@@ -224,7 +230,9 @@ class Bank:
 def _checked_models(items: Labels, names: Labels, steps: Floats) -> Ints:
     """With two categories, every model is the logistic one."""
     for name in set(names.tolist()) - set(ITEM_MODELS):
-        raise InputError(f"bank: there is no item model '{name}'. {suggestion(name, ITEM_MODELS)}")
+        raise InputError(
+            f"there is no item model '{name}'. {suggestion(name, ITEM_MODELS)}", key="bank"
+        )
     given = ~np.isnan(steps)
     polytomous = given.sum(axis=1) > 1
     models = polytomous * (names[:, None] == np.array(ITEM_MODELS)).argmax(axis=1)
@@ -239,7 +247,7 @@ def _checked_models(items: Labels, names: Labels, steps: Floats) -> Ints:
         ),
     ):
         if faulty.any():
-            raise InputError(f"bank: the items {listing(items[faulty])} have {problem}.")
+            raise InputError(f"the items {listing(items[faulty])} have {problem}.", key="bank")
     return models.astype(np.int8)
 
 
@@ -260,9 +268,10 @@ def correlation_matrix(correlation: ArrayLike, dimensions: int) -> Floats:
         or np.linalg.eigvalsh(matrix)[0] < 1e-10
     ):
         raise InputError(
-            f"correlation: no {dimensions} abilities can be correlated like this. Give one number "
+            f"no {dimensions} abilities can be correlated like this. Give one number "
             f"above {-1 / max(1, dimensions - 1):.2g} and below 1, or a symmetric, positive "
-            f"definite {dimensions} by {dimensions} matrix with ones on its diagonal."
+            f"definite {dimensions} by {dimensions} matrix with ones on its diagonal.",
+            key="correlation",
         )
     return matrix
 

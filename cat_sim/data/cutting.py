@@ -17,9 +17,11 @@ def cut_in_two(bank: Bank, dataset: Dataset | None, least: float) -> tuple[Bank,
     """
     if (partial := bank.item_models == "gpcm").any():
         raise InputError(
-            f"data.pass_mark: the partial credit items {listing(bank.items[partial], 3)} follow no "
+            f"the partial credit items {listing(bank.items[partial], 3)} follow no "
             "logistic model once they are cut in two. Remove `pass_mark`, use graded items, or "
-            "give responses without a bank, to calibrate them after the cut."
+            "give responses without a bank, to calibrate them after the cut.",
+            key="data.pass_mark",
+            option="pass_mark",
         )
     passing = np.minimum(max(math.ceil(least), 1), bank.qmatrix.top_scores.astype(int))
     intercepts = bank.steps[np.arange(len(bank)), passing - 1]

@@ -28,12 +28,16 @@ class OwnPopulation:
         numbered = theirs.ndim == 1 and len(theirs) > 0 and theirs.dtype.kind in "iu"
         if not (numbered and hasattr(inner, "cohort")):
             raise InputError(
-                f"use: {name} gives no population. One has `students`, an array of their numbers, "
-                "and a method `cohort`. `cat_sim.SyntheticStudents.of` makes one from abilities."
+                f"{name} gives no population. One has `students`, an array of their numbers, "
+                "and a method `cohort`. `cat_sim.SyntheticStudents.of` makes one from abilities.",
+                key="use",
+                option="students",
             )
         items = getattr(getattr(inner, "bank", getattr(inner, "data", None)), "qmatrix", pool).items
         if not np.array_equal(items, pool.items):
-            raise InputError(f"use: {name} has other items than `data`. Give both the same ones.")
+            raise InputError(
+                f"{name} has other items than `data`. Give both the same ones.", key="use"
+            )
         return cls(inner, theirs, pool, name)
 
     @property
@@ -113,4 +117,4 @@ class _OwnCohort:
         return np.ascontiguousarray(given, kind)
 
     def _fault(self, rule: str) -> InputError:
-        return InputError(f"use: in a cohort of {self.population.name}, {rule}. Correct it.")
+        return InputError(f"in a cohort of {self.population.name}, {rule}. Correct it.", key="use")

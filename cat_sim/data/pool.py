@@ -65,22 +65,24 @@ class ItemPool:
         """The positions of the items that the user named at `place`."""
         if unknown := [item for item in ids if item not in self.position]:
             raise InputError(
-                f"{place}: the bank has no item {listing(unknown)}. "
-                f"Use its ids, such as {listing(self.items[:3])}."
+                f"the bank has no item {listing(unknown)}. "
+                f"Use its ids, such as {listing(self.items[:3])}.",
+                key=place,
             )
         return np.array([self.position[item] for item in ids], np.int32)
 
     def concept_number(self, concept: str, place: str) -> int:
         if concept not in self.concepts:
             cure = suggestion(concept, self.concepts)
-            raise InputError(f"{place}: there is no concept '{concept}'. {cure}")
+            raise InputError(f"there is no concept '{concept}'. {cure}", key=place)
         return list(self.concepts).index(concept)
 
     def attribute(self, name: str, place: str) -> Labels:
         """Each item's text in the column that the user named at `place`."""
         if self.attributes is None:
             raise InputError(
-                f"{place}: the items have no attributes, so there is no '{name}'. Add that column "
-                "to the bank, or give a table of them as `data.attributes`."
+                f"the items have no attributes, so there is no '{name}'. Add that column "
+                "to the bank, or give a table of them as `data.attributes`.",
+                key=place,
             )
         return self.attributes.column(name, place)

@@ -128,8 +128,9 @@ class SyntheticStudents:
         given = given[:, None] if given.ndim == 1 else given
         if given.shape[1:] != (bank.dimensions,) or not np.isfinite(given).all():
             raise InputError(
-                f"abilities: give {bank.dimensions} finite numbers for each student, one for each "
-                "concept of the bank."
+                f"give {bank.dimensions} finite numbers for each student, one for each "
+                "concept of the bank.",
+                key="abilities",
             )
         return cls(bank, len(given), draws, held_out=None, given=given)
 

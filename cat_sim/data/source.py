@@ -203,7 +203,7 @@ class DataSource(ReadOptions):
     def _correlation(self, concepts: int) -> Any:
         given = 0.0 if self.correlation is None else self.correlation
         if isinstance(given, list) and len({len(row) for row in given}) > 1:
-            raise InputError("correlation: its rows differ in length. Give a square matrix.")
+            raise InputError("its rows differ in length. Give a square matrix.", key="correlation")
         return correlation_matrix(given, concepts)
 
 

@@ -47,9 +47,10 @@ class Balancer:
             category[members[name]] = number
             if (size := members[name].sum()) < int(shares[number] * length):
                 raise InputError(
-                    f"balance.shares: only {size} items have {balance.by} {name}, and a test of "
+                    f"only {size} items have {balance.by} {name}, and a test of "
                     f"{length} needs {int(shares[number] * length)}. Lower its share, or shorten "
-                    "the test."
+                    "the test.",
+                    key="balance.shares",
                 )
         if (unlisted := ~np.any([*members.values()], axis=0)).any():
             names = listing(dict.fromkeys(value or "(empty)" for value in values[unlisted]))
@@ -97,7 +98,7 @@ def _members(values: Labels, name: str, column: str) -> Mask:
         members = np.array([_plain(value) == _plain(name) for value in values])
     if not members.any():
         cure = suggestion(name, set(values) - {""})
-        raise InputError(f"balance.shares: no item has {column} '{name}'. {cure}")
+        raise InputError(f"no item has {column} '{name}'. {cure}", key="balance.shares")
     return members
 
 

@@ -62,8 +62,9 @@ class Blueprint:
         needed = max(self.least.max(), -(-self.least.sum() // most_at_once))
         if needed > length:
             raise InputError(
-                f"content: the minimums need at least {needed} items, and the test has {length}. "
-                "Lower them, or lengthen the test."
+                f"the minimums need at least {needed} items, and the test has {length}. "
+                "Lower them, or lengthen the test.",
+                key="content",
             )
 
     def owed(self, asked: Ints) -> Ints:
@@ -95,5 +96,5 @@ class Blueprint:
 def _items_of(bank: Bank, concept: str, least: int) -> Ints:
     items = np.flatnonzero(bank.qmatrix.needs[:, bank.concept_number(concept, "content")])
     if len(items) < least:
-        raise InputError(f"content: only {len(items)} items need '{concept}'. Lower its min.")
+        raise InputError(f"only {len(items)} items need '{concept}'. Lower its min.", key="content")
     return items

@@ -56,7 +56,7 @@ def routes_of(panel: Panel, pool: ItemPool) -> Routes:
     try:
         return Routes.of(panel, pool)
     except InputError as error:
-        raise InputError(f"panel: {error}") from None
+        raise error.under("panel") from None
 
 
 def assembly_of(strategy: Strategy, pool: ItemPool, length: int | None) -> Assembly | None:
@@ -77,7 +77,7 @@ def assembly_of(strategy: Strategy, pool: ItemPool, length: int | None) -> Assem
             constraints = {f"constraint {number}": one for number, one in enumerate(listed, 1)}
         assembly = Assembly.of(variables, constraints, others, stop, length)
     except InputError as error:
-        raise InputError(f"constraints: {error}") from None
+        raise InputError(str(error), key="constraints") from None
     if assembly.fixes_length and _shortest(strategy, assembly.length) < assembly.length:
         note(
             f"The constraints allow only tests of {assembly.length} items, so the stop rule never "

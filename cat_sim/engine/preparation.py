@@ -82,13 +82,16 @@ def check_strategy(
         _check_part(key, kind, getattr(strategy, key), bank, offers)
     if strategy.exposure and strategy.exposure.bands and offers is not None and not offers >= IRT:
         raise InputError(
-            "exposure.bands: this model has no ability scale to cut. Remove them, or use `gdm`."
+            "this model has no ability scale to cut. Remove them, or use `gdm`.",
+            key="exposure.bands",
         )
     if (assembly := assembly_of(strategy, bank.qmatrix, length)) is not None:
         length = assembly.length
     elif (panel := strategy.panel) is not None:
         if panel.route != "score" and offers is not None and not offers >= IRT:
-            raise InputError(f"panel.route: {panel.route} needs {_OFFERED_BY['irt']}. Use `score`.")
+            raise InputError(
+                f"{panel.route} needs {_OFFERED_BY['irt']}. Use `score`.", key="panel.route"
+            )
         longest = routes_of(panel, bank.qmatrix).longest
         length = longest if strategy.longest is None else min(longest, strategy.longest)
     else:
@@ -97,8 +100,9 @@ def check_strategy(
     shortest = min(length if least is None or strategy.fixed_length else least, len(bank))
     if strategy.exposure and strategy.exposure.max < shortest / len(bank):
         raise InputError(
-            f"exposure.max: no cap below length / bank size can hold, and that is {shortest} / "
-            f"{len(bank)} = {shortest / len(bank):.3g}. Raise the cap, or shorten the test."
+            f"no cap below length / bank size can hold, and that is {shortest} / "
+            f"{len(bank)} = {shortest / len(bank):.3g}. Raise the cap, or shorten the test.",
+            key="exposure.max",
         )
     blueprint = None
     if assembly is None and (strategy.content or strategy.enemies):
@@ -115,8 +119,8 @@ def _check_part(
     if offers is not None and (lacking := sorted(set(declared.needs) - offers)):
         wanted = _OFFERED_BY.get(lacking[0], f"a tracker that offers '{lacking[0]}'")
         raise InputError(
-            f"{key}: {name_of(kind, part)} needs {wanted}. Change the `model`, or choose "
-            f"another `{key}`."
+            f"{name_of(kind, part)} needs {wanted}. Change the `model`, or choose another `{key}`.",
+            key=key,
         )
     if declared.check is not None:
         try:
@@ -124,13 +128,15 @@ def _check_part(
         except InputError:
             raise
         except ValueError as error:
-            raise InputError(f"{key}: {name_of(kind, part)} refuses this bank: {error}") from error
+            raise InputError(
+                f"{name_of(kind, part)} refuses this bank: {error}", key=key
+            ) from error
 
 
 def _own_students(tracker: Tracker, students: int, draws: Draws) -> Population:
     if not tracker.offers >= IRT:
         raise InputError(
-            "exposure: this model cannot make up students to set the table on. Give `pilot`."
+            "this model cannot make up students to set the table on. Give `pilot`.", key="exposure"
         )
     return SyntheticStudents(tracker.bank, students, draws)
 

@@ -31,8 +31,9 @@ class Forecast:
         scored, predicted = self.scored, np.ascontiguousarray(self.predicted, float)
         if predicted.shape != self.truth.shape:
             raise InputError(
-                f"model: `probabilities` returned the shape {predicted.shape}. It must return "
-                f"{self.truth.shape}: a row for each wanted answer, and a column for each score."
+                f"`probabilities` returned the shape {predicted.shape}. It must return "
+                f"{self.truth.shape}: a row for each wanted answer, and a column for each score.",
+                key="model",
             )
         logs = np.maximum(predicted, _MIN_PROBABILITY)
         np.log(logs, out=logs)  # NumPy's logarithm is several times as fast as a kernel's.

@@ -144,13 +144,17 @@ class Tested:
         """(B, D) true abilities, for a metric that needs `ability`."""
         known = self.scorer.cohort.abilities if self.stand_in is None else self.stand_in
         if known is None:
-            raise InputError("metrics: replayed students have no true ability. Add it to `needs`.")
+            raise InputError(
+                "replayed students have no true ability. Add it to `needs`.", key="metrics"
+            )
         return known
 
     @property
     def tracker(self) -> Tracker:
         if self.scorer.tracker is None:
-            raise InputError("metrics: a diagnosis study gives no test. Add `test` to `needs`.")
+            raise InputError(
+                "a diagnosis study gives no test. Add `test` to `needs`.", key="metrics"
+            )
         return self.scorer.tracker
 
     @cached_property
@@ -251,8 +255,9 @@ class Tested:
         if values.ndim not in (1, 2) or len(values) != len(self) or np.isinf(values).any():
             given = "infinity" if np.isinf(values).any() else f"the shape {values.shape}"
             raise InputError(
-                f"metrics: {metric.name} returned {given}. It must return a finite number for "
-                f"each of the {len(self)} students, or NaN for one who does not count."
+                f"{metric.name} returned {given}. It must return a finite number for "
+                f"each of the {len(self)} students, or NaN for one who does not count.",
+                key="metrics",
             )
         unknown = np.isnan(values)
         return Terms(np.where(unknown, 0.0, values), 1.0 - unknown)

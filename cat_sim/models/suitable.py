@@ -23,9 +23,11 @@ def check_suitable(key: str, model: object, data: Dataset, made_up: bool = False
 def require_right_or_wrong(key: str, pool: ItemPool) -> None:
     if pool.polytomous:
         raise InputError(
-            f"{key}: this model needs right-or-wrong answers, but the items "
+            "this model needs right-or-wrong answers, but the items "
             f"{listing(pool.items[pool.top_scores > 1], 3)} have scores above 1. Set `pass_mark` "
-            "to the least score that counts as right, or use `gdm`."
+            "to the least score that counts as right, or use `gdm`.",
+            key=key,
+            option="pass_mark",
         )
 
 

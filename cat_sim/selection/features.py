@@ -75,8 +75,9 @@ class VolumeBundle(Bundle):
         self._features(bank)
         if self.kernel == "rbf" and len(bank) > _MAX_ITEMS_FOR_RBF:
             raise InputError(
-                f"first.kernel: rbf compares every pair of items, and takes at most "
-                f"{_MAX_ITEMS_FOR_RBF:,}. Use the linear kernel."
+                "rbf compares every pair of items, and takes at most "
+                f"{_MAX_ITEMS_FOR_RBF:,}. Use the linear kernel.",
+                key="first.kernel",
             )
 
     def vectors(self, bank: Bank) -> Floats:
@@ -100,7 +101,7 @@ class VolumeBundle(Bundle):
         row = {item: number for number, item in enumerate(self._table.items)}
         if missing := [item for item in bank.items if item not in row]:
             raise InputError(
-                f"first.features: {self.features} lacks the items {listing(missing)}. "
-                "Add a row for each."
+                f"{self.features} lacks the items {listing(missing)}. Add a row for each.",
+                key="first.features",
             )
         return self._table.values[[row[item] for item in bank.items]]

@@ -43,8 +43,9 @@ class SPRT(VariableLength):
     def check(self, bank: Bank) -> None:
         if bank.dimensions > 1:
             raise InputError(
-                f"stop: sprt decides about one ability, and the bank has {bank.dimensions} "
-                "concepts. Use `classification`, or a bank with one concept."
+                f"sprt decides about one ability, and the bank has {bank.dimensions} "
+                "concepts. Use `classification`, or a bank with one concept.",
+                key="stop",
             )
 
     def done(self, view: View) -> Mask:

@@ -162,8 +162,9 @@ def drawn_times(part: Arrivals, draws: Draws, number: int) -> Floats:
     times = np.asarray(part.times(own), float)
     if times.ndim != 1 or not ((times >= 0) & (times <= LONGEST)).all():
         raise InputError(
-            f"arrivals: {type(part).__name__}.times must return a flat array of seconds, "
-            "each between 0 and a year."
+            f"{type(part).__name__}.times must return a flat array of seconds, "
+            "each between 0 and a year.",
+            key="arrivals",
         )
     return times
 
@@ -189,11 +190,13 @@ def expected_total(arrivals: Arrivals, until: float | None, draws: Draws) -> flo
     """The arrivals expected in a run, which a trace or a user's class could make too many."""
     in_time, total = _expected_before(arrivals, np.array([until or inf, inf]), draws).tolist()
     if total > MAX_ARRIVALS:
-        raise InputError(f"arrivals: a run holds at most {MAX_ARRIVALS:,}. Ask for fewer.")
+        raise InputError(f"a run holds at most {MAX_ARRIVALS:,}. Ask for fewer.", key="arrivals")
     if total == 0:
-        raise InputError("arrivals: nobody would arrive. Give at least one time.")
+        raise InputError("nobody would arrive. Give at least one time.", key="arrivals")
     if in_time == 0:
-        raise InputError("until: the run would end before anyone arrives. Raise it, or remove it.")
+        raise InputError(
+            "the run would end before anyone arrives. Raise it, or remove it.", key="until"
+        )
     return in_time
 
 

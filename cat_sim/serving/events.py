@@ -68,8 +68,9 @@ def ticks(env: Environment, every: float, key: str) -> Iterator[Event]:
     for _ in range(MAX_TICKS):
         yield env.timeout(every)
     raise InputError(
-        f"platform.{key}.every: it has come round {MAX_TICKS:,} times, and the run is not over. "
-        "Raise it, set `until`, or check the units of the service times and rates."
+        f"it has come round {MAX_TICKS:,} times, and the run is not over. "
+        "Raise it, set `until`, or check the units of the service times and rates.",
+        key=f"platform.{key}.every",
     )
 
 

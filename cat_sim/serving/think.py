@@ -76,8 +76,9 @@ class FittedThinking(Options):
     def thinking(self, items: int, logged: Dataset | None, draws: Draws) -> Thinking:
         if logged is None or logged.seconds is None or not _is_timed(logged):
             raise InputError(
-                f"think_time: the data has no `seconds` column with {_MIN_TIMES} times or more "
-                "to fit. Give a distribution, such as {use: lognormal, median: 30s, sigma: 0.6}."
+                f"the data has no `seconds` column with {_MIN_TIMES} times or more "
+                "to fit. Give a distribution, such as {use: lognormal, median: 30s, sigma: 0.6}.",
+                key="think_time",
             )
         timed = logged.seconds > 0
         groups = logged.answers.item[timed], logged.answers.student[timed]

@@ -59,7 +59,7 @@ class Measuring:
         left_out = {one: need for one in candidates for need in one.needs[::-1] if need in lacking}
         if {one.name for one in left_out} >= set(wanted) and not insisted:
             first, need = next(iter(left_out.items()))
-            raise InputError(f"metrics: {first.name} needs {NEEDS[need]}. Add log_loss.")
+            raise InputError(f"{first.name} needs {NEEDS[need]}. Add log_loss.", key="metrics")
         for need in dict.fromkeys(left_out.values()):
             if listed or need in _ALWAYS_TOLD:
                 names = [one.name for one, lacked in left_out.items() if lacked == need]

@@ -24,15 +24,17 @@ def check_model(key: str, model: Model | None, inputs: Inputs, steers: bool = Fa
     trackers, diagnosers = (tuple(known[kind].values()) for kind in ("model", "diagnoser"))
     if steers and isinstance(model, diagnosers) and not isinstance(model, trackers):
         raise InputError(
-            f"{key}: {type(model).__name__} cannot steer a test. Name it under `diagnoser`, and "
-            f"steer by one of {listing(known['model'])}."
+            f"{type(model).__name__} cannot steer a test. Name it under `diagnoser`, and "
+            f"steer by one of {listing(known['model'])}.",
+            key=key,
         )
     if steers and hasattr(model, "check_steering"):
         model.check_steering(key)
     if inputs.bank is not None and not (hasattr(model, "using") or hasattr(model, "saved_bank")):
         raise InputError(
-            f"{key}: with `data.bank` nothing is fitted, so only `gdm` can serve, or a model of "
-            "your own with a method `using(bank)`. Use one, or give responses in place of the bank."
+            "with `data.bank` nothing is fitted, so only `gdm` can serve, or a model of your own "
+            "with a method `using(bank)`. Use one, or give responses in place of the bank.",
+            key=key,
         )
     if hasattr(model, "check"):
         model.check(outline(inputs))

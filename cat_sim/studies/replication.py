@@ -153,7 +153,9 @@ def replications_of(
         elif folds is None:
             masks = [_newcomers(scenario, data, draws)]
         elif folds > students:
-            raise InputError(f"folds: {students} students cannot fill {folds}. Use fewer folds.")
+            raise InputError(
+                f"{students} students cannot fill {folds}. Use fewer folds.", key="folds"
+            )
         else:
             fold = stratified_folds(data.answers, folds, draws)
             masks = [fold == number for number in range(folds)]
@@ -186,14 +188,16 @@ def _check_population(scenario: Scenario, inputs: Inputs) -> int:
     students = scenario.students
     if students.returning and inputs.bank is not None:
         raise InputError(
-            "population.returning: with `data.bank` no student is known, so none can return. "
-            "Give responses in place of the bank."
+            "with `data.bank` no student is known, so none can return. "
+            "Give responses in place of the bank.",
+            key="population.returning",
         )
     if not students.made_up:
         if inputs.dataset is None:
             raise InputError(
-                "population: there are no recorded answers to replay. Add `data.responses`, or "
-                "use {use: synthetic, students: 1000}."
+                "there are no recorded answers to replay. Add `data.responses`, or "
+                "use {use: synthetic, students: 1000}.",
+                key="population",
             )
         return 0
     try:
@@ -202,7 +206,7 @@ def _check_population(scenario: Scenario, inputs: Inputs) -> int:
         cohort = population.cohort(np.arange(min(2, size)))
         _ = cohort.abilities, cohort.askable  # A user's are checked as they are read.
     except InputError as error:
-        raise InputError(f"population.{error}") from error
+        raise error.under("population") from error
     return size
 
 
@@ -213,8 +217,9 @@ def _check_trackers(replication: Replication) -> None:
         for column in getattr(model, "covariates", None) or ():
             if (known := getattr(replication.preview, "covariates", None)) is None:
                 raise InputError(
-                    f"{key}.covariates: the tested students have none. Replay students of "
-                    "`data.students`, or give synthetic ones a `covariate`."
+                    "the tested students have none. Replay students of "
+                    "`data.students`, or give synthetic ones a `covariate`.",
+                    key=f"{key}.covariates",
                 )
             known.column(column, f"{key}.covariates")
 
@@ -225,9 +230,9 @@ def _newcomers(scenario: Scenario, data: Dataset, draws: Draws) -> Mask:
         new = stratified_newcomers(data.answers, scenario.p_n, draws)
     else:
         new = newcomers(students, scenario.p_n, draws)
-    problem = f"p_n: {scenario.p_n:g} leaves none of the {students} students"
+    problem = f"{scenario.p_n:g} leaves none of the {students} students"
     if new.all():
-        raise InputError(f"{problem} to train on. Lower it.")
+        raise InputError(f"{problem} to train on. Lower it.", key="p_n")
     if not (new.any() or scenario.students.returning or scenario.students.made_up):
-        raise InputError(f"{problem} to test. Raise it.")
+        raise InputError(f"{problem} to test. Raise it.", key="p_n")
     return new

@@ -75,7 +75,7 @@ class Study(Protocol):
     """One cell of a sweep. Its class is named in `STUDIES`."""
 
     def __init__(self, scenario: Any, inputs: Inputs) -> None:
-        """Quickly raise `InputError("key: problem. Cure.")` for whatever cannot work.
+        """Quickly raise `InputError("problem. Cure.", key=...)` for whatever cannot work.
 
         Every cell is made before anything is fitted.
         """

@@ -26,7 +26,8 @@ def read_dataset(
     if isinstance(qmatrix, ItemPool) and qmatrix.polytomous and options.pass_mark:
         raise InputError(
             "the model's items have more than two scores, so it needs them uncut. "
-            "Remove `pass_mark`, or fit a model with it."
+            "Remove `pass_mark`, or fit a model with it.",
+            option="pass_mark",
         )
     log, dataset = read_responses(responses, qmatrix, options)
     return dataset if known else log.answered(dataset)

@@ -35,7 +35,8 @@ def bank_of(table: Table, options: ReadOptions) -> Bank:
     if not (difficult or (slope_columns and ("d" in found.columns or intercepts))):
         raise InputError(
             f"{table.source} is not a bank: its columns are {listing(map(repr, table.header))}. "
-            f"{_FORMS} Or name them, as in `columns: {{a: HEADER, b: HEADER, c: HEADER}}`."
+            f"{_FORMS} Or name them, as in `columns: {{a: HEADER, b: HEADER, c: HEADER}}`.",
+            option="columns",
         )
     slopes = _slopes(found, slope_columns)
     _settle_c_and_d(found, slopes)
@@ -168,7 +169,8 @@ def _models(found: Parameters, polytomous: Mask, has_d: Mask, options: ReadOptio
         raise InputError(
             f"{table.source}: its items have several thresholds, and the header fits both the "
             "graded response model and the generalised partial credit model. Set "
-            "`item_model: graded` or `item_model: gpcm` or, for a mix, add a column `model`."
+            "`item_model: graded` or `item_model: gpcm` or, for a mix, add a column `model`.",
+            option="item_model",
         )
     return models
 
@@ -279,7 +281,8 @@ def _others(found: Parameters, has_slopes: bool) -> list[int]:
         raise InputError(
             f"{table.source}: the columns {listing(steps)} seem to hold category parameters, in a "
             "form that is not known. Give each item's thresholds as b1, b2 and so on or, if they "
-            f"are something else, set `ignore_columns: {steps}`."
+            f"are something else, set `ignore_columns: {steps}`.",
+            option="ignore_columns",
         )
     if unread := [table.header[at] for at in (decimals if has_slopes else figures)]:
         rasch = "" if has_slopes else " No column is called a, so every slope is 1."

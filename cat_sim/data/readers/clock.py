@@ -46,7 +46,8 @@ def only_column(table: Table, role: str) -> int:
     headless = "" if table.header[0][:1].isalpha() else " If it has no header, set `header: false`."
     raise InputError(
         f"{table.source} has no column '{role}', only {listing(table.header)}. Give it that "
-        f"header, or choose one with `columns: {{{role}: HEADER}}`.{headless}"
+        f"header, or choose one with `columns: {{{role}: HEADER}}`.{headless}",
+        option="columns",
     )
 
 

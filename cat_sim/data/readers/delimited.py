@@ -38,11 +38,14 @@ def decoded(raw: bytes, source: str, encoding: str | None) -> str:
             else UnicodeDammit(raw, user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
         )
     except UnicodeError as error:
-        raise InputError(f"{source} is not in {encoding} ({error}). Change `encoding`.") from error
+        raise InputError(
+            f"{source} is not in {encoding} ({error}). Change `encoding`.", option="encoding"
+        ) from error
     if "\0" in text:
         raise InputError(
             f"{source} is not CSV, gzip, xlsx, Parquet or SPSS. Save it as one of them or, "
-            "if it is text, name its `encoding`, such as utf-16-le."
+            "if it is text, name its `encoding`, such as utf-16-le.",
+            option="encoding",
         )
     return text
 

@@ -106,7 +106,8 @@ def _rows(table: Table, column: int, ids: Labels, what: str) -> Ints:
         raise InputError(
             f"{table.source}: the column {table.header[column]!r} has the ids {listing(known, 3)}, "
             f"but the {what}s are {listing(ids, 3)}. Spell them alike, or name the right column "
-            f"with `columns: {{{what}: HEADER}}`."
+            f"with `columns: {{{what}: HEADER}}`.",
+            option="columns",
         )
     return rows
 
@@ -130,7 +131,8 @@ def _passages(attributes: Attributes | None, options: ReadOptions) -> Passages |
             raise InputError(
                 f"no item is linked to a passage, for want of a column '{(*named, 'passage')[0]}' "
                 "or 'STID'. Add one to the bank or to the table `attributes`, or name it with "
-                "`columns: {passage: HEADER}`."
+                "`columns: {passage: HEADER}`.",
+                option="attributes",
             )
         return None
     of_item, ids = pd.factorize(np.array([link or None for link in links], object))

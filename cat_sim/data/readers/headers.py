@@ -27,7 +27,8 @@ def first_row(head: Rows, source: str, header: bool | None) -> tuple[int, bool]:
     if _is_data(rows[0], columns):
         raise InputError(
             f"{source}, row {at + 1}: this row looks like data, so add a header above it, or set "
-            "`header: false`. If it is the header, set `header: true`."
+            "`header: false`. If it is the header, set `header: true`.",
+            option="header",
         )
     return at, True
 

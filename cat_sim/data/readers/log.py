@@ -57,7 +57,8 @@ class Log:
         """The students of this log's `dataset` who answered anything."""
         if not len(self.item):
             raise InputError(
-                f"{self.source} holds no answers: every cell is empty or has a `missing` code."
+                f"{self.source} holds no answers: every cell is empty or has a `missing` code.",
+                option="missing",
             )
         counts = dataset.answers.counts
         return dataset if counts.all() else dataset.take(np.flatnonzero(counts))
@@ -78,7 +79,8 @@ class Log:
         if len(unknown := listed[(chosen == NO_ITEM) & (positions(listed, qmatrix.items) < 0)]):
             raise InputError(
                 f"{self.source} has no item '{unknown[0]}', which `reverse` names. "
-                f"{suggestion(unknown[0], self.items)}"
+                f"{suggestion(unknown[0], self.items)}",
+                option="reverse",
             )
         place = positions(self.items, qmatrix.items)[self.item]
         mirrored = qmatrix.top_scores[place].astype(np.int16) - self.correct
@@ -94,7 +96,8 @@ class Log:
                 f"{self.source}: student {self.students[self.student[at]]!r} has the score "
                 f"{self.correct[at]} on item {self.items[item]!r}, whose scores in the bank or "
                 f"model go from 0 to {top}. Correct it, or list the code under `missing`. "
-                "If scores are coded from 1, set `lowest_score: 1`."
+                "If scores are coded from 1, set `lowest_score: 1`.",
+                option="lowest_score",
             )
 
     def _cure(self, unknown: set[str], qmatrix: ItemPool) -> str:

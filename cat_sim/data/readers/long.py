@@ -70,7 +70,8 @@ def long_log(table: Table, scoring: Scoring, with_concepts: bool) -> Log:
             f"{table.source} has items but no students or answers: its columns are "
             f"{listing(table.header)}. If it is a Q-matrix or a bank, give the responses in its "
             "place. If it has a column for each student, transpose it. Or name the columns with "
-            "`columns: {student: HEADER, correct: HEADER}`."
+            "`columns: {student: HEADER, correct: HEADER}`.",
+            option="columns",
         )
 
     def repeats(column: int) -> bool:
@@ -122,7 +123,8 @@ def _needed(
         raise InputError(
             f"{table.source} has no column '{role}'. Name one of {listing(table.header, 30)} with "
             f"`columns: {{{role}: HEADER}}` or, if there is a row for each student, set "
-            "`layout: wide`."
+            "`layout: wide`.",
+            option="columns",
         )
     return column
 

@@ -212,13 +212,10 @@ DEFAULTS = ReadOptions()
 
 @contextmanager
 def placing_options(hint: str) -> Iterator[None]:
-    """An error that names a reading option also says where to give it. `hint` takes its name."""
+    """An error that a reading option cures also says where to give it. `hint` takes its name."""
     try:
         yield
     except InputError as error:
-        named = [
-            key for key in re.findall(r"`(\w+)", str(error)) if key in ReadOptions.model_fields
-        ]
-        if not named:
+        if error.option is None:
             raise
-        raise InputError(f"{error} {hint.format(named[0])}") from None
+        raise error.advising(hint.format(error.option)) from None

@@ -58,4 +58,5 @@ def _times(table: Table, column: int) -> Floats:
         f"times such as {table.quoted(0, column)} {problem}, and they decide which attempt "
         "counts. Write them as 2025-01-31 14:05, set `columns: {order: HEADER}`, or put this "
         "one under `ignore_columns` to follow the order of the rows.",
+        "columns",
     )

@@ -95,7 +95,8 @@ class Parameters:
             raise InputError(
                 f"{table.source} has the {what} {headers}. Number them {name}{first}, "
                 f"{name}{first + 1} and so on, or put those that are no parameters under "
-                "`ignore_columns`."
+                "`ignore_columns`.",
+                option="ignore_columns",
             )
         limits.check_concepts(table.source, len(table), len(columns))
         table.read_as(name, *columns)

@@ -74,7 +74,8 @@ def named_after(
     if len(fitting) > 1:
         raise InputError(
             f"{source} has no item ids, and the responses do not tell whether its first row is "
-            "item 0 or item 1. Set `first_id: 0` or `first_id: 1`, or give it a column `item`."
+            "item 0 or item 1. Set `first_id: 0` or `first_id: 1`, or give it a column `item`.",
+            option="first_id",
         )
     if fitting:
         qmatrix = replace(qmatrix, items=_counted(count, *fitting))
@@ -136,6 +137,7 @@ def distinct_items(table: Table, column: int, what: str = "item") -> Labels:
             column,
             f"{what} {table.quoted(row, column)} is also in row {table.rows[which[row]]}. "
             f"Give each {what} one row, or name the ids with `columns: {{{what}: HEADER}}`.",
+            "columns",
         )
     return items
 
@@ -259,6 +261,7 @@ def _ticks(table: Table, columns: list[int]) -> Mask:
             columns[at],
             f"{table.quoted(row, columns[at])} is not 0 or 1. Change it, or name the column in "
             "`ignore_columns` or, if it lists concepts, in `columns: {concept: HEADER}`.",
+            "ignore_columns",
         )
     return ticks > 0
 

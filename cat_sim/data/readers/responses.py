@@ -92,7 +92,9 @@ def _check_cut(log: Log, options: ReadOptions) -> None:
     if options.reverse:
         raise InputError(
             f"{log.source}: `reverse` cannot go with `pass_mark`, which has already cut the scores "
-            "in two. Reverse these items in the file, or keep the scores with `item_model: graded`."
+            "in two. Reverse these items in the file, or keep the scores with "
+            "`item_model: graded`.",
+            option="reverse",
         )
     asked, right = np.bincount(log.item), np.bincount(log.item, log.correct)
     if len(unreached := np.flatnonzero((asked > A_CLASS) & (right == 0))):

@@ -74,7 +74,8 @@ class Scoring:
         if self.marks and not self.polytomous and (self.options.pass_mark or 0) > 1:
             raise InputError(
                 f"{table.source} gives each question's marks, so `pass_mark` is a share of them. "
-                "Set it to 1 or less."
+                "Set it to 1 or less.",
+                option="pass_mark",
             )
         which, texts = table.distinct(*columns)
         meanings = np.array([self.score(text) for text in texts], np.int8)
@@ -97,7 +98,7 @@ class Scoring:
         cure = self._cure(unknown, {code_of(text) for text in texts})
         if len(columns) > 1:
             cure += _columns_cure(table, columns, scores)
-        raise table.error(row, columns[at], f"{problem}. {cure}")
+        raise table.error(row, columns[at], f"{problem}. {cure}", "missing")
 
     def _note_stray_code(self, table: Table, texts: Labels) -> None:
         """A 9 among scores of 0 to 2 is more likely to stand for no answer."""

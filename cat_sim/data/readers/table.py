@@ -77,7 +77,10 @@ class Table:
         folded = {name.strip().casefold() for name in unwanted}
         kept = [at for at, name in enumerate(self.header) if name.casefold() not in folded]
         if not kept:
-            raise InputError(f"{self.source}: `ignore_columns` leaves no column. Name fewer.")
+            raise InputError(
+                f"{self.source}: `ignore_columns` leaves no column. Name fewer.",
+                option="ignore_columns",
+            )
         return self.only(kept)
 
     def only(self, columns: Sequence[int]) -> "Table":
@@ -168,7 +171,8 @@ class Table:
             raise InputError(
                 f"{place}: more than one column is called {listing(map(repr, twice))}. "
                 f"The header must give each {what} a name of its own. If the file has no header, "
-                "set `header: false`."
+                "set `header: false`.",
+                option="header",
             )
         return np.array(labels, object)
 
@@ -261,9 +265,11 @@ class Table:
         text = self.columns[column][row].as_py()
         return repr(text if len(text) <= 60 else f"{text[:60]}...")
 
-    def error(self, row: int, column: int, problem: str) -> InputError:
+    def error(self, row: int, column: int, problem: str, option: str | None = None) -> InputError:
         name = repr(self.header[column]) if self.header[column] else column + 1
-        return InputError(f"{self.source}, row {self.rows[row]}, column {name}: {problem}")
+        return InputError(
+            f"{self.source}, row {self.rows[row]}, column {name}: {problem}", option=option
+        )
 
 
 def _trimmed(cells: pa.Array) -> pa.Array:

@@ -80,6 +80,6 @@ def durations(
             "Set `time_unit: ms` for milliseconds, or `time_unit: s` if they are seconds."
         )
         if median >= _ABSURD_MEDIAN:
-            raise table.error(int((seconds >= median).argmax()), column, problem)
+            raise table.error(int((seconds >= median).argmax()), column, problem, "time_unit")
         note(f"{table.source}, column {table.header[column]!r}: {problem}")
     return seconds

@@ -41,7 +41,8 @@ def workbook_table(path: Path, role: str, chosen: str | None, header: bool | Non
         if len(tables) > 1:
             raise InputError(
                 f"{path} has tables on the sheets {listing(repr(table.name) for table in tables)}. "
-                + (f"Choose one with `{option}`." if option else f"Call the right one '{role}'.")
+                + (f"Choose one with `{option}`." if option else f"Call the right one '{role}'."),
+                option=option,
             )
         sheet = tables[0] if tables else max(sheets, key=lambda sheet: sheet.height)
         grid = sheet.to_python(skip_empty_area=False)

@@ -153,6 +153,7 @@ def check_estimator(estimator: Estimator, concepts: int) -> None:
     most = {"map": concepts, "eap": _MAX_CONCEPTS_FOR_EAP}.get(estimator, 1)
     if concepts > most:
         raise InputError(
-            f"model.estimator: '{estimator}' works with at most {most} of these {concepts} "
-            "concepts. Use 'map', which exists for any number."
+            f"'{estimator}' works with at most {most} of these {concepts} "
+            "concepts. Use 'map', which exists for any number.",
+            key="model.estimator",
         )

@@ -86,9 +86,11 @@ class GDM(Options):
         design = Design(pool, self.item_model or data.item_model or "2pl", anchors)
         if design.item_model == "2pl" and (unfit := (pool.top_scores > 1) & ~design.anchored).any():
             raise InputError(
-                f"item_model: a 2PL needs right-or-wrong answers, but {listing(pool.items[unfit])} "
+                f"a 2PL needs right-or-wrong answers, but {listing(pool.items[unfit])} "
                 "have scores above 1. Choose `graded` or `gpcm`, or set `pass_mark` to the least "
-                "score that counts as right."
+                "score that counts as right.",
+                key="item_model",
+                option="pass_mark",
             )
         return design
 
@@ -114,9 +116,10 @@ class GDM(Options):
         if self.covariates:
             if training is None:
                 raise InputError(
-                    "model.covariates: their effects are learned from students who are not tested, "
+                    "their effects are learned from students who are not tested, "
                     "and beside `data.bank` there are none. Give responses in place of the bank, "
-                    "or save a model with `cat-sim fit --anchor BANK` and name it as `saved`."
+                    "or save a model with `cat-sim fit --anchor BANK` and name it as `saved`.",
+                    key="model.covariates",
                 )
             regression = fit_regression(bank, training, tuple(dict.fromkeys(self.covariates)))
         if (extreme := np.abs(bank.slopes).max(axis=1) * bank.sd > _EXTREME_SLOPE).any():

@@ -101,8 +101,9 @@ class ICDM(Trained):
     def check_steering(self, key: str) -> None:
         if self.variant == "paper":
             raise InputError(
-                f"{key}: the paper's ICDM cannot steer a test. Remove `variant: paper`, or name "
-                "this model under `diagnoser`."
+                "the paper's ICDM cannot steer a test. Remove `variant: paper`, or name "
+                "this model under `diagnoser`.",
+                key=key,
             )
 
     def fit(self, data: Dataset, draws: Draws = SEED_ZERO) -> Diagnoser:

@@ -84,14 +84,16 @@ def breakdowns_of(
 def group_column(covariates: Attributes | None, column: str) -> Labels:
     if covariates is None:
         raise InputError(
-            "groups: nothing is known of the tested students. Replay those of `data.students`, or "
-            "give synthetic ones a `covariate`."
+            "nothing is known of the tested students. Replay those of `data.students`, or "
+            "give synthetic ones a `covariate`.",
+            key="groups",
         )
     texts = covariates.column(column, "groups")
     if _quarters(texts) is None and (count := len(set(texts))) > MAX_GROUPS:
         raise InputError(
-            f"groups: '{column}' has {count:,} values, above the limit of {MAX_GROUPS:,}. Name a "
-            "column that sorts the students into fewer groups."
+            f"'{column}' has {count:,} values, above the limit of {MAX_GROUPS:,}. Name a "
+            "column that sorts the students into fewer groups.",
+            key="groups",
         )
     return texts
 

@@ -135,7 +135,9 @@ class ColdStartStudy:
         tested, distinct = head_count(self.replications)
         repeats = tested / distinct
         if not len(summary := summary_table(whole.tallies, repeats)):
-            raise InputError("metrics: these students and models give none of them. Add others.")
+            raise InputError(
+                "these students and models give none of them. Add others.", key="metrics"
+            )
         self._note(whole)
         yield "metrics", self.measuring.descriptions(self._broken_down)
         yield "summary", self._in_order(summary)
@@ -155,7 +157,7 @@ class ColdStartStudy:
         try:
             return check_strategy(test.strategy, self.bank, test.limit, offers)
         except InputError as error:
-            raise InputError(f"strategies.{test.name}.{error}") from error
+            raise error.under(f"strategies.{test.name}") from error
 
     def _lacks(self) -> Iterator[str]:
         yield "everyone"

@@ -119,13 +119,16 @@ class DiagnosisStudy:
         items = len(self.qmatrix.items)
         if self.synthetic and self.replications[0].size * items > _MAX_SYNTHETIC_ANSWERS:
             raise InputError(
-                f"population.students: each answers all {items:,} items, and a diagnosis study "
+                f"each answers all {items:,} items, and a diagnosis study "
                 f"holds them at once. Use at most {_MAX_SYNTHETIC_ANSWERS // items:,} students, "
-                "and more replications."
+                "and more replications.",
+                key="population.students",
             )
         counts = np.array([items]) if self.synthetic else self.replications[0].data.answers.counts
         if held_out and hidden_count(counts, held_out).max() < 1:
-            raise InputError(f"held_out: {held_out:g} leaves nobody an answer to score. Raise it.")
+            raise InputError(
+                f"{held_out:g} leaves nobody an answer to score. Raise it.", key="held_out"
+            )
 
 
 def _all_shown(replication: Replication) -> Dataset:

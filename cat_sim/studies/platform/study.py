@@ -140,8 +140,9 @@ class PlatformStudy:
             count += min(self.longest * mean_of(thinking.base) * pace, limit) / every
             if self.arrivals * count > MAX_BACKGROUND_REQUESTS:
                 raise InputError(
-                    f"platform.every.{kind}: about {self.arrivals * count:,.0f} requests are above "
-                    f"the limit of {MAX_BACKGROUND_REQUESTS:,} in a run. Send them less often."
+                    f"about {self.arrivals * count:,.0f} requests are above "
+                    f"the limit of {MAX_BACKGROUND_REQUESTS:,} in a run. Send them less often.",
+                    key=f"platform.every.{kind}",
                 )
         return count
 
@@ -151,12 +152,13 @@ class PlatformStudy:
             offers = getattr(strategy.model or self.scenario.model, "offers", None)
             length, *constraints = check_strategy(strategy, self.bank, None, offers)
         except InputError as error:
-            raise InputError(f"{place}.{error}") from error
+            raise error.under(place) from error
         length = min(length, len(self.bank))
         if self.arrivals * length > MAX_ANSWERS:
             raise InputError(
-                f"{place}: {self.arrivals:,.0f} tests of up to {length} items are above the limit "
-                f"of {MAX_ANSWERS:,} answers in a run. Shorten the test, or the arrivals."
+                f"{self.arrivals:,.0f} tests of up to {length} items are above the limit "
+                f"of {MAX_ANSWERS:,} answers in a run. Shorten the test, or the arrivals.",
+                key=place,
             )
         return length, any(part is not None for part in constraints)
 
@@ -166,17 +168,19 @@ class PlatformStudy:
             if (need := self.measuring.lack_of(names.HARM.get(name, name))) is not None:
                 lacking[name] = f"{name} needs {NEEDS[need]}"
         for metric in lacking.keys() & scenario.targets.keys():
-            raise InputError(f"targets.{metric}: {lacking[metric]}. Choose another target.")
+            raise InputError(f"{lacking[metric]}. Choose another target.", key=f"targets.{metric}")
         if len(lacking) == len(scenario.wanted_metrics):
-            raise InputError(f"metrics: {next(iter(lacking.values()))}. Add log_loss.")
+            raise InputError(f"{next(iter(lacking.values()))}. Add log_loss.", key="metrics")
 
     def _check_returning(self) -> None:
         scenario = self.scenario
         for replication in self.replications if scenario.students.returning else ():
             if not len(replication.returners().students):
-                raise InputError("population.past: it leaves no known student a past. Raise it.")
+                raise InputError(
+                    "it leaves no known student a past. Raise it.", key="population.past"
+                )
             if scenario.p_n > 0 and not replication.size:
-                raise InputError(f"p_n: {scenario.p_n:g} leaves no student new. Raise it.")
+                raise InputError(f"{scenario.p_n:g} leaves no student new. Raise it.", key="p_n")
 
     def _check_retraining(self) -> None:
         scenario, retraining = self.scenario, self.scenario.platform.retraining
@@ -184,13 +188,14 @@ class PlatformStudy:
             return
         if self.inputs.bank is not None:
             raise InputError(
-                "platform.retraining: with `data.bank` nothing is fitted. Give responses in place "
-                "of the bank."
+                "with `data.bank` nothing is fitted. Give responses in place of the bank.",
+                key="platform.retraining",
             )
         if not retraining.tracker and scenario.diagnoser is None:
             raise InputError(
-                "platform.retraining.tracker: without a `diagnoser` there is nothing else to "
-                "refit. Name one, or set this to true."
+                "without a `diagnoser` there is nothing else to "
+                "refit. Name one, or set this to true.",
+                key="platform.retraining.tracker",
             )
         count = self.arrivals / (retraining.after or 1)
         gap, closing = (
@@ -201,6 +206,7 @@ class PlatformStudy:
             count = min(count, closing / gap)
         if count > MAX_RETRAININGS:
             raise InputError(
-                f"platform.retraining: about {count:,.0f} real refits are above the limit of "
-                f"{MAX_RETRAININGS:,}. Retrain less often."
+                f"about {count:,.0f} real refits are above the limit of "
+                f"{MAX_RETRAININGS:,}. Retrain less often.",
+                key="platform.retraining",
             )

@@ -28,9 +28,10 @@ class Anchors:
         asked = np.bincount(data.answers.item, minlength=len(pool)) > 0
         if not asked[items].any():
             raise InputError(
-                f"anchor: nobody answered an item of this bank, such as {listing(known.items[:3])}"
+                f"nobody answered an item of this bank, such as {listing(known.items[:3])}"
                 f", so nothing links the scales. The answers are to {listing(pool.items, 3)}. "
-                "Give the shared items the same ids in both."
+                "Give the shared items the same ids in both.",
+                key="anchor",
             )
         bank = _on_concepts(known.take(known.numbers(list(pool.items[items]), "anchor")), pool)
         _check_scores(bank, items, data)
@@ -57,8 +58,9 @@ def _on_concepts(bank: Bank, pool: ItemPool) -> Bank:
     same = bank.concepts[:, None] == pool.concepts
     if (lost := bank.qmatrix.needs.any(axis=0) & ~same.any(axis=1)).any():
         raise InputError(
-            f"anchor: its items need {listing(bank.concepts[lost])}, and the answers' concepts are "
-            f"{listing(pool.concepts)}. Give a Q-matrix that names the concepts as the bank does."
+            f"its items need {listing(bank.concepts[lost])}, and the answers' concepts are "
+            f"{listing(pool.concepts)}. Give a Q-matrix that names the concepts as the bank does.",
+            key="anchor",
         )
     correlation = np.eye(len(pool.concepts))
     return replace(bank, concepts=pool.concepts, slopes=bank.slopes @ same, correlation=correlation)
@@ -70,7 +72,9 @@ def _check_scores(bank: Bank, items: Ints, data: Dataset) -> None:
     if len(above := np.flatnonzero(highest[items] > bank.qmatrix.top_scores)):
         first = above[0]
         raise InputError(
-            f"anchor: its item {bank.items[first]} has the scores 0 to "
+            f"its item {bank.items[first]} has the scores 0 to "
             f"{bank.qmatrix.top_scores[first]}, but the answers have a {highest[items[first]]}. "
-            "Correct the answers, or set `lowest_score` if they are counted from 1."
+            "Correct the answers, or set `lowest_score` if they are counted from 1.",
+            key="anchor",
+            option="lowest_score",
         )

@@ -38,8 +38,10 @@ _MIN_TREND = 10.0
 def columns_of(data: Dataset, names: Sequence[str]) -> list[Labels]:
     if data.covariates is None:
         raise InputError(
-            "model.covariates: nothing is known of the students. Give a table with their ids and "
-            f"the column '{names[0]}' as `students`."
+            "nothing is known of the students. Give a table with their ids and "
+            f"the column '{names[0]}' as `students`.",
+            key="model.covariates",
+            option="students",
         )
     return [data.covariates.column(name, "model.covariates") for name in names]
 
