@@ -1,69 +1,21 @@
 """The keys of a platform scenario."""
 
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import ClassVar, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 from cat_sim.config.platform import names
-from cat_sim.config.scenario import Testing, known_metric
-from cat_sim.data.options import Options
+from cat_sim.config.scenario import known_metric
+from cat_sim.config.targets import Range, Target, Targeted
 from cat_sim.engine import Strategy
 from cat_sim.serving.arrivals import Load, closing_time, is_steady
 from cat_sim.serving.history import KINDS
 from cat_sim.serving.options import DIAGNOSIS_POOL, Platform
 from cat_sim.serving.think import ThinkTime
-from cat_sim.serving.units import Duration, Interval, Period, per_second, seconds
+from cat_sim.serving.units import Duration, Interval, Period
 
 
-def _number(value: Any) -> Any:
-    return per_second(value) if isinstance(value, str) and "/" in value else seconds(value)
-
-
-Number = Annotated[float, BeforeValidator(_number)]
-"""A plain number, a duration or a rate."""
-
-
-class Target(Options):
-    """Bounds on a metric. Its whole 95% interval must keep them, unless there is a `risk`."""
-
-    min: Number | None = None
-    """The least that will do."""
-    max: Number | None = None
-    """The most that will do."""
-    risk: Annotated[float, Field(ge=0.001, lt=1)] | None = None
-    """The greatest share of replications that may miss the bounds, shown with 95% confidence."""
-
-    @model_validator(mode="after")
-    def _can_be_met(self) -> Self:
-        if self.min is None and self.max is None:
-            raise ValueError("give `max`, `min` or both.")
-        if self.min is not None and self.max is not None and self.max < self.min:
-            raise ValueError("`max` is below `min`. Swap them.")
-        return self
-
-
-class Search(Options):
-    """What `cat-sim plan` searches."""
-
-    parameter: str
-    """The dotted key of a number, such as `platform.workers` or `arrivals.rate`."""
-    between: tuple[Number, Number]
-    """The least and the greatest value to consider."""
-    find: Literal["least", "most"] | None = None
-    """Which value that meets the targets is wanted: by default least capacity, or most load."""
-    tolerance: float = Field(0.01, ge=0.001, le=0.5)
-    """How close, relatively, the answer must be where the parameter is not a whole number."""
-    replications: Annotated[int, Field(ge=1, le=10_000)] | None = None
-    """How many fresh replications confirm the answer: 60, or fewer for a large scenario."""
-
-    @model_validator(mode="after")
-    def _ordered(self) -> Self:
-        if self.between[0] >= self.between[1]:
-            raise ValueError("`between` takes two different values, the smaller first.")
-        return self
-
-
-class PlatformScenario(Testing):
+class PlatformScenario(Targeted):
     """Serve tests to students who arrive over time."""
 
     METRICS: ClassVar[tuple[str, ...]] = names.METRICS
@@ -82,10 +34,8 @@ class PlatformScenario(Testing):
     """When the run is cut off. By default it goes on until everyone has left."""
     window: Interval = 60.0
     """The length of the windows in which overload and the `worst_` metrics are judged."""
-    targets: dict[str, Target] = Field(default_factory=dict)
-    """Metric -> `{max: X}` or `{min: X}`. Every strategy must meet them all."""
-    plan: Search | None = None
-    """The search that `cat-sim plan` makes."""
+    uncertain: dict[str, Range] = Field(default_factory=dict)
+    """Dotted key -> `[low, high]`. Each replication draws its own value, evenly from the range."""
 
     @classmethod
     def check_metric_name(cls, name: str) -> None:
@@ -124,18 +74,12 @@ class PlatformScenario(Testing):
             raise ValueError(
                 f"warm_up: it leaves nothing of the {end:g} s of arrivals. Shorten it."
             )
-        if self.plan and not self.targets:
-            raise ValueError("plan: there is nothing to meet. Add `targets`.")
-        for metric, target in self.targets.items():
-            self._check_target(metric, target)
+        self.check_targets()
         return self
 
     def _check_target(self, metric: str, target: Target) -> None:
+        super()._check_target(metric, target)
         name, _, kind = metric.partition(".")
-        least, most = self.limits(metric)
-        if any(not least <= bound <= most for bound in (target.min, target.max) if bound):
-            within = "a share, from 0 to 1" if most == 1 else "0 or more"
-            raise ValueError(f"targets.{metric}: this metric is {within}. Give such a bound.")
         pools = self.platform.network.pools
         if kind and name in names.BY_POOL and kind not in pools:
             raise ValueError(f"targets.{metric}: there is no `diagnosis_pool`. Use `{name}`.")

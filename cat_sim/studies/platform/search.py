@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from cat_sim.config.loading import Document
-from cat_sim.config.platform.scenario import PlatformScenario, Search
+from cat_sim.config.platform.scenario import PlatformScenario
+from cat_sim.config.targets import Search
 from cat_sim.errors import InputError, collected_notes
 from cat_sim.metrics.platform import needed_for, risk_ruled_out
 from cat_sim.runs import RunFolder, RunWriter, read_plan, write_plan

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from cat_sim.config.platform.scenario import PlatformScenario, Target
+from cat_sim.config.platform.scenario import PlatformScenario
+from cat_sim.config.targets import Target
 from cat_sim.metrics.platform import risk_ruled_out
 from cat_sim.studies.platform.summary import Replications, estimate
 from cat_sim.studies.tables import frame

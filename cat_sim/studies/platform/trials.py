@@ -13,7 +13,7 @@ import numpy as np
 
 from cat_sim.config.loading import Document
 from cat_sim.config.platform.names import OF_COST
-from cat_sim.config.platform.scenario import Target
+from cat_sim.config.targets import Target
 from cat_sim.errors import collected_notes
 from cat_sim.metrics.platform import risk_ruled_out
 from cat_sim.studies.platform import targets
