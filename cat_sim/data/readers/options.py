@@ -3,6 +3,7 @@
 import codecs
 import math
 import re
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,12 +15,15 @@ from pydantic import (
     Field,
     GetPydanticSchema,
     PlainSerializer,
+    TypeAdapter,
+    ValidationInfo,
     ValidatorFunctionWrapHandler,
     WrapValidator,
     field_validator,
     model_validator,
 )
 
+from cat_sim.data.bank import MAX_SCORE
 from cat_sim.data.options import InputPath, Options
 from cat_sim.errors import InputError, listing, suggestion
 
@@ -51,6 +55,25 @@ TableSource = Annotated[
     WrapValidator(_path_or_frame),
     PlainSerializer(_spelt),
 ]
+
+
+def _id_or_file(value: Any, as_text: ValidatorFunctionWrapHandler, info: ValidationInfo) -> Any:
+    if isinstance(value, pd.DataFrame):
+        return value
+    key = value if isinstance(value, Path) else as_text(value)
+    if isinstance(key, dict):
+        return key
+    path = TypeAdapter(InputPath).validate_python(key, context=info.context)
+    return path if isinstance(key, Path) or path.is_file() else key
+
+
+Key = Annotated[
+    str | dict[str, tuple[str, ...]] | Path | pd.DataFrame,
+    GetPydanticSchema(lambda _, schema_of: schema_of(str | dict[str, Texts])),
+    WrapValidator(_id_or_file),
+    PlainSerializer(_spelt),
+]
+"""A row's id, each item's right options, or a table of them."""
 
 
 def code_of(text: str) -> str:
@@ -163,6 +186,12 @@ class ReadOptions(TableOptions):
     """The column of concepts, in a long Q-matrix, or in long responses without a Q-matrix."""
     ignore_columns: Texts = ()
     """Columns to leave out, such as a total score."""
+    only_columns: Texts = ()
+    """The item columns of a wide file, as names or patterns such as `Q*`. No other is an item."""
+    scores: Texts = ()
+    """The answers in words, from the lowest to the highest: `[Disagree, Neutral, Agree]`."""
+    key: Key | None = None
+    """The id of the row that holds the right options, a file that does, or item -> option."""
     right: Texts = ()
     """The codes of a right answer, if not 1 and TRUE. Without 1 here, `wrong` replaces 0 too."""
     wrong: Texts = ()
@@ -204,7 +233,24 @@ class ReadOptions(TableOptions):
                 f"the code {listing(map(repr, twice))} has two meanings. "
                 "List it under only one of `right`, `wrong` and `missing`."
             )
+        if self.scores:
+            self._check_scale(missing)
         return self
+
+    def _check_scale(self, missing: set[str]) -> None:
+        scale = Counter(map(code_of, self.scores))
+        if twice := [code for code, count in scale.items() if count > 1 or code in missing]:
+            raise ValueError(
+                f"the code {listing(map(repr, twice))} has two meanings. "
+                "List it once, under either `scores` or `missing`."
+            )
+        if not 2 <= len(scale) <= MAX_SCORE + 1:
+            raise ValueError(
+                f"`scores` needs 2 to {MAX_SCORE + 1} answers. List the whole scale, from the "
+                "lowest to the highest."
+            )
+        if self.key is not None:
+            raise ValueError("`scores` and `key` cannot go together. Remove one.")
 
 
 DEFAULTS = ReadOptions()
