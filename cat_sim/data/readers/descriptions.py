@@ -22,6 +22,12 @@ from cat_sim.errors import InputError, listing, note
 ESCAPE = "attribute."
 """Goes before an attribute's name in a bank, where it would pass for a parameter's."""
 
+_NO_PASSAGE = (
+    *(*names.MISSING, "none", "no", "no passage", "false", "nil", "-", "--", ".", "\\n"),
+    *("standalone", "stand-alone", "stand alone", "discrete", "single", "independent"),
+)
+_LARGEST_USUAL_PASSAGE = 20
+
 
 def described_pool(pool: ItemPool, options: ReadOptions) -> ItemPool:
     """With the table `attributes` beside any attributes that it has, and with its passages."""
@@ -55,18 +61,21 @@ def attributes_in(
         return None
     table.read_as(role, *kept)
     headers = [unguarded(table.header[at]).removeprefix(ESCAPE) for at in kept]
-    return Attributes(
-        np.array(headers, object), np.column_stack([_values(table, at) for at in kept])
-    )
+    values = [_values(table, at, keeps_na=role != "covariates") for at in kept]
+    return Attributes(np.array(headers, object), np.column_stack(values))
 
 
-def _values(table: Table, column: int) -> Labels:
-    """One spelling of each value, whichever program saved the file."""
+def _values(table: Table, column: int, keeps_na: bool) -> Labels:
+    """The cells as they were typed, but for what a program changes when it saves them."""
     which, cells = table.distinct(column)
-    texts = ["" if text in names.NO_VALUE else as_seen(unguarded(text)) for text in cells]
-    if table.all_match(column, r"-?[0-9]+([.,]0+)?"):
+    texts = [as_seen(unguarded(text)) for text in cells]
+    numeric = table.all_match(column, r"[-+0-9.,eE]+|(?i:true|false)")
+    if numeric or not keeps_na:
+        texts = ["" if text in names.NO_VALUE else text for text in texts]
+    # pandas writes whole numbers as 7.0 once one of them is missing.
+    if table.all_match(column, r"-?[0-9]+([.,]00?)?"):
         texts = [text.replace(",", ".").partition(".")[0] for text in texts]
-    elif table.all_match(column, r"-?[0-9]+(,[0-9]+)?"):
+    elif numeric and any(text.startswith("0,") for text in texts):  # These commas are decimal.
         texts = [text.replace(",", ".") for text in texts]
     elif len(texts) <= len(table) / 2:
         note_look_alikes(texts, f"{table.source}, column {table.header[column]!r}", "value")
@@ -126,6 +135,7 @@ def _passages(attributes: Attributes | None, options: ReadOptions) -> Passages |
     keys = [] if attributes is None else [names.key_of(name) for name in attributes.names]
     found = [keys.index(key) for key in [*map(names.key_of, named)] or names.PASSAGE if key in keys]
     links = attributes.values[:, found[0]] if attributes and found else np.array([""], object)
+    links = np.array([None if link.lower() in _NO_PASSAGE else link for link in links], object)
     if not any(links):
         if named or options.passages is not None:
             raise InputError(
@@ -135,8 +145,9 @@ def _passages(attributes: Attributes | None, options: ReadOptions) -> Passages |
                 option="attributes",
             )
         return None
-    of_item, ids = pd.factorize(np.array([link or None for link in links], object))
+    of_item, ids = pd.factorize(links)
     if options.passages is None:
+        _refuse_catch_all(ids, of_item)
         return Passages(ids, of_item)
     table, column = _table(options.passages, "passage", (*names.PASSAGE, "id"), options)
     rows = _rows(table, column, ids, "passage")
@@ -148,3 +159,17 @@ def _passages(attributes: Attributes | None, options: ReadOptions) -> Passages |
     described = attributes_in(table, range(len(table.header)))
     table.read_as("passage", column)
     return Passages(ids, of_item, described and described.take(rows))
+
+
+def _refuse_catch_all(ids: Labels, of_item: Ints) -> None:
+    """A code such as 0 may mark the items that stand alone, which are then no passage."""
+    sizes = np.bincount(of_item[of_item != NO_ITEM])
+    largest = int(sizes.argmax())
+    others = np.delete(sizes, largest)
+    if len(others) and sizes[largest] > max(_LARGEST_USUAL_PASSAGE, 4 * others.max()):
+        raise InputError(
+            f"{sizes[largest]:,} items have the passage '{ids[largest]}', and no other passage has "
+            f"more than {others.max()}. If they stand alone, empty those cells. If they do share a "
+            "passage, list all the passages in a table `passages`.",
+            option="passages",
+        )

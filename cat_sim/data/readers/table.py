@@ -10,12 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cat_sim.arrays import Floats, Ints, Labels, Mask
+from cat_sim.data.numerals import numbers_in, unclear_in
 from cat_sim.data.readers import names, roles
 from cat_sim.data.readers.ids import as_seen, merged, note_look_alikes
 from cat_sim.errors import InputError, listing, suggestion
 
-_NUMBER = r"^[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?$"
-_THOUSANDS = r"^[0-9]{1,3}[.,][0-9]{3}$"
 _LOST_ID = r"^([0-9][.,][0-9]{1,9}E\+[0-9]{2}|#N/A|#REF!|#VALUE!|#NAME\?)$"
 _FROM_NUMPY = r"^[0-9]\.[0-9]{18}e\+[0-9]{2}$"
 
@@ -227,39 +226,14 @@ class Table:
     def numbers(self, column: int, cure: str) -> Floats:
         """With NaN for an empty cell. A comma is a decimal mark."""
         cells = self.columns[column]
-        dotted = pc.replace_substring(pc.replace_substring(cells, ",", "."), "\N{MINUS SIGN}", "-")
-        readable = pc.match_substring_regex(dotted, _NUMBER)
-        numbers = pc.if_else(readable, dotted, "nan").cast(pa.float64()).to_numpy()
-        if (bad := ~np.isfinite(numbers) & self.valued(column)).any():
+        numbers = numbers_in(cells)
+        if (bad := np.isnan(numbers) & self.valued(column)).any():
             row = int(bad.argmax())
             raise self.error(row, column, f"{self.quoted(row, column)} is not a number. {cure}")
-        self._check_marks(column, numbers)
+        if unclear := unclear_in(cells, numbers):
+            row = unclear.row
+            raise self.error(row, column, f"{self.quoted(row, column)} {unclear.problem}")
         return numbers
-
-    def _check_marks(self, column: int, numbers: Floats) -> None:
-        cells = self.columns[column]
-        commas, points = (pc.match_substring(cells, mark).to_numpy() for mark in ",.")
-        if commas.any() and points.any():
-            row = int(min(commas, points, key=np.count_nonzero).argmax())
-            raise self.error(
-                row,
-                column,
-                f"{self.quoted(row, column)} is unclear, as the column has both commas and points. "
-                "Use one decimal mark, and no separator for thousands.",
-            )
-        marked = commas | points
-        if marked.any() and (numbers[~marked] >= 10).any() and (numbers[marked] >= 1).all():
-            texts = cells.filter(marked)
-            # What writes 80 for 80.0 does not write 1.250 for 1.25.
-            doubtful = commas.any() or pc.any(pc.ends_with(texts, "0")).as_py()
-            if doubtful and pc.all(pc.match_substring_regex(texts, _THOUSANDS)).as_py():
-                row = int(marked.argmax())
-                raise self.error(
-                    row,
-                    column,
-                    f"{self.quoted(row, column)} may have decimals or thousands. Remove the "
-                    "separator for thousands, or give each number in the column a decimal mark.",
-                )
 
     def quoted(self, row: int, column: int) -> str:
         text = self.columns[column][row].as_py()

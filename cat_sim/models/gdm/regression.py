@@ -1,5 +1,6 @@
 """A latent regression: each student's prior, from what is known of them before the test."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +9,10 @@ import pandas as pd
 
 from cat_sim.arrays import Floats, Labels, Mask
 from cat_sim.data.attributes import Attributes
-from cat_sim.errors import note
+from cat_sim.data.numerals import may_have_thousands, numbers_in
+from cat_sim.errors import InputError, note
+
+_DECIMAL_COMMA = re.compile(r"^(-?[0-9]+),([0-9]+)$")
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +36,16 @@ class Covariate:
         if self.span is None or self.slopes is None:
             return shifts, level >= 0
         lowest, mean, highest = self.span
-        offsets = numbers_in(values).clip(lowest, highest) - mean
+        numbers = numbers_in(values)
+        # Each value is judged alone, against the training students', since it may come alone.
+        unclear = may_have_thousands(values) & (abs(1000 * numbers - mean) < abs(numbers - mean))
+        if unclear.any():
+            raise InputError(
+                f"in the column '{self.name}', {values[unclear.argmax()]!r} seems to have a "
+                "separator for thousands. Remove it.",
+                key="model.covariates",
+            )
+        offsets = numbers.clip(lowest, highest) - mean
         return shifts + np.outer(np.nan_to_num(offsets), self.slopes), ~np.isnan(offsets)
 
 
@@ -71,15 +84,10 @@ class Regression:
         }
 
 
-def numbers_in(values: Labels) -> Floats:
-    """NaN for what is no finite number."""
-    numbers = np.array(pd.to_numeric(values, errors="coerce"), float)
-    return np.where(np.isfinite(numbers), numbers, np.nan)
-
-
 def spelt_alike(values: Labels) -> Labels:
-    """So that the class 7.0 of one file is the class 7 of another."""
-    return np.array([str(value).strip().removesuffix(".0") for value in values], object)
+    """So that the class 7.0 of one file is the class 7 of another, and its mark 2,5 is 2.5."""
+    texts = (_DECIMAL_COMMA.sub(r"\1.\2", str(value).strip()) for value in values)
+    return np.array([text.removesuffix(".0") for text in texts], object)
 
 
 def _column(students: Attributes, name: str) -> Labels:

@@ -10,7 +10,8 @@ import pandas as pd
 
 from cat_sim.arrays import Floats, Ints, Labels, blocks
 from cat_sim.config.cold_start import ColdStartScenario
-from cat_sim.data.attributes import Attributes
+from cat_sim.data.attributes import Attributes, checked_numbers
+from cat_sim.data.numerals import numbers_in
 from cat_sim.errors import InputError
 from cat_sim.metrics import Metric
 from cat_sim.metrics.ability import BAND_EDGES, band_names
@@ -89,7 +90,9 @@ def group_column(covariates: Attributes | None, column: str) -> Labels:
             key="groups",
         )
     texts = covariates.column(column, "groups")
-    if _quarters(texts) is None and (count := len(set(texts))) > MAX_GROUPS:
+    if _quarters(texts) is not None:
+        checked_numbers(texts, column, "groups")
+    elif (count := len(set(texts))) > MAX_GROUPS:
         raise InputError(
             f"'{column}' has {count:,} values, above the limit of {MAX_GROUPS:,}. Name a "
             "column that sorts the students into fewer groups.",
@@ -133,7 +136,7 @@ def _conditional(
 def _groups(column: str, texts: Labels, metrics: Sequence[Metric]) -> Breakdown:
     """The last two levels are for a value that the sample lacked, and for none."""
     edges, values = _quarters(texts), pd.Index(sorted(set(texts) - {""}))
-    if np.isfinite(numbers := _numbers(values)).all():
+    if np.isfinite(numbers := numbers_in(values.to_numpy())).all():
         values = values[numbers.argsort()]
     names = list(values) if edges is None else band_names(edges)
     labels = [(column, name) for name in (*names, "other", "missing")]
@@ -142,15 +145,11 @@ def _groups(column: str, texts: Labels, metrics: Sequence[Metric]) -> Breakdown:
 
 def _quarters(texts: Labels) -> Floats | None:
     """The cuts, for a covariate that is measured and not named or numbered."""
-    numbers = _numbers(texts[texts != ""])
+    numbers = numbers_in(texts[texts != ""])
     measured = np.isfinite(numbers).all() and (numbers % 1).any()
     if not measured or len(np.unique(numbers)) <= _MAX_MEASURES_APART:
         return None
     return np.unique([float(f"{cut:.4g}") for cut in np.quantile(numbers, [0.25, 0.5, 0.75])])
-
-
-def _numbers(texts: Any) -> Floats:
-    return np.asarray(pd.to_numeric(texts, errors="coerce"), float)
 
 
 def _overall(cohort: Cohort) -> Floats:
@@ -176,5 +175,5 @@ def _group(column: str, values: pd.Index, edges: Floats | None, cohort: Cohort) 
         return None
     texts = covariates.column(column, "groups")
     count = len(values) if edges is None else len(edges) + 1
-    level = values.get_indexer(texts) if edges is None else np.digitize(_numbers(texts), edges)
+    level = values.get_indexer(texts) if edges is None else np.digitize(numbers_in(texts), edges)
     return np.where(texts == "", count + 1, np.where(level < 0, count, level))

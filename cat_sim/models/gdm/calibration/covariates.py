@@ -14,13 +14,15 @@ from scipy.linalg import eigh
 
 from cat_sim.arrays import Floats, Ints, Labels
 from cat_sim.data.answers import Answers
+from cat_sim.data.attributes import checked_numbers
 from cat_sim.data.bank import Bank
 from cat_sim.data.dataset import Dataset
+from cat_sim.data.numerals import numbers_in
 from cat_sim.errors import InputError, note
 from cat_sim.models.gdm.calibration.anchors import Anchors
 from cat_sim.models.gdm.calibration.design import Design
 from cat_sim.models.gdm.calibration.sites import Posteriors
-from cat_sim.models.gdm.regression import Covariate, Regression, numbers_in, spelt_alike
+from cat_sim.models.gdm.regression import Covariate, Regression, spelt_alike
 
 _MAX_DIRECTIONS = 8
 _ROUNDS = 4
@@ -43,7 +45,10 @@ def columns_of(data: Dataset, names: Sequence[str]) -> list[Labels]:
             key="model.covariates",
             option="students",
         )
-    return [data.covariates.column(name, "model.covariates") for name in names]
+    columns = [data.covariates.column(name, "model.covariates") for name in names]
+    for name, texts in zip(names, columns, strict=True):
+        checked_numbers(texts, name, "model.covariates")
+    return columns
 
 
 def fit_regression(bank: Bank, data: Dataset, names: Sequence[str]) -> Regression:

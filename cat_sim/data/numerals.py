@@ -1,0 +1,84 @@
+"""How text becomes numbers, by the same rules in every file."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cat_sim.arrays import Floats, Labels, Mask
+
+Cells = pa.ChunkedArray | Labels
+
+_NUMBER = r"^[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?$"
+_FULL_WIDTH = r"^[0-9\x{ff0b}-\x{ff19}.,+-]+$"
+_THOUSANDS = r"^-?[1-9][0-9]{0,2}[.,][0-9]{3}$"
+_GROUPED = r"^-?[1-9][0-9]{0,2}([., '][0-9]{3})+([.,][0-9]+)?$"
+
+
+class Unclear(NamedTuple):
+    """A cell that could be read as the wrong number."""
+
+    row: int
+    problem: str
+    """The rest of a sentence that starts with the cell's text, and the cure."""
+
+
+def numbers_in(cells: Cells) -> Floats:
+    """The number in each cell, or NaN where there is none. A comma is a decimal mark."""
+    dotted = pc.replace_substring(_plain(cells), ",", ".")
+    readable = pc.match_substring_regex(dotted, _NUMBER)
+    numbers = pc.if_else(readable, dotted, "nan").cast(pa.float64()).to_numpy()
+    return np.where(np.isfinite(numbers), numbers, np.nan)
+
+
+def may_have_thousands(cells: Cells) -> Mask:
+    """Which cells are written as 1,250 or 1.250 are."""
+    return _matching(_plain(cells), _THOUSANDS)
+
+
+def unclear_in(cells: Cells, numbers: Floats, any_size: bool = False) -> Unclear | None:
+    """The first cell of a whole column whose comma or point may separate thousands.
+
+    A slope of 1,250 is plainly 1.25. With `any_size` the column may as well count words or dollars.
+    """
+    cells = _plain(cells)
+    if np.isnan(numbers).any() and (rows := _matching(cells, _GROUPED) & np.isnan(numbers)).any():
+        return Unclear(int(rows.argmax()), "has a separator for thousands. Remove it.")
+    commas, points = (
+        pc.match_substring(cells, mark).to_numpy() & ~np.isnan(numbers) for mark in ",."
+    )
+    if commas.any() and points.any():
+        return Unclear(
+            int(min(commas, points, key=np.count_nonzero).argmax()),
+            "is unclear, as the column has both commas and points. "
+            "Use one decimal mark, and no separator for thousands.",
+        )
+    marked = commas | points
+    large = (np.abs(numbers[~marked]) >= 10).any() or (any_size and commas.any())
+    if not (marked.any() and large and may_have_thousands(texts := cells.filter(marked)).all()):
+        return None
+    # What writes 80 for 80.0 does not write 1.250 for 1.25.
+    if commas.any() or pc.any(pc.ends_with(texts, "0")).as_py():
+        return Unclear(
+            int(marked.argmax()),
+            "may have decimals or thousands. Remove the separator for thousands, or give each "
+            "number in the column a decimal point.",
+        )
+    return None
+
+
+def _plain(cells: Cells) -> pa.ChunkedArray:
+    """With the digits and signs of ASCII."""
+    if isinstance(cells, np.ndarray):
+        cells = pa.chunked_array([pa.array(map(str, cells), pa.string())])
+    if pc.all(pc.string_is_ascii(cells), min_count=0).as_py():
+        return cells
+    cells = pc.replace_substring(cells, "\N{MINUS SIGN}", "-")
+    # Only there, since the same normal form would turn a squared 10 into 102.
+    wide = pc.match_substring_regex(cells, _FULL_WIDTH)
+    return pc.if_else(wide, pc.utf8_normalize(cells, "NFKC"), cells)
+
+
+def _matching(cells: pa.ChunkedArray, pattern: str) -> Mask:
+    return pc.match_substring_regex(cells, pattern).to_numpy()
