@@ -52,6 +52,8 @@ def serve(
         listener.listen(server.BACKLOG)
         shown = f"[{host}]" if ":" in host else host
         print(f"Serving {scenario} at http://{shown}:{listener.getsockname()[1]}", flush=True)
+        if names := listing(exam.covariates):
+            say(f"The model uses the covariates {names}. Send them in each request's `covariates`.")
         say("Anyone who can reach this address can see the items. Press Ctrl-C to stop.")
         with suppress(KeyboardInterrupt):
             server.serve(exam, listener)
@@ -96,10 +98,16 @@ def drive(
             comparison.predict()
             peak = peak_rate(comparison.task)
         times = plan.students.times
+        counted = "requests a second, before retries"
+        if client:
+            counted = (
+                "calls of the client's methods a second, before retries. A call that makes "
+                "several HTTP requests counts once"
+            )
         print(
             f"Target: {target}\nSending {len(times):,} students, who arrive within "
-            f"{math.ceil(times.max()):,} s. The peak rate is about {peak:,} requests a second, "
-            "before retries. Ctrl-C stops the load, and keeps what was measured.",
+            f"{math.ceil(times.max()):,} s. The peak rate is about {peak:,} {counted}. "
+            "Ctrl-C stops the load, and keeps what was measured.",
             flush=True,
         )
         note(f"The load was sent to {target} on {datetime.now(UTC):%Y-%m-%d, from %H:%M} UTC.")

@@ -83,7 +83,7 @@ def load_plan(
     if not (host and port.isdecimal() and int(port) < 2**16):
         raise InputError(f"--listen {listen}: write HOST:PORT, as in 127.0.0.1:5557.")
     if not len(students.times):
-        raise InputError("arrivals: with this seed nobody arrives. Raise the rate.")
+        raise InputError("with this seed nobody arrives. Raise the rate.", key="arrivals")
     strategy, pools = scenario.strategies[task.name], scenario.platform.network.pools
     # A scenario's outage may be staged for real, and the students should sit through it.
     outage = max((one.duration for pool in pools.values() for one in pool.outages), default=0.0)
@@ -111,15 +111,17 @@ def send_load(plan: LoadPlan) -> Measurement:
         command = [sys.executable, "-m", "cat_sim.live.load.master", folder]
         # In a session of its own, Ctrl-C reaches only this process, which passes it on in order.
         process = subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True)
+        interrupted = True
         try:
             with suppress(KeyboardInterrupt):
                 process.wait()
+                interrupted = False
             with suppress(KeyboardInterrupt, subprocess.TimeoutExpired):
                 process.communicate(timeout=_STOP_SECONDS)
         finally:
             process.kill()
             process.wait()
-        return _measurement(list(_read(records_file)))
+        return _measurement(list(_read(records_file)), interrupted)
 
 
 def _read(file: Path) -> Iterator[Records]:
@@ -128,7 +130,7 @@ def _read(file: Path) -> Iterator[Records]:
         yield from (Records(**json.loads(line)) for line in lines if line.endswith("\n"))
 
 
-def _measurement(batches: list[Records]) -> Measurement:
+def _measurement(batches: list[Records], interrupted: bool) -> Measurement:
     for batch in batches:
         if batch.refusal:
             raise InputError(batch.refusal)
@@ -141,7 +143,7 @@ def _measurement(batches: list[Records]) -> Measurement:
     ending = next((one for one in _ENDINGS if one in endings), "broken")
     notes = list(dict.fromkeys(text for batch in batches for text in batch.notes))
     if (requests := table("requests", REQUEST_COLUMNS)).empty:
-        if ending == "interrupted":
+        if interrupted:
             raise KeyboardInterrupt
         raise CellError(" ".join(["the load generator ended before it sent a request.", *notes]))
     for text in notes:
@@ -160,7 +162,7 @@ def _measurement(batches: list[Records]) -> Measurement:
             "lag_p95": lag,
             "lag_max": float(lags.max()),
             "sound": float(lag <= allowed and had_sockets and ending != "broken"),
-            "interrupted": float(ending == "interrupted"),
+            "interrupted": float(interrupted),
             "unreachable": float(ending == "unreachable"),
         },
     )

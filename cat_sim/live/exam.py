@@ -10,14 +10,18 @@ import numpy as np
 from cat_sim.config.loading import Document
 from cat_sim.config.platform.scenario import PlatformScenario
 from cat_sim.data.answers import Answers
+from cat_sim.data.attributes import Attributes
 from cat_sim.engine import Release, Session, prepare_release
 from cat_sim.errors import InputError
 from cat_sim.live.opening import first_task, narrowed
-from cat_sim.live.students import Students
+from cat_sim.live.students import Students, covariate_names
+from cat_sim.metrics.outputs import mastery_from
 from cat_sim.protocols import Diagnoser
 
 Answer = tuple[str, int]
 """An item's id and its score."""
+_Known = tuple[tuple[str, str], ...]
+"""A student's covariates, as names and texts."""
 
 _CACHE_BYTES = 200_000_000
 _BYTES_A_SESSION = 4000
@@ -36,52 +40,64 @@ class Exam:
         """`numbers` gives a scenario's own students the draws that they have in its simulation."""
         self.release, self._seed, self._diagnoser = release, seed, diagnoser
         self._numbers = numbers or {}
-        self._recent: OrderedDict[tuple[str, tuple[Answer, ...]], Session] = OrderedDict()
+        self._recent: OrderedDict[tuple[str, _Known, tuple[Answer, ...]], Session] = OrderedDict()
+        self.covariates = covariate_names(release.tracker, diagnoser)
+        """The names of those that the models use."""
         pool = release.tracker.pool
         self._room = _CACHE_BYTES // (_BYTES_A_SESSION + 8 * len(pool.concepts) ** 2)
 
-    def reply(self, student: str, answers: Sequence[Answer]) -> dict[str, Any]:
+    def reply(
+        self, student: str, answers: Sequence[Answer], covariates: Mapping[str, Any] | None = None
+    ) -> dict[str, Any]:
+        """The body of the reply to `/next`. A covariate of None is missing."""
         given = tuple(dict.fromkeys(answers))  # The same answer again changes nothing.
-        session = self._session(student, given)
+        values = sorted((covariates or {}).items())
+        known = tuple((name, "" if value is None else str(value)) for name, value in values)
+        session = self._session(student, known, given)
         if items := session.next_items():
             return {"done": False, "items": items}
-        pool, mastery = self.release.tracker.pool, self._mastery(session, given).tolist()
+        pool, mastery = self.release.tracker.pool, self._mastery(session, known, given).tolist()
         concepts = map(str, pool.concepts)
         return {"done": True, "items": [], "mastery": dict(zip(concepts, mastery, strict=True))}
 
     def warm_up(self) -> None:
         """Take one test, so that the first student does not wait for the compiler."""
         answers: list[Answer] = []
-        while items := self.reply("", answers)["items"]:
+        while items := self.reply("", answers, dict.fromkeys(self.covariates))["items"]:
             answers += [(item, 0) for item in items]
 
-    def _session(self, student: str, answers: tuple[Answer, ...]) -> Session:
+    def _session(self, student: str, known: _Known, answers: tuple[Answer, ...]) -> Session:
         if len(answers) > self.release.length:
-            raise InputError(f"answers: this test has at most {self.release.length} items.")
-        known = len(answers)
-        while (session := self._recent.get((student, answers[:known]))) is None and known:
-            known -= 1
+            raise InputError(f"this test has at most {self.release.length} items.", key="answers")
+        seen = len(answers)
+        while (session := self._recent.get((student, known, answers[:seen]))) is None and seen:
+            seen -= 1
         if session is None:
-            session = Session(self.release, self._numbers.get(student, student), self._seed)
-        elif known < len(answers):
+            number = self._numbers.get(student, student)
+            session = Session(self.release, number, self._seed, covariates=dict(known))
+        elif seen < len(answers):
             session = copy.copy(session)
-        for place in range(known, len(answers)):
+        for place in range(seen, len(answers)):
             try:
                 session.answer(*answers[place])
             except InputError as error:
-                raise InputError(f"answers.{place}: {error}") from None
-        self._recent[student, answers] = session
-        self._recent.move_to_end((student, answers))
+                raise error.under(f"answers.{place}") from None
+        self._recent[student, known, answers] = session
+        self._recent.move_to_end((student, known, answers))
         if len(self._recent) > self._room:
             self._recent.popitem(last=False)
         return session
 
-    def _mastery(self, session: Session, answers: Sequence[Answer]) -> Any:
+    def _mastery(self, session: Session, known: _Known, answers: Sequence[Answer]) -> Any:
         if self._diagnoser is None:
             return session.mastery
-        items = self.release.tracker.pool.numbers([item for item, _ in answers], "item")
+        pool = self.release.tracker.pool
+        items = pool.numbers([item for item, _ in answers], "item")
         scores = np.array([[score for _, score in answers]], np.int8)
-        return self._diagnoser.mastery(Answers.from_table(items[None, :], scores))[0]
+        pairs = np.array(known, object)
+        covariates = Attributes(pairs[:, 0], pairs[None, :, 1]) if known else None
+        given = Answers.from_table(items[None, :], scores)
+        return mastery_from(self._diagnoser, given, len(pool.concepts), covariates)[0]
 
 
 def open_exam(document: Document) -> Exam:

@@ -1,5 +1,7 @@
-"""The libraries of the extra `live`."""
+"""What `serve` and `drive` need of this machine: the extra `live`, and many sockets."""
 
+import sys
+from contextlib import suppress
 from importlib.util import find_spec
 
 from cat_sim.errors import InputError
@@ -12,3 +14,13 @@ def require(command: str, *packages: str) -> None:
             f"cat-sim {command} needs {' and '.join(missing)}, from the extra `live`. "
             "Install cat-sim with it, as in: pip install '.[live]'"
         )
+
+
+def allow_many_sockets() -> None:
+    """Each student holds a connection, and the usual soft limit is 1,024 open files."""
+    if sys.platform != "win32":
+        import resource
+
+        most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        with suppress(OSError, ValueError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))

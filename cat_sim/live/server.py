@@ -6,7 +6,7 @@ import socket
 from typing import Annotated
 
 import uvicorn
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, StrictBool, ValidationError
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
@@ -15,6 +15,7 @@ from starlette.routing import Route
 
 from cat_sim.errors import InputError
 from cat_sim.live.exam import Exam
+from cat_sim.live.extra import allow_many_sockets
 
 MAX_BODY_BYTES = 1_000_000
 _KEEP_ALIVE_SECONDS = 75  # Longer than most students think, so that they keep their connection.
@@ -22,6 +23,7 @@ BACKLOG = 4096
 _EXAMPLE = '{"student": "ann", "answers": [{"item": "Q7", "score": 1}]}'
 
 _Id = Annotated[str, Field(min_length=1, max_length=1000, coerce_numbers_to_str=True)]
+_Value = Annotated[str, Field(max_length=1000)] | StrictBool | int | float | None
 
 
 class _Answer(BaseModel):
@@ -34,6 +36,7 @@ class _Body(BaseModel):
     model_config = ConfigDict(extra="forbid")
     student: _Id
     answers: list[_Answer] = []
+    covariates: Annotated[dict[_Id, _Value], Field(max_length=100)] = {}
 
 
 def application(exam: Exam) -> Starlette:
@@ -43,8 +46,9 @@ def application(exam: Exam) -> Starlette:
     # Not in a thread: the work is all CPU, so one request at a time is fastest, and is one queue.
     async def next_items(request: Request) -> JSONResponse:
         body = _parsed(await _limited(request))
+        answers = [(one.item, one.score) for one in body.answers]
         try:
-            reply = exam.reply(body.student, [(one.item, one.score) for one in body.answers])
+            reply = exam.reply(body.student, answers, body.covariates)
         except InputError as error:
             raise HTTPException(422, str(error)) from None
         return JSONResponse(reply)
@@ -88,6 +92,7 @@ def serve(exam: Exam, listener: socket.socket) -> None:
         timeout_keep_alive=_KEEP_ALIVE_SECONDS,
         timeout_graceful_shutdown=5,
     )
+    allow_many_sockets()
     gc.freeze()  # A sweep of the libraries' objects would hold every request up.
     uvicorn.Server(config).run([listener])
 

@@ -27,12 +27,26 @@ class Students:
     draws: Draws
     made_up: bool
     """Whether they can answer any item, and not only those that they are recorded to have."""
+    covariates: dict[str, Labels]
+    """Each arrival's value of each covariate that the models use. No other column is sent."""
 
     @classmethod
     def of(cls, task: Task) -> "Students":
         times, arriving = task.students()
         made_up = task.scenario.students.made_up and arriving.known is None
-        return cls(times, arriving, task.thinking, task.tracker.bank.items, task.draws, made_up)
+        names = covariate_names(task.tracker, task.diagnoser)
+        known = {name: np.full(len(times), "", object) for name in names}
+        for arrivals, cohort in arriving.cohorts(np.arange(len(times))) if names else ():
+            if (theirs := getattr(cohort, "covariates", None)) is not None:
+                has = set(map(str.casefold, theirs.names))
+                for name in (name for name in names if name.casefold() in has):
+                    known[name][arrivals] = theirs.column(name, "model.covariates")
+        items = task.tracker.bank.items
+        return cls(times, arriving, task.thinking, items, task.draws, made_up, known)
+
+    def covariates_of(self, arrival: int) -> dict[str, str]:
+        """A missing value is empty text."""
+        return {name: str(values[arrival]) for name, values in self.covariates.items()}
 
     @cached_property
     def ids(self) -> list[str]:
@@ -44,6 +58,12 @@ class Students:
     @cached_property
     def item_numbers(self) -> dict[str, int]:
         return {item: number for number, item in enumerate(self.items.tolist())}
+
+
+def covariate_names(*models: object) -> list[str]:
+    """The covariates that any of these fitted models uses."""
+    regressions = filter(None, (getattr(model, "regression", None) for model in models))
+    return list(dict.fromkeys(one.name for each in regressions for one in each.covariates))
 
 
 class Student:

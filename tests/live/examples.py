@@ -1,5 +1,6 @@
 """A small load, and servers on loopback that each test starts and stops."""
 
+import copy
 import json
 import threading
 from contextlib import contextmanager, suppress
@@ -32,19 +33,27 @@ def three_items(request):
 
 @contextmanager
 def server(reply):
-    """`reply(request)` gives a status and a body, and perhaps headers. `seen` has the requests."""
+    """`reply(request)` gives a status and a body, and perhaps headers. `seen` has the requests.
+
+    With a `Content-Length` of the reply's own, the connection is closed after the body.
+    """
 
     class Handler(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"
+        disable_nagle_algorithm = True
+
         def do_POST(self):
             self.body = json.loads(self.rfile.read(int(self.headers["Content-Length"] or 0)) or "0")
-            running.seen.append(self)
+            running.seen.append(copy.copy(self))
             status, body, *headers = reply(self)
+            text = json.dumps(body).encode()
+            self.close_connection = "Content-Length" in dict(headers)
             with suppress(OSError):  # The student may have given up.
                 self.send_response(status)
-                for header in headers:
+                for header in ({"Content-Length": len(text)} | dict(headers)).items():
                     self.send_header(*header)
                 self.end_headers()
-                self.wfile.write(json.dumps(body).encode())
+                self.wfile.write(text)
 
         do_GET = do_POST
 

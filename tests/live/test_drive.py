@@ -44,6 +44,29 @@ class Slow(Own):
         pass
 """
 
+BUSY_CLIENT = """
+import os
+import gevent
+
+FILES = []
+
+class Busy:
+    def __init__(self, http, student, covariates):
+        self.http, self.student = http, student
+        FILES.extend(os.open(os.devnull, os.O_RDONLY) for _ in range(1100 - len(FILES)))
+
+    def next(self, answers):
+        body = {"student": self.student, "answers": answers}
+        if self.student == "new1":  # The earlier request ends while the later one is under way.
+            gevent.spawn(self.http.post, "/save", json=body)
+            gevent.sleep(0.05)
+        if self.student == "new2":
+            self.http.post(self.http.post("/link", json=body).json(), json=body)
+        if self.student == "new3":
+            self.http.post("/cut", json=body)
+        return self.http.post("/next", json=body).json()["items"]
+"""
+
 
 @pytest.fixture
 def out(tmp_path):
@@ -138,6 +161,74 @@ def test_a_users_client_logs_in_retries_reconnects_and_is_not_redirected(tmp_pat
     assert any("a redirect to another server" in text for text in run.notes)
 
 
+def test_overlapping_requests_cut_replies_and_many_sockets(tmp_path, out, no_report):
+    (tmp_path / "busy_client.py").write_text(BUSY_CLIENT)
+
+    def reply(request):
+        match request.path, request.body["student"]:
+            case "/save", _:
+                time.sleep(0.3)
+                return 200, {}
+            case "/next", "new1":
+                time.sleep(0.6)
+                return 307, {}, ("Location", f"{elsewhere.url}/next")
+            case "/link", _:
+                return 200, f"{elsewhere.url}/next"
+            case "/cut", _:
+                return 200, {}, ("Content-Length", 100)
+        return three_items(request)
+
+    with server(three_items) as elsewhere, server(reply) as target:
+        flags = "--url", target.url, "--client", "busy_client:Busy", "--out", out
+        said = cat("drive", small_load(tmp_path), *flags).stdout
+    assert not elsewhere.seen
+    assert "A call that makes several HTTP requests counts once" in said
+    run = cat_sim.Result(out)
+    assert (run.table("sessions")["outcome"] == "completed").tolist() == [False] * 3 + [True] * 3
+    for cause in "a redirect to another server", "another server than --url", "cut off":
+        assert any(cause in text for text in run.notes)
+    connections = Counter((one.body["student"], one.client_address) for one in target.seen)
+    assert [count for (student, _), count in connections.items() if student > "new3"] == [4] * 3
+
+
+def test_a_reply_that_is_broken_ends_no_test(tmp_path, out, no_report):
+    def reply(request):
+        return {
+            "new1": (200, {"done": False, "items": []}),
+            "new2": (200, {"done": True}, ("Content-Length", 100)),
+            "new3": (200, {"done": True}, ("Content-Encoding", "gzip")),
+            "new4": (200, "<html>Sign in</html>"),
+        }.get(request.body["student"]) or three_items(request)
+
+    with server(reply) as target:
+        cat("drive", small_load(tmp_path), "--url", target.url, "--out", out)
+    outcomes = cat_sim.Result(out).table("sessions")["outcome"]
+    assert (outcomes == "completed").tolist() == [False] * 4 + [True] * 2
+    assert all(set(request.body) == {"student", "answers"} for request in target.seen)
+
+
+def test_driven_students_bring_their_covariates_and_get_the_simulated_tests(
+    tmp_path, out, no_report
+):
+    stop = {"use": "standard_error", "error": 0.5, "max_length": 30}
+    file = small_load(
+        tmp_path,
+        replications=1,
+        data={"synthetic": {"students": 300, "items": 40, "answers": 30, "covariate": 0.85}},
+        population={"use": "synthetic"},
+        model={"use": "gdm", "covariates": ["covariate"]},
+        strategies={"cat": {"then": "max_info", "stop": stop}},
+        think_time=0.01,
+    )
+    with started("cat_sim", "serve", file, "--port", 0) as (url, _):
+        cat("drive", file, "--url", url, "--out", out)
+    ours, theirs = (
+        run.table("answers")[["student", "item", "score"]].to_numpy().tolist()
+        for run in (cat_sim.Result(out), cat_sim.run(file))
+    )
+    assert ours == theirs
+
+
 def test_a_server_that_goes_away_ends_the_drive_and_the_measurements_are_kept(
     tmp_path, out, monkeypatch, no_report
 ):
@@ -155,21 +246,37 @@ def test_a_server_that_goes_away_ends_the_drive_and_the_measurements_are_kept(
     assert (outcomes == "completed").sum() >= 10 and len(outcomes) < 600
 
 
-def test_ctrl_c_keeps_what_was_measured(tmp_path, out):
+def joined(stack, master, count):
+    """Workers, started as the master advises, and killed when `stack` is left."""
+    if not count:
+        return []
+    advice = next(line for line in master.stdout if "python -m" in line)
+    workers = [command(*advice.split("python -m")[1].split()) for _ in range(count)]
+    for worker in workers:
+        stack.enter_context(worker)
+        stack.callback(worker.kill)
+    return workers
+
+
+@pytest.mark.parametrize("count", [0, 1])
+def test_ctrl_c_stops_the_load_and_keeps_what_was_measured(tmp_path, out, count):
     file = small_load(tmp_path, arrivals={"use": "burst", "students": 600, "spread": 120})
-    with (
-        server(three_items) as target,
-        command(
+    with ExitStack() as stack:
+        target = stack.enter_context(server(three_items))
+        process = command(
             *("cat_sim", "drive", file, "--url", target.url, "--out", out),
+            *("--workers", count, "--listen", "127.0.0.1:0"),
+            stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
-        ) as process,
-    ):
-        try:
-            wait_for(lambda: len(target.seen) > 10, process)
-        finally:
-            process.send_signal(signal.SIGINT)
+        )
+        stack.enter_context(process)
+        stack.callback(process.kill)
+        workers = joined(stack, process, count)
+        wait_for(lambda: len(target.seen) > 10, process)
+        process.send_signal(signal.SIGINT)
         said = process.communicate()[1]
+        assert [worker.wait(30) for worker in workers] == [0] * count
     assert process.returncode == 130 and "Traceback" not in said
     assert len(cat_sim.Result(out).table("requests")) >= len(target.seen)
     assert "The load was interrupted" in (out / "report.html").read_text("utf-8")
@@ -193,11 +300,7 @@ def test_workers_share_the_students(tmp_path, out):
         driving = "cat_sim", "drive", small_load(tmp_path), "--url", target.url, *flags
         master = stack.enter_context(command(*driving, stdout=subprocess.PIPE))
         stack.callback(master.kill)
-        advice = next(line for line in master.stdout if "python -m" in line)
-        workers = [command(*advice.split("python -m")[1].split()) for _ in range(2)]
-        for worker in workers:
-            stack.enter_context(worker)
-            stack.callback(worker.kill)
+        workers = joined(stack, master, 2)
         master.communicate(timeout=200)
         assert [process.wait(60) for process in (master, *workers)] == [0, 0, 0]
     assert Counter(request.body["student"] for request in target.seen) == {

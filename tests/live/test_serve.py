@@ -74,6 +74,7 @@ def answering(*pairs):
         (b"[]", 422, "should be an object"),
         ({"answers": []}, 422, "student: Field required"),
         ({"student": "ann", "anwsers": []}, 422, "anwsers"),
+        ({"student": "ann", "covariates": {"class": ["4b"]}}, 422, "covariates.class"),
         (answering((FIRST[0], 0.5)), 422, "answers.0.score"),
         (answering((FIRST[0], 10**30)), 422, "from 0 to 1"),
         (answering(("nothing", 1)), 422, "nothing"),
@@ -96,6 +97,27 @@ def test_a_scenarios_diagnoser_gives_the_mastery():
             answers += [(item, score) for item in items]
         assert len(answers) == max(scenario["k"])
         assert set(reply["mastery"].values()) == {score}  # The tracker is never so sure.
+
+
+@pytest.mark.parametrize("diagnoser", [None, {"use": "gdm", "covariates": ["covariate"]}])
+def test_covariates_move_the_test_and_its_result_and_never_leak_between_requests(diagnoser):
+    scenario = fitted_scenario(
+        data={"synthetic": {"students": 200, "items": 20, "answers": 15, "covariate": 0.85}},
+        model={"use": "gdm", "covariates": ["covariate"]},
+        strategies={"cat": {"then": "max_info"}},
+        diagnoser=diagnoser,
+    )
+    exam, results = open_exam(Document.open(scenario)), []
+    for value in (-2, None, 2.0):
+        answers, known = [], {"covariate": value}
+        session = cat_sim.Session(exam.release, "ann", scenario["seed"], covariates=known)
+        while items := (reply := exam.reply("ann", answers, known))["items"]:
+            assert items == session.next_items()
+            answers.append((items[0], len(answers) % 2))
+            session.answer(*answers[-1])
+        assert list(reply["mastery"].values()) == pytest.approx(session.mastery.tolist())
+        results.append(session.mastery.mean())
+    assert results[0] < results[1] < results[2]
 
 
 def test_a_port_that_is_taken_is_refused_before_anything_is_fitted():

@@ -4,7 +4,7 @@ It hands out the students, and writes each batch of records as a line of JSON. I
 standard input is closed, so it never outlives the command.
 """
 
-from cat_sim.live.load.worker import Worker, environment  # First: see there.
+from cat_sim.live.load.worker import HALT, SILENCE_SECONDS, Worker, environment  # First: see there.
 
 # isort: split
 import json
@@ -23,12 +23,11 @@ from gevent.queue import Empty, Queue
 from locust.exception import RPCError
 
 from cat_sim.errors import InputError
-from cat_sim.live.load.client import Client
+from cat_sim.live.load.client import Client, takes_covariates
 from cat_sim.live.load.plan import PLAN_FILE, RECORDS_FILE, LoadPlan, Records
 from cat_sim.serving.history import LOGIN
 
 _JOIN_SECONDS = 300
-_SILENCE_SECONDS = 15
 
 
 class Master:
@@ -37,10 +36,16 @@ class Master:
         self._stdin_closed = gevent.get_hub().threadpool.spawn(os.read, 0, 1)
 
     def run(self) -> None:
-        plan = self._plan
-        client = _client_class(plan)
-        self._write(Records(notes=_kinds_not_sent(plan, client)))
+        client = _client_class(self._plan)
+        self._write(Records(notes=_not_sent(self._plan, client)))
         runner = self._runner()
+        try:
+            self._drive(runner, client)
+        finally:
+            runner.quit()  # Also sends away the workers of a drive that never began.
+
+    def _drive(self, runner: Any, client: Any) -> None:
+        plan = self._plan
         ready: list[Any] = []
         runner.register_message("ready", lambda msg, **_: ready.append(msg))
         runner.register_message("records", lambda msg, **_: self._inbox.put(msg))
@@ -54,7 +59,6 @@ class Master:
             for worker in workers:
                 runner.send_message("go", None, worker)
             self._gather(runner, len(workers))
-        runner.quit()
 
     def _runner(self) -> Any:
         if not self._plan.workers:
@@ -84,17 +88,17 @@ class Master:
 
     def _gather(self, runner: Any, workers: int) -> None:
         """Workers report twice a second, so silence means that those still at work are lost."""
-        self._stdin_closed.rawlink(lambda _: gevent.spawn(runner.send_message, "stop"))
+        self._stdin_closed.rawlink(lambda _: gevent.spawn(runner.send_message, HALT))
         while workers:
             try:
-                records = Records(**self._inbox.get(timeout=_SILENCE_SECONDS).data)
+                records = Records(**self._inbox.get(timeout=SILENCE_SECONDS).data)
             except Empty:
                 self._write(Records(ending="broken"))
                 return
             self._write(records)
             workers -= records.ending is not None
             if records.ending not in (None, "finished"):
-                runner.send_message("stop")
+                runner.send_message(HALT)
 
     def _write(self, records: Records) -> None:
         print(json.dumps(vars(records)), file=self._out, flush=True)
@@ -117,13 +121,20 @@ def _client_class(plan: LoadPlan) -> Any:
     return client
 
 
-def _kinds_not_sent(plan: LoadPlan, client: Any) -> list[str]:
-    return [
+def _not_sent(plan: LoadPlan, client: Any) -> list[str]:
+    """Notes on what the scenario has, and the client cannot send."""
+    notes = [
         f"The scenario has `{kind}` requests, but the client has no method `{kind}`. They were "
         "predicted, and not sent."
         for kind in plan.platform.network.routes
         if kind in (LOGIN, *plan.platform.every) and not hasattr(client, kind)
     ]
+    if plan.students.covariates and not takes_covariates(client):
+        notes.append(
+            "The model uses covariates, but the client's `__init__` has no argument `covariates`. "
+            "The server may give other tests than were predicted."
+        )
+    return notes
 
 
 if __name__ == "__main__":

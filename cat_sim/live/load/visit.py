@@ -14,7 +14,7 @@ import numpy as np
 from gevent.pool import Group
 from locust.event import EventHook
 
-from cat_sim.live.load.client import BadStatus, Http
+from cat_sim.live.load.client import BadReply, Http, takes_covariates
 from cat_sim.live.load.plan import DEFAULT_TIMEOUT_SECONDS, LoadPlan, Records
 from cat_sim.live.students import Student
 from cat_sim.serving.distributions import Distribution, sample
@@ -67,7 +67,10 @@ class Visit:
         self._deadline = arrived + (self._options.time_limit or inf)
         http = Http(load.plan.url, load.requests)
         try:
-            self._client = load.client_class(http, self._id)
+            known = {}
+            if takes_covariates(load.client_class):
+                known["covariates"] = load.plan.students.covariates_of(self._arrival)
+            self._client = load.client_class(http, self._id, **known)
             outcome = self._sit()
         finally:
             times = arrived, self._finished, load.now()
@@ -196,7 +199,7 @@ class Visit:
     def _note_failure(self, error: Exception) -> bool:
         """Whether the server turned the attempt away."""
         records, code = self._load.records, getattr(error, "errno", None)
-        if isinstance(error, BadStatus):
+        if isinstance(error, BadReply):
             cause = str(error)
         else:
             cause = getattr(error, "strerror", None) or f"{type(error).__name__}: {error}"
@@ -209,9 +212,7 @@ class Visit:
             self._load.heard(False)
         elif not isinstance(error, OSError):
             self._load.heard(True)
-        return code == errno.ECONNREFUSED or (
-            isinstance(error, BadStatus) and error.status in _BUSY
-        )
+        return code == errno.ECONNREFUSED or (isinstance(error, BadReply) and error.status in _BUSY)
 
     def _pause(self, seconds: float) -> bool:
         """False if the test's time runs out first."""

@@ -7,7 +7,6 @@ import gc
 import pickle
 import sys
 import time
-from contextlib import suppress
 from typing import Any
 
 import gevent
@@ -15,16 +14,22 @@ from gevent.event import Event
 from gevent.pool import Group
 from locust.env import Environment
 
+from cat_sim.live.extra import allow_many_sockets
 from cat_sim.live.load.client import tls_context
 from cat_sim.live.load.plan import Ending, LoadPlan, Records
 from cat_sim.live.load.visit import Visit
 from cat_sim.live.students import Student
 
+HALT = "halt"
+"""The message that ends the load. Locust keeps "stop" for itself, and would not pass it on."""
+SILENCE_SECONDS = 15
+"""A master or a worker that has said nothing for this long is lost."""
+
 _REPORT_SECONDS = 0.5
 
 
 class Worker:
-    """Obeys the messages `plan`, `go` and `stop`, and answers with `ready` and `records`."""
+    """Obeys the messages `plan`, `go` and `halt`, and answers with `ready` and `records`."""
 
     plan: LoadPlan
 
@@ -36,7 +41,7 @@ class Worker:
         self._failing_since: float | None = None
         runner.register_message("plan", lambda msg, **_: self._prepare(*msg.data))
         runner.register_message("go", lambda **_: gevent.spawn(self._run))
-        runner.register_message("stop", lambda **_: self._end("interrupted"))
+        runner.register_message(HALT, lambda **_: self._end("interrupted"))
 
     def now(self) -> float:
         return time.perf_counter() - self._started
@@ -59,7 +64,7 @@ class Worker:
         self._arrivals = range(share, len(students.ids), shares)
         Student(students, 0).take(students.items[:1])  # Loads the kernels.
         tls_context()
-        _allow_many_sockets()
+        allow_many_sockets()
         gc.freeze()  # A sweep of the libraries' objects would hold everyone up.
         self._runner.send_message("ready")
 
@@ -99,19 +104,13 @@ class Worker:
         while True:
             gevent.sleep(_REPORT_SECONDS)
             self._report()
+            heartbeat = getattr(self._runner, "last_heartbeat_timestamp", None)
+            if heartbeat and time.time() - heartbeat > SILENCE_SECONDS:
+                self._end("broken")  # Nobody is left who could stop the load.
 
     def _report(self) -> None:
         records, self.records = self.records, Records()
         self._runner.send_message("records", vars(records))
-
-
-def _allow_many_sockets() -> None:
-    if sys.platform != "win32":
-        import resource
-
-        most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-        with suppress(OSError, ValueError):
-            resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
 
 
 def environment() -> Environment:
@@ -124,5 +123,7 @@ if __name__ == "__main__":
         sys.exit("Give the address that `cat-sim drive --workers N` printed, as HOST:PORT.")
     runner = environment().create_worker_runner(host, int(port))
     Worker(runner)
-    with suppress(KeyboardInterrupt):
+    try:
         runner.greenlet.join()
+    except KeyboardInterrupt:
+        sys.exit(130)
