@@ -4,6 +4,7 @@ study: diagnosis
 seed: 1
 replications: 5
 data: {dataset: fraction}
+whole_records: false  # The paper holds out a fifth of every student's answers.
 metrics: [accuracy, doa, log_loss]
 diagnosers:
   glif: {use: icdm, variant: paper, interaction: glif}

@@ -4,6 +4,7 @@ study: diagnosis
 seed: 1
 replications: 5
 data: {dataset: fraction}
+whole_records: false  # The paper holds out a fifth of every student's answers.
 diagnosers:
   icdm: icdm
   paper_glif: {use: icdm, variant: paper, interaction: glif}

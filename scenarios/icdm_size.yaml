@@ -4,6 +4,7 @@ study: diagnosis
 seed: 1
 replications: 3
 data: {dataset: fraction}
+whole_records: false  # The paper holds out a fifth of every student's answers.
 metrics: [accuracy, doa, log_loss]
 diagnosers:
   paper_glif: {use: icdm, variant: paper}

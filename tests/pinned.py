@@ -47,7 +47,14 @@ SCENARIOS = {
     "everything at once": cold_start(3, {"all": {**HYBRID, **BOUNDS, "exposure": {"max": 0.3}}}),
     **{one: cold_start(1, FEW, one) for one in ("eap", "ml", "warm")},
     "eap in two": cold_start(2, FEW, "eap"),
-    "replayed": {"study": "cold_start", "data": FITTED, "folds": 2, "k": [6], "strategies": FEW},
+    "replayed": {
+        "study": "cold_start",
+        "data": FITTED,
+        "whole_records": False,  # The first release hid a fifth of the training answers.
+        "folds": 2,
+        "k": [6],
+        "strategies": FEW,
+    },
     "platform": {
         "study": "platform",
         "data": FITTED,

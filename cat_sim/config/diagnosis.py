@@ -63,3 +63,7 @@ class DiagnosisScenario(Scenario):
                 "some up."
             )
         return self
+
+    @property
+    def trains_on_scored(self) -> bool:
+        return self.setting == "transductive" or bool(self.retrained)

@@ -128,6 +128,9 @@ class Scenario(Options):
     held_out: Annotated[float, Field(ge=0, lt=1)] | None = None
     """The share of each student's items that only the scoring sees. With 0, all are scored.
     By default 0.2 of recorded answers; synthetic students are scored on a second try instead."""
+    whole_records: bool = True
+    """Models train on all the answers of the students who are not scored. If false, they lose a
+    random share `held_out` of those too, as in the ICDM paper. That spoils an adaptive log."""
     p_n: Annotated[float, Field(ge=0, le=1)] = 0.2
     """The share of students that the models never saw in training."""
     stratify: bool = False
@@ -186,6 +189,11 @@ class Scenario(Options):
     @property
     def recorded_held_out(self) -> float:
         return RECORDED_HELD_OUT if self.held_out is None else self.held_out
+
+    @property
+    def trains_on_scored(self) -> bool:
+        """Whether a model trains on some of the answers of students who are scored."""
+        return self.students.returning
 
     @property
     def own_metrics(self) -> list[Metric]:

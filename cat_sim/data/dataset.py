@@ -25,6 +25,8 @@ class Dataset:
     """What is known of each student beforehand."""
     item_model: str | None = None
     """The response model to calibrate, where the user named one."""
+    order: Floats | None = None
+    """A number for each answer that is higher for a student's later ones, where the log tells."""
 
     @classmethod
     def unanswered(cls, qmatrix: ItemPool) -> "Dataset":
@@ -32,17 +34,20 @@ class Dataset:
 
     def take(self, students: Ints) -> "Dataset":
         """Some of the students, with all the items."""
+        positions = self.answers.positions(students)
         return Dataset(
             self.students[students],
             self.qmatrix,
             self.answers.take(students),
-            None if self.seconds is None else self.seconds[self.answers.positions(students)],
+            None if self.seconds is None else self.seconds[positions],
             None if self.abilities is None else self.abilities[students],
             None if self.covariates is None else self.covariates.take(students),
             self.item_model,
+            None if self.order is None else self.order[positions],
         )
 
     def where(self, keep: Mask) -> "Dataset":
         """The same students, with only some of their answers."""
         seconds = None if self.seconds is None else self.seconds[keep]
-        return replace(self, answers=self.answers.where(keep), seconds=seconds)
+        order = None if self.order is None else self.order[keep]
+        return replace(self, answers=self.answers.where(keep), seconds=seconds, order=order)

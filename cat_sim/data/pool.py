@@ -1,5 +1,6 @@
 """The item pool: all that is known of the items, apart from their parameters."""
 
+from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -60,6 +61,14 @@ class ItemPool:
             attributes=None if self.attributes is None else self.attributes.take(items),
             passages=passages and replace(passages, of_item=passages.of_item[items]),
         )
+
+    def twin_concepts(self) -> list[list[str]]:
+        """Groups of concepts that exactly the same items need."""
+        groups = defaultdict(list)
+        for concept, needed in zip(self.concepts, self.needs.T, strict=True):
+            if needed.any():
+                groups[needed.tobytes()].append(concept)
+        return [group for group in groups.values() if len(group) > 1]
 
     def numbers(self, ids: list[str], place: str) -> Ints:
         """The positions of the items that the user named at `place`."""

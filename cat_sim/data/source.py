@@ -16,6 +16,7 @@ from cat_sim.data.dataset import Dataset
 from cat_sim.data.digests import sha256
 from cat_sim.data.named import DATASETS, load_dataset
 from cat_sim.data.options import InputPath, Options
+from cat_sim.data.pilot import pilot_answers
 from cat_sim.data.readers import ReadOptions, read_bank
 from cat_sim.data.readers.descriptions import described_dataset, described_pool
 from cat_sim.data.readers.formats import check_file
@@ -25,7 +26,7 @@ from cat_sim.data.readers.options import TableSource
 from cat_sim.data.readers.responses import read_responses
 from cat_sim.data.synthetic import synthetic_bank, synthetic_dataset, under_model, with_areas
 from cat_sim.draws import Draws
-from cat_sim.errors import InputError, suggestion
+from cat_sim.errors import InputError, listing, suggestion
 
 
 def _refuse_above_limit(what: str, cells: int) -> None:
@@ -78,16 +79,33 @@ class SyntheticData(DrawnBank):
         return self
 
 
+class Pilot(Options):
+    """The made-up students on whom a true bank is calibrated."""
+
+    students: int = Field(ge=2, le=20_000_000)
+    """The number of students."""
+    answers: int = Field(ge=1)
+    """How many random items each student answers."""
+
+    @model_validator(mode="after")
+    def _within_limits(self) -> Self:
+        _refuse_above_limit("`students` times `answers`", self.students * self.answers)
+        return self
+
+
 @dataclass(frozen=True, eq=False)
 class Inputs:
     """What a study works on."""
 
     dataset: Dataset | None
-    """Recorded or made-up answers. Beside a known bank, the items are in the bank's order."""
+    """Recorded or made-up answers. Beside a known bank, the items are in the bank's order.
+
+    With `data.calibration` they are the first replication's pilot.
+    """
     bank: Bank | None
     """Known parameters, so that nothing is fitted."""
     generating: Bank | None
-    """The truth: the bank behind synthetic answers, or the known bank."""
+    """The truth: the bank behind made-up answers, or the known bank."""
 
 
 class DataSource(ReadOptions):
@@ -103,6 +121,8 @@ class DataSource(ReadOptions):
     """The size of a made-up dataset."""
     bank: InputPath | DrawnBank | None = None
     """Known item parameters: a file, or the size of a made-up bank. Nothing is fitted."""
+    calibration: Pilot | None = None
+    """Makes `bank` the truth, which each replication calibrates anew on a pilot of this size."""
     correlation: float | list[list[float]] | None = None
     """Between the abilities of `bank` or `synthetic`: one number or a matrix. None is 0."""
 
@@ -132,6 +152,7 @@ class DataSource(ReadOptions):
                 raise ValueError(f"`{first}` and `{second}` cannot go together. Remove one.")
         needs = [("qmatrix", {"responses"}), ("correlation", {"bank", "synthetic"})]
         needs += [("ability", {"bank"}), ("students", {"responses", "dataset", "synthetic"})]
+        needs += [("calibration", {"bank"})]
         needs += [("scaling", {"bank"})] if self.scaling != 1 else []
         for key, others in needs:
             if key in given and not given & others:
@@ -164,7 +185,26 @@ class DataSource(ReadOptions):
             dataset = described_dataset(self._named(self.dataset, truth), self)
         if truth is not None and truth.polytomous and self.pass_mark:
             truth, dataset = cut_in_two(truth, dataset, self.pass_mark - self.lowest_score)
+        if truth is not None and self.calibration:
+            return Inputs(self.pilot(truth, draws), None, truth)
         return Inputs(dataset, None if self.synthetic else truth, truth)
+
+    def pilot(self, truth: Bank, draws: Draws) -> Dataset:
+        """One replication's answers for `calibration`."""
+        assert self.calibration is not None
+        students, answers = self.calibration.students, self.calibration.answers
+        if answers > len(truth):
+            raise InputError(
+                f"a student cannot give {answers:,} answers to {len(truth):,} items. Lower it.",
+                key="data.calibration.answers",
+            )
+        if twins := truth.qmatrix.twin_concepts():
+            raise InputError(
+                f"no calibration can tell the concepts {listing(twins[0])} apart, because the same "
+                "items need them. Give the bank items that need only one, or remove this key.",
+                key="data.calibration",
+            )
+        return pilot_answers(truth, students, answers, draws, self.item_model)
 
     def hashes(self) -> dict[str, str]:
         """The SHA-256 of each input, under its key or, for a named dataset, its file's name."""
@@ -216,6 +256,8 @@ _EXCLUSIVE = [
     ("responses", "synthetic"),
     ("bank", "synthetic"),
     ("bank", "qmatrix"),
+    ("calibration", "responses"),
+    ("calibration", "dataset"),
 ]
 
 

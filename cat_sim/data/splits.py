@@ -4,13 +4,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cat_sim.arrays import Ints, Mask
+from cat_sim.arrays import Floats, Ints, Mask
 from cat_sim.data.answers import Answers
 from cat_sim.data.dataset import Dataset
 from cat_sim.draws import Draws
 
 RECORDED_HELD_OUT = 0.2
 """The share of recorded answers that is hidden, unless a scenario says otherwise."""
+
+_MAX_UNTRAINED = 0.25
+"""The share of hidden answers that may be to items which then have few others to train on."""
+_FEW_SHOWN = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,17 +28,42 @@ class Split:
 
     @classmethod
     def draw(
-        cls, answers: Answers, new: Mask, held_out: float, draws: Draws, past: float = 1.0
+        cls,
+        answers: Answers,
+        new: Mask,
+        held_out: float,
+        draws: Draws,
+        past: float | None = None,
+        order: Floats | None = None,
     ) -> "Split":
-        """Hold out a share of everyone's answers. Of a known student's, a share is their past."""
-        ranks = answers.ranks(draws.of("held out", answers.student).at(answers.item))
-        counts = answers.counts[answers.student]
-        hidden = ranks < hidden_count(counts, held_out)
-        earlier = ranks >= counts - np.rint(past * counts)
-        return cls(new, hidden, earlier & ~hidden & ~new[answers.student])
+        """Hold out a share of each new student's answers, and leave the known students' whole.
+
+        With `past`, the known students have answers held out too, and that share of theirs is
+        their past. With the answers' `order`, the last ones are held out and the first are the
+        past: a platform chose each item from the answers before it, so a likelihood is valid
+        only on a record without gaps.
+        """
+        counts, known = answers.counts[answers.student], ~new[answers.student]
+        hidden = hidden_count(counts, held_out) * (past is not None or ~known)
+        withheld = hidden
+        if past is not None:
+            withheld = np.maximum(hidden, known * (counts - np.rint(past * counts)))
+        lots = draws.of("held out", answers.student).at(answers.item)
+        ranks = answers.ranks(lots)
+        if order is not None:
+            from_last = answers.ranks(lots - np.unique(order, return_inverse=True)[1])
+            if not _leaves_items_untrained(answers.item, from_last < withheld):
+                ranks = from_last
+        return cls(new, ranks < hidden, known & (ranks >= withheld))
 
     def training(self, data: Dataset) -> Dataset:
         return data.where(self.past).take(np.flatnonzero(~self.new))
+
+
+def _leaves_items_untrained(items: Ints, withheld: Mask) -> bool:
+    """True of a fixed form, whose last items are the same for everyone."""
+    untrained = np.bincount(items, ~withheld) < _FEW_SHOWN * np.bincount(items)
+    return bool(untrained[items[withheld]].sum() > _MAX_UNTRAINED * withheld.sum())
 
 
 def hidden_count(items: Ints, held_out: float) -> Ints:

@@ -1,7 +1,7 @@
 """Pooled metrics whose intervals treat the student, not the answer, as the independent unit."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, Protocol
 
@@ -18,7 +18,8 @@ SHARE = (0.0, 1.0)
 POSITIVE = (0.0, np.inf)
 ANY = (-np.inf, np.inf)
 
-Interval = Literal["t", "wilson", "none"]
+Interval = Literal["t", "wilson", "wider", "none"]
+"""`wider` takes in both Student's and Wilson's."""
 
 _CELLS_AT_ONCE = 1 << 15
 
@@ -85,6 +86,15 @@ class Tally:
             self.pooled and self.pooled + other.pooled,
             self.interval,
         )
+
+    def as_replication(self, number: int, replications: int) -> "Tally":
+        """With all its students in one group, so that an interval is one over replications."""
+        above, below = np.zeros((2, min(replications, GROUPS)))
+        below[number % GROUPS] = count = self.denominator.sum()
+        is_pooled = self.pooled is not None and count > 0
+        above[number % GROUPS] = self.mean * count if is_pooled else self.numerator.sum()
+        interval = "wider" if self.interval == "wilson" else self.interval
+        return replace(self, numerator=above, denominator=below, interval=interval)
 
     @property
     def pairs(self) -> bool:
@@ -154,8 +164,10 @@ def estimates(tallies: Sequence[Tally], repeats: float = 1.0) -> Floats:
             found[:, at] = _intervals(stack.means, stack.variances, units)
     kinds = np.array([tally.interval for tally in tallies], str)
     students = np.rint(np.array([tally.sessions for tally in tallies]) / repeats).clip(1)
-    shares = kinds == "wilson"
+    shares, wider = kinds == "wilson", kinds == "wider"
     found[1:, shares] = wilson(found[0, shares], students[shares])
+    low, high = wilson(found[0, wider], students[wider])
+    found[1:, wider] = np.minimum(found[1, wider], low), np.maximum(found[2, wider], high)
     found[1:, kinds == "none"] = np.nan
     return found.clip(*np.array([tally.limits for tally in tallies], float).reshape(-1, 2).T)
 

@@ -51,6 +51,8 @@ class Measuring:
             if hasattr(plugin, "check"):
                 plugin.check(bank)
         wanted, listed = scenario.wanted_metrics, scenario.metrics is not None
+        if scenario.data.calibration and not listed:
+            insisted = {*insisted, *{"standard_error"}.intersection(wanted)}
         candidates = [
             one
             for one in (*BUILT_IN.values(), *scenario.own_metrics)

@@ -7,16 +7,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cat_sim.arrays import Mask
+from cat_sim.arrays import Floats, Mask
 from cat_sim.config.scenario import Scenario
 from cat_sim.data.bank import Bank
 from cat_sim.data.dataset import Dataset
+from cat_sim.data.pilot import on_scale_of
 from cat_sim.data.populations import ReplayedStudents
 from cat_sim.data.source import Inputs
 from cat_sim.data.splits import Split, newcomers, stratified_folds, stratified_newcomers
 from cat_sim.draws import Draws
-from cat_sim.errors import InputError
+from cat_sim.errors import InputError, note
 from cat_sim.models import GDM
+from cat_sim.models.gdm import FittedGDM
 from cat_sim.protocols import Cohort, Diagnoser, Model, Population, Tracker
 from cat_sim.studies.model_checks import check_model, outline
 from cat_sim.studies.study import Fit
@@ -47,12 +49,15 @@ class Replication:
 
     @cached_property
     def split(self) -> Split:
-        students, held_out = self.scenario.students, self.scenario.recorded_held_out
-        past = students.past if students.returning else 1.0
-        return Split.draw(self.data.answers, self.new, held_out, self.draws, past)
+        scenario, students = self.scenario, self.scenario.students
+        past = students.past if students.returning else None if scenario.whole_records else 1.0
+        in_order = scenario.trains_on_scored and scenario.whole_records
+        return self._split(self.new, past, self.data.order if in_order else None)
 
-    @property
+    @cached_property
     def data(self) -> Dataset:
+        if self.scenario.data.calibration and self.number:
+            return self.scenario.data.pilot(self._true_bank(None), self.draws)
         assert self.inputs.dataset is not None, "only a known bank comes without answers"
         return self.inputs.dataset
 
@@ -79,12 +84,18 @@ class Replication:
     def fitted(self, models: Mapping[Hashable, Any]) -> Fitted:
         """From the results of `fits`."""
         keys = self.scenario.trackers | self._truth
-        trackers = {key: as_tracker(models[key, self.number]) for key in keys}
+        trackers = {key: self.tracker(models[key, self.number]) for key in keys}
         return Fitted(
             {name: trackers[key] for name, key in self.scenario.tracker_keys.items()},
             models.get(("diagnoser", self.number)),
             next((trackers[key] for key in self._truth if trackers[key].offers >= IRT), None),
         )
+
+    def tracker(self, fitted: Any) -> Tracker:
+        """A fitted model as a tracker. One that a pilot calibrated gets the true bank's scale."""
+        if self.scenario.data.calibration and isinstance(fitted, FittedGDM):
+            return replace(fitted, bank=on_scale_of(fitted.bank, self._true_bank(None)))
+        return as_tracker(fitted)
 
     def newcomers(self, truth: Tracker | None) -> Population:
         students: Any = self.scenario.students
@@ -95,7 +106,8 @@ class Replication:
     def returners(self) -> ReplayedStudents:
         """The known students who have a past to come back with."""
         has_past = self.data.answers.sums(self.split.past) > 0
-        return replace(self._known, students=np.flatnonzero(has_past))
+        everyone = ReplayedStudents.of(self.data, self.split)
+        return replace(everyone, students=np.flatnonzero(has_past))
 
     def pilot(self, truth: Tracker | None) -> Population:
         """Students like the newcomers, to set an exposure table on."""
@@ -104,7 +116,7 @@ class Replication:
             return students.pilot(self._true_bank(truth), self.draws, self.scenario.held_out)
         if self.new.all():
             return self.newcomers(truth)
-        return replace(self._known, past=np.zeros_like(self.split.past))
+        return ReplayedStudents.of(self.data, self._split(~self.new))
 
     @cached_property
     def preview(self) -> Cohort:
@@ -113,10 +125,9 @@ class Replication:
             return ReplayedStudents.of(self.data).cohort(np.arange(1))
         return _on_outline(self.scenario, self.inputs).cohort(np.arange(min(2, self.made_up)))
 
-    @property
-    def _known(self) -> ReplayedStudents:
-        everyone = ReplayedStudents.of(self.data, self.split)
-        return replace(everyone, students=np.flatnonzero(~self.new))
+    def _split(self, new: Mask, past: float | None = None, order: Floats | None = None) -> Split:
+        held_out = self.scenario.recorded_held_out
+        return Split.draw(self.data.answers, new, held_out, self.draws, past, order)
 
     @property
     def _truth(self) -> dict[str, Model]:
@@ -136,6 +147,8 @@ class Replication:
 
     @cached_property
     def _training(self) -> Dataset:
+        if self.scenario.data.calibration:
+            return self.data
         return self.split.training(self.data)
 
 
@@ -150,6 +163,8 @@ def replications_of(
         draws = Draws(scenario.seed, repeat)
         if data is None or inputs.bank is not None:
             masks = [np.ones(students, bool)]
+        elif scenario.data.calibration:
+            masks = [np.zeros(students, bool)]
         elif folds is None:
             masks = [_newcomers(scenario, data, draws)]
         elif folds > students:
@@ -164,6 +179,11 @@ def replications_of(
                 Replication(scenario, inputs, draws, new, len(replications), made_up)
             )
     _check_trackers(replications[0])
+    if scenario.data.calibration and scenario.replications == 1:
+        note(
+            "One replication is one calibration, which cannot show how much calibrations vary, so "
+            "there are no intervals. Set `replications: 10` for them."
+        )
     return replications
 
 
@@ -186,17 +206,19 @@ def _on_outline(scenario: Scenario, inputs: Inputs) -> Population:
 def _check_population(scenario: Scenario, inputs: Inputs) -> int:
     """How many students it makes up."""
     students = scenario.students
-    if students.returning and inputs.bank is not None:
+    known_bank = inputs.bank is not None or scenario.data.calibration is not None
+    if students.returning and known_bank:
         raise InputError(
             "with `data.bank` no student is known, so none can return. "
             "Give responses in place of the bank.",
             key="population.returning",
         )
     if not students.made_up:
-        if inputs.dataset is None:
+        if inputs.dataset is None or scenario.data.calibration:
+            other = "" if scenario.data.calibration else ", or add `data.responses`"
             raise InputError(
-                "there are no recorded answers to replay. Add `data.responses`, or "
-                "use {use: synthetic, students: 1000}.",
+                "there are no recorded answers to replay. "
+                f"Use {{use: synthetic, students: 1000}}{other}.",
                 key="population",
             )
         return 0

@@ -30,6 +30,13 @@ def add_tallies(total: dict[_Key, _Sum], more: Mapping[_Key, _Sum]) -> None:
         total[key] = total[key] + tally if key in total else tally
 
 
+def as_replication(
+    tallies: Mapping[_Key, Tally], number: int, replications: int
+) -> dict[_Key, Tally]:
+    """For a study whose replications each have a calibration that all their students share."""
+    return {key: tally.as_replication(number, replications) for key, tally in tallies.items()}
+
+
 def frame(rows: Iterable[Iterable[Any]], columns: list[str]) -> pd.DataFrame:
     """A table whose `k` holds whole numbers even where some are empty."""
     table = pd.DataFrame([tuple(row) for row in rows], columns=columns)

@@ -4,7 +4,7 @@ import pytest
 from cat_sim.data.splits import Split, newcomers, stratified_folds, stratified_newcomers
 from cat_sim.data.synthetic import synthetic_dataset
 from cat_sim.draws import Draws
-from tests.examples import bank_of
+from tests.examples import bank_of, everyone_answers
 
 DATA = synthetic_dataset(bank_of(), 500, 20, Draws())
 
@@ -15,14 +15,30 @@ def test_newcomers_are_nested_and_as_many_as_asked():
     assert (few.mean(), many.mean()) == pytest.approx((0.2, 0.5), abs=0.01)
 
 
-def test_training_holds_no_newcomer_and_no_held_out_answer():
+def test_training_holds_no_newcomer_and_the_whole_record_of_everyone_else():
     new = newcomers(500, 0.3, Draws())
     split = Split.draw(DATA.answers, new, 0.2, Draws())
     training = split.training(DATA)
-    assert (DATA.answers.sums(split.held_out) == 4).all()
+    assert (DATA.answers.sums(split.held_out) == 4 * new).all()
     assert training.students.tolist() == DATA.students[~new].tolist()
-    assert (training.answers.counts == 16).all()
+    assert (training.answers.counts == 20).all()
     assert not (split.past & split.held_out).any()
+
+
+def test_a_known_student_who_is_scored_loses_their_last_answers():
+    step = DATA.answers.ranks(np.random.default_rng(0).random(10_000))
+    nobody = np.zeros(500, bool)
+    split = Split.draw(DATA.answers, nobody, 0.2, Draws(), past=0.5, order=step * 60.0)
+    assert (split.held_out == (step >= 16)).all()
+    assert (split.past == (step < 10)).all()
+
+
+@pytest.mark.parametrize("order", [None, np.ones(10_000), np.tile(np.arange(20.0), 500)])
+def test_without_an_order_or_on_a_fixed_form_random_answers_are_hidden(order):
+    answers, nobody = everyone_answers(np.zeros((500, 20))), np.zeros(500, bool)
+    split = Split.draw(answers, nobody, 0.2, Draws(), past=1.0, order=order)
+    assert (split.past == ~split.held_out).all()
+    assert np.bincount(answers.item, split.held_out) == pytest.approx(100, abs=30)
 
 
 def test_folds_are_alike_in_size_and_score():

@@ -3,7 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pandas as pd
@@ -22,7 +22,7 @@ from cat_sim.protocols import Cohort, Diagnoser, Population
 from cat_sim.studies.cold_start.breakdowns import Breakdown
 from cat_sim.studies.cold_start.constraints import Kept, audit
 from cat_sim.studies.measuring import Measuring
-from cat_sim.studies.tables import Row, add_tallies
+from cat_sim.studies.tables import Row, add_tallies, as_replication
 
 MAX_RETESTED = 5000
 """Of each replication's students. A second test doubles their cost, and these are enough."""
@@ -37,6 +37,7 @@ _Posteriors = Mapping[int | None, Any]
 class Result:
     """What a task found. Results add up, if those of one replication come one after another."""
 
+    replication: int = 0
     tallies: dict[Row, Tally] = field(default_factory=dict)
     broken_down: dict[str, dict[Any, Tally]] = field(default_factory=lambda: defaultdict(dict))
     asked: dict[_Point, Tally] = field(default_factory=dict)
@@ -53,6 +54,15 @@ class Result:
         for table, tallies in other.broken_down.items():
             add_tallies(self.broken_down[table], tallies)
         self.timings += other.timings
+
+    def among(self, replications: int) -> "Result":
+        """A whole replication's result, for intervals over so many replications."""
+        place = self.replication, replications
+        return replace(
+            self,
+            tallies=as_replication(self.tallies, *place),
+            broken_down={key: as_replication(one, *place) for key, one in self.broken_down.items()},
+        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -127,10 +128,14 @@ class ColdStartStudy:
 
     def tables(self, results: Iterator[Result]) -> Iterator[tuple[str, pd.DataFrame]]:
         whole = Result()
-        for found in results:
-            whole.add(found)
-            for name, logs in found.logs.items():
-                yield name, pd.concat(logs, ignore_index=True)
+        for number, its in groupby(results, lambda found: found.replication):
+            joined = Result(number) if self.scenario.data.calibration else whole
+            for found in its:
+                joined.add(found)
+                for name, logs in found.logs.items():
+                    yield name, pd.concat(logs, ignore_index=True)
+            if joined is not whole:
+                whole.add(joined.among(len(self.replications)))
 
         tested, distinct = head_count(self.replications)
         repeats = tested / distinct

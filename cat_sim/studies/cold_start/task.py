@@ -28,7 +28,7 @@ class Task:
     logs: frozenset[str]
 
     def __call__(self) -> Result:
-        result = Result()
+        result = Result(self.scoring.replication)
         for students in self.cohorts:
             self._test(students, result)
         return result

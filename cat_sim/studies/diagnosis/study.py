@@ -26,7 +26,14 @@ from cat_sim.studies.replication import (
     replications_of,
 )
 from cat_sim.studies.study import Fit
-from cat_sim.studies.tables import Row, add_tallies, differences_table, frame, summary_table
+from cat_sim.studies.tables import (
+    Row,
+    add_tallies,
+    as_replication,
+    differences_table,
+    frame,
+    summary_table,
+)
 
 _MAX_SYNTHETIC_ANSWERS = 20_000_000
 
@@ -87,7 +94,9 @@ class DiagnosisStudy:
     def tables(self, results: Iterator[Result]) -> Iterator[tuple[str, pd.DataFrame]]:
         tallies: dict[Row, Tally] = {}
         timings, mastery = [], []
-        for found in results:
+        for number, found in enumerate(results):
+            if self.scenario.data.calibration:
+                found.tallies = as_replication(found.tallies, number, len(self.replications))
             add_tallies(tallies, found.tallies)
             timings += found.timings
             mastery += found.mastery

@@ -17,7 +17,6 @@ from cat_sim.protocols import Diagnoser, Population, Tracker
 from cat_sim.serving.planner import ArrivingStudents
 from cat_sim.serving.releases import ModelVersion
 from cat_sim.studies.replication import Replication
-from cat_sim.tracking import as_tracker
 
 
 def draw_students(
@@ -64,7 +63,9 @@ class Publisher:
         with collected_notes():
             if scenario.platform.retraining.tracker:
                 model = copy.deepcopy(self.strategy.model or scenario.model)
-                releases = self._releases(as_tracker(model.fit(data, self.replication.draws)))
+                releases = self._releases(
+                    self.replication.tracker(model.fit(data, self.replication.draws))
+                )
             if diagnoser is not None and scenario.diagnoser is not None:
                 diagnoser = copy.deepcopy(scenario.diagnoser).fit(data, self.replication.draws)
         return ModelVersion(releases, diagnoser)
