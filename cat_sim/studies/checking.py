@@ -13,7 +13,7 @@ from cat_sim.data.pool import ItemPool
 from cat_sim.data.readers import ReadOptions, read_bank
 from cat_sim.data.readers.formats import read_table
 from cat_sim.data.readers.options import LogOptions
-from cat_sim.data.readers.parameters import is_bank, parameter_roles
+from cat_sim.data.readers.parameters import is_bank, is_parameter, parameter_roles
 from cat_sim.data.readers.requests import read_requests
 from cat_sim.data.readers.roles import collected_roles
 from cat_sim.errors import InputError, collected_notes
@@ -33,10 +33,12 @@ def check_data(file: Path, qmatrix: Path | None, options: ReadOptions) -> dict[s
     try:
         with collected_roles() as roles:
             return audit(file, qmatrix, options) | {"columns": roles}
-    except InputError:
-        if qmatrix is None and (log := _as_request_log(file, options)):
+    except InputError as error:
+        if qmatrix is not None or _speaks_of_answers(options):
+            raise
+        if log := _as_request_log(file, options):
             return log
-        if qmatrix is not None or not _holds_bank(file, options):
+        if not (parameter_roles(options) or _holds_bank(file, options, error)):
             raise
     with collected_notes() as notes, collected_roles() as roles:
         bank = read_bank(file, options)
@@ -61,10 +63,27 @@ def _as_request_log(file: Path, options: ReadOptions) -> dict[str, Any] | None:
     return None
 
 
-def _holds_bank(file: Path, options: ReadOptions) -> bool:
+def _speaks_of_answers(options: ReadOptions) -> bool:
+    """Whether the user has given an option that only a file of answers has any use for."""
+    coding = (options.right, options.wrong, options.missing, options.scores, options.reverse)
+    shape = (options.named("student", "correct", "items"), options.only_columns, options.layout)
+    return any((*coding, *shape, options.key is not None))
+
+
+def _holds_bank(file: Path, options: ReadOptions, as_answers: InputError) -> bool:
+    """Times have decimals too, so a file that names no parameter keeps its error `as_answers`."""
+    try:
+        with collected_notes():
+            table = read_table(file, "bank", options)
+            if not is_bank(table):
+                return False
+    except InputError:
+        return False
     with suppress(InputError), collected_notes():
-        return bool(parameter_roles(options)) or is_bank(read_table(file, "bank", options))
-    return False
+        return any(map(is_parameter, table.header)) or len(read_bank(file, options)) > 0
+    raise as_answers.advising(
+        "If this is a bank of item parameters, name them, as in `columns: {a: HEADER, b: HEADER}`."
+    )
 
 
 def _categories(pool: ItemPool) -> dict[str, int]:

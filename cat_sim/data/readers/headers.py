@@ -42,6 +42,9 @@ def _header_position(head: Rows) -> int:
     most = max(reach, default=0)
     full = [at for at, count in enumerate(reach) if count > 2 / 3 * most]
     for at in full[:10]:
+        # Below Qualtrics' header come the questions' texts, which may look more like one.
+        if "responseid" in map(names.key_of, head[at][:100]):
+            return at
         if len(names.KNOWN.intersection(map(names.key_of, head[at][:100]))) >= 2:
             return at
     for at in full[:10]:

@@ -31,16 +31,20 @@ class Log:
     """The student of each of the file's rows, unless some rows were left out."""
     read: frozenset[str] = frozenset()
     """The headers of the columns that hold ids, answers and times."""
+    key: dict[str, tuple[str, ...]] | None = None
+    """Item -> its right options, where the file held the options that students chose."""
 
     def dataset(self, qmatrix: ItemPool, attempts: str = "first") -> Dataset:
         """One answer for each student and item."""
         place = positions(self.items, qmatrix.items)
         answered = np.bincount(self.item, minlength=len(self.items)) > 0
         if len(unknown := self.items[answered & (place == NO_ITEM)]):
+            cure, option = self._cure(set(unknown), qmatrix)
             raise InputError(
                 f"{self.source}: no concepts are known for item "
                 f"{listing(unknown[natural_order(unknown)])}. The Q-matrix, bank or model has the "
-                f"items {listing(qmatrix.items, 3)}. {self._cure(set(unknown), qmatrix)}"
+                f"items {listing(qmatrix.items, 3)}. {cure}",
+                option=option,
             )
         self._check_scores(qmatrix.top_scores[place])
         order = natural_order(self.students)
@@ -63,12 +67,12 @@ class Log:
         counts = dataset.answers.counts
         return dataset if counts.all() else dataset.take(np.flatnonzero(counts))
 
-    def scoring(self, qmatrix: ItemPool) -> ItemPool:
+    def scoring(self, qmatrix: ItemPool, least_top: int = 1) -> ItemPool:
         """The pool, with as many categories for each item as its highest score here needs."""
-        if self.correct.max(initial=0) <= 1:
+        if self.correct.max(initial=least_top) <= 1:
             return qmatrix
         place = positions(self.items, qmatrix.items)[self.item]
-        tops = np.ones(len(qmatrix), np.int64)
+        tops = np.full(len(qmatrix), least_top, np.int64)
         np.maximum.at(tops, place[place != NO_ITEM], self.correct[place != NO_ITEM])
         return replace(qmatrix, categories=tops + 1)
 
@@ -100,22 +104,26 @@ class Log:
                 option="lowest_score",
             )
 
-    def _cure(self, unknown: set[str], qmatrix: ItemPool) -> str:
+    def _cure(self, unknown: set[str], qmatrix: ItemPool) -> tuple[str, str | None]:
+        """A sentence, and the option that it advises."""
         known, concepts = set(qmatrix.items), set(qmatrix.concepts)
         if {text.lstrip("0") for text in unknown} <= {text.lstrip("0") for text in known}:
-            return "Ids are text, so 007 is not 7: restore the zeros that a spreadsheet dropped."
+            cure = "Ids are text, so 007 is not 7: restore the zeros that a spreadsheet dropped."
+            return cure, None
         if unknown in ({"0"}, {str(len(known))}) and "1" in known:
-            return "If those are numbered by their rows, set `first_id` to the first row's id."
+            cure = "If those are numbered by their rows, set `first_id` to the first row's id."
+            return cure, "first_id"
         if len(unknown) == len(self.items):
             if unknown <= concepts:
-                return "The Q-matrix is transposed: give it a row for each item."
+                return "The Q-matrix is transposed: give it a row for each item.", None
             if set(self.students) == concepts:
-                return "The responses and the Q-matrix are swapped: exchange them."
+                return "The responses and the Q-matrix are swapped: exchange them.", None
             if set(self.students) == known:
-                return "The responses may be transposed: give them a row for each student."
+                return "The responses may be transposed: give them a row for each student.", None
         return (
             "Add the missing ones there, below a header, or remove their answers "
-            "(`ignore_columns` in a wide file)."
+            "(`ignore_columns` in a wide file).",
+            "ignore_columns",
         )
 
 

@@ -6,8 +6,9 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from cat_sim.arrays import Floats, Ints, Mask
+from cat_sim.arrays import Floats, Ints, Labels, Mask
 from cat_sim.data.readers import names
+from cat_sim.data.readers.keys import Key, key_of_rows, marked, settled_key
 from cat_sim.data.readers.layouts import NO_ANSWER
 from cat_sim.data.readers.log import Log
 from cat_sim.data.readers.order import oldest_first
@@ -63,9 +64,11 @@ def _combinations(table: Table, *columns: int | None) -> int:
     return len(pd.DataFrame(cells).drop_duplicates())
 
 
-def long_log(table: Table, scoring: Scoring, with_concepts: bool) -> Log:
+def long_log(
+    table: Table, scoring: Scoring, with_concepts: bool, key_rows: Table | None = None
+) -> Log:
     table = table if table.headed else table.choosing(_TRIPLE)
-    if {*_PEOPLE, *names.CORRECT}.isdisjoint(table.keys):
+    if {*_PEOPLE, *names.CORRECT, *names.CHOSEN}.isdisjoint(table.keys):
         raise InputError(
             f"{table.source} has items but no students or answers: its columns are "
             f"{listing(table.header)}. If it is a Q-matrix or a bank, give the responses in its "
@@ -80,8 +83,7 @@ def long_log(table: Table, scoring: Scoring, with_concepts: bool) -> Log:
     student, students = table.ids(people := _needed(table, "student", _PEOPLE, repeats), "student")
     things = _needed(table, "item", names.ITEM)
     item, items = table.ids(things, "item", names.NO_VALUE[:-1])
-    answers = _needed(table, "correct", names.CORRECT, lambda at: scoring.fits(table, at))
-    scores = scoring.scores(table, [answers])[:, 0]
+    answers, scores, key = _answers(table, scoring, things, item, items, key_rows)
     if len(students) == len(table) > len(items) > 1 and "student" not in table.chosen:
         note(
             f"{table.source}: every student has only one row. If the ids number the rows, "
@@ -108,7 +110,21 @@ def long_log(table: Table, scoring: Scoring, with_concepts: bool) -> Log:
     log = Log(table.source, students, items, *answered, seconds, qmatrix, order is None)
     usual = (table.column("seconds", names.SECONDS), people, things, answers, concept, order)
     read = {table.header[at] for at in (*usual, *ticks) if at is not None}
-    return replace(log, owners=student, read=frozenset(read))
+    return replace(log, owners=student, read=frozenset(read), key=key)
+
+
+def _answers(
+    table: Table, scoring: Scoring, things: int, item: Ints, items: Labels, key_rows: Table | None
+) -> tuple[int, Ints, Key | None]:
+    """The column of answers, its scores, and the key that they were scored with."""
+    options = scoring.options
+    if options.key is None:
+        column = _needed(table, "correct", names.CORRECT, lambda at: scoring.fits(table, at))
+        return column, scoring.scores(table, [column])[:, 0], None
+    column = _needed(table, "correct", names.CHOSEN + names.CORRECT)
+    key = settled_key(options, key_rows and key_of_rows(key_rows, things, column))
+    scores, key = marked(table, [column], item[:, None], items, key or {}, options)
+    return column, scores[:, 0], key
 
 
 def _needed(

@@ -19,6 +19,13 @@ CORRECT = (
     *("correct", "iscorrect", "answeredcorrectly", "resp", "score", "outcome", "response"),
     *("result", "answer", "value"),
 )
+CHOSEN = ("response", "answer", "option", "choice", "chosen", "answervalue", "useranswer", "resp")
+"""The option that a student chose."""
+KEY_ROW = ("key", "answerkey")
+RIGHT_OPTION = (
+    *(*KEY_ROW, "correctanswer", "correctoption", "correctresponse", "rightanswer", "solution"),
+    *("answer", "correct", "option"),
+)
 CONCEPT = (
     *("concept", "conceptid", "skillid", "skill", "skillname", "kc", "knowledgecode", "attribute"),
 )

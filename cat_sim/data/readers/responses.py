@@ -5,18 +5,23 @@ from string import digits
 
 import numpy as np
 
+from cat_sim.arrays import NO_ITEM
 from cat_sim.data.dataset import Dataset
 from cat_sim.data.pool import ItemPool
 from cat_sim.data.readers import names
 from cat_sim.data.readers.covariates import covariates_in
 from cat_sim.data.readers.descriptions import described_dataset, described_pool
+from cat_sim.data.readers.exports import knowledge_components
 from cat_sim.data.readers.formats import Source, read_table
-from cat_sim.data.readers.layouts import RESPONSES, layout_of
+from cat_sim.data.readers.ids import positions
+from cat_sim.data.readers.keys import without_key_rows
+from cat_sim.data.readers.layouts import RESPONSES, Layout, layout_of
 from cat_sim.data.readers.log import Log
 from cat_sim.data.readers.long import is_long, long_log
-from cat_sim.data.readers.options import ReadOptions
+from cat_sim.data.readers.options import ReadOptions, number_in
 from cat_sim.data.readers.qmatrix import named_after, one_concept, qmatrix_of
 from cat_sim.data.readers.scores import Scoring
+from cat_sim.data.readers.sequences import unfolded
 from cat_sim.data.readers.table import Table
 from cat_sim.data.readers.wide import A_CLASS, export_log, wide_log
 from cat_sim.errors import InputError, listing, note
@@ -39,12 +44,18 @@ def read_responses(
     if absent := [n for n in options.ignore_columns if n.strip().casefold() not in present]:
         note(f"{table.source} has no column {listing(absent)}, which `ignore_columns` names.")
 
-    log, wide = _log_of(table.without(options.ignore_columns), options, pool)
+    table = unfolded(table, options)
+    layout = layout_of(table.header, RESPONSES)
+    table, key_rows = without_key_rows(layout.tidy(table), options)
+    log, wide = _log_of(table, key_rows, layout, options, pool)
     if pool is not None and without_ids:
         pool = named_after(pool, log.items, without_ids, options.first_id, wide)
     if not isinstance(qmatrix, ItemPool) or pool is None:
         pool = _without_ignored(pool, log, options) if pool else log.qmatrix
-        pool = described_pool(log.scoring(pool or one_concept(log.items)), options)
+        pool = log.scoring(pool or one_concept(log.items), _top_of_scale(options))
+        pool = described_pool(pool, options)
+        if pool.polytomous and not layout.question:
+            _check_lowest(log, options)
     if options.pass_mark and not pool.polytomous:
         _check_cut(log, options)
     log = log.reversing(options.reverse, pool) if options.reverse else log
@@ -57,28 +68,71 @@ def read_responses(
             f"{log.source}: the order of the rows decides which of a student's attempts at an item "
             f"is the {options.attempts}. If a column tells, set `columns: {{order: HEADER}}`."
         )
+    if options.scores and pool.polytomous and not isinstance(qmatrix, ItemPool):
+        options = options.model_copy(update={"item_model": options.item_model or "graded"})
     return log, described_dataset(dataset, options)
 
 
-def _log_of(table: Table, options: ReadOptions, pool: ItemPool | None) -> tuple[Log, bool]:
+def _log_of(
+    table: Table,
+    key_rows: Table | None,
+    layout: Layout,
+    options: ReadOptions,
+    pool: ItemPool | None,
+) -> tuple[Log, bool]:
     """The log, and whether each item had a column."""
-    layout = layout_of(table.header, RESPONSES)
-    named = options.named("student", "item", "correct", "seconds", "order", "concept")
-    # The items' ids and concepts may have been named for the Q-matrix or the bank.
-    for_others = ("item", "concept") if pool else ()
-    table = table.choosing(named, for_others)
-    usual = {role: header.split(" + ") for role, header in layout.columns.items()}
-    table = table.choosing(usual, optional=usual)
+    table = _with_roles(table, layout, options, pool)
+    key_rows = key_rows and _with_roles(key_rows, layout, options, pool)
+    options = options.model_copy(update={"time_unit": options.time_unit or layout.time_unit})
 
-    graded = options.item_model in ("graded", "gpcm", "rasch") and options.pass_mark is None
-    scoring = Scoring(options, graded or bool(pool and pool.polytomous), layout.codes)
+    bounded = bool(pool and pool.polytomous)
+    graded = options.item_model in ("graded", "gpcm", "rasch") or len(options.scores) > 2
+    graded &= options.pass_mark is None
+    scoring = Scoring(options, graded or bounded, layout.codes, bounded=bounded)
     if layout.question and options.layout != "long":
-        return export_log(table, scoring, layout), True
-    if not is_long(table, scoring):
-        return wide_log(table, scoring, pool), True
+        return export_log(table, scoring, layout, pool), True
+    if (layout.no_items and not options.layout) or not is_long(table, scoring):
+        return wide_log(table, scoring, pool, layout, key_rows), True
+    if options.only_columns:
+        raise InputError(
+            f"{table.source} has a row for each answer, so `only_columns` has no columns to pick. "
+            "Remove it or, if there is a row for each student, set `layout: wide`.",
+            option="layout",
+        )
     if table.find(names.ITEM) is None:
         table = table.choosing(options.named("item"))
-    return long_log(table, scoring, with_concepts=pool is None), False
+    return long_log(table, scoring, pool is None, key_rows), False
+
+
+def _with_roles(table: Table, layout: Layout, options: ReadOptions, pool: ItemPool | None) -> Table:
+    """The columns in use, with the roles that the user gives them, and then the layout."""
+    named = options.named("student", "item", "correct", "seconds", "order", "concept")
+    # The items' ids and concepts may have been named for the Q-matrix or the bank.
+    table = table.without(options.ignore_columns)
+    table = table.choosing(named, optional=("item", "concept") if pool else ())
+    usual = {role: header.split(" + ") for role, header in layout.columns.items()}
+    if "concept" not in table.chosen and layout.columns and (kc := knowledge_components(table)):
+        usual["concept"] = [kc]
+    return table.choosing(usual, optional=usual)
+
+
+def _top_of_scale(options: ReadOptions) -> int:
+    """Every item has all the answers in words. Marks in numbers may differ from item to item."""
+    in_words = any(number_in(text) is None for text in options.scores)
+    return len(options.scores) - 1 if in_words and options.pass_mark is None else 1
+
+
+def _check_lowest(log: Log, options: ReadOptions) -> None:
+    """A scale that is coded from 1 would give every item a score that no one can get."""
+    if options.lowest_score or options.scores or len(log.students) <= A_CLASS:
+        return
+    if (lowest := log.correct.min()) > 0:
+        raise InputError(
+            f"{log.source}: no one has the score 0 on any item. If the scores are coded from "
+            f"{lowest}, set `lowest_score: {lowest}`. If they start at 0 all the same, set "
+            f"`scores: {[*range(int(log.correct.max()) + 1)]}`.",
+            option="lowest_score",
+        )
 
 
 def _no_items(table: Table, log: Log) -> list[int]:
@@ -92,9 +146,9 @@ def _check_cut(log: Log, options: ReadOptions) -> None:
     if options.reverse:
         raise InputError(
             f"{log.source}: `reverse` cannot go with `pass_mark`, which has already cut the scores "
-            "in two. Reverse these items in the file, or keep the scores with "
-            "`item_model: graded`.",
-            option="reverse",
+            "in two. Reverse these items in the file, or remove `pass_mark` and keep the "
+            "scores with `item_model: graded`.",
+            option="item_model",
         )
     asked, right = np.bincount(log.item), np.bincount(log.item, log.correct)
     if len(unreached := np.flatnonzero((asked > A_CLASS) & (right == 0))):
@@ -107,6 +161,12 @@ def _check_cut(log: Log, options: ReadOptions) -> None:
 
 def _without_ignored(qmatrix: ItemPool, log: Log, options: ReadOptions) -> ItemPool:
     """An item whose column is left out must not come back, uncalibrated, on a worksheet."""
+    if options.only_columns:
+        place = positions(log.items, qmatrix.items)
+        if len(picked := np.unique(place[place != NO_ITEM])):
+            qmatrix = qmatrix.take(picked)
+            used = qmatrix.needs.any(axis=0)
+            return replace(qmatrix, concepts=qmatrix.concepts[used], needs=qmatrix.needs[:, used])
     ignored = {name.strip().casefold() for name in options.ignore_columns}
     ignored -= {item.casefold() for item in log.items}
     return qmatrix.take(np.flatnonzero([item.casefold() not in ignored for item in qmatrix.items]))

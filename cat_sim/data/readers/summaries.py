@@ -20,12 +20,14 @@ _ALSO_IDS = ("sum", "average", "mean", "median", "maximum")
 _FIGURE = re.compile(r"[-+0-9.,eE %\N{MINUS SIGN}]*")
 
 
-def without_summaries(table: Table) -> Table:
+def without_summaries(table: Table, keep_key: bool = False) -> Table:
     if table.keys[0] in names.CONCEPT:  # Mean and Sum are topics too.
         return table
     rows = range(len(table))
     ends = (takewhile(lambda row: _label(table, row), end) for end in (rows, reversed(rows)))
     labels = {row: _label(table, row) for end in ends for row in end}
+    if keep_key:
+        labels = {row: text for row, text in labels.items() if "key" not in str(text).casefold()}
     # A label that comes twice is someone's id.
     if not len(labels) == len(set(labels.values())) < len(table):
         return table

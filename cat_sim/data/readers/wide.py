@@ -1,6 +1,8 @@
 """Responses with a row for each student and a column for each item."""
 
+import fnmatch
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from string import digits
 
@@ -10,28 +12,48 @@ from cat_sim.arrays import Ints, Labels
 from cat_sim.data.bank import numbered
 from cat_sim.data.pool import ItemPool
 from cat_sim.data.readers import names, roles
-from cat_sim.data.readers.layouts import NO_ANSWER, WRONG, Layout
+from cat_sim.data.readers.cures import USUAL_TOP, key_row_in
+from cat_sim.data.readers.ids import as_seen
+from cat_sim.data.readers.keys import Key, key_of_rows, keys_for, marked, settled_key
+from cat_sim.data.readers.layouts import NO_ANSWER, UNKNOWN, WRONG, Layout
 from cat_sim.data.readers.log import Log
 from cat_sim.data.readers.options import number_in
 from cat_sim.data.readers.order import oldest_first
-from cat_sim.data.readers.scores import UNKNOWN, Scoring
+from cat_sim.data.readers.scores import Scoring
 from cat_sim.data.readers.summaries import without_averages
 from cat_sim.data.readers.table import Table
-from cat_sim.errors import InputError, listing, note
+from cat_sim.errors import InputError, listing, note, suggestion
 
 A_CLASS = 5
 """With more rows than this, what holds for all of them is no accident."""
 
 
-def wide_log(table: Table, scoring: Scoring, qmatrix: ItemPool | None) -> Log:
+def wide_log(
+    table: Table, scoring: Scoring, qmatrix: ItemPool | None, layout: Layout, key_rows: Table | None
+) -> Log:
+    options = scoring.options
     known = set() if qmatrix is None else set(map(names.key_of, qmatrix.items)) - {""}
-    listed = [table.named(name) for name in scoring.options.columns.get("items", ())]
-    known |= {table.keys[at] for at in listed}
+    listed = [table.named(name) for name in options.columns.get("items", ())]
+    exact, picked = _picked(table.source, [[name] for name in table.header], options.only_columns)
+    known |= {table.keys[at] for at in (*listed, *exact)}
+    key = settled_key(options, key_rows and key_of_rows(key_rows))
     naming = _naming_columns(table, scoring) or _first_column_of_ids(table, scoring, known)
-    columns = _item_columns(table, scoring, naming, known)
+    candidates = _candidates(table, scoring, naming, picked)
+    ruled_out = {
+        at
+        for at in candidates
+        if layout.no_items and re.fullmatch(layout.no_items, table.header[at])
+    }
+    ruled_out |= _without_answers(table, scoring, candidates, key)
+    columns = _item_columns(table, scoring, candidates, known, ruled_out)
     items = table.labels(columns, "item")
-    scores = scoring.scores(table, columns)
-    _note_odd_items(table, scoring, [at for at in columns if table.keys[at] not in known])
+    if key is None:
+        scores = scoring.scores(table, columns)
+        _check_no_key(table)
+    else:
+        scores, key = marked(table, columns, np.arange(len(items)), items, key, options)
+    if not options.only_columns:
+        _note_odd_items(table, scoring, [at for at in columns if table.keys[at] not in known])
     if len(table) > A_CLASS and NO_ANSWER in scores and scores.max() == 1 and WRONG not in scores:
         note(f"{table.source} has no wrong answer. If empty cells are wrong, set `wrong: ''`.")
 
@@ -45,7 +67,40 @@ def wide_log(table: Table, scoring: Scoring, qmatrix: ItemPool | None) -> Log:
             f"{scoring.options.attempts} counts: {listing(repeated)}. If they are different "
             "people, give each an id, and name it in `columns`."
         )
-    return replace(log, owners=owners, read=read)
+    return replace(log, owners=owners, read=read, key=key)
+
+
+def _check_no_key(table: Table) -> None:
+    """Options in numbers pass for scores, and their key for a student."""
+    if row := key_row_in(table):
+        raise InputError(
+            f"{table.source} has a row {row!r}. If it holds the right options, set `key: {row}`. "
+            "Otherwise remove it, or give it another id.",
+            option="key",
+        )
+
+
+def _picked(
+    source: str, spellings: Sequence[Sequence[str]], wanted: Sequence[str]
+) -> tuple[set[int], set[int]]:
+    """The columns that `only_columns` names, and all that it picks. Each has some `spellings`."""
+    exact: set[int] = set()
+    picked = set() if wanted else set(range(len(spellings)))
+    folded = [[as_seen(name).casefold() for name in own] for own in spellings]
+    for name in wanted:
+        plain = as_seen(name).casefold()
+        # A question's text may hold brackets, so only * and ? stand for anything.
+        pattern = re.compile(fnmatch.translate(plain.replace("[", "[[]")))
+        same = {at for at, own in enumerate(folded) if plain in own}
+        found = same or {at for at, own in enumerate(folded) if any(map(pattern.match, own))}
+        if not found:
+            raise InputError(
+                f"{source} has no column '{name}', which `only_columns` names. "
+                f"{suggestion(name, (own[0] for own in spellings))}",
+                option="only_columns",
+            )
+        exact, picked = exact | same, picked | found
+    return exact, picked
 
 
 def questions_in(table: Table, layout: Layout) -> dict[int, tuple[str, float | None]]:
@@ -62,16 +117,26 @@ def questions_in(table: Table, layout: Layout) -> dict[int, tuple[str, float | N
     return questions
 
 
-def export_log(table: Table, scoring: Scoring, layout: Layout) -> Log:
+def export_log(table: Table, scoring: Scoring, layout: Layout, qmatrix: ItemPool | None) -> Log:
     """A quiz as a platform exports it, in which the header marks out the questions."""
     questions = questions_in(table, layout)
     if not questions:
         raise InputError(f"{table.source} has no question that is worth any marks. Give them some.")
+    if scoring.options.key is not None:
+        raise InputError(
+            f"{table.source} comes from {layout.name}, and is scored already. Remove `key`.",
+            option="key",
+        )
+    spellings = [
+        (table.header[at - layout.scores_beside], item) for at, (item, _) in questions.items()
+    ]
+    _, picked = _picked(table.source, spellings, scoring.options.only_columns)
     table = without_averages(table, questions)
+    questions = {at: questions[at] for place, at in enumerate(questions) if place in picked}
     table.read_as("items", *(at - layout.scores_beside for at in questions))
-    marked = (at for at, name in enumerate(table.header) if re.search(r"\d.*/\s*[\d.,]+$", name))
+    worth = (at for at, name in enumerate(table.header) if re.search(r"\d.*/\s*[\d.,]+$", name))
     if left_out := listing(
-        table.header[at] for at in marked if at + layout.scores_beside not in questions
+        table.header[at] for at in worth if at + layout.scores_beside not in questions
     ):
         note(f"{table.source}: these columns are not read as items: {left_out}.")
     emails = [at for at in range(len(table.header)) if table.all_match(at, r"\S+@\S+")]
@@ -81,7 +146,23 @@ def export_log(table: Table, scoring: Scoring, layout: Layout) -> Log:
     ]
     header = [questions[at][0] if at in questions else name for at, name in enumerate(table.header)]
     items = replace(table, header=header).labels([*questions], "question")
-    return _log_of_rows(table, naming, [*questions], items, np.hstack(scores))
+    items, by_version = _versions_apart(table, layout, items, np.hstack(scores), qmatrix)
+    return _log_of_rows(table, naming, [*questions], items, by_version)
+
+
+def _versions_apart(
+    table: Table, layout: Layout, items: Labels, scores: Ints, qmatrix: ItemPool | None
+) -> tuple[Labels, Ints]:
+    """Question 1 of version B is another item than that of version A, and is called `B-1`."""
+    if not layout.version or (column := table.column("version", [layout.version])) is None:
+        return items, scores
+    which, versions = table.distinct(column)
+    ids = [f"{version}-{item}".removeprefix("-") for version in versions for item in items]
+    if len(versions) == 1 and (qmatrix is None or qmatrix.position.keys().isdisjoint(ids)):
+        return items, scores
+    apart = np.full((len(table), len(versions), len(items)), NO_ANSWER, np.int8)
+    apart[np.arange(len(table)), which] = scores
+    return np.array(ids, object), apart.reshape(len(table), -1)
 
 
 def _log_of_rows(
@@ -131,37 +212,81 @@ def _first_column_of_ids(table: Table, scoring: Scoring, known: set[str]) -> lis
     if names.is_unnamed(table.header[0]) or numbers_rows:
         return [0]
     stems = [key.rstrip(digits) for key in table.keys[:2]]
-    if table.headed and (table.keys[0] in known or stems[1:] == stems[:1]):
+    # R calls a column of row names X, X1 or V1, also where its items are X2, X3 and so on.
+    named_rows = len(texts) == len(table) and all(
+        len(t) > 1 and number_in(t) is None for t in texts
+    )
+    in_series = stems[1:] == stems[:1] and stems[0] != table.keys[0]
+    in_series &= not (named_rows and scoring.options.key is None) and not _counts_rows(table, 0)
+    if table.headed and (table.keys[0] in known or in_series):
         return []
     # With a pass mark, every number would look like a score.
     plain = Scoring(scoring.options.model_copy(update={"pass_mark": None}))
     unknown = [text for text in texts[:100] if plain.score(text) == UNKNOWN]
     all_differ = len(texts) == len(table) and unknown
     strange = len(unknown) == len(texts[:100]) > A_CLASS and not scoring.fits(table, 0)
+    # Beside the items that the user picked, any other question may come first.
+    strange &= not (scoring.options.only_columns or scoring.options.scores)
     if table.keys[0] in names.ABOUT_STUDENTS or not (all_differ or strange):
         return []
     note(f"{table.source}: the column {table.header[0]!r} is read as the students' ids.")
     return [0]
 
 
-def _item_columns(table: Table, scoring: Scoring, naming: list[int], known: set[str]) -> list[int]:
-    """`known` holds the keys of the items in the Q-matrix, or that the user listed."""
+def _counts_rows(table: Table, column: int) -> bool:
+    """Whether a column numbers the rows, and more of them than a scale has scores."""
+    first = [number_in(text) for text in table.columns[column].slice(0, USUAL_TOP + 2).to_pylist()]
+    return first in ([*range(USUAL_TOP + 2)], [*range(1, USUAL_TOP + 3)])
+
+
+def _candidates(table: Table, scoring: Scoring, naming: list[int], picked: set[int]) -> list[int]:
+    """Those of the `picked` columns that have no other role."""
     parts = [
         name for headers in scoring.options.named("student", "order").values() for name in headers
     ]
     taken = {*naming, *table.chosen.values(), *map(table.named, parts)}
     taken |= {0} if names.is_unnamed(table.header[0]) else set()
-    rest = [at for at in range(len(table.header)) if at not in taken]
+    return sorted(picked - taken)
+
+
+def _without_answers(
+    table: Table, scoring: Scoring, columns: list[int], key: Key | None
+) -> set[int]:
+    """The columns that the key does not have, or in which nothing is among the `scores`."""
+    if key is not None:
+        right = keys_for(key, [table.header[at] for at in columns])
+        unkeyed = {at for at, own in zip(columns, right, strict=True) if not own}
+        # Beside Q1 and Q2, a Q3 without a key is a mistake that the user must hear of.
+        series = {table.keys[at].rstrip(digits) for at in {*columns} - unkeyed}
+        found = {at for at in unkeyed if table.keys[at].rstrip(digits) not in series}
+    elif scoring.options.scores and not scoring.options.only_columns:
+        first = {at: table.distinct(at)[1][:100] for at in columns}
+        found = {at for at in columns if max(map(scoring.score, first[at])) < WRONG}
+        found = {at for at in found if table.valued(at).any()}
+    else:
+        return set()
+    # If that leaves nothing, the option is at fault, and scoring will say so.
+    return (
+        found
+        if any(table.keys[at] not in names.ABOUT_STUDENTS for at in {*columns} - found)
+        else set()
+    )
+
+
+def _item_columns(
+    table: Table, scoring: Scoring, rest: list[int], known: set[str], ruled_out: set[int]
+) -> list[int]:
+    """`known` holds the keys of the items in the Q-matrix, or that the user listed."""
     some_known = not known.isdisjoint(table.keys)
 
     def no_item(at: int) -> bool:
         usual = table.keys[at] in names.ABOUT_STUDENTS or table.header[at] in ("%", "#")
-        usual |= bool(names.IRW_COVARIATE.fullmatch(table.header[at]))
-        words = some_known and table.keys[at] not in known and _holds_words(table, at, scoring)
-        return words or (usual and table.keys[at] not in known)
+        usual |= bool(names.IRW_COVARIATE.fullmatch(table.header[at])) or at in ruled_out
+        words = some_known and scoring.options.key is None and _holds_words(table, at, scoring)
+        return table.keys[at] not in known and (usual or words or _counts_rows(table, at))
 
     aside = [at for at in rest if no_item(at)]
-    like_items = [at for at in aside if scoring.fits(table, at)]
+    like_items = [at for at in aside if at not in ruled_out and scoring.fits(table, at)]
     plain = sorted({*rest} - {*aside})
     # Among Q1 and Q2 a column `class` is no item. Among `river` and `candle` it is one more word.
     in_series = len(_unnumbered(table, plain)) < len(plain) / 2

@@ -16,7 +16,7 @@ def read(path, **options):
     [
         ("id,EAL,Q1,Q2,Q3", "0,1,0,1", {}, "EAL"),
         ("id,A1,A2,A3,Summe", "2,1,0,3", {"item_model": "graded"}, "Summe"),
-        ("id,calm,sad,income", "2,1,45", {"item_model": "graded"}, "income"),
+        ("id,calm,sad,income", "2,0,45", {"item_model": "graded"}, "income"),
         ("id,Q1,Q1_time,Q2", "1,14,1", {"pass_mark": 1}, "Q1_time"),
     ],
 )
@@ -25,10 +25,10 @@ def test_a_column_unlike_the_items_gets_a_note(write, noted, header, row, option
     assert any(f"unlike the others: {odd}." in text for text in noted)
 
 
-def test_codes_for_no_answer_among_ratings_get_a_note(write, noted):
+def test_codes_for_no_answer_among_ratings_are_asked_about(write):
     path = write("id,Q1,Q2,Q3", "a,1,2,8", "b,3,4,5", "c,9,1,2")
-    read(path, pass_mark=3, lowest_score=1)
-    assert len(answers_of(read(path, pass_mark=3, **advice(noted[0], "missing")))) == 7
+    message = refusal(read, path, pass_mark=3, lowest_score=1)
+    assert len(answers_of(read(path, pass_mark=3, **advice(message, "missing")))) == 7
 
 
 def test_a_pass_mark_above_an_items_marks_gets_a_note(write, noted):

@@ -85,7 +85,8 @@ def test_with_a_pass_mark_ids_are_still_no_scores(read):
 
 
 def test_with_a_pass_mark_a_stray_9_is_pointed_out(read):
-    assert "9 counts as a score" in read("id,a,b,c", "x,0,2,9", pass_mark=2)[1]
+    with pytest.raises(ValueError, match="'9' stands apart"):
+        read("id,a,b,c", "x,0,2,9", pass_mark=2)
     assert read("id,a,b,c", "x,0,2,9", pass_mark=2, missing=9)[1] == ""
     assert read("id,a,b,c", "x,0,7,9", pass_mark=5)[1] == ""
 

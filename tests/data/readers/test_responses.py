@@ -268,7 +268,7 @@ def test_a_models_qmatrix_keeps_its_order_and_every_student(write):
         (("1,0,1", "0,1,1"), "row 1: .*looks like data, so add a header"),
         (("student,a", "ann,1", "student,a", "bo,0"), "row 3.*the header comes again"),
         (("id,a", "1.23457E+11,1"), "row 2, column 'id'.*Restore the ids"),
-        (("id,a,b,c", "ann,A,B,C"), "score them first"),
+        (("id,a,b,c", "ann,A,B,C"), "set `key`"),
         (("id,room,a,b,tutor", "ann,5a,1,0,Li"), r"`ignore_columns: \['room', 'tutor'\]`"),
         (("Q1,Q2", "2,1", "1,0", "0,1"), "row 2, column 'Q1': '2'"),
         ((f"{LONG},rt", 'ann,a,1,"1,250"', "ann,b,1,80"), "'1,250' may have decimals or thousands"),

@@ -1,0 +1,173 @@
+"""The forms of knowledge tracing, in which a student's answers are a list."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cat_sim.arrays import Ints
+from cat_sim.data.readers import names
+from cat_sim.data.readers.headers import HEAD_ROWS
+from cat_sim.data.readers.options import ReadOptions, code_of
+from cat_sim.data.readers.table import Table
+from cat_sim.errors import InputError, note
+
+_BLOCKS = (
+    ("questions", "responses"),
+    ("questions", "concepts", "responses"),
+    ("questions", "concepts", "responses", "timestamps", "usetimes"),
+)
+"""The lines that may follow a student's first, under pyKT's names."""
+_SEPARATOR = re.compile(r"\s*[,;\t|]\s*| +")
+_PADDING = "-1"
+
+Line = tuple[int, list[str]]
+
+
+def lines_table(utf8: bytes, source: str) -> Table | None:
+    """A row for each student, or None unless the text has three, four or six lines for each."""
+    head = [*islice(_lines(utf8[: 1 << 22]), HEAD_ROWS)]
+    if (block := _block_of(head)) is None:
+        return None
+    lines, size = [*_lines(utf8)], len(block) + 1
+    for at in range(0, len(lines), size):
+        if not _fits(lines[at : at + size], block):
+            raise InputError(
+                f"{source}, line {lines[at][0]}: each student has {size} lines in this file, but "
+                f"these do not fit. After the student's own line come {', '.join(block)}, with as "
+                "many of each. Look for a lost line, or a file that was cut off."
+            )
+    cells = {
+        name: [",".join(line) for _, line in lines[at::size]] for at, name in enumerate(block, 1)
+    }
+    if size == 4:
+        # Programs differ in which of the two comes first. There are more questions than concepts.
+        kinds = [len({one for _, line in lines[at::size] for one in line}) for at in (1, 2)]
+        if swapped := kinds[0] < kinds[1]:
+            cells["questions"], cells["concepts"] = cells["concepts"], cells["questions"]
+        order = "concepts, items" if swapped else "items, concepts"
+        note(f"{source}: each student's lines are read as {order} and scores.")
+    lengths = [len(line) for _, line in lines[1 + block.index("responses") :: size]]
+    cells = {"uid": _students(lines[::size], lengths, source), **cells}
+    columns = (pa.chunked_array([texts], pa.string()) for texts in cells.values())
+    return Table.of(source, [*cells], columns, np.array([row for row, _ in lines[::size]]), 0)
+
+
+def _lines(utf8: bytes) -> Iterator[Line]:
+    for row, line in enumerate(utf8.splitlines(), 1):
+        if text := line.decode(errors="ignore").replace('"', "").strip().strip(",;\t| "):
+            yield row, _SEPARATOR.split(text)
+
+
+def _fits(lines: Sequence[Line], block: tuple[str, ...]) -> bool:
+    if len(lines) != len(block) + 1 or len(lines[0][1]) > 2:
+        return False
+    cells = dict(zip(block, (line for _, line in lines[1:]), strict=True))
+    count = len(cells["responses"])
+    return all(len(line) == count or line == ["NA"] for line in cells.values())
+
+
+def _block_of(head: list[Line]) -> tuple[str, ...] | None:
+    """The form whose blocks fit the most lines, if that cannot be an accident."""
+
+    def fitting(block: tuple[str, ...]) -> int:
+        size, at, scores = len(block) + 1, 0, 1 + block.index("responses")
+        while _fits(head[at : at + size], block) and _are_scores(head[at + scores][1]):
+            at += size
+        return at
+
+    block = max(_BLOCKS, key=fitting)
+    lines, size = head[: fitting(block)], len(block) + 1
+    if not any(len(line) > 2 for _, line in lines):
+        return None
+    # A title and two rows of a table fit too, but a title does not count their cells.
+    counted = code_of(head[0][1][-1]) == str(len(head[1 + block.index("responses")][1]))
+    return block if counted or len(lines) > size else None
+
+
+def _are_scores(cells: list[str]) -> bool:
+    return all(re.fullmatch(r"-?[0-9.]+|true|false|na", code_of(cell)) for cell in cells)
+
+
+def _students(openers: list[Line], lengths: list[int], source: str) -> list[str]:
+    """A student's own line has their number of answers, their id, or both."""
+    counts = np.array([code_of(line[-1]) for _, line in openers]) == np.array(lengths).astype(str)
+    if counts.mean() >= 0.5 and not counts.all():
+        row, line = openers[at := int(counts.argmin())]
+        raise InputError(
+            f"{source}, line {row}: it announces {line[-1]} answers, but {lengths[at]} follow. "
+            "Correct it."
+        )
+    ids = [line[: -1 if counts.all() else None] for _, line in openers]
+    return [line[-1] if line else str(number) for number, line in enumerate(ids, 1)]
+
+
+def unfolded(table: Table, options: ReadOptions) -> Table:
+    """With a row for each answer, if a cell lists a student's scores. Other lists go with them."""
+    named = options.named("correct").get("correct", ())
+    found = [table.position(name) for name in named] or [
+        at for at, key in enumerate(table.keys) if key in ("responses", *names.CORRECT)
+    ]
+    # Two scores alone may be a number with a decimal comma.
+    listing = r"^\[.*\]$|^(-?[0-9.]+ *, *){2}"
+    lists = [at for at in found if at is not None and _first_cells_match(table, at, listing)]
+    if not lists or options.key is not None:
+        return table
+    lengths = _lengths(_split(table.columns[lists[0]]))
+    owner = np.repeat(np.arange(len(table)), lengths)
+    columns = [_spread(table, at, lengths, owner) for at in range(len(table.header))]
+    table = replace(table, columns=columns, rows=table.rows[owner])
+    table = table.only([at for at in range(len(columns)) if table.valued(at).any()])
+
+    def flagged(key: str, value: str) -> np.ndarray:
+        if key not in table.keys:
+            return np.zeros(len(table), bool)
+        return np.asarray(pc.equal(table.columns[table.keys.index(key)], value))
+
+    # pyKT repeats an answer for each of its concepts, and pads its lists to one length.
+    if "orderid" not in table.keys:
+        attempt = pa.chunked_array([np.cumsum(~flagged("isrepeat", "1"))]).cast(pa.string())
+        table = replace(
+            table, header=[*table.header, "order_id"], columns=[*table.columns, attempt]
+        )
+    padded = flagged("questions", _PADDING) | flagged("concepts", _PADDING)
+    unused = flagged("selectmasks", _PADDING) | (padded & flagged("responses", _PADDING))
+    if unused.all():
+        raise InputError(f"{table.source} holds no answers, only padding.")
+    return table.where(~unused)
+
+
+def _first_cells_match(table: Table, column: int, pattern: str) -> bool:
+    cells = table.columns[column].slice(0, HEAD_ROWS)
+    return bool(pc.any(pc.match_substring_regex(cells, pattern)).as_py())
+
+
+def _split(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.split_pattern(pc.utf8_trim(cells, "[], "), ",")
+
+
+def _lengths(lists: pa.ChunkedArray) -> Ints:
+    return pc.list_value_length(lists).to_numpy()
+
+
+def _spread(table: Table, column: int, lengths: Ints, owner: Ints) -> pa.ChunkedArray:
+    """A column's lists end to end, or else its one value for each answer."""
+    lists = _split(table.columns[column])
+    own, given, several = _lengths(lists), table.valued(column), lengths > 1
+    uneven = (own != lengths) & given
+    sequence = table.keys[column] in (*_BLOCKS[-1], *names.ITEM, *names.CONCEPT)
+    if (own == 1).all() or (not sequence and uneven[several].mean() > 0.5):
+        return table.columns[column].take(owner)
+    if uneven.any():
+        row = int(uneven.argmax())
+        raise table.error(
+            row, column, f"this lists {own[row]} values for {lengths[row]} scores. Give as many."
+        )
+    # A list that is missing as a whole gives its one cell to each answer.
+    place = np.arange(len(owner)) - (np.cumsum(lengths) - lengths)[owner]
+    cells = pc.list_flatten(lists).take((np.cumsum(own) - own)[owner] + place * given[owner])
+    return pc.utf8_trim(cells, " '\"")
