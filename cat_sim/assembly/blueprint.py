@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from cat_sim.arrays import NO_ITEM, Floats, Ints, Mask
-from cat_sim.assembly.conflicts import impossible
+from cat_sim.assembly.conflicts import impossible, too_hard
 from cat_sim.assembly.constraints import Constraint, bounds_in_words
 from cat_sim.assembly.programme import SLACK, Programme
 from cat_sim.assembly.requirements import Requirement, Variables
@@ -20,8 +20,8 @@ class Assembly:
 
     variables: Variables
     requirements: list[Requirement]
-    length: int
-    """Of a shadow test. A stop rule may end a test sooner, once it keeps every constraint."""
+    example: Mask
+    """The variables of one shadow test."""
     fixes_length: bool
     """The constraints allow no other length."""
 
@@ -48,13 +48,14 @@ class Assembly:
             requirements.append(sizes)
         requirements += others
         every = np.arange(variables.items)
-        lengths = _lengths(variables, requirements, constraints)
+        extremes = _extremes(variables, requirements, constraints)
+        lengths = int(extremes[0][every].sum()), int(extremes[1][every].sum())
         if stop is not None:
             text = f"{bounds_in_words(*stop)} items"
             limit = variables.counted("stop", text, every, *stop)
-            length = _extreme(variables, [*requirements, limit], 1)
+            example = _extreme(variables, [*requirements, limit], 1)
         elif lengths[0] == lengths[1]:
-            length = lengths[0]
+            example = extremes[0]
         elif usual_length is None:
             raise InputError(
                 f"a test may have {bounds_in_words(*lengths)} items. Fix its length with "
@@ -62,8 +63,13 @@ class Assembly:
             )
         else:
             limit = variables.counted("", "", every, 0, max(usual_length, lengths[0]))
-            length = _extreme(variables, [*requirements, limit], 1)
-        return cls(variables, requirements, length, lengths[0] == lengths[1])
+            example = _extreme(variables, [*requirements, limit], 1)
+        return cls(variables, requirements, example, lengths[0] == lengths[1])
+
+    @cached_property
+    def length(self) -> int:
+        """Of a shadow test. A stop rule may end a test sooner, once it keeps every constraint."""
+        return int(self.example[: self.variables.items].sum())
 
     @cached_property
     def programme(self) -> Programme:
@@ -118,23 +124,22 @@ class Assembly:
         return (empty @ matrix)[: self.variables.items] > 0
 
 
-def _lengths(
+def _extremes(
     variables: Variables,
     requirements: list[Requirement],
     constraints: dict[str, Constraint],
-) -> tuple[int, int]:
-    """Of the shortest and the longest test that keep the constraints."""
+) -> tuple[Mask, Mask]:
+    """The shortest and the longest test that keep the constraints."""
     shortest = _extreme(variables, requirements, -1)
     if any(one.is_length and one.min == one.max for one in constraints.values()):
         return shortest, shortest
     return shortest, _extreme(variables, requirements, 1)
 
 
-def _extreme(variables: Variables, requirements: list[Requirement], sign: int) -> int:
+def _extreme(variables: Variables, requirements: list[Requirement], sign: int) -> Mask:
     links, is_item = variables.links(), np.arange(variables.width) < variables.items
-    chosen = Programme.joined([links, *(one.rows for one in requirements)]).best(
-        sign * 1.0 * is_item
-    )
-    if chosen is None:
-        raise impossible(links, requirements)
-    return int((chosen & is_item).sum())
+    programme = Programme.joined([links, *(one.rows for one in requirements)])
+    found = programme.best(sign * 1.0 * is_item)
+    if found.chosen is None:
+        raise impossible(links, requirements) if found.proven else too_hard(requirements)
+    return found.chosen

@@ -1,5 +1,6 @@
 """The columns that a constraint can name, of items or of passages."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from unicodedata import normalize
@@ -8,9 +9,13 @@ import numpy as np
 import pandas as pd
 
 from cat_sim.arrays import Floats, Ints, Labels, Mask
-from cat_sim.data.attributes import Attributes
+from cat_sim.data.attributes import Attributes, checked_numbers
+from cat_sim.data.numerals import numbers_in
 from cat_sim.data.pool import ItemPool, Passages
-from cat_sim.data.readers.names import MISSING
+from cat_sim.data.readers.ids import natural_order
+from cat_sim.data.readers.names import NO_VALUE
+
+_CODE = re.compile(r"[1-9][0-9]*\.[1-9][0-9]*")
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,31 +23,71 @@ class Column:
     """Cells as they were typed. They are also numbers, if every cell with a value is one."""
 
     texts: Labels
+    name: str = ""
+    place: str = ""
+    """Where the user named it, for messages."""
+
+    @classmethod
+    def of(cls, table: Attributes, name: str, place: str) -> "Column":
+        return cls(table.column(name, place), name, place)
 
     @cached_property
     def missing(self) -> Mask:
-        return np.array([text.lower() in MISSING for text in self.texts], bool)
+        return np.isin(self.texts, NO_VALUE)
+
+    @cached_property
+    def numeric(self) -> bool:
+        return bool((np.isfinite(numbers_in(self.texts)) | self.missing).all())
+
+    @cached_property
+    def not_available(self) -> Mask:
+        """The cells that R reads as NA. Among words, an empty cell is only empty text."""
+        logical = set(self.texts[~self.missing]) <= {"TRUE", "FALSE", "T", "F"}
+        words = not (self.name and (self.numeric or logical))
+        return self.missing & (self.texts != "") if words else self.missing
 
     @cached_property
     def numbers(self) -> Floats | None:
-        """With NaN for a missing value."""
-        dotted = [text.replace(",", ".") for text in self.texts]
-        numbers = np.where(self.missing, np.nan, pd.to_numeric(dotted, errors="coerce"))
-        return numbers if (np.isfinite(numbers) | self.missing).all() else None
+        """With NaN for a missing value. Numbers that could be misread are refused."""
+        numbers = checked_numbers(np.where(self.missing, "", self.texts), self.name, self.place)
+        return numbers if self.numeric else None
+
+    @cached_property
+    def has_codes(self) -> bool:
+        """Whether it has a pair such as 1.1 and 1.10, which are labels and not amounts."""
+        codes = {text for text in self.texts if _CODE.fullmatch(text)}
+        return len({text.rstrip("0") for text in codes}) < len(codes)
+
+    @cached_property
+    def groups(self) -> Ints:
+        """Each cell's place among the distinct texts, ascending. Missing values come last."""
+        which, texts = pd.factorize(self.texts[~self.missing], sort=True)
+        order = np.arange(len(texts))
+        if self.has_codes:
+            order = natural_order(texts)
+        elif self.numeric:
+            order = np.argsort(numbers_in(texts), kind="stable")
+        return self._placed(np.argsort(order)[which])
 
     @cached_property
     def ranks(self) -> Ints:
-        """Each cell's place among the distinct values, ascending. Missing values come last."""
-        values = self.texts if self.numbers is None else self.numbers
-        ranks = np.full(len(values), len(values))
-        ranks[~self.missing] = np.unique(values[~self.missing], return_inverse=True)[1]
-        return ranks
+        """The same, but that equal numbers are level, however they are spelt."""
+        if self.has_codes or self.numbers is None:
+            return self.groups
+        return self._placed(np.unique(self.numbers[~self.missing], return_inverse=True)[1])
+
+    def _placed(self, places: Ints) -> Ints:
+        every = np.full(len(self.texts), len(self.texts))
+        every[~self.missing] = places
+        return every
 
 
 def item_columns(pool: ItemPool) -> Attributes:
-    """The items' attributes, their `ID` and `STID`, and a column of 0 and 1 for each concept."""
+    """The items' attributes, `ID`, `INDEX`, `STID`, and a column of 0 and 1 for each concept."""
     implied = dict(zip(pool.concepts, np.where(pool.needs.T, "1", "0"), strict=True))
     implied["ID"] = pool.items
+    if pool.attributes is None or pool.attributes.position("INDEX") is None:
+        implied["INDEX"] = np.arange(1, len(pool) + 1).astype(str)
     if pool.passages is not None:
         implied["STID"] = np.append(pool.passages.ids, "")[pool.passages.of_item]
     return _joined(pool.attributes, implied)

@@ -1,6 +1,6 @@
 """Conditions such as `LEVEL == 3 & TYPE %in% c("MC", "CR")`: parsed, and never run as code.
 
-They have R's meaning. A comparison with a missing number is neither true nor false, so neither it
+They have R's meaning. A comparison with a missing value is neither true nor false, so neither it
 nor its negation matches. That is Kleene's logic, held here as 0, 1/2 and 1.
 """
 
@@ -17,7 +17,7 @@ from cat_sim.data.attributes import Attributes
 from cat_sim.errors import InputError, note
 
 _TOKEN = re.compile(
-    r"""\s*(?:
+    r"""(?:
         (?P<number>[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)L?(?!\w)
       | ["\u201c\u201e](?P<text>[^"\u201c\u201d]*)["\u201c\u201d] | '(?P<single>[^']*)'
       | `(?P<quoted>[^`]+)` | (?P<name>[^\W\d][\w.]*)
@@ -37,6 +37,7 @@ _COMPARISONS = {
     ">=": operator.ge,
 }
 _TRUTHS = {"TRUE": 1.0, "FALSE": 0.0}
+_SHORT_TRUTHS = {"T": "TRUE", "F": "FALSE"}
 _UNKNOWN = 0.5
 _MAX_DEPTH = 50
 _EXAMPLE = 'Write a condition such as LEVEL >= 3 & TYPE %in% c("MC", "CR").'
@@ -60,7 +61,7 @@ class _Parser:
 
     def __init__(self, condition: str, table: Attributes, place: str) -> None:
         self.condition, self.table, self.place = condition, table, place
-        tokens = map(_token, _TOKEN.finditer(normalize("NFC", condition)))
+        tokens = (_token(found, table) for found in _TOKEN.finditer(normalize("NFC", condition)))
         self.ahead = [_END, *reversed(list(tokens))]
 
     def whole(self) -> Floats:
@@ -110,7 +111,8 @@ class _Parser:
         compare, kinds = _COMPARISONS[sign.text], {left_token.kind, right_token.kind}
         ordering = sign.text not in ("==", "!=")
         # An id in quotes stays as it was typed: "1.10" is not "1.1".
-        values = (left.numbers, right.numbers) if ordering or "text" not in kinds else (None, None)
+        as_text = not ordering and ("text" in kinds or _is_code(left, right))
+        values = (None, None) if as_text else (left.numbers, right.numbers)
         if "truth" in kinds:
             values = _truths(left), _truths(right)
         if values[0] is not None and values[1] is not None:
@@ -119,9 +121,7 @@ class _Parser:
         if ordering and "number" in kinds:
             token, column = (left_token, left) if left.numbers is None else (right_token, right)
             raise self._error(f"compares {token.text} with a number. {not_numbers(column)}")
-        unknown = (left.missing & (left.numbers is not None) & (left_token.kind == "name")) | (
-            right.missing & (right.numbers is not None) & (right_token.kind == "name")
-        )
+        unknown = left.not_available | right.not_available
         return self._for_each_row(np.where(unknown, _UNKNOWN, compare(left.texts, right.texts)))
 
     def _among(self, column: Column) -> Mask:
@@ -140,10 +140,14 @@ class _Parser:
 
     def _member(self, column: Column) -> Mask:
         """The cells that equal the next value of a list, or lie in a range such as 2:5."""
-        if (token := self.ahead[-1]).kind not in ("number", "text"):
+        if (token := self.ahead[-1]).kind not in ("number", "text", "truth", "na"):
             raise self._unexpected("a number, or text in quotes,")
-        self.ahead.pop()
-        if token.kind == "text" or column.numbers is None:
+        value = self._operand()
+        if token.kind == "na":
+            return column.not_available
+        if token.kind == "truth" and (truths := _truths(column)) is not None:
+            return truths == _TRUTHS[token.text]
+        if token.kind != "number" or _is_code(column, value) or column.numbers is None:
             if not (found := column.texts == token.text).any():
                 note(f"{self.place}: nothing has the value {token.text!r}. Check its spelling.")
             return found
@@ -155,7 +159,7 @@ class _Parser:
         return (column.numbers >= low) & (column.numbers <= high) & (column.numbers % 1 == low % 1)
 
     def _operand(self) -> Column:
-        if (token := self.ahead[-1]).kind not in ("name", "number", "text", "truth"):
+        if (token := self.ahead[-1]).kind not in ("name", "number", "text", "truth", "na"):
             raise self._unexpected("a column, a number, or text in quotes,")
         self.ahead.pop()
         if token.kind != "name":
@@ -163,9 +167,9 @@ class _Parser:
         if self.ahead[-1] == _Token("sign", "("):
             raise self._error(f"calls {token.text}(), and conditions run no code. {_EXAMPLE}")
         try:
-            return Column(self.table.column(token.text, self.place))
+            return Column.of(self.table, token.text, self.place)
         except InputError as error:
-            raise InputError(f'{error} Text goes in quotes, as in "{token.text}".') from None
+            raise error.advising(f'Text goes in quotes, as in "{token.text}".') from None
 
     def _for_each_row(self, truth: Floats | Mask) -> Floats:
         return np.broadcast_to(truth.astype(float), len(self.table))
@@ -191,22 +195,31 @@ class _Parser:
 def not_numbers(column: Column) -> str:
     """Why a column of text cannot serve as numbers, and the cure."""
     texts = column.texts[~column.missing]
-    odd = next(text for text in texts if Column(np.array([text], object)).numbers is None)
+    odd = next(text for text in texts if not Column(np.array([text], object)).numeric)
     return f"It holds {odd!r}, which is no number. Correct that cell, or empty it."
 
 
-def _token(found: re.Match[str]) -> _Token:
+def _is_code(one: Column, other: Column) -> bool:
+    """Whether a value such as 1.10 is set beside a column that tells it from 1.1."""
+    pairs = ((one, other), (other, one))
+    return any(codes.has_codes and "." in value.texts[0] for codes, value in pairs)
+
+
+def _token(found: re.Match[str], table: Attributes) -> _Token:
     kind = found.lastgroup or "stray"
     text = found[kind]
     if kind in ("name", "sign") and text in _SIGNS:
         return _Token("sign", _SIGNS[text])
-    if kind == "name" and text in _TRUTHS:
-        return _Token("truth", text)
+    # As in R, a column that is called T or F hides the short form.
+    if kind == "name" and text in _SHORT_TRUTHS and table.position(text) is None:
+        text = _SHORT_TRUTHS[text]
+    if kind == "name" and text in (*_TRUTHS, "NA"):
+        return _Token("na" if text == "NA" else "truth", text)
     return _Token(_KINDS.get(kind, kind), text)
 
 
 def _truths(column: Column) -> Floats | None:
-    """A column of TRUE and FALSE, or of 1 and 0, as numbers. None for any other column."""
-    codes = _TRUTHS | {"1": 1.0, "0": 0.0}
+    """A column of TRUE and FALSE, T and F, or 1 and 0, as numbers. None for any other column."""
+    codes = _TRUTHS | {"T": 1.0, "F": 0.0, "1": 1.0, "0": 0.0}
     truths = np.array([codes.get(text.upper(), np.nan) for text in column.texts])
     return truths if (np.isnan(truths) == column.missing).all() else None

@@ -32,7 +32,7 @@ _SWITCHES = {"": True, "ON": True, "OFF": False}
 _WHOLE_TEST = ("", "test", "pertest")
 _EACH_PASSAGE = [key_of(f"per {word}") for word in _PASSAGE_WORDS]
 _COLUMN = re.compile(r"`([^`]+)`|([^\W\d][\w. ]*)")
-_COLUMN_AND_CONDITION = re.compile(r"([^,\[]+?)\s*(?:\[(.*)\]|,(.*))", re.DOTALL)
+_COLUMN_AND_CONDITION = re.compile(r"([^,\[]+)(?:\[(.*)\]|,(.*))", re.DOTALL)
 
 
 def read_constraints(path: Path) -> dict[str, Constraint]:
@@ -80,7 +80,7 @@ def _keys(kind: Kind, condition: str) -> dict[str, Any]:
         column = _COLUMN.fullmatch(condition)
         return {"per": column[1] or column[2]} if column else {"where": condition}
     if kind in BOUNDED and (parts := _COLUMN_AND_CONDITION.fullmatch(condition)):
-        return {kind: parts[1], "where": (parts[2] or parts[3] or "").strip()}
+        return {kind: parts[1].strip(), "where": (parts[2] or parts[3] or "").strip()}
     return {kind: condition}
 
 

@@ -1,11 +1,20 @@
 """A 0/1 programme, and HiGHS for the few times that one is solved from nothing."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from typing import Any
+from threading import Event
+from typing import Any, NamedTuple
 
 import numpy as np
-from highspy import Highs, HighsModelStatus, HighsStatus, MatrixFormat, ObjSense
+from highspy import (
+    Highs,
+    HighsModelStatus,
+    HighsStatus,
+    MatrixFormat,
+    ObjSense,
+    kSolutionStatusFeasible,
+)
 from numpy.typing import ArrayLike
 from scipy.sparse import csr_array, diags_array, hstack, vstack
 
@@ -14,9 +23,13 @@ from cat_sim.arrays import Floats, Mask
 SLACK = 1e-7
 """How far rounding may carry a row past its bound."""
 
+MAX_NODES = 1_000
+"""The effort of one search. Unlike a time limit, it gives the same test on any machine."""
+
 _OPTIONS: dict[str, Any] = {
     "output_flag": False,
     "threads": 1,
+    "mip_max_nodes": MAX_NODES,
     "mip_rel_gap": 0.0,
     "mip_abs_gap": 0.0,
     "mip_feasibility_tolerance": 1e-9,
@@ -26,6 +39,18 @@ _HOPELESS = (
     HighsModelStatus.kUnboundedOrInfeasible,
     HighsModelStatus.kObjectiveBound,
 )
+
+
+class Found(NamedTuple):
+    """The best solution that a search found, if any."""
+
+    chosen: Mask | None
+    proven: bool
+    """The search ended within its effort, so there is no better solution."""
+
+    @property
+    def impossible(self) -> bool:
+        return self.chosen is None and self.proven
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,18 +97,14 @@ class Programme:
         highs.passModel(*model)
         return highs
 
-    def best(self, gains: Floats, low: Mask | None = None, high: Mask | None = None) -> Mask | None:
-        """The optimum that has all of `low` and nothing outside `high`, if there is any."""
+    def best(self, gains: Floats, low: Mask | None = None, high: Mask | None = None) -> Found:
+        """Search for the optimum that has all of `low` and nothing outside `high`."""
         every = np.ones(self.width, bool)
         bounds = (~every if low is None else low), (every if high is None else high)
-        values = _optimum(self.in_highs(gains, *bounds, every))
-        return None if values is None else values > 0.5
+        return _searched(self.in_highs(gains, *bounds, every))
 
-    def feasible(self) -> bool:
-        return self.best(np.zeros(self.width)) is not None
-
-    def loosened(self, low: Mask, high: Mask) -> "Programme":
-        """With minimums lowered, as little as can be, until a test lies within `low` and `high`."""
+    def loosened(self, low: Mask, high: Mask) -> tuple["Programme", Mask]:
+        """Lower the minimums as little as can be for a test within `low` and `high`. Give both."""
         demands = np.sign(self.lower.clip(min=0) + self.upper.clip(max=0))
         slacks = csr_array(diags_array(demands))
         elastic = replace(self, matrix=hstack([self.matrix, slacks], format="csr"))
@@ -94,21 +115,33 @@ class Programme:
             np.append(high, free),
             np.arange(elastic.width) < self.width,
         )
-        values = _optimum(highs)
+        chosen = _searched(highs).chosen
         # What was asked so far is part of a test that kept the maximums.
-        assert values is not None
-        totals = self.matrix @ values[: self.width].round()
-        return replace(
-            self, lower=np.minimum(self.lower, totals), upper=np.maximum(self.upper, totals)
-        )
+        assert chosen is not None
+        totals = self.matrix @ chosen[: self.width].astype(float)
+        lower, upper = np.minimum(self.lower, totals), np.maximum(self.upper, totals)
+        return replace(self, lower=lower, upper=upper), chosen[: self.width]
 
 
-def _optimum(highs: Highs) -> Floats | None:
-    return np.array(highs.getSolution().col_value) if solved(highs) else None
+def _searched(highs: Any) -> Found:
+    """HiGHS searches in another thread, since Python hears Ctrl-C only while it is not in HiGHS."""
+    abandoned = Event()
+    highs.cbMipInterrupt.subscribe(lambda event: event.interrupt(abandoned.is_set()))
+    with ThreadPoolExecutor(1) as thread:
+        try:
+            thread.submit(highs.run).result()
+        finally:
+            abandoned.set()
+    status, solution = highs.getModelStatus(), highs.getSolution()
+    if status in _HOPELESS:
+        return Found(None, True)
+    feasible = highs.getInfo().primal_solution_status == kSolutionStatusFeasible
+    chosen = np.array(solution.col_value) > 0.5 if feasible else None
+    return Found(chosen, status == HighsModelStatus.kOptimal)
 
 
 def solved(highs: Highs) -> bool:
-    """Run. True at an optimum, and False where there is no solution, or none good enough."""
+    """Run the simplex. True at an optimum, and False where no solution is good enough."""
     if highs.run() == HighsStatus.kError:
         # HiGHS refuses a number of threads once the caller's own models have settled on another.
         highs.setOptionValue("threads", 0)

@@ -16,6 +16,8 @@ from cat_sim.data.attributes import Attributes
 from cat_sim.data.pool import ItemPool
 from cat_sim.errors import InputError
 
+_LARGEST_VALUE = 1e9
+
 
 @dataclass(frozen=True, eq=False)
 class Requirement:
@@ -75,7 +77,8 @@ class Variables:
         """Bounds on how many of some items a test has."""
         weights = self._grouped(np.zeros_like(items), items, np.ones(len(items)), 1)
         bounds = least, (np.inf if most is None else most)
-        return Requirement(name, text, Programme.of(weights, *bounds), weights, bounds)
+        rows = Programme.of(weights, min(least, len(items) + 1), bounds[1])
+        return Requirement(name, text, rows, weights, bounds)
 
     def passage_sizes(self) -> Requirement | None:
         """What the columns LB and UB of the passages ask for, if they have them."""
@@ -102,7 +105,7 @@ class Variables:
             if of_passages:
                 table, first = passage_columns(self.pool.passages), self.items
         if constraint.order is not None:
-            ranks = Column(table.column(constraint.order, place)).ranks
+            ranks = Column.of(table, constraint.order, place).ranks
             ranks = np.append(ranks, len(ranks))[self.passage] if of_passages else ranks
             none = csr_array((0, self.width))
             rows = Programme.of(none, 0, 0)
@@ -137,11 +140,11 @@ class Variables:
         groups: Ints = np.zeros(len(table), int)
         names: list[str] | None = [""]
         if constraint.per and not constraint.per_passage:
-            column = Column(table.column(constraint.per, place))
+            column = Column.of(table, constraint.per, place)
             if column.missing.all():
                 raise InputError(f"{place}: the column '{constraint.per}' is empty. Fill it in.")
             known = np.flatnonzero(~column.missing)
-            variables, groups, values = first + known, column.ranks[known], values[known]
+            variables, groups, values = first + known, column.groups[known], values[known]
             texts = column.texts[known[np.unique(groups, return_index=True)[1]]]
             names = [f"{constraint.per} {text}" for text in texts]
         weights, over = self._grouped(groups, variables, values, groups.max() + 1), None
@@ -152,8 +155,13 @@ class Variables:
         least, most = constraint.min, constraint.max
         floor = -np.inf if summed else 0
         bounds = (floor if least is None else least), (np.inf if most is None else most)
+        # The solver takes a huge bound for infinity. One that is just out of reach says the same.
+        reach = float(np.abs(values).sum()) + 1
+        least, most = (one and min(max(one, -reach), reach) for one in (least, most))
         if over is None:
-            rows = Programme.of(weights, *bounds)
+            rows = Programme.of(
+                weights, floor if least is None else least, np.inf if most is None else most
+            )
         else:
             rows = self._scaled(weights, over, least, most)
         return Requirement(name, constraint.text, rows, weights, bounds, names, over)
@@ -205,7 +213,12 @@ def _matches(constraint: Constraint, condition: str | None, table: Attributes, p
 
 
 def _numbers(table: Attributes, name: str, place: str) -> Floats:
-    column = Column(table.column(name, place))
+    column = Column.of(table, name, place)
     if column.numbers is None:
         raise InputError(f"{place}: the column '{name}' must hold numbers. {not_numbers(column)}")
+    if (huge := np.abs(column.numbers) > _LARGEST_VALUE).any():
+        raise InputError(
+            f"{place}: the column '{name}' holds {column.texts[huge.argmax()]}, which is too large "
+            "to add up exactly. Correct it, or use a larger unit."
+        )
     return column.numbers

@@ -1,7 +1,7 @@
 """A panel, worked out for one pool."""
 
+from collections import Counter
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -47,18 +47,18 @@ class Routes:
         else:
             forks = _forks(listed.modules, listed.routing, _CUTS.get(panel.route), places[1])
 
-        @cache
-        def longest(module: int) -> int:
-            return len(items[module]) + max(map(longest, forks[module].modules), default=0)
-
+        # From the last stage back, since a route leads only to a later one.
+        longest = np.zeros(len(items), int)
+        for module in np.argsort(-stages):
+            longest[module] = len(items[module]) + longest[forks[module].modules].max(initial=0)
         first = np.flatnonzero(stages == 0)
-        return cls(items, first, forks, max(map(longest, first)))
+        return cls(items, first, forks, int(longest[first].max()))
 
 
 def _items(module: Module, modules: list[Module], pool: ItemPool, place: str) -> Ints:
     if sum(other.module == module.module for other in modules) > 1:
         raise InputError(f"{place}: two modules are called {module.module}. Rename one.")
-    if twice := {item for item in module.items if module.items.count(item) > 1}:
+    if twice := {item for item, count in Counter(module.items).items() if count > 1}:
         raise InputError(
             f"{place}: module {module.module} has {listing(sorted(twice))} twice. Remove one."
         )

@@ -11,9 +11,11 @@ import numpy as np
 
 from cat_sim.arrays import NO_ITEM, Floats, Ints, Mask
 from cat_sim.assembly.blueprint import Assembly
+from cat_sim.assembly.conflicts import narrowness
 from cat_sim.assembly.programme import SLACK, Programme
 from cat_sim.assembly.solver import Solution, Solver
 from cat_sim.draws import StudentDraws
+from cat_sim.errors import note
 
 # Scores are spread over this range, which puts the solver's tolerance at 1e-10 of it.
 _RANGE = 1000.0
@@ -76,10 +78,22 @@ class ShadowTests:
             gains[unwanted] -= _RANGE * (self.assembly.length + 1)
         solution = solution or self.solver.best(gains, low, high, start, programme)
         if solution is None:
-            programme = programme.loosened(low, high)
+            programme, some_test = self._fallback(programme, low, high)
             solution = self.solver.best(gains, low, high, None, programme)
-            assert solution is not None
+            solution = solution or Solution(some_test, proven=False)
+        if not solution.proven and (start is None or start.proven):
+            note(
+                "Some shadow tests keep every constraint, but may not be the best that do: the "
+                f"search ran out of effort. {narrowness(self.assembly.requirements)}"
+            )
         return Shadow(solution, programme, drawn)
+
+    def _fallback(self, programme: Programme, low: Mask, high: Mask) -> tuple[Programme, Mask]:
+        """The test that was found before the run if it will do, and else a looser blueprint."""
+        example = self.assembly.example
+        if ((low <= example) & (example <= high)).all():
+            return programme, example
+        return programme.loosened(low, high)
 
     def candidates(self, shadow: Shadow, asked: Ints, scores: Floats) -> Ints:
         """The items of a shadow test that may come next. A passage that has begun goes on."""
@@ -129,8 +143,11 @@ class ShadowTests:
 
     @cached_property
     def _any_test(self) -> Ints:
-        chosen = self.assembly.programme.best(np.zeros(self.assembly.variables.width))
-        return np.flatnonzero(np.asarray(chosen)[: self.assembly.variables.items])
+        variables = self.assembly.variables
+        chosen = self.assembly.programme.best(np.zeros(variables.width)).chosen
+        return np.flatnonzero(
+            (self.assembly.example if chosen is None else chosen)[: variables.items]
+        )
 
     def _unasked(self, shadow: Shadow, asked: Ints) -> Ints:
         left = shadow.solution.chosen[: self.assembly.variables.items].copy()

@@ -1,4 +1,4 @@
-"""Exact branch and bound on one warm linear programme.
+"""Branch and bound on one warm linear programme.
 
 Successive shadow tests differ little. So the last one is the incumbent, its basis starts the
 simplex, and most steps end at the root. HiGHS forgets all else between calls, so that a result
@@ -13,7 +13,7 @@ import numpy as np
 from highspy import HighsBasis
 
 from cat_sim.arrays import Floats, Ints, Mask
-from cat_sim.assembly.programme import Programme, solved
+from cat_sim.assembly.programme import Found, Programme, solved
 from cat_sim.assembly.rounding import Rounding
 
 _WHOLE = 1e-7
@@ -34,19 +34,21 @@ class Solution:
     chosen: Mask
     basis: HighsBasis | None = None
     """Of the linear relaxation, to start the next solve from."""
+    proven: bool = True
+    """False once a search for this student's test has run out of effort."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        basis = self.basis
-        return _solution, (self.chosen, basis and (basis.col_status, basis.row_status))
+        statuses = self.basis and (self.basis.col_status, self.basis.row_status)
+        return _solution, (self.chosen, statuses, self.proven)
 
 
-def _solution(chosen: Mask, statuses: tuple[list[Any], list[Any]] | None) -> Solution:
+def _solution(chosen: Mask, statuses: tuple[list[Any], list[Any]] | None, proven: bool) -> Solution:
     if statuses is None:
-        return Solution(chosen)
+        return Solution(chosen, None, proven)
     basis = HighsBasis()
     basis.col_status, basis.row_status = statuses
     basis.valid, basis.alien = True, False
-    return Solution(chosen, basis)
+    return Solution(chosen, basis, proven)
 
 
 class Solver:
@@ -70,7 +72,7 @@ class Solver:
         last: Solution | None,
         programme: Programme,
     ) -> Solution | None:
-        """The best test that has all of `low` and nothing outside `high`, or None.
+        """The best test that has all of `low` and nothing outside `high`, if one is found.
 
         `programme` is the solver's own with other bounds on its rows.
         """
@@ -82,28 +84,35 @@ class Solver:
         relaxation: _Relaxation = self._local.relaxation
         relaxation.restart(programme, gains, last.basis if last else None)
         fits = last is not None and ((low <= last.chosen) & (last.chosen <= high)).all()
-        try:
-            return self._search(
-                relaxation, gains, low, high, last.chosen if last and fits else None
-            )
-        except ArithmeticError:
-            best = programme.best(gains, low, high)
-            return None if best is None else Solution(best)
+        incumbent = last.chosen if last and fits else None
+        found, basis = self._search(relaxation, gains, low, high, incumbent)
+        # The long search is not tried again for a student on whom it has failed.
+        affordable = last is None or last.proven
+        if not found.proven and affordable:
+            longer, basis = programme.best(gains, low, high), None
+            if longer.proven or _total(gains, longer.chosen) > _total(gains, found.chosen):
+                found = longer
+        if found.chosen is None:
+            return None
+        return Solution(found.chosen, basis, found.proven and affordable)
 
     def _search(
         self, relaxation: "_Relaxation", gains: Floats, low: Mask, high: Mask, best: Mask | None
-    ) -> Solution | None:
-        """Raises ArithmeticError where the tree grows too large, or the simplex stalls."""
-        record, basis = -np.inf if best is None else float(gains @ best), None
+    ) -> tuple[Found, HighsBasis | None]:
+        """It gives up where the tree grows too large, or the simplex stalls."""
+        record, basis = _total(gains, best), None
         waiting = [(np.inf, low, high)]
         for node in range(_MAX_NODES):
             while waiting and waiting[-1][0] <= record + _BETTER:
                 waiting.pop()
             if not waiting:
-                return None if best is None else Solution(best, basis)
+                return Found(best, True), basis
             _, ones, possible = waiting.pop()
             # The root is solved to the end, for its basis.
-            bound = relaxation.bound(ones, possible, record if node else -np.inf)
+            try:
+                bound = relaxation.bound(ones, possible, record if node else -np.inf)
+            except ArithmeticError:
+                break
             if not node and bound > -np.inf:
                 basis = relaxation.highs.getBasis()
             if bound <= record + _BETTER:
@@ -115,7 +124,7 @@ class Solver:
             # Depth first, with the variable at 1 before 0: that finds good tests soonest.
             it = np.arange(len(values)) == variable
             waiting += [(bound, ones, possible & ~it), (bound, ones | it, possible)]
-        raise ArithmeticError
+        return Found(best, False), basis
 
     def _fractional(self, values: Floats) -> int | None:
         """The passage, or else the item, that is nearest to 1 without being whole."""
@@ -124,6 +133,10 @@ class Solver:
             if unsettled[start:].max(initial=0) > _WHOLE:
                 return start + int(unsettled[start:].argmax())
         return None
+
+
+def _total(gains: Floats, chosen: Mask | None) -> float:
+    return -np.inf if chosen is None else float(gains @ chosen)
 
 
 class _Relaxation:

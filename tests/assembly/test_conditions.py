@@ -11,6 +11,7 @@ ITEMS = table(
     LEVEL=[3, 4, 5, "", 3],
     TYPE=["MC", "CR", "", "MC", "mc"],
     CODE=["1.1", "1.10", "2", "02", "3"],
+    KIND=["MC", "CR", "NA", "", "N/A"],
     ANCHOR=["TRUE", "FALSE", "", "TRUE", "FALSE"],
     **{"p value": ["0,5", "0,25", "-1", "NA", "1e-3"]},
 )
@@ -47,6 +48,18 @@ ITEMS = table(
         ("ANCHOR", [0, 3]),
         ("!ANCHOR", [1, 4]),
         ("ANCHOR == TRUE", [0, 3]),
+        ("ANCHOR == F", [1, 4]),
+        ("ANCHOR %in% c(T, NA)", [0, 2, 3]),
+        ('KIND != "MC"', [1, 3]),
+        ('!(KIND == "MC")', [1, 3]),
+        ('!KIND %in% c("MC")', [1, 2, 3, 4]),
+        ('KIND %in% c("CR", NA)', [1, 2, 4]),
+        ("LEVEL %in% c(4, NA)", [1, 3]),
+        ("LEVEL == NA", []),
+        ("P.VALUE > 0.1", [0, 1]),
+        ("CODE == 1.1", [0]),
+        ("CODE %in% c(1.10, 3)", [1, 4]),
+        pytest.param("LEVEL == 5" + " " * 200_000, [2], id="trailing spaces"),
     ],
 )
 def test_a_condition_has_the_meaning_that_it_has_in_r(condition, rows):
