@@ -12,9 +12,9 @@ from pathlib import Path
 
 from cat_sim.config.loading import Document
 from cat_sim.studies.platform import plan_capacity
-from cat_sim.studies.platform.targets import misses
 from cat_sim.studies.platform.trials import Trial
 from cat_sim.studies.runner import Session
+from cat_sim.studies.targets import misses
 from cat_sim.studies.workers import open_workers
 
 MAX_RISK = 0.05

@@ -5,7 +5,8 @@ from typing import Annotated, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
-from cat_sim.config.scenario import Label, Lengths, OneOrMore, Testing
+from cat_sim.config.scenario import Label, Lengths, OneOrMore
+from cat_sim.config.targets import Targeted
 from cat_sim.engine import Strategy
 from cat_sim.errors import InputError
 from cat_sim.metrics.metric import names_without
@@ -25,7 +26,7 @@ class Test(NamedTuple):
     """Of the strategy's tests."""
 
 
-class ColdStartScenario(Testing):
+class ColdStartScenario(Targeted):
     """Compare strategies on new students."""
 
     METRICS: ClassVar[tuple[str, ...]] = names_without("everyone")
@@ -52,6 +53,13 @@ class ColdStartScenario(Testing):
             raise InputError(
                 "synthetic students are all new, so folds have no use. Remove it.", key="folds"
             )
+        for metric in (metric for metric, target in self.targets.items() if target.risk):
+            raise InputError(
+                "a cold start is judged on its interval over students, and not replication by "
+                "replication. Remove this key.",
+                key=f"targets.{metric}.risk",
+            )
+        self.check_targets([*self.METRICS, *(one.name for one in self.own_metrics)])
         return self
 
     @property
@@ -71,7 +79,9 @@ class ColdStartScenario(Testing):
                 yield from (Test(name, strategy, k, [k], k, k == lengths[-1]) for k in lengths)
                 continue
             varies = strategy.stop is not None and not isinstance(strategy.stop, Length)
-            ends: list[int | None] = [None] if varies or not lengths else []
+            # Targets judge the whole test, also where it goes on past the last k.
+            whole = not lengths or (self.targets and (strategy.longest or 0) > lengths[-1])
+            ends: list[int | None] = [None] if varies or whole else []
             limit = None if ends else _whole_bundles(strategy, lengths[-1])
             yield Test(name, strategy, limit, [*lengths, *ends])
 

@@ -1,27 +1,46 @@
-"""Dotted keys, as `--set`, `sweep` and `plan` write them."""
+"""Dotted keys, as `--set`, `sweep`, `plan` and `uncertain` write them."""
 
 from collections.abc import Mapping
 from typing import Any
 
 from cat_sim.errors import InputError
 
+EVERY_STRATEGY = "strategies.*."
+
 # Keys of these blocks have dots of their own.
-_FLAT_BLOCKS = ("sweep", "targets")
+_FLAT_BLOCKS = ("sweep", "targets", "uncertain", "plan.choices")
+
+
+def expanded(tree: Any, dotted: str) -> list[str]:
+    """The keys that a key stands for: `strategies.*.KEY` is that key of every strategy."""
+    strategies = tree.get("strategies") if dotted.startswith(EVERY_STRATEGY) else None
+    if not (strategies and isinstance(strategies, Mapping)):
+        return [dotted]
+    return [f"strategies.{name}.{dotted.removeprefix(EVERY_STRATEGY)}" for name in strategies]
+
+
+def overlap(one: str, other: str) -> bool:
+    """Whether two keys are the same, or one lies within the other."""
+    pairs = zip(one.split("."), other.split("."), strict=False)
+    return all(step == its or "*" in (step, its) for step, its in pairs)
 
 
 def with_value(tree: Any, dotted: str, value: Any) -> Any:
     """A copy of `tree` with one value changed. `name` grows into `{use: name}` on the way."""
-    block, _, rest = dotted.partition(".")
-    if block in _FLAT_BLOCKS and rest:
-        bound = rest.rpartition(".")[2] if block == "targets" else None
-        steps = [rest.rpartition(".")[0], bound] if bound in ("min", "max") else [rest]
-        return _changed(tree, [block, *map(str, steps)], value, dotted)
-    return _changed(tree, dotted.split("."), value, dotted)
+    for block in _FLAT_BLOCKS:
+        if (rest := dotted.removeprefix(f"{block}.")) != dotted:
+            metric, _, last = rest.rpartition(".")
+            within = block == "targets" and last in ("min", "max", "risk")
+            steps = [metric, last] if within else [rest]
+            return _changed(tree, [*block.split("."), *steps], value, dotted)
+    for key in expanded(tree, dotted):
+        tree = _changed(tree, key.split("."), value, key)
+    return tree
 
 
 def value_at(tree: Any, dotted: str) -> Any:
-    """The value under a dotted key, or None."""
-    steps = dotted.split(".")
+    """The value under a dotted key, or None. For every strategy's key it is the first one's."""
+    steps = expanded(tree, dotted)[0].split(".")
     while steps and isinstance(tree, Mapping):
         key, steps = _next_key(tree, steps)
         tree = tree.get(key)
@@ -37,9 +56,8 @@ def _changed(tree: Any, steps: list[str], value: Any, dotted: str) -> Any:
     if tree is None or isinstance(tree, str):
         tree = {} if tree is None else {"use": tree}
     if not isinstance(tree, Mapping):
-        raise InputError(
-            f"{dotted}: there is no '{steps[0]}' inside {tree!r}. Set the whole value."
-        )
+        problem = f"there is no '{steps[0]}' inside {tree!r}. Set the whole value."
+        raise InputError(problem, key=dotted)
     key, rest = _next_key(tree, steps)
     return {**tree, key: _changed(tree.get(key), rest, value, dotted)}
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from cat_sim.config.dotted import with_value
+from cat_sim.config.dotted import overlap, with_value
 from cat_sim.config.problems import place_of, problems_in
 from cat_sim.config.scenario import SCENARIO_FORMAT, Scenario
 from cat_sim.config.shipped import shipped_scenarios
@@ -71,11 +71,13 @@ class Document:
         return self.file.values
 
     def changing(self, changes: Mapping[str, Any]) -> "Document":
-        """With new values under dotted keys. A swept key is narrowed to its new value."""
+        """With new values under dotted keys. Such a key is then neither swept nor uncertain."""
         values = self.values
         for key, value in changes.items():
             if isinstance(values.get("sweep"), Mapping) and key in values["sweep"]:
                 values = with_value(values, f"sweep.{key}", [value])
+            if isinstance(ranges := values.get("uncertain"), Mapping) and key in ranges:
+                values = values | {"uncertain": {k: one for k, one in ranges.items() if k != key}}
             values = with_value(values, key, value)
         return replace(
             self, file=replace(self.file, values=values), changed=(*self.changed, *changes)
@@ -137,10 +139,10 @@ class Document:
     def error(self, place: Place, problem: str) -> InputError:
         dotted = ".".join(place)
         swept = self.values.get("sweep")
-        if any(_overlap(dotted, key) for key in self.changed):
+        if any(overlap(dotted, key) for key in self.changed):
             return InputError(problem, key=dotted, where=f"{self.origin}, as changed by --set")
         if isinstance(swept, Mapping):
-            place = next((("sweep", key) for key in swept if _overlap(dotted, str(key))), place)
+            place = next((("sweep", key) for key in swept if overlap(dotted, str(key))), place)
         line = self.file.line(place)
         where = f"{self.origin}, line {line}" if line else self.origin
         return InputError(problem, key=dotted, where=where)
@@ -172,7 +174,3 @@ def _locate(source: str | Path) -> Path:
         cure = "Check the path." if path.suffix else suggestion(source, shipped)
         raise InputError(f"{source}: there is no such file or shipped scenario. {cure}")
     return path
-
-
-def _overlap(dotted: str, key: str) -> bool:
-    return f"{dotted}.".startswith(f"{key}.") or (dotted != "" and key.startswith(f"{dotted}."))

@@ -1,12 +1,16 @@
 """The keys that say what a study must achieve, and what a plan may change to get there."""
 
+from collections.abc import Collection
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from cat_sim.config.scenario import Testing
+from cat_sim.config.scenario import Testing, known_metric
 from cat_sim.data.options import Options
-from cat_sim.metrics import BUILT_IN
+from cat_sim.errors import InputError
+from cat_sim.metrics import BUILT_IN, Metric
+from cat_sim.metrics.platform import platform_metric
+from cat_sim.metrics.tally import ANY
 from cat_sim.serving.units import per_second, seconds
 
 
@@ -35,7 +39,8 @@ class Target(Options):
     max: Number | None = None
     """The most that will do."""
     risk: Annotated[float, Field(ge=0.001, lt=1)] | None = None
-    """The greatest share of replications that may miss the bounds, shown with 95% confidence."""
+    """The greatest share of a platform's replications that may miss the bounds, shown with 95%
+    confidence."""
 
     @model_validator(mode="after")
     def _can_be_met(self) -> Self:
@@ -45,20 +50,26 @@ class Target(Options):
             raise ValueError("`max` is below `min`. Swap them.")
         return self
 
+    @property
+    def bounds(self) -> list[tuple[str, float]]:
+        given = (("min", self.min), ("max", self.max))
+        return [(bound, limit) for bound, limit in given if limit is not None]
+
 
 class Search(Options):
     """What `cat-sim plan` searches."""
 
     parameter: str
-    """The dotted key of a number, such as `platform.workers` or `arrivals.rate`."""
+    """The dotted key of a number, such as `platform.workers` or `strategies.*.stop.length`."""
     between: Range
     """The least and the greatest value to consider."""
     find: Literal["least", "most"] | None = None
-    """Which value that meets the targets is wanted: by default least capacity, or most load."""
+    """Which value that meets the targets is wanted: by default the least, or the most load."""
     tolerance: float = Field(0.01, ge=0.001, le=0.5)
     """How close, relatively, the answer must be where the parameter is not a whole number."""
     replications: Annotated[int, Field(ge=1, le=10_000)] | None = None
-    """How many fresh replications confirm the answer: 60, or fewer for a large scenario."""
+    """How many fresh replications confirm the answer. By default a platform has 60, or fewer if
+    it is large, and a cold start has its own `replications`."""
     choices: dict[str, Annotated[list[Any], Field(min_length=1)]] = Field(default_factory=dict)
     """Dotted key -> its values. The parameter is searched for each combination of them."""
     minimize: str | None = None
@@ -75,19 +86,48 @@ class Targeted(Testing):
     plan: Search | None = None
     """The search that `cat-sim plan` makes."""
 
-    def check_targets(self) -> None:
-        if self.plan and not self.targets:
-            raise ValueError("plan: there is nothing to meet. Add `targets`.")
-        for metric, target in self.targets.items():
-            self._check_target(metric, target)
+    @property
+    def aims(self) -> dict[str, str]:
+        """The metrics that the targets and the plan judge by, each with the key that names it."""
+        plan, aims = self.plan, {metric: f"targets.{metric}" for metric in self.targets}
+        if plan and plan.minimize not in (None, plan.parameter):
+            aims.setdefault(str(plan.minimize), "plan.minimize")
+        return aims
 
-    def _check_target(self, metric: str, target: Target) -> None:
-        least, most = self.limits(metric)
-        if any(not least <= bound <= most for bound in (target.min, target.max) if bound):
-            within = "a share, from 0 to 1" if most == 1 else "0 or more"
-            raise ValueError(f"targets.{metric}: this metric is {within}. Give such a bound.")
+    @property
+    def wanted_metrics(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys([*super().wanted_metrics, *self.aims]))
+
+    def targets_of(self, name: str) -> dict[str, Target]:
+        """Those that apply to a strategy."""
+        return self.targets
 
     def limits(self, metric: str) -> tuple[float, float]:
         """The values that a metric can take."""
-        known = BUILT_IN | {one.name: one for one in self.own_metrics}
-        return known[metric].limits
+        return known.limits if (known := self._described(metric)) else ANY
+
+    def check_targets(self, known: Collection[str]) -> None:
+        """`known` has the names of the metrics that this study can give."""
+        if self.plan and not self.targets:
+            raise InputError("there is nothing to meet. Add `targets`.", key="plan")
+        for metric, key in self.aims.items():
+            try:
+                known_metric(metric, known)
+                self._check_aim(metric)
+            except ValueError as error:
+                raise InputError(str(error), key=key) from None
+        minimized = self._described(self.plan.minimize or "") if self.plan else None
+        if minimized and minimized.better == "higher":
+            problem = "more of this metric is better. Give it a `min` under `targets` instead."
+            raise InputError(problem, key="plan.minimize")
+
+    def _check_aim(self, metric: str) -> None:
+        least, most = self.limits(metric)
+        bounds = self.targets[metric].bounds if metric in self.targets else []
+        if any(limit and not least <= limit <= most for _, limit in bounds):
+            within = "a share, from 0 to 1" if most == 1 else "0 or more"
+            raise ValueError(f"this metric is {within}. Give such a bound.")
+
+    def _described(self, metric: str) -> Metric | None:
+        own = (one for one in self.own_metrics if one.name == metric)
+        return next(own, BUILT_IN.get(metric) or platform_metric(metric))

@@ -17,8 +17,8 @@ from cat_sim.live.prediction import Prediction, expected_range, over_time
 from cat_sim.metrics.metric import describe
 from cat_sim.metrics.platform import platform_metric
 from cat_sim.runs import Identity, RunFolder, RunWriter
+from cat_sim.studies import targets
 from cat_sim.studies.identity import identify
-from cat_sim.studies.platform import targets
 
 _OF_VISITS = ("arrivals", "completion_rate", "requests", "timeouts", "retries")
 _OF_REQUESTS = ("latency_mean", "latency_p50", "latency_p95", "latency_p99", "error_rate")
@@ -90,7 +90,8 @@ class Comparison:
             else:
                 note(f"targets.{metric}: this cannot be measured from outside, and is not judged.")
         runs = {self.task.name: [known | measured.traffic.stricter(scenario.window)]}
-        return targets.table(runs, scenario.model_copy(update={"targets": judged}))
+        scenario = scenario.model_copy(update={"targets": judged})
+        return targets.table(targets.of_replications(runs, scenario))
 
 
 def _identity(document: Document, log: Path | None) -> Identity:

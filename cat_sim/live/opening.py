@@ -20,7 +20,9 @@ def narrowed(document: Document) -> Document:
     if document.sweep:
         note("A real system has one setting, so the sweep's first is used. --set chooses another.")
         document = document.changing(cell.swept)
-    values = {key: value for key, value in document.values.items() if key != "sweep"}
+    if document.values.get("uncertain"):
+        note("A real system has one setting, so each `uncertain` key keeps its stated value.")
+    values = {key: one for key, one in document.values.items() if key not in ("sweep", "uncertain")}
     first, *others = values["strategies"]
     if others:
         note(f"A real system runs one strategy, so the first is used: {first}.")

@@ -82,6 +82,21 @@ def standard_error(tested: Tested) -> Floats:
     return tested.standard_error
 
 
+@metric(
+    "share of tests that reach their precision",
+    "%",
+    "higher",
+    SHARE,
+    ("test", "precision"),
+    interval="wilson",
+    usual_with="precision",
+)
+def precision_reached(tested: Tested) -> Mask:
+    concepts = tested.pool.concepts
+    watched = np.isin(concepts, getattr(tested.stop, "concepts", None) or concepts)
+    return np.asarray((tested.standard_error[:, watched] <= tested.stop.error).all(axis=1))
+
+
 @metric("shift caused by the prior", ABILITY_SDS, None, ANY, _ESTIMATES, usual_with="breakdown")
 def prior_shift(tested: Tested) -> Floats:
     """The estimate, less that of a student with the same answers and no covariates."""

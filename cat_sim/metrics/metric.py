@@ -23,6 +23,7 @@ NEEDS = {
     "right_or_wrong": "items that are all right or wrong",
     "cut": "one cut, and the stop rules have several. Write the study's under `cut`",
     "constraints": "a strategy with constraints",
+    "precision": "a test that stops at a `standard_error`",
     "all_answers": "every answer that a student could give, which only a cold start collects",
     "retest": "a second test of each student, which only synthetic students can take",
     "everyone": "all students at once, as in a diagnosis study",

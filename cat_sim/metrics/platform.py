@@ -1,14 +1,9 @@
-"""The metrics of a platform: what each is called, and how a risk is bounded."""
+"""The metrics of a platform, and what each is called."""
 
-import math
 from dataclasses import replace
-
-from scipy.special import betaincinv
 
 from cat_sim.metrics.metric import ABILITY_SDS, Metric
 from cat_sim.metrics.tally import POSITIVE, SHARE
-
-_CONFIDENCE = 0.95
 
 
 def _table(*metrics: Metric) -> dict[str, Metric]:
@@ -78,15 +73,3 @@ def platform_metric(name: str) -> Metric | None:
         return found
     whose = f"the {part} pool" if base in OF_POOLS else f"{part.replace('_', '-')} requests"
     return replace(found, name=name, label=f"{found.label} of {whose}")
-
-
-def risk_ruled_out(missed: int, replications: int) -> float:
-    """The upper 95% bound on the share of replications that miss (Clopper and Pearson's)."""
-    if missed == replications:
-        return 1.0
-    return float(betaincinv(missed + 1, replications - missed, _CONFIDENCE))
-
-
-def needed_for(risk: float) -> int:
-    """The fewest replications that rule out a risk, if none of them misses."""
-    return math.ceil(math.log(1 - _CONFIDENCE) / math.log(1 - risk))

@@ -224,6 +224,7 @@ class Tested:
             "ability": scorer.cohort.abilities is not None or self.stand_in is not None,
             "diagnoser": scorer.diagnoser is not None,
             "constraints": self.within_constraints is not None,
+            "precision": hasattr(self.stop, "error"),
             "retest": self.passed_again is not None,
         }
         return lacked_by(scorer.tracker) | {need for need, had in has.items() if not had}

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import yaml
 
+from cat_sim.config.dotted import expanded
 from cat_sim.report.schema import Option
 from cat_sim.report.vocabulary import capital, counted, duration, joined, plain, quoted
 
@@ -27,6 +28,9 @@ _WORDINGS = {
     "held_out": _Wording("share of items held out", "of items held out", share=True),
     "arrivals.rate": _Wording("arrival rate", "students"),
     "arrivals.students": _Wording("number of students who arrive", "students"),
+    "data.calibration.students": _Wording("size of the pilot", "students in the pilot"),
+    "*.waiting_room.rate": _Wording("admission rate", "admissions"),
+    "arrivals.*.students": _Wording("number of students who arrive", "students"),
     "*.students": _Wording("number of students", "students"),
     "*.items": _Wording("number of items in the pool", "items in the pool"),
     "*.concepts": _Wording("number of concepts", "concepts"),
@@ -69,10 +73,11 @@ class Key:
     def of(cls, dotted: str, scenario: Any, values: Sequence[Any] = ()) -> "Key":
         words: list[str] = []
         owner, option = "", Option.of_study(scenario["study"])
-        for holder, part in _path(scenario, dotted):
+        keys = expanded(scenario, dotted)
+        for holder, part in _path(scenario, keys[0]):
             if option.holds_labels:
-                # The only strategy needs no naming, and the word before a label says nothing.
-                owner, words = part if len(holder or ()) != 1 else "", []
+                # One strategy, or all, need no naming, and the word before a label says nothing.
+                owner, words = part if len(holder or ()) != len(keys) else "", []
             elif not isinstance(holder, list):
                 words.append(part)
             option = option.within(holder, part)
@@ -177,14 +182,17 @@ def _path(tree: Any, dotted: str) -> Iterator[tuple[Any, str]]:
             tree = tree.get(part) if isinstance(tree, dict) else None
 
 
-def replaced_at(tree: Any, dotted: str, new: Any) -> Any:
-    """A copy of a scenario, with `new` at a key."""
-    for holder, part in reversed(list(_path(tree, dotted))):
-        if isinstance(holder, list):
-            new = [new if at == int(part) else one for at, one in enumerate(holder)]
-        else:
-            new = {**(holder if isinstance(holder, dict) else {}), part: new}
-    return new
+def replaced_at(tree: Any, dotted: str, value: Any) -> Any:
+    """A copy of a scenario, with a new value at a key."""
+    for key in expanded(tree, dotted):
+        new = value
+        for holder, part in reversed(list(_path(tree, key))):
+            if isinstance(holder, list):
+                new = [new if at == int(part) else one for at, one in enumerate(holder)]
+            else:
+                new = {**(holder if isinstance(holder, dict) else {}), part: new}
+        tree = new
+    return tree
 
 
 def _is_amount(value: Any) -> bool:

@@ -22,7 +22,7 @@ _ESTIMATES = frozenset({"scale", "profiles"})
 """A metric that needs one of these reads the tracker's estimates."""
 _DIFFERENCES = ("differences", "savings")
 """The intervals of these tables are not bound by their metric's limits."""
-_NO_ROWS = ["cell", "name", "versus", "k", "metric", "mean", "low", "high", "n", "met"]
+_NO_ROWS = ["cell", "name", "versus", "k", "metric", "mean", "low", "high", "n", "met", "verdict"]
 
 
 class Results:

@@ -14,6 +14,7 @@ from cat_sim.errors import InputError, suggestion
 from cat_sim.outputs import OutputFolder
 from cat_sim.runs.manifest import DETAILS, SCENARIO, Manifest, file_name
 from cat_sim.runs.ownership import run_outputs
+from cat_sim.runs.plan import with_verdicts
 
 _TEXT = ("name", "versus", "student", "item", "concept", "pool", "constraint", "description")
 _TEXT_IN = {"by_group": ("group", "value")}
@@ -48,6 +49,7 @@ class RunFolder:
         texts = [key for key in self.manifest.swept if any(isinstance(c[key], str) for c in cells)]
         texts += [*_TEXT, *_TEXT_IN.get(name, ())]
         table = pd.read_parquet(path) if name in DETAILS else read_own_csv(path, texts)
+        table = with_verdicts(table) if name == "targets" else table
         return table.astype({"k": "Int64"}) if "k" in table else table
 
     def outputs(self) -> OutputFolder:

@@ -1,10 +1,14 @@
 """plan.json: the answer of a capacity search, beside the run at that answer."""
 
 import json
+import math
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from cat_sim.errors import InputError
+from cat_sim.metrics.verdicts import Evidence
 from cat_sim.runs.ownership import run_outputs
 
 FORMAT_VERSION = 2
@@ -30,3 +34,16 @@ def read_plan(folder: Path) -> dict[str, Any] | None:
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(f"{path}: cut off or damaged. Run `cat-sim plan` again.") from error
     raise InputError(f"{path}: written by a newer cat-sim. Upgrade cat-sim.")
+
+
+def with_verdicts(targets: pd.DataFrame) -> pd.DataFrame:
+    """Rows of targets.csv with every column, also if a release wrote them that had only `met`."""
+    if "verdict" not in targets:
+        lacking = [name for name in ("n", "missed", "risk", "risk_high") if name not in targets]
+        targets = targets.assign(**{name: 0 if name == "n" else math.nan for name in lacking})
+        numbers = targets.astype(dict.fromkeys(["mean", "low", "high", "missed", "risk"], float))
+        found = [Evidence(*row) for row in numbers[[*Evidence._fields]].itertuples(index=False)]
+        unmet = ["undecided" if one.verdict == "undecided" else "missed" for one in found]
+        targets["verdict"] = pd.Series(unmet, targets.index).mask(targets["met"], "met")
+        targets["needed"] = [one.needed for one in found]
+    return targets.astype({"needed": "Int64"})

@@ -13,7 +13,7 @@ import pandas as pd
 import yaml
 from pydantic import BaseModel
 
-from cat_sim.config.dotted import value_at, with_value
+from cat_sim.config.dotted import expanded, value_at, with_value
 from cat_sim.config.loading import Cell, Document
 from cat_sim.data.digests import sha256
 from cat_sim.data.source import DataSource
@@ -106,8 +106,8 @@ def _resolved(document: Document, dumps: list[dict[str, Any]]) -> str:
         if all(isinstance(value, Path) for value in used):
             sweep[key] = list(dict.fromkeys(used))
         if key.endswith(".use"):  # One component's defaults are no options of the next.
-            holder = key.removesuffix(".use")
-            resolved = with_value(resolved, holder, value_at(document.values, holder))
+            for holder in expanded(resolved, key.removesuffix(".use")):
+                resolved = with_value(resolved, holder, value_at(document.values, holder))
     plain = _plain({**resolved, "sweep": sweep}, str)
     return yaml.safe_dump(plain, sort_keys=False, allow_unicode=True, default_flow_style=None)
 

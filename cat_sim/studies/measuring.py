@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import pandas as pd
 
 from cat_sim.arrays import Ints
+from cat_sim.config.scenario import Scenario
 from cat_sim.data.bank import Bank
 from cat_sim.errors import InputError, listing, note
 from cat_sim.metrics import BUILT_IN, Metric, describe
@@ -141,6 +142,7 @@ def _lacking(replication: Replication, bank: Bank) -> set[str]:
         "ability": replication.preview.abilities is not None,
         "diagnoser": getattr(scenario, "diagnoser", None) is not None or not scenario.trackers,
         "right_or_wrong": not bank.polytomous,
+        "precision": _stops_at_an_error(scenario),
         "cut": len(scenario.cuts) <= 1,
     }
     by_tracker = [lacked_by(model) for model in scenario.trackers.values()] or [frozenset()]
@@ -153,8 +155,13 @@ def _usual(replication: Replication, bank: Bank) -> set[str | None]:
     offered = [getattr(model, "offers", ()) for model in scenario.trackers.values()]
     small = len(bank) <= _FEW_ITEMS and bank.dimensions <= _FEW_CONCEPTS
     kinds = {
+        "precision": _stops_at_an_error(scenario),
         "decisions": bool(scenario.cuts),
         "profiles": scenario.students.has_profiles or any("profiles" in one for one in offered),
         "few_answers": small or not replication.made_up or scenario.held_out is not None,
     }
     return {None, *(kind for kind, holds in kinds.items() if holds)}
+
+
+def _stops_at_an_error(scenario: Scenario) -> bool:
+    return any(hasattr(one.stop, "error") for one in getattr(scenario, "strategies", {}).values())

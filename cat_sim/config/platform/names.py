@@ -2,10 +2,8 @@
 
 from collections.abc import Collection
 
-from cat_sim.metrics import BUILT_IN
 from cat_sim.metrics.metric import names_without
-from cat_sim.metrics.platform import OF_POOLS, OF_REQUESTS, platform_metric
-from cat_sim.metrics.tally import ANY
+from cat_sim.metrics.platform import OF_POOLS, OF_REQUESTS
 from cat_sim.serving.history import KINDS, OUTCOMES
 
 LATENCIES = ("latency_mean", "latency_p50", "latency_p95", "latency_p99", "worst_latency_p95")
@@ -36,9 +34,3 @@ def metrics_of(kinds: Collection[str], pools: Collection[str]) -> tuple[str, ...
 
 
 METRICS = metrics_of(KINDS, ["diagnosis"])
-
-
-def limits(metric: str) -> tuple[float, float]:
-    """The values that a metric can take, which its interval is cut to."""
-    known = BUILT_IN.get(metric) or platform_metric(metric)
-    return known.limits if known else ANY

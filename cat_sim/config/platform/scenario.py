@@ -1,18 +1,31 @@
 """The keys of a platform scenario."""
 
-from typing import ClassVar, Literal, Self
+from collections.abc import Mapping
+from typing import Any, ClassVar, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import (
+    Field,
+    ModelWrapValidatorHandler,
+    PrivateAttr,
+    ValidationError,
+    ValidationInfo,
+    model_validator,
+)
 
+from cat_sim.config.dotted import with_value
 from cat_sim.config.platform import names
+from cat_sim.config.problems import problems_in
 from cat_sim.config.scenario import known_metric
 from cat_sim.config.targets import Range, Target, Targeted
 from cat_sim.engine import Strategy
+from cat_sim.errors import InputError
 from cat_sim.serving.arrivals import Load, closing_time, is_steady
 from cat_sim.serving.history import KINDS
 from cat_sim.serving.options import DIAGNOSIS_POOL, Platform
 from cat_sim.serving.think import ThinkTime
 from cat_sim.serving.units import Duration, Interval, Period
+
+_MAY_BE_UNCERTAIN = ("arrivals", "think_time", "platform")
 
 
 class PlatformScenario(Targeted):
@@ -37,67 +50,106 @@ class PlatformScenario(Targeted):
     uncertain: dict[str, Range] = Field(default_factory=dict)
     """Dotted key -> `[low, high]`. Each replication draws its own value, evenly from the range."""
 
+    # Uncertain keys address the blocks as the user wrote them, shorthands and all.
+    _written: dict[str, Any] = PrivateAttr(default_factory=dict)
+    _context: Any = None
+
     @classmethod
     def check_metric_name(cls, name: str) -> None:
         """They depend on the platform's routes and pools, so they are checked with it."""
 
+    @model_validator(mode="wrap")
+    @classmethod
+    def _keeping_what_was_written(
+        cls, values: Any, build: ModelWrapValidatorHandler[Self], info: ValidationInfo
+    ) -> Self:
+        scenario = build(values)
+        if scenario.uncertain and isinstance(values, Mapping):
+            scenario._written = {block: values.get(block) for block in _MAY_BE_UNCERTAIN}
+            scenario._context = info.context
+        return scenario
+
     @model_validator(mode="after")
     def _can_run(self) -> Self:
         fallback, key = self.platform.fallback, self.platform.routes_key
-        named = [("metrics", name) for name in self.metrics or () if isinstance(name, str)]
         known = [*self.all_metrics, *(one.name for one in self.own_metrics)]
         known += [
             f"{name}.{pool}" for name in names.BY_POOL for pool in self.platform.network.pools
         ]
-        for place, name in (*named, *((f"targets.{name}", name) for name in self.targets)):
+        for name in (one for one in self.metrics or () if isinstance(one, str)):
             try:
                 known_metric(name, known)
             except ValueError as error:
-                raise ValueError(f"{place}: {error}") from None
+                raise InputError(str(error), key="metrics") from None
         for place, strategy in self.placed_strategies().items():
             if not strategy.ends:
-                raise ValueError(f"{place}: nothing ends this test. Add `stop: {{length: 20}}`.")
+                raise InputError("nothing ends this test. Add `stop: {length: 20}`.", key=place)
             own = fallback and strategy is fallback.strategy and fallback.first_stage
             for kind in self.kinds_of(strategy):
                 if not (self.platform.gives(kind) or (own and kind == KINDS[0])):
-                    raise ValueError(
-                        f"platform.{key}.{kind}: missing, and {place} makes such requests. "
-                        "Give their service time, such as 50ms."
+                    raise InputError(
+                        f"missing, and {place} makes such requests. Give their service time, such "
+                        "as 50ms.",
+                        key=f"platform.{key}.{kind}",
                     )
         if fallback and fallback.strategy.model is not None:
-            raise ValueError(
-                "platform.fallback.strategy.model: a fallback shares the model of the strategy "
-                "that it relieves. Remove this key."
+            raise InputError(
+                "a fallback shares the model of the strategy that it relieves. Remove this key.",
+                key="platform.fallback.strategy.model",
             )
         end = min(closing_time(self.arrivals), self.until or float("inf"))
         if is_steady(self.arrivals) and self.warm_up >= end:
-            raise ValueError(
-                f"warm_up: it leaves nothing of the {end:g} s of arrivals. Shorten it."
-            )
-        self.check_targets()
+            problem = f"it leaves nothing of the {end:g} s of arrivals. Shorten it."
+            raise InputError(problem, key="warm_up")
+        for dotted in self.uncertain:
+            if dotted.partition(".")[0] not in _MAY_BE_UNCERTAIN:
+                raise InputError(
+                    "only a number under `arrivals`, `think_time` or `platform` can differ from "
+                    "one replication to the next. Put this key under `sweep`.",
+                    key=f"uncertain.{dotted}",
+                )
+        self.check_targets(known)
         return self
 
-    def _check_target(self, metric: str, target: Target) -> None:
-        super()._check_target(metric, target)
+    def _check_aim(self, metric: str) -> None:
+        super()._check_aim(metric)
         name, _, kind = metric.partition(".")
         pools = self.platform.network.pools
         if kind and name in names.BY_POOL and kind not in pools:
-            raise ValueError(f"targets.{metric}: there is no `diagnosis_pool`. Use `{name}`.")
-        if name == "cost" and all(pools[one].price is None for one in ([kind] if kind else pools)):
-            raise ValueError(f"targets.{metric}: nothing has a cost. Give the pool a `price`.")
+            raise ValueError(f"there is no `diagnosis_pool`. Use `{name}`.")
+        if name == "cost" and not self.has_price(kind):
+            raise ValueError("nothing has a cost. Give the pool a `price`.")
         if name == "miss_rate":
             raise ValueError(
-                "targets.miss_rate: it counts the misses of the other targets. Give each of those "
-                "a `risk`, as in {max: 2s, risk: 0.05}."
+                "it counts the misses of the targets. Give each of those a `risk`, as in "
+                "{max: 2s, risk: 0.05}."
             )
         if not any(self.has(strategy, metric) for strategy in self.strategies.values()):
-            raise ValueError(f"targets.{metric}: no strategy makes such requests. Remove it.")
+            raise ValueError("no strategy makes such requests. Remove it.")
         if metric.startswith("tracker_") and self.diagnoser is None:
-            raise ValueError(f"targets.{metric}: there is no `diagnoser`. Drop the `tracker_`.")
+            raise ValueError("there is no `diagnoser`. Drop the `tracker_`.")
 
-    def limits(self, metric: str) -> tuple[float, float]:
-        own = (one.limits for one in self.own_metrics if one.name == metric)
-        return next(own, names.limits(metric))
+    def changing(self, drawn: Mapping[str, float]) -> Self:
+        """The scenario of one replication, with values for its `uncertain` keys."""
+        written = {block: one for block, one in self._written.items() if one is not None}
+        values = {key: getattr(self, key) for key in self.model_fields_set} | written
+        for key, value in drawn.items():
+            values = with_value(values, key, value)
+        try:
+            return self.model_validate(values | {"uncertain": {}}, context=self._context)
+        except ValidationError as error:
+            place, problem = next(iter(problems_in(error, values).items()))
+            raise InputError(problem, key=".".join(place)) from None
+
+    def has_price(self, pool: str = "") -> bool:
+        """Of one pool, or else of any."""
+        pools = self.platform.network.pools
+        return any(pools[one].price is not None for one in ([pool] if pool else pools))
+
+    def targets_of(self, name: str) -> dict[str, Target]:
+        return {
+            key: one for key, one in self.targets.items() if self.has(self.strategies[name], key)
+        }
 
     def placed_strategies(self) -> dict[str, Strategy]:
         """Every strategy, the fallback included, under its dotted key."""
@@ -128,4 +180,4 @@ class PlatformScenario(Targeted):
     @property
     def wanted_metrics(self) -> tuple[str, ...]:
         listed = super().wanted_metrics if self.metrics else self.all_metrics
-        return tuple(dict.fromkeys([*listed, *self.targets]))
+        return tuple(dict.fromkeys([*listed, *self.aims]))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
-from cat_sim.metrics.platform import risk_ruled_out
+from cat_sim.metrics.verdicts import risk_ruled_out
 from cat_sim.report import tables
 from cat_sim.report.parts import Chart, Entry, Table, sentences
 from cat_sim.report.platform import risk

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.lines import Line2D
 
-from cat_sim.metrics.platform import risk_ruled_out
+from cat_sim.metrics.verdicts import risk_ruled_out
 from cat_sim.report.canvas import BLUE, GREEN, GREY, INK, VERMILION, Canvas
 
 _LOOKS: dict[str, dict[str, Any]] = {

@@ -16,7 +16,9 @@ from cat_sim.engine import Release, cohort_size, prepare_release
 from cat_sim.engine.preparation import Checked, check_strategy
 from cat_sim.errors import InputError, listing, note
 from cat_sim.metrics import Metric
+from cat_sim.metrics.metric import NEEDS
 from cat_sim.protocols import Population
+from cat_sim.studies import targets
 from cat_sim.studies.cold_start.breakdowns import COLUMNS, Breakdown, breakdowns_of, group_column
 from cat_sim.studies.cold_start.constraints import constraints_table
 from cat_sim.studies.cold_start.pool import exposure_tables, information_table
@@ -44,7 +46,10 @@ class ColdStartStudy:
         check_model("diagnoser", scenario.diagnoser, inputs)
         self.tests = list(scenario.tests())
         self._checked = [self._check(test) for test in self.tests]
-        self.measuring = Measuring.of(self.replications[0], self._lacks())
+        self.measuring = Measuring.of(self.replications[0], self._lacks(), scenario.aims)
+        for metric, key in scenario.aims.items():
+            if need := self.measuring.lack_of(metric):
+                raise InputError(f"{metric} needs {NEEDS[need]}. Choose another.", key=key)
         self._recorded = inputs.dataset.covariates if inputs.dataset else None
         made_up, preview = scenario.students.made_up, self.replications[0].preview
         for column in scenario.groups:
@@ -146,6 +151,7 @@ class ColdStartStudy:
         self._note(whole)
         yield "metrics", self.measuring.descriptions(self._broken_down)
         yield "summary", self._in_order(summary)
+        yield "targets", targets.table(targets.of_summary(summary, self.scenario))
         yield "differences", differences_table(whole.tallies, repeats)
         yield "savings", savings_table(whole.tallies, ["log_loss", "rmse"], whole.asked)
         for name, tallies in whole.broken_down.items():

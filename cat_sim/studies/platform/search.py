@@ -9,7 +9,7 @@ from cat_sim.config.loading import Document
 from cat_sim.config.platform.scenario import PlatformScenario
 from cat_sim.config.targets import Search
 from cat_sim.errors import InputError, collected_notes
-from cat_sim.metrics.platform import needed_for, risk_ruled_out
+from cat_sim.metrics.verdicts import needed_for, risk_ruled_out
 from cat_sim.runs import RunFolder, RunWriter, read_plan, write_plan
 from cat_sim.serving.options import DIAGNOSIS_POOL
 from cat_sim.studies.identity import identify, user_modules

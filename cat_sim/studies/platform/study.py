@@ -16,14 +16,17 @@ from cat_sim.engine import Strategy
 from cat_sim.engine.preparation import check_strategy
 from cat_sim.errors import InputError, note
 from cat_sim.metrics.metric import NEEDS
-from cat_sim.metrics.platform import needed_for, platform_metric
+from cat_sim.metrics.platform import platform_metric
+from cat_sim.metrics.verdicts import needed_for
 from cat_sim.serving.arrivals import closing_time, expected_total, is_steady
 from cat_sim.serving.demand import mean_of
 from cat_sim.serving.think import Thinking
+from cat_sim.studies import targets
 from cat_sim.studies.measuring import Measuring
 from cat_sim.studies.model_checks import check_model, outline
-from cat_sim.studies.platform import summary, targets
+from cat_sim.studies.platform import summary
 from cat_sim.studies.platform.task import Result, Task
+from cat_sim.studies.platform.uncertainty import Uncertainty
 from cat_sim.studies.replication import replications_of
 from cat_sim.studies.study import Fit
 
@@ -47,7 +50,8 @@ class PlatformStudy:
         """The most that one replication of one strategy is expected to make."""
         self.kept = scenario.kept(self._rows())
         lacks = [*names.LACKS, *([] if any(bound for _, bound in checked) else ["constraints"])]
-        self.measuring = Measuring.of(self.replications[0], lacks, scenario.targets)
+        self.measuring = Measuring.of(self.replications[0], lacks, scenario.aims)
+        self.uncertainty = Uncertainty(scenario, inputs)
         self._check_metrics()
         self._check_returning()
         self._check_retraining()
@@ -60,9 +64,10 @@ class PlatformStudy:
         return {key: fit for one in self.replications for key, fit in one.fits(diagnoser).items()}
 
     def tasks(self, models: Mapping[Hashable, Any]) -> list[Task]:
+        """Where `replications` has been cut short, later ones borrow the earlier ones' models."""
         fitted, first = {one: one.fitted(models) for one in self.replications}, self.replications[0]
         self.measuring = self.measuring.on_scale_of(first, fitted[first])
-        return [
+        own = [
             Task(
                 scenario=self.scenario,
                 name=name,
@@ -77,6 +82,15 @@ class PlatformStudy:
             )
             for name in self.scenario.strategies
             for replication, its in fitted.items()
+        ]
+        return [
+            self.uncertainty.applied(
+                task if number < len(fitted) else task.afresh(number),
+                self.uncertainty.shares(number),
+            )
+            for start in range(0, len(own), len(fitted))
+            for number in range(self.scenario.replications)
+            for task in [own[start + number % len(fitted)]]
         ]
 
     def tables(self, results: Iterator[Result]) -> Iterator[tuple[str, pd.DataFrame]]:
@@ -101,7 +115,8 @@ class PlatformStudy:
         yield "summary", summary.summary(found, scenario)
         yield "differences", summary.differences(found, scenario.wanted_metrics)
         yield "replications", summary.replications(found, scenario.wanted_metrics)
-        yield "targets", targets.table(judged, scenario)
+        yield "targets", targets.table(targets.of_replications(judged, scenario))
+        yield from self.uncertainty.tables(found)
         self._note(overloads)
 
     def _note(self, overloads: Mapping[str, str]) -> None:
@@ -115,13 +130,13 @@ class PlatformStudy:
             note(f"Latencies under overload grow while it lasts. They are no steady state{whole}.")
         if scenario.warm_up and not is_steady(scenario.arrivals):
             note("`warm_up` is ignored: only Poisson arrivals at one rate reach a steady state.")
-        if scenario.targets and scenario.replications == 1:
+        if scenario.replications == 1 and any(not one.risk for one in scenario.targets.values()):
             note("One replication gives no interval, so targets are judged on its value alone.")
         for metric, target in scenario.targets.items():
             if target.risk and scenario.replications < (n := needed_for(target.risk)):
                 note(
                     f"targets.{metric}: a risk of {target.risk:g} can only be shown with "
-                    f"`replications: {n}` or more, so this target counts as missed."
+                    f"`replications: {n}` or more."
                 )
         scenario.note_unkept(self._rows())
 
@@ -167,8 +182,8 @@ class PlatformStudy:
         for name in scenario.wanted_metrics:
             if (need := self.measuring.lack_of(names.HARM.get(name, name))) is not None:
                 lacking[name] = f"{name} needs {NEEDS[need]}"
-        for metric in lacking.keys() & scenario.targets.keys():
-            raise InputError(f"{lacking[metric]}. Choose another target.", key=f"targets.{metric}")
+        for metric in lacking.keys() & scenario.aims.keys():
+            raise InputError(f"{lacking[metric]}. Choose another.", key=scenario.aims[metric])
         if len(lacking) == len(scenario.wanted_metrics):
             raise InputError(f"{next(iter(lacking.values()))}. Add log_loss.", key="metrics")
 

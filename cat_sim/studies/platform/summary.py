@@ -9,7 +9,8 @@ from scipy.stats import binomtest
 
 from cat_sim.arrays import Floats
 from cat_sim.config.platform.scenario import PlatformScenario
-from cat_sim.metrics.tally import ANY, over_replications
+from cat_sim.metrics.tally import ANY
+from cat_sim.studies import targets
 from cat_sim.studies.tables import INTERVAL, frame
 
 Replications = Mapping[str, Sequence[Mapping[str, float]]]
@@ -51,8 +52,6 @@ def estimate(
 ) -> tuple[float, float, float, int]:
     """A metric's mean over replications, its 95% interval, and how many had a value."""
     values = _values(runs, metric)
-    if np.isinf(values).any():
-        return np.inf, np.nan, np.nan, len(values)
     mean, low, high, count = _estimate(values, scenario.limits(metric))
     if metric == "miss_rate" and count > 1:
         # Student's interval would take a few replications without a miss for certainty.
@@ -65,5 +64,4 @@ def _values(runs: Sequence[Mapping[str, float]], metric: str) -> Floats:
 
 
 def _estimate(values: Floats, limits: tuple[float, float] = ANY) -> tuple[float, float, float, int]:
-    mean, low, high = np.clip(over_replications(values), *limits).tolist()
-    return mean, low, high, int((~np.isnan(values)).sum())
+    return *targets.estimate(values, limits), int((~np.isnan(values)).sum())

@@ -5,6 +5,7 @@ import time
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
+import numpy as np
 import pandas as pd
 
 from cat_sim.arrays import Floats
@@ -13,15 +14,16 @@ from cat_sim.config.platform.scenario import PlatformScenario
 from cat_sim.draws import Draws
 from cat_sim.errors import note
 from cat_sim.protocols import Diagnoser, Tracker
-from cat_sim.serving.arrival_curve import ArrivalCurve
+from cat_sim.serving.arrival_curve import ArrivalCurve, fitted
 from cat_sim.serving.arrivals import arrival_times, closing_time, is_steady
 from cat_sim.serving.demand import Demand
 from cat_sim.serving.planner import ArrivingStudents
 from cat_sim.serving.simulation import BLOCK, History, Simulation
 from cat_sim.serving.think import Thinking
 from cat_sim.serving.traffic import ALWAYS
+from cat_sim.studies import targets
 from cat_sim.studies.measuring import Measuring
-from cat_sim.studies.platform import measurement, pools, targets
+from cat_sim.studies.platform import measurement, pools
 from cat_sim.studies.platform.logs import Logs, example_visits
 from cat_sim.studies.platform.overload import Overload, overload
 from cat_sim.studies.platform.timeline import timelines
@@ -128,6 +130,10 @@ class Task:
 
     def _demand(self, history: History) -> Demand:
         arrivals = ArrivalCurve.of(self.scenario.arrivals, self.draws)
+        admitted = history.visits["admitted"]
+        if self.scenario.platform.waiting_room and not np.allclose(admitted, history.times, rtol=0):
+            # The load is what the waiting room lets in.
+            arrivals = ArrivalCurve([fitted(admitted[~np.isnan(admitted)])])
         return Demand(history, self.scenario.platform, arrivals)
 
     def _note_what_never_happened(self, history: History) -> None:
@@ -159,5 +165,5 @@ class Task:
         if not scenario.targets:
             return metrics, metrics
         judged = metrics | history.stricter(scenario.window, span)
-        missed = targets.misses(judged, targets.targets_of(scenario, self.name))
+        missed = targets.misses(judged, scenario.targets_of(self.name))
         return metrics | {"miss_rate": float(bool(missed))}, judged

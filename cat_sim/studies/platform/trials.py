@@ -15,8 +15,8 @@ from cat_sim.config.loading import Document
 from cat_sim.config.platform.names import OF_COST
 from cat_sim.config.targets import Target
 from cat_sim.errors import collected_notes
-from cat_sim.metrics.platform import risk_ruled_out
-from cat_sim.studies.platform import targets
+from cat_sim.metrics.verdicts import risk_ruled_out
+from cat_sim.studies import targets
 from cat_sim.studies.platform.study import PlatformStudy
 from cat_sim.studies.platform.task import Task, Values
 from cat_sim.studies.runner import Session, open_studies, value_of
@@ -39,7 +39,7 @@ class Case:
 
     @property
     def targets(self) -> dict[str, Target]:
-        return targets.targets_of(self.tasks[0].scenario, self.tasks[0].name)
+        return self.tasks[0].scenario.targets_of(self.tasks[0].name)
 
     def task(self, number: int) -> Task:
         own = self.tasks[number % len(self.tasks)]
@@ -47,7 +47,9 @@ class Case:
 
     def rows(self, runs: Sequence[Values]) -> Any:
         """Its rows of targets.csv."""
-        return targets.table({self.tasks[0].name: runs}, self.tasks[0].scenario)
+        return targets.table(
+            targets.of_replications({self.tasks[0].name: runs}, self.tasks[0].scenario)
+        )
 
 
 @dataclass(eq=False)

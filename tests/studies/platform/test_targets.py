@@ -4,7 +4,7 @@ import pytest
 import yaml
 from scipy import stats
 
-from cat_sim.metrics.platform import needed_for, risk_ruled_out
+from cat_sim.metrics.verdicts import needed_for, risk_ruled_out
 from tests.cli.harness import cat
 from tests.studies.platform.examples import ONE_QUEUE, document, means, run
 

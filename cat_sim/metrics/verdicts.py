@@ -1,0 +1,93 @@
+"""Whether a result meets a target, misses it, or rests on too little to tell."""
+
+import math
+from bisect import bisect_left
+from typing import Literal, NamedTuple
+
+import numpy as np
+from scipy.special import betaincinv, stdtrit
+
+Verdict = Literal["met", "missed", "undecided"]
+
+_CONFIDENCE = 0.95
+_MOST_COUNTED = 10**8
+# A time is a difference of two clock readings, so a constant 30 ms comes out a hair above 30 ms.
+_ROUNDING = 1e-9
+
+
+class Evidence(NamedTuple):
+    """A bound on a metric and what was found, under the names of the columns of targets.csv."""
+
+    bound: str
+    """`min` or `max`."""
+    limit: float
+    mean: float
+    low: float = math.nan
+    high: float = math.nan
+    n: int = 0
+    """The replications that the interval is over, or else the students."""
+    missed: float = math.nan
+    """How many of a platform's replications miss the target."""
+    risk: float = math.nan
+    """The share of them that may."""
+
+    @property
+    def verdict(self) -> Verdict:
+        if self.risk > 0:
+            missed = int(self.missed)
+            if risk_ruled_out(missed, self.n) <= self.risk:
+                return "met"
+            least_risk = 1 - risk_ruled_out(self.n - missed, self.n)
+            return "missed" if least_risk >= self.risk - _ROUNDING else "undecided"
+        ends = np.fmin(self.mean, self.low), np.fmax(self.mean, self.high)
+        kept = [keeps(end, self.bound, self.limit) for end in ends]
+        if all(kept):
+            return "met"
+        return "undecided" if any(kept) and self.missed != self.n else "missed"
+
+    @property
+    def needed(self) -> int | None:
+        """About what `n` would decide an undecided target, if further results are like these."""
+        if self.verdict != "undecided" or not self.n:
+            return None
+        counts = range(self.n + 1, _MOST_COUNTED)
+        at = bisect_left(counts, True, key=lambda n: self._with(n).verdict != "undecided")
+        return counts[at] if at < len(counts) else None
+
+    @property
+    def shortfall(self) -> float:
+        """How far the interval reaches past the bound, as a share of it. Below 0 there is room."""
+        if self.bound == "max":
+            past = np.fmax(self.mean, self.high) - self.limit
+        else:
+            past = self.limit - np.fmin(self.mean, self.low)
+        return math.inf if math.isnan(past) else float(past / (abs(self.limit) or 1))
+
+    def _with(self, n: int) -> "Evidence":
+        """The same mean and share of misses, from `n` in all."""
+        share = math.sqrt(self.n / n) * stdtrit(n - 1, 0.975) / stdtrit(self.n - 1, 0.975)
+        low, high = (self.mean + share * (end - self.mean) for end in (self.low, self.high))
+        return self._replace(low=low, high=high, n=n, missed=np.round(self.missed * n / self.n))
+
+
+def keeps(value: float, bound: str, limit: float) -> bool:
+    """Whether a value keeps a `min` or a `max`. NaN keeps neither."""
+    return bool(value >= limit - _ROUNDING if bound == "min" else value <= limit + _ROUNDING)
+
+
+def risk_ruled_out(missed: int, replications: int) -> float:
+    """The upper 95% bound on the share of replications that miss (Clopper and Pearson's)."""
+    if missed == replications:
+        return 1.0
+    return float(betaincinv(missed + 1, replications - missed, _CONFIDENCE))
+
+
+def needed_for(risk: float) -> int:
+    """The fewest replications that rule out a risk, if none of them misses."""
+    return math.ceil(math.log(1 - _CONFIDENCE) / math.log(1 - risk))
+
+
+def misses_allowed(risk: float, replications: int) -> int:
+    """The most replications that may miss while a risk is still ruled out."""
+    counts = range(1, replications + 1)
+    return bisect_left(counts, True, key=lambda missed: risk_ruled_out(missed, replications) > risk)
