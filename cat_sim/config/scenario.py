@@ -27,6 +27,7 @@ from cat_sim.metrics.platform import platform_metric
 from cat_sim.models import GDM
 from cat_sim.plugins import component, installed, spell
 from cat_sim.protocols import Model, traits
+from cat_sim.selection import Classification
 
 SCENARIO_FORMAT = 1
 MAX_REPLICATIONS = 10_000
@@ -141,6 +142,8 @@ class Scenario(Options):
     """Compute only these. One of your own is `module:Class`."""
     keep: Annotated[list[Detail], OneOrMore] | None = None
     """The detailed tables to write. By default, each that has at most 2,000,000 rows."""
+    show_ids: bool = False
+    """The report names its example students by their ids. By default it numbers them."""
     published: Published | None = None
     """Figures from a publication, to set beside the run's own."""
 
@@ -204,6 +207,10 @@ class Scenario(Options):
         listed = self.metrics or self.METRICS
         return tuple(one if isinstance(one, str) else Metric.of(one).name for one in listed)
 
+    def placed_strategies(self) -> dict[str, Strategy]:
+        """Every strategy, under its dotted key."""
+        return {}
+
     @property
     def trackers(self) -> dict[str, Model]:
         """The models that steer a test, each under its dotted key."""
@@ -218,6 +225,11 @@ class Scenario(Options):
     def cuts(self) -> set[float]:
         """The abilities at which students pass. Decisions are scored only if they agree on one."""
         return set()
+
+    @property
+    def decides(self) -> bool:
+        """Whether students pass or fail: at one of the `cuts` or, without any, at the mean."""
+        return False
 
     def kept(self, expected_rows: Mapping[Detail, float]) -> frozenset[str]:
         """Which of a study's detailed tables are written."""
@@ -246,6 +258,21 @@ class Testing(Scenario):
     default."""
     cut: float | None = None
     """The ability above which a student passes: by default the stop rules' cut, or the mean."""
+
+    def placed_strategies(self) -> dict[str, Strategy]:
+        return {f"strategies.{name}": one for name, one in self.strategies.items()}
+
+    def with_cut(self, strategy: Strategy) -> Strategy:
+        """The strategy, with the study's cut for a stop rule that has none of its own."""
+        stop = strategy.stop
+        if not (isinstance(stop, Classification) and stop.cut is None and len(self.cuts) == 1):
+            return strategy
+        return strategy.model_copy(update={"stop": stop.model_copy(update={"cut": min(self.cuts)})})
+
+    @property
+    def decides(self) -> bool:
+        stops = (strategy.stop for strategy in self.strategies.values())
+        return bool(self.cuts) or any(isinstance(stop, Classification) for stop in stops)
 
     @property
     def trackers(self) -> dict[str, Model]:

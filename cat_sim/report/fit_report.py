@@ -10,6 +10,7 @@ import pandas as pd
 from matplotlib.lines import Line2D
 
 from cat_sim.models.gdm.evidence import Evidence
+from cat_sim.report.anonymity import without_ids
 from cat_sim.report.canvas import BLUE, GREY, INK, Canvas
 from cat_sim.report.page import Chapter, Page
 from cat_sim.report.parts import Chart, Entry, Part, Table
@@ -37,7 +38,7 @@ def fit_page(evidence: Evidence, source: str, notes: Sequence[str] = ()) -> Page
             Chapter("Item parameters", [_parameters(evidence)]),
             Chapter("Test information", [_information(evidence)]),
         ],
-        notes=notes,
+        notes=[*map(without_ids, notes)],
         methods=[text for name in ("method", "priors", "errors") if (text := _say(name, fit))],
         footer=_say("footer"),
     )

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import groupby
 from pathlib import Path
 
+from cat_sim.report.anonymity import shows_ids, without_ids
 from cat_sim.report.contents import SECTIONS
 from cat_sim.report.methods import methods
 from cat_sim.report.page import REPORT, Chapter, Page
@@ -60,6 +61,7 @@ def _page(run: RunFolder) -> Page:
     undrawn = [results.key(key).noun for key in results.keys[MAX_KEYS:]]
     paragraphs, terms = methods(results)
     notes = [_in_words(note, results) for note in _first(manifest.notes)]
+    notes = notes if shows_ids(results) else [*map(without_ids, notes)]
     return Page(
         title=manifest.title,
         kind=_say("kind", manifest.study),

@@ -8,6 +8,7 @@ from matplotlib.artist import Artist
 from matplotlib.lines import Line2D
 
 from cat_sim.report import plots, tables
+from cat_sim.report.anonymity import shows_ids, student_names
 from cat_sim.report.canvas import INK, Canvas, whole_steps
 from cat_sim.report.comparison import ComparisonSection
 from cat_sim.report.parts import Chart, Entry, Part
@@ -36,6 +37,7 @@ class StepByStep(ComparisonSection):
             return
         scores = examples["score" if "score" in examples else "correct"].astype(int)
         examples = examples.assign(mark=scores.map(str if scores.max() > 1 else mark))
+        examples["student"] = examples["student"].map(student_names(self.results, examples))
         drawn = where(examples, name=names[0])
         caption = self.say("paths_caption", setting, drawn["ability"].notna().any())
         yield Chart(
@@ -46,7 +48,7 @@ class StepByStep(ComparisonSection):
             ["student", "name", "step"]
         )
         rows = [
-            [Entry(f"Student {student}"), Entry(str(name)), Entry(_listed(steps))]
+            [Entry(str(student)), Entry(str(name)), Entry(_listed(steps))]
             for student, own in answers.groupby("student", sort=False)
             for name, steps in own.groupby("name", sort=False)
         ]
@@ -78,7 +80,8 @@ class Mastery(ComparisonSection):
             axes.update_datalim([(0, 0), (1, 0)])
             axes.autoscale(axis="x")
 
-        yield Chart("mastery", self.say("mastery_title", student), caption, draw)
+        title = self.say("mastery_title", student if shows_ids(self.results) else None)
+        yield Chart("mastery", title, caption, draw)
 
 
 def _listed(steps: pd.DataFrame) -> str:
@@ -100,7 +103,7 @@ def _draw_paths(examples: pd.DataFrame, canvas: Canvas) -> None:
         for row in own.drop_duplicates("step").itertuples():
             place = axes.get_xaxis_transform()
             axes.text(row.step, 0.02, row.mark, transform=place, ha="center", c=INK)
-        axes.set_title(canvas.text(f"Student {student}", 70, 1))
+        axes.set_title(canvas.text(str(student), 70, 1))
         axes.set_ylabel("Estimate")
         axes.margins(y=0.16)
         axes.grid(axis="y")

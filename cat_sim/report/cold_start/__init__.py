@@ -1,12 +1,12 @@
 """The report of a cold-start study."""
 
 from cat_sim.report.cold_start.conditional import ByAbility, Grid
-from cat_sim.report.cold_start.constraints import Constraints
 from cat_sim.report.cold_start.costs import Savings, TestLength
 from cat_sim.report.cold_start.decisions import Decisions
 from cat_sim.report.cold_start.exposure import Exposure, PoolInformation
 from cat_sim.report.cold_start.groups import Groups
 from cat_sim.report.cold_start.leaders import Leaders
+from cat_sim.report.constraints import Constraints
 from cat_sim.report.published import Published
 from cat_sim.report.rivals import Differences, EveryMetric
 from cat_sim.report.students import StepByStep

@@ -11,6 +11,7 @@ from cat_sim.report.canvas import MAX_SERIES
 from cat_sim.report.cold_start.costs import spread, trade_off
 from cat_sim.report.cold_start.decisions import cuts
 from cat_sim.report.comparison import ComparisonSection
+from cat_sim.report.constraints import audited
 from cat_sim.report.parts import Chart, Part
 from cat_sim.report.plots import MAX_PANELS, Marks, Panel
 from cat_sim.report.results import END, Results, of_longest_tests, where
@@ -29,6 +30,10 @@ class _Capped(NamedTuple):
     peak: Value | None
     worst: Any
     """Its row of conditional.csv with the highest exposure, if the run has any."""
+    broken: Any
+    """The first of its rows of constraints.csv in which the cap does not hold, if any."""
+    held: bool
+    """The audit found that it holds. A run from before the audit has neither finding."""
 
 
 class Exposure(ComparisonSection):
@@ -51,6 +56,7 @@ class Exposure(ComparisonSection):
     def _capped(self) -> list[_Capped]:
         """The worst first."""
         results, found = self.results, []
+        verdicts = where(audited(results), kind="cap")
         for cell in results.cells:
             for name, cap in caps(results, cell).items():
                 own = {"cell": cell, "name": name}
@@ -59,8 +65,11 @@ class Exposure(ComparisonSection):
                 rows = where(results.table("conditional"), **own, metric=_PEAK, k=k)
                 worst = max(rows.itertuples(), key=lambda row: row.mean, default=None)
                 peak = results.value(cell, name, _PEAK, k)
-                found.append(_Capped(name, results.setting(cell), cap, peak, worst))
-        return sorted(found, key=lambda one: -one.worst.mean if one.worst else 0)
+                verdict = where(verdicts, **own)
+                broken = next(where(verdict, met=0).itertuples(), None)
+                held = len(verdict) > 0 and broken is None
+                found.append(_Capped(name, results.setting(cell), cap, peak, worst, broken, held))
+        return sorted(found, key=lambda one: (not one.broken, -one.worst.mean if one.worst else 0))
 
     def _by_item(self) -> Iterator[Chart]:
         comparison = self.comparison

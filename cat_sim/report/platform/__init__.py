@@ -1,5 +1,6 @@
 """The report of a platform study: first what a manager decides on, then what an engineer needs."""
 
+from cat_sim.report.constraints import Constraints
 from cat_sim.report.platform.capacity import Capacity
 from cat_sim.report.platform.comparisons import Harm, Sweeps
 from cat_sim.report.platform.course import OverTime
@@ -12,5 +13,5 @@ from cat_sim.report.published import Published
 
 SECTIONS = (
     *(Recommendation, Verdict, Capacity, OverTime, Sweeps),
-    *(Outcomes, Harm, Visits, Detail, Published),
+    *(Outcomes, Harm, Constraints, Visits, Detail, Published),
 )

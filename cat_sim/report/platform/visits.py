@@ -8,6 +8,7 @@ import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.patches import Patch
 
+from cat_sim.report.anonymity import student_names
 from cat_sim.report.canvas import BLUE, INK, VERMILION, Canvas, whole_steps
 from cat_sim.report.parts import Chart
 from cat_sim.report.platform.cases import PlatformSection
@@ -30,6 +31,8 @@ class Visits(PlatformSection):
         case = self.cases.hardest
         if len(steps := case.rows("visits")):
             has_scores = "score" in steps and bool((steps["score"] > 1).any())
+            names = student_names(self.results, steps, by="arrival")
+            steps = steps.assign(student=steps["arrival"].map(names))
             draw = partial(_draw, steps, has_scores)
             yield Chart(
                 "students", "What single students met", _say("visits", case, has_scores), draw
@@ -51,7 +54,7 @@ def _draw(steps: pd.DataFrame, has_scores: bool, canvas: Canvas) -> None:
             for answer in own.dropna(subset="correct").drop_duplicates("step").itertuples():
                 text = f"{answer.score:.0f}" if has_scores else mark(answer.correct)
                 axes.text(answer.step, 0.87, text, transform=place, ha="center", c=INK)
-        name, waited = canvas.text(f"Student {first['student']}", 24, 1), requests["latency"].sum()
+        name, waited = canvas.text(first["student"], 24, 1), requests["latency"].sum()
         axes.set_title(_say("student", name, first["arrived"], waited, first["outcome"]), size=9)
         axes.set(ylabel="Latency (s)", ylim=(0, 1.25 * ((below + requests["latency"]).max() or 1)))
         axes.grid(axis="y")

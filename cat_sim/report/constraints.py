@@ -1,4 +1,4 @@
-"""How each constraint of a blueprint was kept."""
+"""The audit of a run's tests: how each constraint and cap was kept."""
 
 import math
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ import pandas as pd
 
 from cat_sim.report import tables
 from cat_sim.report.parts import Entry, Part
-from cat_sim.report.results import of_longest_tests
+from cat_sim.report.results import Results, of_longest_tests
 from cat_sim.report.section import Section
 from cat_sim.report.vocabulary import Metric
 
@@ -18,12 +18,15 @@ _MAX_UNFOLDED = 12
 
 
 class Constraints(Section):
-    heading, template, needs = "Constraints", "cold_start/constraints", ("constraints",)
+    heading, template, needs = "Constraints", "constraints", ("constraints",)
 
     def findings(self) -> Iterator[str]:
-        rows = self._rows
-        broken = list(rows[rows["met"] < 1].sort_values("met", kind="stable").itertuples())
-        yield self.say("finding", self.results, _SHARE, rows["name"].unique(), broken)
+        is_cap = self._rows["kind"] == "cap"
+        if len(rows := self._rows[~is_cap]):
+            yield self.say("finding", self.results, _SHARE, rows["name"].unique(), _broken(rows))
+        # A cold start tells of every cap under its item pool.
+        if self.results.manifest.study != "cold_start":
+            yield self.say("caps", self.results, _SHARE, _broken(self._rows[is_cap]))
 
     def parts(self) -> Iterator[Part]:
         results = self.results
@@ -31,19 +34,25 @@ class Constraints(Section):
             # The broken ones come first, so that a long blueprint cannot push them off the page.
             ordered = own.sort_values("met", kind="stable")
             rows = [self._row(row) for row in ordered.itertuples()]
-            header = ["Constraint", "Meaning", "Allowed", "Seen", "Mean", "Tests that keep it"]
+            header = ["Constraint", "Meaning", "Allowed", "Seen", "Mean", "Kept"]
             title = self.say(
                 "title", name, results.setting(cell), len(own), (own["met"] == 1).sum()
             )
             long = len(own) > _MAX_UNFOLDED or len(results.cells) > 1
             folded = long and bool((own["met"] == 1).all())
             yield tables.bounded(
-                title, self.say("caption"), header, rows, 2, "constraints.csv", folded
+                title,
+                self.say("caption", (own["kind"] == "cap").any()),
+                header,
+                rows,
+                2,
+                "constraints.csv",
+                folded,
             )
 
     @cached_property
     def _rows(self) -> pd.DataFrame:
-        return of_longest_tests(self.results.table("constraints").fillna({"description": ""}))
+        return audited(self.results)
 
     def _row(self, row: Any) -> list[Entry]:
         return [
@@ -52,8 +61,18 @@ class Constraints(Section):
             Entry(self.say("between", _bound(row.min), _bound(row.max))),
             Entry(self.say("between", _bound(row.lowest), _bound(row.highest))),
             Entry(self.say("between", *[_bound(row.mean)] * 2)),
-            Entry(_SHARE.text(row.met), tone="good" if row.met == 1 else "bad"),
+            Entry(self.say("kept", row, _SHARE), tone="good" if row.met == 1 else "bad"),
         ]
+
+
+def audited(results: Results) -> pd.DataFrame:
+    """The rows of constraints.csv for each strategy's longest test."""
+    rows = of_longest_tests(results.table("constraints").fillna({"description": ""}))
+    return rows if "kind" in rows else rows.assign(kind="constraint")
+
+
+def _broken(rows: pd.DataFrame) -> list[Any]:
+    return list(rows[rows["met"] < 1].sort_values("met", kind="stable").itertuples())
 
 
 def _bound(number: float) -> float | None:
