@@ -98,6 +98,11 @@ class _OwnCohort:
         return scores.astype(np.int8)
 
     def visible(self) -> Answers:
+        return self._visible
+
+    @cached_property
+    def _visible(self) -> Answers:
+        """Asked for once, so that every strategy is scored on the same answers."""
         if hasattr(self.inner, "visible"):
             return self.inner.visible()
         wanted = self.askable

@@ -28,6 +28,11 @@ def population_fault(plugin: Any, bank: Bank) -> str | None:
     for some in (students[::-1], students[-1:], students[::2]):
         if not np.allclose(first[some], _portrait(population, some, len(bank))):
             return "let a student depend on who else is in the cohort. Key draws by the student."
+    if not np.allclose(first, _portrait(population, students, len(bank), again=True)):
+        return (
+            "answers otherwise once it has been asked before, so its cohort keeps state. Let an "
+            "answer depend only on the student and the item."
+        )
     if not np.allclose(first, _portrait(population, students, len(bank), backwards=True)):
         return "let an answer depend on what else is asked with it. Key draws by the item too."
     copied = pickle.loads(cloudpickle.dumps(population))
@@ -37,11 +42,15 @@ def population_fault(plugin: Any, bank: Bank) -> str | None:
 
 
 def _portrait(
-    population: Population, students: Ints, items: int, backwards: bool = False
+    population: Population, students: Ints, items: int, backwards: bool = False, again: bool = False
 ) -> Floats:
-    """A row for each student: their score on each item, or -1, and then their abilities."""
+    """A row for each student: their score on each item, or -1, and then their abilities.
+
+    With `again`, the cohort has answered everything once before.
+    """
     cohort, scores = population.cohort(students), np.full((len(students), items), -1.0)
     askable = np.ones(scores.shape, bool) if cohort.askable is None else cohort.askable
     rows, asked = (one[::-1].copy() if backwards else one for one in np.nonzero(askable))
-    scores[rows, asked] = cohort.answer(rows, asked)
+    for _ in range(1 + again):
+        scores[rows, asked] = cohort.answer(rows, asked)
     return scores if cohort.abilities is None else np.hstack([scores, cohort.abilities])
