@@ -74,8 +74,8 @@ def _findings(report: dict[str, Any], attempts: str) -> Iterator[str]:
         "stronger ones: {}.",
         "constant_items": "Everyone got the same score on these items, so they tell no "
         "students apart: {}.",
-        "items_with_unused_scores": "These items have a score that no one got, so they cannot be "
-        "calibrated: {}. Merge scores or, if they are coded from 1, set `lowest_score: 1`.",
+        "items_with_unused_scores": "These items have a score that no one got, so a fit counts it "
+        "once, and the steps beside it will be rough: {}.",
         "unanswered_items": "No one answered these items: {}.",
         "rarely_answered_items": f"These items have fewer than {_FEW_ANSWERS} answers, so their "
         "parameters will be rough: {}.",

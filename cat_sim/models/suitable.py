@@ -7,6 +7,8 @@ from cat_sim.data.dataset import Dataset
 from cat_sim.data.pool import ItemPool
 from cat_sim.errors import InputError, listing
 
+_LONG_SCALE = 10
+
 
 def check_suitable(key: str, model: object, data: Dataset, made_up: bool = False) -> None:
     """On the whole of the data, for the model at `key`.
@@ -32,24 +34,18 @@ def require_right_or_wrong(key: str, pool: ItemPool) -> None:
 
 
 def require_every_score(data: Dataset, known: Mask) -> None:
-    """A step cannot be estimated without answers on both of its sides."""
-    unused, pool = unused_scores(data), data.qmatrix
+    """A few unused scores are rare ones. Many on a long scale mean that it is no scale."""
+    unused, pool = unused_scores(data).sum(axis=1), data.qmatrix
     answered = np.bincount(data.answers.item, minlength=len(pool)) > 0
-    if len(
-        faulty := np.flatnonzero(unused.any(axis=1) & answered & ~known & (pool.top_scores > 1))
-    ):
-        item, score = faulty[0], unused[faulty[0]].argmax()
+    sparse = (pool.top_scores > _LONG_SCALE) & (unused > pool.top_scores / 2)
+    if len(faulty := np.flatnonzero(sparse & answered & ~known)):
+        item = faulty[0]
         others = f" The same goes for {listing(pool.items[faulty[1:]])}." * (len(faulty) > 1)
-        cure = (
-            "If the scores are counted from 1, set `lowest_score: 1`. Otherwise recode the item"
-            if score == 0
-            else "If the highest score is a code for no answer, list it under `missing`. "
-            "Otherwise recode the item"
-        )
         raise InputError(
-            f"item {pool.items[item]}: nobody got the score {score} of 0 to "
-            f"{pool.top_scores[item]}, so it cannot be calibrated.{others} {cure} so that its "
-            "scores have no gap, or leave it out."
+            f"item {pool.items[item]}: nobody got {unused[item]} of its scores from 0 to "
+            f"{pool.top_scores[item]}, so it cannot be calibrated.{others} If it is no item, put "
+            "it under `ignore_columns`. Otherwise recode it into fewer scores, or set `pass_mark`.",
+            option="ignore_columns",
         )
 
 

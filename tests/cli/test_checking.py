@@ -74,3 +74,10 @@ def test_a_request_log_is_known_for_one(tmp_path):
     printed = cat("check", log).output
     assert "requests 3, students 2" in printed
     assert "request log of 9 seconds" in printed
+
+
+def test_times_with_many_decimals_make_no_bank():
+    Path("trials.csv").write_text("word,rt,acc,subj\ncat,1.2345,1,2\ndog,0.9812,1,NA\n")
+    roles = "--set", "columns={student: subj, item: word, correct: acc}"
+    assert "the student has no id, only 'NA'" in cat("check", "trials.csv", *roles, status=2).stderr
+    assert "is not a bank" not in cat("check", "trials.csv", status=2).stderr

@@ -184,7 +184,7 @@ def _column_cures(
         patterns = _setting("only_columns", [f"{stem}*" for stem in series])
         picking = f", or pick the items with {patterns}"
     yield "ignore_columns", f"If columns are no items, set {ignoring}{picking}."
-    if len(items) == 1:
+    if len(items) <= 2:
         yield long
 
 

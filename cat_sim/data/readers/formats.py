@@ -17,7 +17,7 @@ from cat_sim.data.readers.delimited import decoded, delimited_table
 from cat_sim.data.readers.frames import frame_table
 from cat_sim.data.readers.layouts import ACCESS_LOG
 from cat_sim.data.readers.options import ReadOptions, TableOptions
-from cat_sim.data.readers.sequences import lines_table
+from cat_sim.data.readers.sequences import lines_table, rows_in
 from cat_sim.data.readers.summaries import without_summaries
 from cat_sim.data.readers.table import Table
 from cat_sim.data.readers.workbook import SHEET_OPTIONS, workbook_table
@@ -63,11 +63,7 @@ def _whole_table(source: Source, role: str, options: TableOptions) -> Table:
                 return frame_table(_json(utf8, str(path)), str(path))
             if re.match(ACCESS_LOG, utf8[:10_000].lstrip().decode(errors="ignore")):
                 return _access_log(utf8, str(path))
-            if (
-                isinstance(options, ReadOptions)
-                and role == "responses"
-                and (students := lines_table(utf8, str(path)))
-            ):
+            if role == "responses" and (students := lines_table(rows_in(utf8), str(path))):
                 return students
             return delimited_table(utf8, str(path), header)
         return frame_table(_parquet(path) if kind == "Parquet" else _spss(path), str(path))

@@ -1,7 +1,8 @@
 """The forms of knowledge tracing, in which a student's answers are a list."""
 
+import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 
@@ -9,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cat_sim.arrays import Ints
+from cat_sim.arrays import Ints, Mask
 from cat_sim.data.readers import names
 from cat_sim.data.readers.headers import HEAD_ROWS
 from cat_sim.data.readers.options import ReadOptions, code_of
@@ -22,18 +23,24 @@ _BLOCKS = (
     ("questions", "concepts", "responses", "timestamps", "usetimes"),
 )
 """The lines that may follow a student's first, under pyKT's names."""
-_SEPARATOR = re.compile(r"\s*[,;\t|]\s*| +")
+_WHOLE = re.compile(r"^(-?[0-9]+)[.,]0+$")
+_TITLE_ROWS = 3
 _PADDING = "-1"
 
 Line = tuple[int, list[str]]
 
 
-def lines_table(utf8: bytes, source: str) -> Table | None:
-    """A row for each student, or None unless the text has three, four or six lines for each."""
-    head = [*islice(_lines(utf8[: 1 << 22]), HEAD_ROWS)]
-    if (block := _block_of(head)) is None:
+def lines_table(rows: Iterable[Sequence[str]], source: str) -> Table | None:
+    """A row for each student, or None unless the file has three, four or six lines for each."""
+    rest = _lines(rows)
+    head = [*islice(rest, _TITLE_ROWS + 1)]
+    starts = [at for at, (_, line) in enumerate(head) if len(line) <= 2]
+    head += islice(rest, HEAD_ROWS if starts else 0)
+    forms = ((at, block) for at in starts if (block := _block_of(head[at:])))
+    start, block = next(forms, (0, ()))
+    if not block:
         return None
-    lines, size = [*_lines(utf8)], len(block) + 1
+    lines, size = [*head[start:], *rest], len(block) + 1
     for at in range(0, len(lines), size):
         if not _fits(lines[at : at + size], block):
             raise InputError(
@@ -42,7 +49,7 @@ def lines_table(utf8: bytes, source: str) -> Table | None:
                 "many of each. Look for a lost line, or a file that was cut off."
             )
     cells = {
-        name: [",".join(line) for _, line in lines[at::size]] for at, name in enumerate(block, 1)
+        name: [_listed(line) for _, line in lines[at::size]] for at, name in enumerate(block, 1)
     }
     if size == 4:
         # Programs differ in which of the two comes first. There are more questions than concepts.
@@ -57,10 +64,23 @@ def lines_table(utf8: bytes, source: str) -> Table | None:
     return Table.of(source, [*cells], columns, np.array([row for row, _ in lines[::size]]), 0)
 
 
-def _lines(utf8: bytes) -> Iterator[Line]:
-    for row, line in enumerate(utf8.splitlines(), 1):
-        if text := line.decode(errors="ignore").replace('"', "").strip().strip(",;\t| "):
-            yield row, _SEPARATOR.split(text)
+def rows_in(utf8: bytes) -> Iterator[list[str]]:
+    """The cells of each line of a text whose lines differ in length."""
+    start = utf8[: 1 << 16]
+    mark = next((chr(mark) for mark in b"\t;|," if mark in start), None)
+    for line in io.TextIOWrapper(io.BytesIO(utf8), "utf-8"):
+        yield line.replace('"', "").split(mark)
+
+
+def _lines(rows: Iterable[Sequence[str]]) -> Iterator[Line]:
+    for row, cells in enumerate(rows, 1):
+        filled = [at for at, cell in enumerate(cells) if cell.strip()]
+        if filled:
+            yield row, [_WHOLE.sub(r"\1", one.strip()) for one in cells[filled[0] : filled[-1] + 1]]
+
+
+def _listed(cells: list[str]) -> str:
+    return ",".join(cell.replace(",", ".") for cell in cells)
 
 
 def _fits(lines: Sequence[Line], block: tuple[str, ...]) -> bool:
@@ -86,7 +106,7 @@ def _block_of(head: list[Line]) -> tuple[str, ...] | None:
         return None
     # A title and two rows of a table fit too, but a title does not count their cells.
     counted = code_of(head[0][1][-1]) == str(len(head[1 + block.index("responses")][1]))
-    return block if counted or len(lines) > size else None
+    return block if counted or (len(lines) > size and len(head) - len(lines) < size) else None
 
 
 def _are_scores(cells: list[str]) -> bool:
@@ -123,7 +143,7 @@ def unfolded(table: Table, options: ReadOptions) -> Table:
     table = replace(table, columns=columns, rows=table.rows[owner])
     table = table.only([at for at in range(len(columns)) if table.valued(at).any()])
 
-    def flagged(key: str, value: str) -> np.ndarray:
+    def flagged(key: str, value: str) -> Mask:
         if key not in table.keys:
             return np.zeros(len(table), bool)
         return np.asarray(pc.equal(table.columns[table.keys.index(key)], value))

@@ -11,6 +11,7 @@ from cat_sim.data.readers import limits
 from cat_sim.data.readers.frames import text_column, text_of
 from cat_sim.data.readers.headers import HEAD_ROWS, first_row
 from cat_sim.data.readers.names import key_of
+from cat_sim.data.readers.sequences import lines_table
 from cat_sim.data.readers.table import Table
 from cat_sim.errors import InputError, listing, note, suggestion
 
@@ -46,7 +47,8 @@ def workbook_table(path: Path, role: str, chosen: str | None, header: bool | Non
             )
         sheet = tables[0] if tables else max(sheets, key=lambda sheet: sheet.height)
         grid = sheet.to_python(skip_empty_area=False)
-        return _table(grid, f"{path}, sheet '{sheet.name}'", header)
+    source, rows = f"{path}, sheet '{sheet.name}'", ([*map(text_of, row)] for row in grid)
+    return (role == "responses" and lines_table(rows, source)) or _table(grid, source, header)
 
 
 def _table(grid: list[list[Any]], source: str, header: bool | None) -> Table:

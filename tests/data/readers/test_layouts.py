@@ -119,3 +119,47 @@ def test_json(write):
         assert answers_of(read(write(json.dumps(records, indent=1)))) == answers
     assert "line 1: this is JSON" in refusal(read, write("// Exported", json.dumps(log[0])))
     assert "line 2: this is JSON" in refusal(read, write(json.dumps(log[0]), '{"student": '))
+
+
+def test_a_canvas_question_without_text(write):
+    header = "name,id,7: Half of 8?,1.0,8: ,1.0,9: Twice 3?,1.0,n correct,n incorrect,score"
+    rows = (f"N,1{n},4,{a}.0,B,{b}.0,6,{c}.0,1,1,1.0" for n, (a, b, c) in enumerate(SCORES))
+    path = write(header, *rows)
+    assert answers_of(read(path)) == expected("1{}", "789")
+    assert [*read(path, only_columns=[8, "*Twice*"]).qmatrix.items] == ["8", "9"]
+
+
+def test_zipgrades_versions_have_items_of_their_own(write):
+    lines = "StudentID,Key Version,PriKey1,Mark1,PriKey2,Mark2", "7,B,B,X,A,C", "8,A,A,C,B,X"
+    both = read(write(*lines))
+    of_b = {("7", "B-1"): 0, ("7", "B-2"): 1}
+    assert answers_of(both) == of_b | {("8", "A-1"): 1, ("8", "A-2"): 0}
+    assert answers_of(read_dataset(write(*lines[:2]), both.qmatrix)) == of_b
+
+
+@pytest.mark.parametrize(
+    ("header", "cells", "options"),
+    [
+        ("KC (Original)", ["add", "add~~carry"], {}),
+        ("KC(SubSkills)", ["add", "add~~carry"], {}),
+        ("KC (Default)\tKC Category (Default)\tKC (Default)", ["add\t\t", "add\t\tcarry"], {}),
+        (
+            "KC (Single-KC)\tKC (Default)\tKC (Mine)\tKC (Mine)",
+            ["1\t\t\tadd", "1\t\tadd\tcarry"],
+            {},
+        ),
+        ("KC (A)\tKC (B)\tKC (B)", ["x\tadd\t", "x\tadd\tcarry"], {"concept_column": "KC (B)"}),
+    ],
+)
+def test_datashops_knowledge_components(write, header, cells, options):
+    rows = (f"s\tP\t{step}\tCORRECT\t{own}" for step, own in zip("xy", cells, strict=True))
+    path = write(f"Anon Student Id\tProblem Name\tStep Name\tOutcome\t{header}", *rows)
+    assert concepts_of(read(path, **options)) == {"P x": {"add"}, "P y": {"add", "carry"}}
+
+
+@pytest.mark.parametrize("header", ["X,X1,X2", "X1,X2,X3", "V1,V2,V3"])
+@pytest.mark.parametrize("ids", ["lab/model-{}", "{}"])
+def test_row_names_that_r_has_given_a_header(write, header, ids):
+    students = [ids.format(n) for n in range(1, 14)]
+    dataset = read(write(header, *(f"{who},1,0" for who in students)))
+    assert ([*dataset.students], [*dataset.qmatrix.items]) == (students, header.split(",")[1:])

@@ -103,14 +103,11 @@ def test_an_anchor_that_does_not_match_is_refused(anchor, message):
 
 @pytest.mark.parametrize("options", [{}, {"slope_prior": "none"}])
 @pytest.mark.parametrize("item_model", ["graded", "gpcm"])
-def test_a_score_that_nobody_got_is_refused_in_the_data_and_survived_in_a_split(
-    item_model, options
-):
+def test_a_score_that_nobody_got_is_counted_once(item_model, options):
     data, model = answers_to(true_bank(item_model), 300), GDM(item_model=item_model, **options)
     item, score = data.answers.item, data.answers.correct
     data = rescored(data, np.where((item == 2) & (score == 1), 2, score))
-    with pytest.raises(InputError, match="item 3: nobody got the score 1 of 0 to 3"):
-        check_suitable("model", model, data)
+    check_suitable("model", model, data)
     with collected_notes() as notes:
         bank = model.fit(data).bank
     assert 0.001 < bank.probabilities(np.zeros((1, 1)))[0, 2, 1] < 0.01
