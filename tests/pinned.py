@@ -24,6 +24,8 @@ STRATEGIES = {
     "capped": {"then": {"use": "among_best", "n": 2}, "exposure": {"max": 0.3}},
     "bounded": {**HYBRID, **BOUNDS},
 }
+# The first release held out the items of a fixed form too, and so cut the form short.
+WITHOUT_FORMS = {name: one for name, one in STRATEGIES.items() if name != "fixed"}
 FEW = {name: STRATEGIES[name] for name in ("d_rule", "initiald first", "error")}
 FITTED = {"synthetic": {"students": 200, "items": 24, "concepts": 2, "answers": 18}}
 METRICS = ["rmse", "bias", "log_loss", "test_length"]
@@ -43,7 +45,7 @@ def cold_start(concepts, strategies, estimator="map", held_out=0):
 
 SCENARIOS = {
     "one concept": cold_start(1, STRATEGIES),
-    "three concepts": cold_start(3, STRATEGIES, held_out=0.2),
+    "three concepts": cold_start(3, WITHOUT_FORMS, held_out=0.2),
     "everything at once": cold_start(3, {"all": {**HYBRID, **BOUNDS, "exposure": {"max": 0.3}}}),
     **{one: cold_start(1, FEW, one) for one in ("eap", "ml", "warm")},
     "eap in two": cold_start(2, FEW, "eap"),

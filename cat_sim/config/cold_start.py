@@ -70,11 +70,12 @@ class ColdStartScenario(Targeted):
     def studies_a_design(self) -> bool:
         """Whether all the tables of a design study are wanted, whatever `metrics` lists."""
         capped = any(strategy.exposure for strategy in self.strategies.values())
-        return bool(self.metrics is None or self.grid or self.cuts or capped)
+        return bool(self.metrics is None or self.grid or self.decides or capped)
 
     def tests(self) -> Iterator[Test]:
         lengths = sorted(set(self.k))
-        for name, strategy in self.strategies.items():
+        for name, stated in self.strategies.items():
+            strategy = self.with_cut(stated)
             if lengths and strategy.first and strategy.then is None and strategy.longest is None:
                 yield from (Test(name, strategy, k, [k], k, k == lengths[-1]) for k in lengths)
                 continue

@@ -106,6 +106,8 @@ class SyntheticStudents:
     _: KW_ONLY
     held_out: float | None = 0.0
     """The share of items that only the scoring sees. None scores on a second, independent try."""
+    listed: Mask | None = None
+    """The items of forms and panels, which are never held out."""
     shift: float = 0.0
     """How far the mean of every ability lies above the bank's."""
     conjunctive: bool = False
@@ -191,6 +193,8 @@ class _SyntheticCohort:
         if not hidden:
             return None
         ranks = self._draws("held out").uniform(items)
+        if (listed := self.population.listed) is not None:
+            ranks, hidden = ranks + listed, min(hidden, np.count_nonzero(~listed))
         return ranks >= np.partition(ranks, hidden, axis=1)[:, hidden, None]
 
     @cached_property

@@ -35,13 +35,15 @@ class Split:
         draws: Draws,
         past: float | None = None,
         order: Floats | None = None,
+        listed: Mask | None = None,
     ) -> "Split":
         """Hold out a share of each new student's answers, and leave the known students' whole.
 
         With `past`, the known students have answers held out too, and that share of theirs is
         their past. With the answers' `order`, the last ones are held out and the first are the
         past: a platform chose each item from the answers before it, so a likelihood is valid
-        only on a record without gaps.
+        only on a record without gaps. The `listed` items of forms and panels are never held out
+        from a new student.
         """
         counts, known = answers.counts[answers.student], ~new[answers.student]
         hidden = hidden_count(counts, held_out) * (past is not None or ~known)
@@ -54,6 +56,9 @@ class Split:
             from_last = answers.ranks(lots - np.unique(order, return_inverse=True)[1])
             if not _leaves_items_untrained(answers.item, from_last < withheld):
                 ranks = from_last
+        if listed is not None:
+            spared = listed[answers.item] & ~known
+            ranks = np.where(spared, counts, answers.ranks(ranks + spared * counts))
         return cls(new, ranks < hidden, known & (ranks >= withheld))
 
     def training(self, data: Dataset) -> Dataset:

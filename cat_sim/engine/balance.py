@@ -37,7 +37,7 @@ class Balancer:
     category: Ints
 
     @classmethod
-    def of(cls, pool: ItemPool, balance: Balance, length: int) -> "Balancer":
+    def of(cls, pool: ItemPool, balance: Balance) -> "Balancer":
         values = pool.attribute(balance.by, "balance.by")
         members = {name: _members(values, name, balance.by) for name in balance.shares}
         listed = {name: share for name, share in balance.shares.items() if share > 0}
@@ -45,13 +45,6 @@ class Balancer:
         category = np.full(len(pool), len(listed))
         for number, name in enumerate(listed):
             category[members[name]] = number
-            if (size := members[name].sum()) < int(shares[number] * length):
-                raise InputError(
-                    f"only {size} items have {balance.by} {name}, and a test of "
-                    f"{length} needs {int(shares[number] * length)}. Lower its share, or shorten "
-                    "the test.",
-                    key="balance.shares",
-                )
         if (unlisted := ~np.any([*members.values()], axis=0)).any():
             names = listing(dict.fromkeys(value or "(empty)" for value in values[unlisted]))
             note(
@@ -63,6 +56,21 @@ class Balancer:
     @property
     def categories(self) -> int:
         return len(self.shares) + 1
+
+    @property
+    def sizes(self) -> Ints:
+        """How many items each listed category has."""
+        return np.bincount(self.category, minlength=self.categories)[:-1]
+
+    def check_length(self, length: int) -> None:
+        needs = (self.shares * length).astype(int)
+        for label, size, needed in zip(self.labels, self.sizes, needs, strict=True):
+            if size < needed:
+                raise InputError(
+                    f"only {size} items have {label}, and a test of {length} needs {needed}. "
+                    "Lower its share, or shorten the test.",
+                    key="balance.shares",
+                )
 
     def listed(self, students: int) -> Mask:
         return np.tile(np.arange(self.categories) < len(self.shares), (students, 1))
@@ -85,7 +93,9 @@ class Balancer:
         """A category is in balance while it is no more than one item from its share."""
         due = (items != NO_ITEM).sum(axis=1, keepdims=True) * self.shares
         low, high = np.ceil(due - 1 - 1e-9).clip(0), np.floor(due + 1 + 1e-9)
-        return Audit(self.labels, self._counts(items)[:, :-1], low, high)
+        shares = zip(self.labels, self.shares, strict=True)
+        descriptions = [f"{share:.0%} items with {label}" for label, share in shares]
+        return Audit(self.labels, self._counts(items)[:, :-1], low, high, descriptions)
 
     def _counts(self, asked: Ints) -> Ints:
         return _counts(self.category, self.categories, np.ascontiguousarray(asked, np.int32))

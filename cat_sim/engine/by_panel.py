@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cat_sim.arrays import NO_ITEM, Ints, Mask
+from cat_sim.arrays import NO_ITEM, Floats, Ints, Mask
 from cat_sim.assembly.routes import Fork, Routes
 from cat_sim.engine.release import Release
 from cat_sim.engine.selector import Choice, Selector
@@ -15,20 +15,25 @@ _NOT_BEGUN = -1
 
 @dataclass(frozen=True, eq=False)
 class ByPanel(Selector):
-    """A student's memory is their latest module. Items that they cannot be asked are left out."""
+    """Items that a student cannot be asked are left out of their module.
+
+    A student's memory is their latest module, and the top score of all their modules so far.
+    """
 
     routes: Routes
     route: str
 
     def memory(self, students: int) -> Ints:
-        return np.full(students, _NOT_BEGUN)
+        return np.tile([_NOT_BEGUN, 0], (students, 1))
 
     def deterministic(self, state: State) -> bool:
         return state.step > 0 or len(self.routes.first) == 1
 
     def choose(self, release: Release, state: State) -> Choice:
         assert state.memory is not None
-        modules, waiting = state.memory.copy(), np.ones(len(state), bool)
+        memory, waiting = state.memory.copy(), np.ones(len(state), bool)
+        modules, marks = memory.T
+        tops = np.array([release.tracker.pool.top_scores[one].sum() for one in self.routes.items])
         items = np.full((len(state), max(map(len, self.routes.items))), NO_ITEM, np.int32)
         while waiting.any():
             module = modules[waiting][0]
@@ -37,13 +42,14 @@ class ByPanel(Selector):
                 items[rows, 0] = Ending.LENGTH if state.step else Ending.BANK_EXHAUSTED
             else:
                 part = state.take(rows)
-                modules[rows] = self._next(release, part, module)
+                modules[rows] = self._next(release, part, module, marks[rows])
+                marks[rows] += tops[modules[rows]]
                 available = release.view(part, release.openings(part)).available
                 items[rows] = self._offers(modules[rows], available, items.shape[1])
             waiting[rows] = items[rows, 0] == NO_ITEM
-        return Choice(items, modules)
+        return Choice(items, memory)
 
-    def _next(self, release: Release, state: State, module: int) -> Ints:
+    def _next(self, release: Release, state: State, module: int, marks: Ints) -> Ints:
         if module == _NOT_BEGUN:
             uniform = state.draws_for(Purpose.SELECTION).uniform(1)[:, 0]
             return self.routes.first[(uniform * len(self.routes.first)).astype(int)]
@@ -51,7 +57,7 @@ class ByPanel(Selector):
         if self.route == "information":
             return self._most_informative(release, state, fork)
         by_score = self.route == "score"
-        reached = state.answered.sum(axis=1) if by_score else state.posterior.mean.mean(axis=1)
+        reached = _score(release, state, marks) if by_score else state.posterior.mean.mean(axis=1)
         return fork.modules[np.searchsorted(fork.cuts, reached, side="right")]
 
     def _most_informative(self, release: Release, state: State, fork: Fork) -> Ints:
@@ -71,3 +77,9 @@ class ByPanel(Selector):
                 np.where(kept, items, NO_ITEM), order, 1
             )
         return offers
+
+
+def _score(release: Release, state: State, marks: Ints) -> Floats:
+    """The total score, scaled up to `marks` so that an item left out does not count as wrong."""
+    possible = release.tracker.pool.top_scores[state.asked].sum(axis=1)
+    return np.where(possible > 0, state.answered.sum(axis=1) * marks / possible.clip(1), marks / 2)

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cat_sim.arrays import NO_ITEM, Ints, Mask, blocks
-from cat_sim.assembly.shadow import Shadow, ShadowTests
+from cat_sim.arrays import NO_ITEM, Floats, Ints, Mask, blocks
+from cat_sim.assembly.shadow import Shadow, ShadowTests, finite
 from cat_sim.data.openings import Openings
 from cat_sim.draws import StudentDraws
 from cat_sim.engine import picking
@@ -69,8 +69,11 @@ class ShadowedRule(Shadowed):
         scores = picking.scores_of(traits(self.rule).ranking or self.rule, view, draws)
         shadows, candidates = state.memory.copy(), np.zeros(allowed.shape, bool)
         for row, asked in enumerate(state.asked):
+            own, gains = _draws_of(state, row), scores[row]
+            if release.exposure is not None and release.exposure.tightened:
+                gains = _closed_at_random(gains, eligible[row], own)
             shadows[row] = shadow = self.tests.assemble(
-                scores[row], asked, shadows[row], _draws_of(state, row), allowed[row], eligible[row]
+                gains, asked, shadows[row], own, allowed[row], eligible[row]
             )
             next_ones = self.tests.candidates(shadow, asked, scores[row])
             if self.deadline is not None:
@@ -93,7 +96,11 @@ class ShadowedStage(Shadowed):
         size = min(self.size, release.length - state.step)
         allowed, eligible = _permitted(release, state)
         soon = [self.tests.soon(*one, size) for one in zip(state.memory, state.asked, strict=True)]
-        drawable = eligible & soon
+        drawable, on_form = eligible & soon, np.zeros(allowed.shape[1], bool)
+        if self.stage is release.strategy.first and len(release.form):
+            on_form[release.form] = True
+            allowed = allowed & on_form if release.strategy.then is None else allowed
+            eligible = allowed & (eligible | on_form)
         view = replace(release.view(state), allowed=drawable)
         draws = state.draws_for(Purpose.SELECTION)
         items = np.full((len(state), size), Ending.BANK_EXHAUSTED, np.int32)
@@ -107,7 +114,9 @@ class ShadowedStage(Shadowed):
             hopeful = ~assembly.plainly_broken(np.column_stack([state.asked[rows], plans]))
             hopeful |= (kept[rows] < 0) & (attempt == attempts - 1)
             for row, plan in zip(rows[hopeful], plans[hopeful], strict=True):
-                shadow, stage = self._nearest(state, row, plan, allowed[row], eligible[row])
+                shadow, stage = self._nearest(
+                    state, row, plan, on_form, allowed[row], eligible[row]
+                )
                 if (count := np.isin(stage, plan).sum()) > kept[row]:
                     shadows[row], items[row, : len(stage)], kept[row] = shadow, stage, count
             if not len(rows := rows[kept[rows] < (plans != NO_ITEM).sum(axis=1)]):
@@ -115,13 +124,14 @@ class ShadowedStage(Shadowed):
         return Choice(items, shadows)
 
     def _nearest(
-        self, state: State, row: int, plan: Ints, allowed: Mask, eligible: Mask
+        self, state: State, row: int, plan: Ints, on_form: Mask, allowed: Mask, eligible: Mask
     ) -> tuple[Shadow, Ints]:
-        """The shadow test with the most of a plan and otherwise at random, and its next items."""
+        """The shadow test with the most of a plan, then of the form, and its next items."""
         assert state.memory is not None
         draws, asked, planned = _draws_of(state, row), state.asked[row], plan[plan != NO_ITEM]
         scores = draws.uniform(len(allowed))[0] / (2 * self.tests.assembly.length)
         scores[planned] = 1 + scores.max() * np.linspace(1, 0, len(planned))
+        scores[on_form] += self.tests.assembly.length
         shadow = self.tests.assemble(scores, asked, state.memory[row], draws, allowed, eligible)
         for _ in plan:
             if len(candidates := self.tests.candidates(shadow, asked, scores)):
@@ -136,6 +146,13 @@ def _permitted(release: Release, state: State) -> tuple[Mask, Mask]:
     if release.exposure is None:
         return allowed, allowed
     return allowed, release.view(state, release.openings(state)).available
+
+
+def _closed_at_random(scores: Floats, eligible: Mask, draws: StudentDraws) -> Floats:
+    """With random scores for the closed items, so that those which a test needs vary."""
+    scores = finite(scores)
+    least, most = np.nanmin(scores), np.nanmax(scores)
+    return np.where(eligible, scores, least + (most - least) * draws.uniform(len(scores))[0])
 
 
 def _draws_of(state: State, row: int) -> StudentDraws:

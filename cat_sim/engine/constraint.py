@@ -1,8 +1,13 @@
 """What every constraint on a test's content can tell about finished tests."""
 
+from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
+import numpy as np
+
 from cat_sim.arrays import Floats, Ints, Mask
+from cat_sim.assembly.audit import figures
+from cat_sim.assembly.blueprint import Assembly
 
 
 class Audit(NamedTuple):
@@ -24,3 +29,15 @@ class Audit(NamedTuple):
 class Constraint(Protocol):
     def audit(self, items: Ints) -> Audit:
         """Of (B, n) tests, padded with -1."""
+
+
+@dataclass(frozen=True, eq=False)
+class Audited:
+    """A blueprint, as one of a release's constraints."""
+
+    assembly: Assembly
+
+    def audit(self, items: Ints) -> Audit:
+        labels, descriptions, values, low, high = zip(*figures(self.assembly, items), strict=True)
+        counts = np.column_stack(values)
+        return Audit(list(labels), counts, np.array(low), np.array(high), list(descriptions))

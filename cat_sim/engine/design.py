@@ -1,12 +1,11 @@
 """From a strategy's `constraints` or `panel`, and a pool's passages, to a selector."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
 
-from cat_sim.arrays import Ints
-from cat_sim.assembly.audit import figures
+from cat_sim.arrays import Mask
 from cat_sim.assembly.blueprint import Assembly
 from cat_sim.assembly.constraint_file import read_constraints
 from cat_sim.assembly.constraints import bounds_in_words
@@ -18,7 +17,6 @@ from cat_sim.data.pool import ItemPool
 from cat_sim.engine.by_panel import ByPanel
 from cat_sim.engine.by_passage import by_passage
 from cat_sim.engine.by_shadow_test import ShadowedRule, ShadowedStage
-from cat_sim.engine.constraint import Audit
 from cat_sim.engine.selector import Selector
 from cat_sim.engine.staged import FirstThen, plain_selector
 from cat_sim.engine.strategy import Strategy
@@ -27,18 +25,6 @@ from cat_sim.protocols import ItemRule, traits
 
 # A step under a blueprint is a solve, so the exposure pilot is far smaller than a plain one.
 PILOT_STUDENTS_A_BAND = 60
-
-
-@dataclass(frozen=True, eq=False)
-class Audited:
-    """A blueprint, as one of a release's constraints."""
-
-    assembly: Assembly
-
-    def audit(self, items: Ints) -> Audit:
-        labels, descriptions, values, low, high = zip(*figures(self.assembly, items), strict=True)
-        counts = np.column_stack(values)
-        return Audit(list(labels), counts, np.array(low), np.array(high), list(descriptions))
 
 
 def selector_of(
@@ -50,6 +36,18 @@ def selector_of(
         return _shadowed(strategy, ShadowTests(assembly))
     plain = plain_selector(strategy, length)
     return plain if pool.passages is None else by_passage(plain, pool.passages)
+
+
+def listed_items(strategies: Iterable[Strategy], pool: ItemPool) -> Mask:
+    """The items that some fixed form or panel lists. Ids that the pool lacks are passed over."""
+    ids: list[str] = []
+    for strategy in strategies:
+        ids += strategy.form
+        if strategy.panel is not None:
+            modules = strategy.panel.inlined().modules
+            assert isinstance(modules, list)
+            ids += [item for module in modules for item in module.items]
+    return np.isin(pool.items, np.array(ids, object))
 
 
 def routes_of(panel: Panel, pool: ItemPool) -> Routes:

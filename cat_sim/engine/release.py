@@ -5,17 +5,17 @@ from functools import cached_property
 
 import numpy as np
 
-from cat_sim.arrays import Mask
+from cat_sim.arrays import Ints, Mask
 from cat_sim.data.answers import Answers
 from cat_sim.data.openings import Openings
 from cat_sim.engine.balance import Balancer
-from cat_sim.engine.constraint import Constraint
+from cat_sim.engine.constraint import Audited, Constraint
 from cat_sim.engine.content import Blueprint
 from cat_sim.engine.exposure import ExposureTable
 from cat_sim.engine.selector import Selector
 from cat_sim.engine.state import Purpose, State
 from cat_sim.engine.strategy import Strategy
-from cat_sim.protocols import StopRule, View
+from cat_sim.protocols import StopRule, View, traits
 from cat_sim.tracking import Tracker
 
 
@@ -31,13 +31,33 @@ class Release:
     blueprint: Blueprint | None = None
     balance: Balancer | None = None
     exposure: ExposureTable | None = None
-    assembly: Constraint | None = None
+    assembly: Audited | None = None
     """What the shadow tests keep, `content` and `enemies` included."""
 
     @property
     def bundle(self) -> int:
         """The size of a newcomer's first stage, or 0."""
         return self.strategy.first_size(self.length)
+
+    @property
+    def shortest(self) -> int:
+        """The fewest items that a test has, unless it runs out of them."""
+        least = traits(self.strategy.stop).min_length
+        fixed = self.strategy.fixed_length or (
+            self.assembly and self.assembly.assembly.fixes_length
+        )
+        return min(self.length if least is None or fixed else least, len(self.tracker.pool))
+
+    @cached_property
+    def form(self) -> Ints:
+        """The items of a fixed form as they are listed, or none."""
+        return self.tracker.pool.numbers(self.strategy.form, "first.items")
+
+    @cached_property
+    def included(self) -> Mask:
+        """The items that a constraint puts into every test."""
+        none = np.zeros(len(self.tracker.pool), bool)
+        return none if self.assembly is None else self.assembly.assembly.included
 
     @cached_property
     def stop(self) -> StopRule | None:

@@ -12,6 +12,7 @@ from cat_sim.engine import picking
 from cat_sim.engine.release import Release
 from cat_sim.engine.selector import Choice, Selector
 from cat_sim.engine.state import Ending, Purpose, State
+from cat_sim.engine.stepping import merged
 from cat_sim.engine.strategy import Strategy
 from cat_sim.protocols import FirstStage, ItemRule, traits
 
@@ -88,15 +89,22 @@ class InStages(Selector):
         rows = np.flatnonzero((items == NO_ITEM) | ~view.available[np.arange(len(items)), items])
         draws = state.draws_for(Purpose.REPAIR).take(rows)
         items[rows] = picking.bundles(self.stage, view.take(rows), 1, draws)[:, 0]
-        return _despite_exposure(release, state, items, wanted)
+        return _despite_exposure(release, state, items, wanted, self.stage)
 
 
-def _despite_exposure(release: Release, state: State, items: Ints, wanted: Mask | None) -> Ints:
-    """Where exposure control left nothing, any item will do: at random spreads the excess."""
+def _despite_exposure(
+    release: Release, state: State, items: Ints, wanted: Mask | None, stage: object = None
+) -> Ints:
+    """Pick a random item for each student whom exposure control left none.
+
+    That spreads the excess evenly. If `stage` is a fixed form, the item is one of its own.
+    """
     if release.exposure is not None and len(rows := np.flatnonzero(items == NO_ITEM)):
         state, uncapped = state.take(rows), replace(release, exposure=None)
         openings = uncapped.openings(state, None if wanted is None else wanted[rows])
         available = release.view(state, openings).available
+        if stage is release.strategy.first and len(release.form):
+            available = available & np.isin(np.arange(available.shape[1]), release.form)
         items[rows] = picking.any_item(available, state.draws_for(Purpose.REPAIR))
     return items
 
@@ -122,7 +130,14 @@ class FirstThen(Selector):
         return self._in_charge(state).deterministic(state)
 
     def choose(self, release: Release, state: State) -> Choice:
-        return self._in_charge(state).choose(release, state)
+        choice = self._in_charge(state).choose(release, state)
+        if self._in_charge(state) is self.then:
+            return choice
+        # A form that a student cannot be asked in full does not end their test.
+        items = choice.items.clip(min=NO_ITEM)
+        if len(rows := np.flatnonzero(items[:, 0] == NO_ITEM)) and choice.memory is None:
+            items = merged(items, rows, self.then.choose(release, state.take(rows)).items)
+        return choice._replace(items=items)
 
     def _in_charge(self, state: State) -> Selector:
         return self.then if state.step or state.returning else self.first

@@ -58,7 +58,7 @@ def select(release: Release, state: State) -> tuple[State, Offer]:
     items = items[:, : release.length - state.step].astype(np.int32)
     items[items[:, 0] == NO_ITEM, 0] = Ending.BANK_EXHAUSTED
     if not everyone:
-        items = _merged(offered, rows, items)
+        items = merged(offered, rows, items)
         if memory is not None and state.memory is not None:
             memory, theirs = state.memory.copy(), memory
             memory[rows] = theirs
@@ -76,15 +76,18 @@ def _stopping(release: Release, state: State) -> tuple[State, Mask | None]:
     if (stop := release.stop) is None:
         return state, None
     state = state.informed(release.tracker)
-    done = picking.finished(stop, release.view(state))
+    # A stop rule makes a promise about the result, so it sees the posterior that is reported.
+    reported = release.tracker.reported(state.posterior)
+    done = picking.finished(stop, replace(release.view(state), belief=reported))
     if release.blueprint is not None:
         done = done & ~release.blueprint.owed(state.asked).any(axis=1)
     owed = release.selector.owes(release, state)
     return state, done if owed is None else done & ~owed
 
 
-def _merged(offered: Ints, rows: Ints, items: Ints) -> Ints:
-    merged = np.full((len(offered), max(offered.shape[1], items.shape[1])), NO_ITEM, np.int32)
-    merged[:, : offered.shape[1]] = offered
-    merged[rows, : items.shape[1]] = items
-    return merged
+def merged(offered: Ints, rows: Ints, items: Ints) -> Ints:
+    """`offered`, with `items` for the students in `rows`, who had none."""
+    both = np.full((len(offered), max(offered.shape[1], items.shape[1])), NO_ITEM, np.int32)
+    both[:, : offered.shape[1]] = offered
+    both[rows, : items.shape[1]] = items
+    return both

@@ -36,7 +36,7 @@ class Strategy(Options):
     """A blueprint that shadow tests keep: a file in TestDesign's form, or a list."""
     panel: Panel | None = None
     """A multistage test of fixed modules, in place of `first` and `then`."""
-    model: Annotated[Model, component("model", "fit")] | None = None
+    model: Annotated[Model, component("model", "fit", default="gdm")] | None = None
     """This strategy's own tracker, in place of the scenario's."""
 
     @model_validator(mode="after")
@@ -84,6 +84,27 @@ class Strategy(Options):
         """Whether the stop rule has nothing to say but the length."""
         stop = traits(self.stop)
         return stop.max_length is not None and stop.min_length == stop.max_length
+
+    @property
+    def shortest(self) -> int:
+        """The fewest items that the stop rule, or a first stage that stands alone, promises."""
+        if self.stop is None and self.then is None:
+            return self.bundle or 0
+        return traits(self.stop).min_length or 0
+
+    @property
+    def form(self) -> list[str]:
+        """The item ids of a fixed form, or none."""
+        is_form = traits(self.first).form_order is not None
+        return list(dict.fromkeys(getattr(self.first, "items", ()))) if is_form else []
+
+    @property
+    def lists_items(self) -> bool:
+        return self.panel is not None or bool(self.form)
+
+    @property
+    def form_is_in_order(self) -> bool:
+        return traits(self.first).form_order == "listed"
 
     def first_size(self, length: int) -> int:
         """The size of the first stage in a test of at most `length` items, or 0."""

@@ -109,6 +109,8 @@ def open_exam(document: Document) -> Exam:
         return Exam(task.tests[-1][1], seed, task.scoring.diagnoser)
     task = first_task(document.changing({"keep": ["sessions"]}))  # Which needs the diagnoser.
     strategy, pilot = task.scenario.strategies[task.name], task.replication.pilot(task.truth)
-    release = prepare_release(task.tracker, strategy, draws=task.draws, pilot=pilot)
+    release = prepare_release(
+        task.tracker, task.scenario.with_cut(strategy), draws=task.draws, pilot=pilot
+    )
     numbers = {student: arrival for arrival, student in enumerate(Students.of(task).ids)}
     return Exam(release, seed, task.diagnoser, numbers)

@@ -83,11 +83,12 @@ class Classification(_WhenSettled):
 
     needs: ClassVar[frozenset[str]] = IRT
 
-    cut: float = 0.0
-    """The cut, on the ability scale."""
+    cut: float | None = None
+    """The cut, on the ability scale. By default the study's, or else the population's mean."""
     confidence: Annotated[float, Field(gt=0, lt=1)] = 0.95
     """The level of the two-sided interval that must exclude the cut."""
 
     def done(self, view: View) -> Mask:
         margin = ndtri((1 + self.confidence) / 2) * view.belief.error
-        return self._when(np.abs(view.belief.mean - self.cut) > margin, view)
+        cut = view.bank.mean if self.cut is None else self.cut
+        return self._when(np.abs(view.belief.mean - cut) > margin, view)

@@ -78,7 +78,7 @@ class Measuring:
             frozenset(lacking),
             bank,
             min(scenario.cuts, default=bank.mean),
-            len(scenario.cuts) == 1,
+            scenario.decides and len(scenario.cuts) <= 1,
             "diagnoser" not in lacking,
         )
 
@@ -156,7 +156,7 @@ def _usual(replication: Replication, bank: Bank) -> set[str | None]:
     small = len(bank) <= _FEW_ITEMS and bank.dimensions <= _FEW_CONCEPTS
     kinds = {
         "precision": _stops_at_an_error(scenario),
-        "decisions": bool(scenario.cuts),
+        "decisions": scenario.decides,
         "profiles": scenario.students.has_profiles or any("profiles" in one for one in offered),
         "few_answers": small or not replication.made_up or scenario.held_out is not None,
     }

@@ -1,8 +1,10 @@
 """Refusing a model that cannot serve, before any time is spent on fitting it."""
 
+import copy
+
 from cat_sim.data.bank import Bank
 from cat_sim.data.source import Inputs
-from cat_sim.errors import InputError, listing
+from cat_sim.errors import InputError, collected_notes, listing
 from cat_sim.models.suitable import check_suitable
 from cat_sim.plugins import built_ins
 from cat_sim.protocols import Model
@@ -38,5 +40,9 @@ def check_model(key: str, model: Model | None, inputs: Inputs, steers: bool = Fa
         )
     if hasattr(model, "check"):
         model.check(outline(inputs))
+    if inputs.bank is not None and hasattr(model, "using"):
+        # Nothing is fitted to a known bank, so whatever the model refuses can be found now.
+        with collected_notes():
+            copy.deepcopy(model).using(inputs.bank)
     if inputs.bank is None and inputs.dataset is not None and not hasattr(model, "saved_bank"):
         check_suitable(key, model, inputs.dataset, made_up=inputs.generating is not None)

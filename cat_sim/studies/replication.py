@@ -12,10 +12,11 @@ from cat_sim.config.scenario import Scenario
 from cat_sim.data.bank import Bank
 from cat_sim.data.dataset import Dataset
 from cat_sim.data.pilot import on_scale_of
-from cat_sim.data.populations import ReplayedStudents
+from cat_sim.data.populations import ReplayedStudents, SyntheticStudents
 from cat_sim.data.source import Inputs
 from cat_sim.data.splits import Split, newcomers, stratified_folds, stratified_newcomers
 from cat_sim.draws import Draws
+from cat_sim.engine.design import listed_items
 from cat_sim.errors import InputError, note
 from cat_sim.models import GDM
 from cat_sim.models.gdm import FittedGDM
@@ -61,6 +62,12 @@ class Replication:
         assert self.inputs.dataset is not None, "only a known bank comes without answers"
         return self.inputs.dataset
 
+    @cached_property
+    def listed(self) -> Mask | None:
+        """The items that a strategy's form or panel lists, if any. They are never held out."""
+        strategies = [one for one in self.scenario.placed_strategies().values() if one.lists_items]
+        return listed_items(strategies, outline(self.inputs).qmatrix) if strategies else None
+
     @property
     def size(self) -> int:
         """How many new students are tested."""
@@ -100,7 +107,8 @@ class Replication:
     def newcomers(self, truth: Tracker | None) -> Population:
         students: Any = self.scenario.students
         if students.made_up:
-            return students.draw(self._true_bank(truth), self.draws, self.scenario.held_out)
+            held_out = self.scenario.held_out
+            return self._sparing(students.draw(self._true_bank(truth), self.draws, held_out))
         return students.replay(self.data, self.split)
 
     def returners(self) -> ReplayedStudents:
@@ -113,7 +121,8 @@ class Replication:
         """Students like the newcomers, to set an exposure table on."""
         students: Any = self.scenario.students
         if students.made_up:
-            return students.pilot(self._true_bank(truth), self.draws, self.scenario.held_out)
+            held_out = self.scenario.held_out
+            return self._sparing(students.pilot(self._true_bank(truth), self.draws, held_out))
         if self.new.all():
             return self.newcomers(truth)
         return ReplayedStudents.of(self.data, self._split(~self.new))
@@ -127,7 +136,11 @@ class Replication:
 
     def _split(self, new: Mask, past: float | None = None, order: Floats | None = None) -> Split:
         held_out = self.scenario.recorded_held_out
-        return Split.draw(self.data.answers, new, held_out, self.draws, past, order)
+        return Split.draw(self.data.answers, new, held_out, self.draws, past, order, self.listed)
+
+    def _sparing(self, students: Population) -> Population:
+        holds_out = isinstance(students, SyntheticStudents) and students.held_out
+        return replace(students, listed=self.listed) if holds_out else students  # type: ignore[type-var]
 
     @property
     def _truth(self) -> dict[str, Model]:

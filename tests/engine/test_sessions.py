@@ -19,7 +19,7 @@ HYBRID = {"first": {"use": "initiald", "k": 3}, "then": "d_rule"}
         {"then": {"use": "d_rule", "sharpness": 3}},
         {"first": {"use": "tempered", "k": 2}, "then": {"use": "multistage", "k": 3}},
         {"then": "a_rule", "stop": {"use": "standard_error", "error": 0.6, "max_length": 8}},
-        {**HYBRID, "exposure": {"max": 0.4}, "content": {"concept1": {"min": 4, "max": 5}}},
+        {**HYBRID, "exposure": {"max": 0.6}, "content": {"concept1": {"min": 4, "max": 5}}},
     ],
 )
 def test_the_log_is_the_same_for_any_batch_and_order(strategy):

@@ -56,7 +56,7 @@ class Decisions(Standings):
 
 
 def cuts(results: Results, cell: int) -> set[float]:
-    """The cut that a cell's students were classified at, if the scenario gives one.
+    """The cut that a cell's students were classified at, if they pass or fail.
 
     Only in a folder of the first release can there be several: it scored each strategy at its own
     stop rule's cut, or else at 0.
@@ -66,4 +66,9 @@ def cuts(results: Results, cell: int) -> set[float]:
     stops = (options.get("stop") for _, options in results.strategies(cell))
     own = {stop.get("cut") if isinstance(stop, dict) else None for stop in stops}
     given = {cut for cut in own if cut is not None}
+    if not given and any(
+        isinstance(stop := options.get("stop"), dict) and stop.get("use") == "classification"
+        for _, options in results.strategies(cell)
+    ):
+        return {one["cut"] for one in results.described.values() if one.get("cut") is not None}
     return given | {0.0} if given and None in own and not results.described else given

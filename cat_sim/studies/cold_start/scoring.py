@@ -13,6 +13,7 @@ from cat_sim.config.cold_start import Test
 from cat_sim.data.answers import Answers
 from cat_sim.draws import Draws
 from cat_sim.engine import Release, Sessions, run_sessions
+from cat_sim.engine.audit import Findings, audit
 from cat_sim.metrics import BUILT_IN
 from cat_sim.metrics.exposure import Exposure
 from cat_sim.metrics.levels import Levels
@@ -20,7 +21,6 @@ from cat_sim.metrics.tally import Tally
 from cat_sim.metrics.tested import Scorer, Tested
 from cat_sim.protocols import Cohort, Diagnoser, Population
 from cat_sim.studies.cold_start.breakdowns import Breakdown
-from cat_sim.studies.cold_start.constraints import Kept, audit
 from cat_sim.studies.measuring import Measuring
 from cat_sim.studies.tables import Row, add_tallies, as_replication
 
@@ -43,7 +43,7 @@ class Result:
     asked: dict[_Point, Tally] = field(default_factory=dict)
     exposure: dict[_Point, Exposure] = field(default_factory=dict)
     """In each strategy's longest test, as are `constraints`."""
-    constraints: dict[_Point, Kept] = field(default_factory=dict)
+    constraints: dict[_Point, Findings] = field(default_factory=dict)
     timings: list[tuple[object, ...]] = field(default_factory=list)
     logs: dict[str, list[pd.DataFrame]] = field(default_factory=lambda: defaultdict(list))
 
@@ -77,6 +77,8 @@ class Scoring:
     diagnoser: Diagnoser | None
     measuring: Measuring
     breakdowns: Sequence[Breakdown]
+    sitting: int
+    """What the logs call the replication. A student is tested once in each."""
 
 
 class Batch:
@@ -101,9 +103,9 @@ class Batch:
         lengths, result, stop = list(test.scored_at), self.result, release.strategy.stop
         if to_the_end and not _is_whole(lengths[-1], release):
             lengths.append(None)
-        kept, within = audit(release, sessions)
-        if kept is not None:
-            add_tallies(result.constraints, {(test.name, test.redrawn): kept})
+        new = not len(self.cohort.past.item)
+        findings, within = audit(release, sessions.items, new, self.cohort.abilities)
+        add_tallies(result.constraints, {(test.name, test.redrawn): findings})
         scorer, again = self._scorer(release), self._retest(test, release, lengths)
         for k, posterior in zip(
             lengths, _posteriors(scorer, sessions, lengths, known), strict=True

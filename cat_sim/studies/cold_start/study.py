@@ -13,19 +13,18 @@ from cat_sim.config.scenario import Detail
 from cat_sim.data.bank import Bank
 from cat_sim.data.source import Inputs
 from cat_sim.engine import Release, cohort_size, prepare_release
-from cat_sim.engine.preparation import Checked, check_strategy
 from cat_sim.errors import InputError, listing, note
 from cat_sim.metrics import Metric
 from cat_sim.metrics.metric import NEEDS
 from cat_sim.protocols import Population
 from cat_sim.studies import targets
 from cat_sim.studies.cold_start.breakdowns import COLUMNS, Breakdown, breakdowns_of, group_column
-from cat_sim.studies.cold_start.constraints import constraints_table
 from cat_sim.studies.cold_start.pool import exposure_tables, information_table
 from cat_sim.studies.cold_start.scoring import Result, Scoring
 from cat_sim.studies.cold_start.task import TIMINGS, Task, max_remembered, width
 from cat_sim.studies.measuring import Measuring
 from cat_sim.studies.model_checks import check_model, outline
+from cat_sim.studies.promises import checked, constraints_table
 from cat_sim.studies.replication import Fitted, Replication, head_count, replications_of
 from cat_sim.studies.study import Fit
 from cat_sim.studies.tables import Row, differences_table, frame, savings_table, summary_table
@@ -45,7 +44,10 @@ class ColdStartStudy:
         self.replications = replications_of(scenario, inputs, scenario.folds)
         check_model("diagnoser", scenario.diagnoser, inputs)
         self.tests = list(scenario.tests())
-        self._checked = [self._check(test) for test in self.tests]
+        self._checked = [
+            checked(self.replications[0], f"strategies.{test.name}", test.strategy, test.limit)
+            for test in self.tests
+        ]
         self.measuring = Measuring.of(self.replications[0], self._lacks(), scenario.aims)
         for metric, key in scenario.aims.items():
             if need := self.measuring.lack_of(metric):
@@ -112,6 +114,8 @@ class ColdStartStudy:
                 fitted.diagnoser,
                 self.measuring,
                 breakdowns,
+                # With returning students, every fold tests everyone again.
+                replication.number if self.scenario.students.returning else draws.replication,
             )
             shows_examples = replication.number == 0 and order == 0
             yield from self._cut_up(scoring, releases, logs, shows_examples)
@@ -162,19 +166,11 @@ class ColdStartStudy:
         timings = frame(whole.timings, TIMINGS).groupby(TIMINGS[:3], sort=False).sum()
         yield "timings", timings.reset_index()
 
-    def _check(self, test: Test) -> Checked:
-        scenario = self.scenario
-        offers = getattr(test.strategy.model or scenario.model, "offers", None)
-        try:
-            return check_strategy(test.strategy, self.bank, test.limit, offers)
-        except InputError as error:
-            raise error.under(f"strategies.{test.name}") from error
-
     def _lacks(self) -> Iterator[str]:
         yield "everyone"
         if not self.scenario.students.made_up:
             yield "retest"
-        if all(part is None for _, *constraints in self._checked for part in constraints):
+        if not any(one.has_constraints for one in self._checked):
             yield "constraints"
 
     def _logs(self) -> frozenset[str]:
@@ -210,7 +206,7 @@ class ColdStartStudy:
 
     def _note(self, whole: Result) -> None:
         scenario, cut = self.scenario, self.measuring.cut
-        if scenario.cuts and cut in scenario.grid and self.measuring.needs("cut"):
+        if scenario.decides and cut in scenario.grid and self.measuring.needs("cut"):
             note(
                 f"One student in {len(scenario.grid)} is exactly at the cut of {cut:g}, where any "
                 "test is a coin toss. They count as students who should pass, which raises the "
@@ -219,9 +215,6 @@ class ColdStartStudy:
         scored = {row.name for row in whole.tallies if row.metric == "rmse"}
         if scored and (others := [name for name in scenario.strategies if name not in scored]):
             note(f"No RMSE is given for {listing(others)}, whose model has no ability scale.")
-        for row, tally in whole.tallies.items():
-            if row.metric == "constraints_met" and tally.mean < 1:
-                note(f"{row.name} breaks a constraint in {1 - tally.mean:.1%} of its tests.")
 
     def _in_order(self, summary: pd.DataFrame) -> pd.DataFrame:
         places = {name: place for place, name in enumerate(self.scenario.strategies)}

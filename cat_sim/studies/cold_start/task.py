@@ -9,7 +9,6 @@ import pandas as pd
 from cat_sim.arrays import Ints
 from cat_sim.config.cold_start import Test
 from cat_sim.engine import Release, Sessions, run_sessions
-from cat_sim.protocols import Cohort
 from cat_sim.studies.cold_start.logs import answer_log, estimate_log, session_log, step_by_step
 from cat_sim.studies.cold_start.scoring import Batch, Result, Scoring
 
@@ -35,13 +34,14 @@ class Task:
 
     def _test(self, students: Ints, result: Result) -> None:
         scoring, logged = self.scoring, "sessions" in self.logs
-        cohort, draws = scoring.population.cohort(students), scoring.draws.of("selection", students)
-        batches = self._batches(students, cohort, result)
+        draws, batches = scoring.draws.of("selection", students), self._batches(students, result)
         ids = pd.Index(scoring.population.ids(students) if self.logs - {"examples"} else [])
         for test, release in self.tests:
             started = time.perf_counter()
             fits = len(batches) == 1 and len(students) <= max_remembered(test, release)
             known = dict.fromkeys(test.scored_at if fits else ())
+            # A cohort that remembers what it was asked must not carry that to the next strategy.
+            cohort = scoring.population.cohort(students)
             sessions = run_sessions(release, cohort, draws.fork(test.redrawn or 0), known)
             ended, estimates = time.perf_counter(), []
             for rows, batch in batches:
@@ -61,9 +61,7 @@ class Task:
                 result.timings.append((*who, "retest", retest, 0, 0))
             result.timings.append((*who, "scoring", time.perf_counter() - ended - retest, 0, 0))
 
-    def _batches(self, students: Ints, cohort: Cohort, result: Result) -> list[tuple[slice, Batch]]:
-        if len(students) <= self.batch:
-            return [(slice(None), Batch(self.scoring, students, cohort, result))]
+    def _batches(self, students: Ints, result: Result) -> list[tuple[slice, Batch]]:
         batches = []
         for start in range(0, len(students), self.batch):
             some = students[rows := slice(start, start + self.batch)]
@@ -77,7 +75,7 @@ class Task:
         codes = np.full(len(log), names.index(test.name), np.int8)
         k = np.full(len(log), test.redrawn or 0), np.full(len(log), test.redrawn is None)
         log.insert(0, "name", pd.Categorical.from_codes(codes, names))
-        log.insert(1, "replication", self.scoring.draws.replication)
+        log.insert(1, "replication", self.scoring.sitting)
         log.insert(2, "k", pd.arrays.IntegerArray(*k))
         result.logs[table].append(log)
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from cat_sim.arrays import Floats, Ints, Mask, blocks
+from cat_sim.arrays import Floats, Ints, blocks
 from cat_sim.config.platform import names
-from cat_sim.data.answers import Answers
-from cat_sim.engine import Release, cohort_size
+from cat_sim.engine import cohort_size
+from cat_sim.engine.audit import Findings, audit, within_constraints
 from cat_sim.metrics.exposure import Exposure
 from cat_sim.metrics.tally import Tally
 from cat_sim.metrics.tested import Tested
@@ -40,7 +40,12 @@ def scores(history: History, measuring: Measuring, wanted: Collection[str]) -> d
     for arrivals, cohort, tracker, diagnoser in batches:
         scorer = measuring.scorer(cohort, arrivals, tracker, diagnoser)
         served = releases.served(arrivals)
-        kept = _within_constraints(release, served) if measuring.needs("constraints") else None
+        # By the main strategy's blueprint, though a test was cut short or replaced.
+        kept = (
+            within_constraints(release, served.table()[0])
+            if measuring.needs("constraints")
+            else None
+        )
         tested = Tested(scorer, served, stop=release.strategy.stop, within_constraints=kept)
         tallies = tested.tallies([*metrics, *harmed])
         add_tallies(loaded, tallies)
@@ -107,10 +112,21 @@ def usage(history: History, window: float, wanted: Collection[str]) -> dict[str,
     }
 
 
-def _within_constraints(release: Release, served: Answers) -> Mask | None:
-    """Whether each test kept the main strategy's blueprint, though it was cut short or replaced."""
-    audits = [constraint.audit(served.table()[0]) for constraint in release.constraints]
-    return np.all([one.kept.all(axis=1) for one in audits], axis=0) if audits else None
+def audits(history: History, name: str) -> dict[tuple[str, int | None], Findings]:
+    """Of the strategy and of its fallback: the whole tests that they had for their students.
+
+    A test that the load cut short is no fault of its design, and counts in `constraints_met`.
+    """
+    visits, found = history.visits, dict[tuple[str, int | None], Findings]()
+    for is_fallback, planner in enumerate(history.releases.planners):
+        label = f"{name} (fallback)" if is_fallback else name
+        tested = np.flatnonzero((visits["seen"] > 0) & (visits["fallback"] == is_fallback))
+        for rows in blocks(len(tested), len(planner.release.tracker.pool)):
+            some = tested[rows]
+            items = planner.answers(some, planner.length[some]).table()[0]
+            findings = audit(planner.release, items, history.students.new[some])[0]
+            add_tallies(found, {(label, None): findings})
+    return found
 
 
 def _windows(arrivals: Ints, admitted: Floats, window: float) -> Iterator[Ints]:

@@ -59,7 +59,10 @@ def measure_service(
         tracker, pilot = fitted.trackers[name], replication.pilot(fitted.truth)
         diagnoser = fitted.diagnoser or tracker
         release = prepare_release(
-            tracker, scenario.strategies[name], draws=replication.draws, pilot=pilot
+            tracker,
+            scenario.with_cut(scenario.strategies[name]),
+            draws=replication.draws,
+            pilot=pilot,
         )
         arriving = draw_students(replication, fitted.truth, _WARM_UP_STUDENTS + students)
         timed = [

@@ -13,7 +13,7 @@ from cat_sim.config.scenario import Detail
 from cat_sim.data.source import Inputs
 from cat_sim.draws import Draws
 from cat_sim.engine import Strategy
-from cat_sim.engine.preparation import check_strategy
+from cat_sim.engine.audit import Findings
 from cat_sim.errors import InputError, note
 from cat_sim.metrics.metric import NEEDS
 from cat_sim.metrics.platform import platform_metric
@@ -21,7 +21,7 @@ from cat_sim.metrics.verdicts import needed_for
 from cat_sim.serving.arrivals import closing_time, expected_total, is_steady
 from cat_sim.serving.demand import mean_of
 from cat_sim.serving.think import Thinking
-from cat_sim.studies import targets
+from cat_sim.studies import promises, targets
 from cat_sim.studies.measuring import Measuring
 from cat_sim.studies.model_checks import check_model, outline
 from cat_sim.studies.platform import summary
@@ -29,6 +29,7 @@ from cat_sim.studies.platform.task import Result, Task
 from cat_sim.studies.platform.uncertainty import Uncertainty
 from cat_sim.studies.replication import replications_of
 from cat_sim.studies.study import Fit
+from cat_sim.studies.tables import add_tallies
 
 MAX_RETRAININGS = 1000
 MAX_ANSWERS = 400_000_000
@@ -96,9 +97,11 @@ class PlatformStudy:
     def tables(self, results: Iterator[Result]) -> Iterator[tuple[str, pd.DataFrame]]:
         scenario, found, judged = self.scenario, defaultdict(list), defaultdict(list)
         overloads: dict[str, str] = {}
+        audits: dict[tuple[str, int | None], Findings] = {}
         for result in results:
             found[result.name].append(result.metrics)
             judged[result.name].append(result.judged)
+            add_tallies(audits, result.audits)
             if result.overload:
                 overloads.setdefault(result.name, result.overload)
             for pieces in (result.tables.items(), result.logs.pieces()):
@@ -117,6 +120,7 @@ class PlatformStudy:
         yield "replications", summary.replications(found, scenario.wanted_metrics)
         yield "targets", targets.table(targets.of_replications(judged, scenario))
         yield from self.uncertainty.tables(found)
+        yield "constraints", promises.constraints_table(audits)
         self._note(overloads)
 
     def _note(self, overloads: Mapping[str, str]) -> None:
@@ -163,19 +167,15 @@ class PlatformStudy:
 
     def _checked(self, place: str, strategy: Strategy) -> tuple[int, bool]:
         """The greatest length of its tests, and whether they have constraints."""
-        try:
-            offers = getattr(strategy.model or self.scenario.model, "offers", None)
-            length, *constraints = check_strategy(strategy, self.bank, None, offers)
-        except InputError as error:
-            raise error.under(place) from error
-        length = min(length, len(self.bank))
+        found = promises.checked(self.replications[0], place, self.scenario.with_cut(strategy))
+        length = min(found.length, len(self.bank))
         if self.arrivals * length > MAX_ANSWERS:
             raise InputError(
                 f"{self.arrivals:,.0f} tests of up to {length} items are above the limit "
                 f"of {MAX_ANSWERS:,} answers in a run. Shorten the test, or the arrivals.",
                 key=place,
             )
-        return length, any(part is not None for part in constraints)
+        return length, found.has_constraints
 
     def _check_metrics(self) -> None:
         scenario, lacking = self.scenario, {}

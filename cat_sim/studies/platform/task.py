@@ -12,6 +12,7 @@ from cat_sim.arrays import Floats
 from cat_sim.config.platform import names
 from cat_sim.config.platform.scenario import PlatformScenario
 from cat_sim.draws import Draws
+from cat_sim.engine.audit import Findings
 from cat_sim.errors import note
 from cat_sim.protocols import Diagnoser, Tracker
 from cat_sim.serving.arrival_curve import ArrivalCurve, fitted
@@ -46,6 +47,7 @@ class Result:
     """Its cause."""
     tables: dict[str, pd.DataFrame]
     logs: Logs
+    audits: dict[tuple[str, int | None], Findings]
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +89,8 @@ class Task:
             ("scoring", time.perf_counter() - simulated, 0, 0),
         ]
         tables["timings"] = pd.DataFrame(stages, columns=_TIMINGS)
-        return Result(self.name, number, metrics, judged, load.cause, tables, logs)
+        audits = measurement.audits(history, self.name)
+        return Result(self.name, number, metrics, judged, load.cause, tables, logs, audits)
 
     def trial(self, wanted: Collection[str]) -> Values:
         """Only the values that some metrics are judged by, as cheaply as they can be had."""

@@ -74,7 +74,9 @@ class Publisher:
         fallback = self.scenario.platform.fallback
         strategies = [self.strategy, *([fallback.strategy] if fallback else [])]
         return tuple(
-            prepare_release(tracker, s, draws=self.replication.draws, pilot=self.pilot)
+            prepare_release(
+                tracker, self.scenario.with_cut(s), draws=self.replication.draws, pilot=self.pilot
+            )
             for s in strategies
         )
 

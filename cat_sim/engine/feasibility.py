@@ -1,0 +1,203 @@
+"""Refusing, before anyone is tested, a strategy whose parts cannot keep their promises together."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array, eye_array, hstack
+
+from cat_sim.arrays import Floats, Ints
+from cat_sim.assembly.programme import Programme
+from cat_sim.data.answers import Answers
+from cat_sim.data.attributes import Attributes
+from cat_sim.data.bank import Bank
+from cat_sim.data.populations import SyntheticStudents
+from cat_sim.draws import Draws, StudentDraws
+from cat_sim.engine.audit import Promise, audit
+from cat_sim.engine.design import selector_of
+from cat_sim.engine.release import Release
+from cat_sim.engine.sessions import run_sessions
+from cat_sim.errors import InputError
+from cat_sim.protocols import View
+from cat_sim.tracking import Belief, Tracker
+
+_REHEARSED_TESTS = 50
+_REHEARSED_SHADOW_TESTS = 4
+
+
+def check_promises(release: Release, limit: int | None) -> None:
+    """Raise `InputError` if the form, length, constraints, balance and cap do not go together.
+
+    The release's tracker is an `Outline`, so the verdict is the same before and after a fit.
+    `limit` is the length that the release was prepared with.
+    """
+    # With no limit at all, the release's length is merely the size of the pool.
+    limited = limit is not None or release.strategy.longest is not None or bool(release.assembly)
+    _check_length(release)
+    if release.balance is not None:
+        longest = release.length if limited else release.shortest
+        release.balance.check_length(min(longest, len(release.tracker.pool)))
+    _rehearse(release, limited)
+    if (exposure := release.strategy.exposure) is not None:
+        least, reason = least_cap(release, release.shortest)
+        if exposure.max < least - 1e-9:
+            raise cap_refusal(reason, least)
+
+
+def cap_refusal(reason: str, least: float) -> InputError:
+    least = math.ceil(least * 1000 - 1e-6) / 1000
+    cure = f"Raise it to {least:g} or more, or shorten the test" if least < 1 else "Remove the cap"
+    return InputError(f"this cap cannot hold, since {reason}. {cure}.", key="exposure.max")
+
+
+def least_cap(release: Release, length: int) -> tuple[float, str]:
+    """The exposure that some item must reach in tests of `length` or more, and the reason."""
+    return max(_loads(release, length), key=lambda load: load[0])
+
+
+def _loads(release: Release, length: int) -> Iterator[tuple[float, str]]:
+    def load(asked: int, size: int, what: str) -> tuple[float, str]:
+        share = min(asked, size) / size
+        return share, f"a test takes {asked} of {what}, and {asked} / {size} = {share:.3g}"
+
+    strategy, pool_size = release.strategy, len(release.tracker.pool)
+    if len(form := release.form):
+        asked = min(release.bundle, len(form))
+        size = asked if strategy.form_is_in_order else len(form)
+        yield load(asked, max(size, 1), f"the fixed form's {size} items")
+    yield load(min(length, pool_size), pool_size, f"the bank's {pool_size} items")
+    if (balance := release.balance) is not None:
+        quotas = balance.quota(np.empty((1, 0), np.int32), length)[0, :-1]
+        for label, quota, size in zip(balance.labels, quotas, balance.sizes, strict=True):
+            yield load(quota, size, f"the {size} items with {label}")
+    if (programme := _programme(release, length)) is not None:
+        share = _evenest_use(programme, np.flatnonzero(~release.included))
+        yield share - 1e-7, f"the constraints put some item into {share:.1%} of the tests"
+
+
+def _programme(release: Release, length: int) -> Programme | None:
+    """The constraints on a test of `length` items or more."""
+    if release.assembly is not None:
+        programme = release.assembly.assembly.programme
+        return replace(programme, lower=np.append(length, programme.lower[1:]))
+    if (content := release.blueprint) is None:
+        return None
+    every = csr_array(np.ones((1, content.members.shape[1])))
+    bounds = Programme(content.members, 1.0 * content.least, 1.0 * content.most)
+    return Programme.joined([Programme.of(every, length, release.length), bounds])
+
+
+def _evenest_use(programme: Programme, items: Ints) -> float:
+    """The least peak exposure of `items`: that of the linear relaxation, so a lower bound."""
+    from scipy.optimize import Bounds, LinearConstraint, milp  # Slow to import, and rarely needed.
+
+    rows, width = programme.matrix.shape
+    kept = hstack([programme.matrix, csr_array((rows, 1))])
+    below_peak = hstack([eye_array(width, format="csr")[items], -np.ones((len(items), 1))])
+    solved = milp(
+        np.append(np.zeros(width), 1),
+        bounds=Bounds(0, 1),
+        constraints=[
+            LinearConstraint(kept, programme.lower, programme.upper),
+            LinearConstraint(below_peak, ub=0),
+        ],
+    )
+    return float(solved.fun) if solved.success else 0.0
+
+
+def _check_length(release: Release) -> None:
+    strategy = release.strategy
+    if 0 < len(release.form) < (strategy.bundle or 0):
+        raise InputError(
+            f"the form has only {len(release.form)} items. Lower `k`, or list more.", key="first.k"
+        )
+    is_whole_test = strategy.panel or (strategy.then is None and strategy.bundle is not None)
+    if is_whole_test and strategy.shortest > release.length:
+        source = "the panel's longest route" if strategy.panel else "`first`"
+        raise InputError(
+            f"a test is to have {strategy.shortest} items, and {source} has only {release.length}. "
+            f"Shorten the test{'' if strategy.panel else ', or go on with a rule under `then`'}.",
+            key="stop",
+        )
+
+
+def _rehearse(release: Release, limited: bool) -> None:
+    """Give some tests in arbitrary orders, to find the dead ends that a rule could walk into.
+
+    A shadow test cannot meet one, and neither can a balance or a form that stands alone.
+    """
+    strategy, pool, form = release.strategy, release.tracker.pool, len(release.form) > 0
+    balanced_passages = release.balance is not None and pool.passages is not None
+    if not (release.blueprint or balanced_passages or (form and release.constraints)):
+        return
+    length = release.length
+    if not limited:
+        owed = 0 if release.blueprint is None else int(release.blueprint.least.sum())
+        length = min(length, max(release.shortest, release.bundle, owed, 10))
+    assembly = release.assembly and release.assembly.assembly
+    numbers = np.arange(_REHEARSED_SHADOW_TESTS if assembly else _REHEARSED_TESTS)
+    cohort = SyntheticStudents(Bank.outlining(pool), len(numbers), Draws()).cohort(numbers)
+    for preference in (0.0, 1.0):
+        rule = None if form and strategy.then is None else _Arbitrary(preference)
+        changes = {"first": strategy.first if form else None, "then": rule, "stop": None}
+        stand_in = strategy.model_copy(update=changes | {"exposure": None})
+        selector = selector_of(stand_in, pool, length, assembly)
+        rehearsed = replace(
+            release, strategy=stand_in, length=length, selector=selector, exposure=None
+        )
+        tests = run_sessions(rehearsed, cohort, Draws().of("rehearsal", numbers)).items
+        if broken := audit(release, tests)[0].broken:
+            raise _conflict(release, broken)
+
+
+def _conflict(release: Release, broken: list[Promise]) -> InputError:
+    strays = any(promise.label == "form" for promise in broken)
+    if strays or (len(release.form) and release.strategy.then is None):
+        keys = ("constraints", "content", "enemies", "balance")
+        others = " and ".join(f"`{key}`" for key in keys if getattr(release.strategy, key))
+        return InputError(
+            f"the fixed form does not keep the strategy's {others}. List other items, or loosen "
+            "what they break.",
+            key="first",
+        )
+    missed = f"some tests would miss this bound: {broken[0].description}"
+    if release.balance is not None:
+        beside = "`content` and `enemies`" if release.blueprint else "passages, which come whole"
+        return InputError(
+            f"beside {beside}, {missed}. Write the shares as `constraints` in place of `balance`, "
+            'such as {where: "AREA == 1", min: 5, max: 7}, and shadow tests will keep them.',
+            key="balance",
+        )
+    return InputError(
+        f"counting ahead is not enough here, and {missed}. Add `constraints: "
+        f"[{{max: {release.length}}}]`, so that shadow tests keep the bounds, or loosen them.",
+        key="content" if release.strategy.content else "enemies",
+    )
+
+
+@dataclass(frozen=True)
+class _Arbitrary:
+    """Any item. With a `preference`, one that needs many concepts, as informative items do."""
+
+    preference: float
+
+    def scores(self, view: View, draws: StudentDraws) -> Floats:
+        return draws.uniform(len(view.bank)) + self.preference * view.bank.qmatrix.needs.sum(axis=1)
+
+
+class Outline(Tracker):
+    """Stands in for a model that is not fitted yet. It knows the items, and learns nothing."""
+
+    def __init__(self, bank: Bank) -> None:
+        self.bank, self.pool = bank, bank.qmatrix
+
+    def prior(self, students: int, covariates: Attributes | None = None) -> Belief:
+        return Belief(np.zeros((students, 0)), np.zeros((students, 0, 0)))
+
+    def update(self, posterior: Any, answers: Answers) -> Any:
+        return posterior
+
+    def probabilities(self, posterior: Any, wanted: Answers) -> Floats:
+        raise TypeError("an outline predicts nothing")
