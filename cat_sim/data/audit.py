@@ -1,14 +1,11 @@
 """What a set of answers holds, and what in it deserves a look before a model is fitted."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from cat_sim.arrays import Mask
 from cat_sim.data.miskeyed import look_miskeyed
-from cat_sim.data.pool import ItemPool
 from cat_sim.data.readers.formats import Source
 from cat_sim.data.readers.options import DEFAULTS, ReadOptions
 from cat_sim.data.readers.responses import read_responses
@@ -46,21 +43,12 @@ def audit(
         "constant_items": items[chosen.sum(axis=1) == 1].tolist(),
         "miskeyed_items": items[look_miskeyed(answers, len(items))].tolist(),
         "unmeasured_concepts": concepts.concepts[~measured].tolist(),
-        "indistinguishable_concepts": _twins(concepts, asked > 0),
+        "indistinguishable_concepts": concepts.take(np.flatnonzero(asked)).twin_concepts(),
     }
     if concepts.polytomous:
         report["categories"] = int(concepts.top_scores.max() + 1)
         report["items_with_unused_scores"] = items[gaps].tolist()
     return report | {"findings": [*notes, *_findings(report, options.attempts)]}
-
-
-def _twins(qmatrix: ItemPool, answered: Mask) -> list[list[str]]:
-    """Groups of concepts that exactly the same answered items need."""
-    groups = defaultdict(list)
-    for concept, needed in zip(qmatrix.concepts, qmatrix.needs[answered].T, strict=True):
-        if needed.any():
-            groups[needed.tobytes()].append(concept)
-    return [group for group in groups.values() if len(group) > 1]
 
 
 def _findings(report: dict[str, Any], attempts: str) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """Answers as a file lists them, and how they become a dataset."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -33,9 +34,11 @@ class Log:
     """The headers of the columns that hold ids, answers and times."""
     key: dict[str, tuple[str, ...]] | None = None
     """Item -> its right options, where the file held the options that students chose."""
+    times: Callable[[], Floats | None] = lambda: None
+    """Reads the column that puts all the attempts in order. That is slow, and seldom needed."""
 
-    def dataset(self, qmatrix: ItemPool, attempts: str = "first") -> Dataset:
-        """One answer for each student and item."""
+    def dataset(self, qmatrix: ItemPool, attempts: str = "first", ordered: bool = False) -> Dataset:
+        """One answer for each student and item. If `ordered`, with any order that the file has."""
         place = positions(self.items, qmatrix.items)
         answered = np.bincount(self.item, minlength=len(self.items)) > 0
         if len(unknown := self.items[answered & (place == NO_ITEM)]):
@@ -55,7 +58,9 @@ class Log:
         starts = np.searchsorted(cells, np.arange(len(order) + 1) * width)
         answers = Answers(starts, cells % width, self.correct[kept])
         seconds = None if self.seconds is None else self.seconds[kept]
-        return Dataset(self.students[order], qmatrix, answers, seconds)
+        times = self.times() if ordered else None
+        times = None if times is None else times[kept]
+        return Dataset(self.students[order], qmatrix, answers, seconds, order=times)
 
     def answered(self, dataset: Dataset) -> Dataset:
         """The students of this log's `dataset` who answered anything."""

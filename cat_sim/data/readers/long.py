@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ from cat_sim.data.readers import names
 from cat_sim.data.readers.keys import Key, key_of_rows, marked, settled_key
 from cat_sim.data.readers.layouts import NO_ANSWER
 from cat_sim.data.readers.log import Log
-from cat_sim.data.readers.order import oldest_first
+from cat_sim.data.readers.order import oldest_first, times_of
 from cat_sim.data.readers.qmatrix import tagged_qmatrix, ticked_qmatrix
 from cat_sim.data.readers.scores import Scoring
 from cat_sim.data.readers.table import Table
@@ -110,7 +111,8 @@ def long_log(
     log = Log(table.source, students, items, *answered, seconds, qmatrix, order is None)
     usual = (table.column("seconds", names.SECONDS), people, things, answers, concept, order)
     read = {table.header[at] for at in (*usual, *ticks) if at is not None}
-    return replace(log, owners=student, read=frozenset(read), key=key)
+    times = partial(times_of, table, order, rows)
+    return replace(log, owners=student, read=frozenset(read), key=key, times=times)
 
 
 def _answers(

@@ -1,4 +1,4 @@
-"""Which of a student's attempts came first."""
+"""Which of a student's attempts, or answers, came first."""
 
 from contextlib import suppress
 
@@ -31,6 +31,20 @@ def oldest_first(table: Table, subject: Ints, column: int | None) -> Ints | slic
     times = np.zeros(len(table))
     times[repeated] = _times(table.where(repeated), column)
     return np.argsort(times, kind="stable")
+
+
+def times_of(table: Table, column: int | None, rows: Ints) -> Floats | None:
+    """Numbers that put these rows in order, where `column` has them. A gap counts as earliest."""
+    if column is None:
+        return None
+    try:
+        return np.nan_to_num(_times(table, column)[rows], nan=-np.inf)
+    except InputError:
+        note(
+            f"{table.source}: the column {table.header[column]!r} cannot be read as times, so the "
+            "answers that are held out are random ones. Write them as 2025-01-31 14:05."
+        )
+        return None
 
 
 def _repeated(values: Ints) -> Mask:
