@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from cat_sim.arrays import Ints
+from cat_sim.arrays import Ints, Labels
 from cat_sim.data.bank import MAX_SCORE
 from cat_sim.data.readers import names
 from cat_sim.data.readers.layouts import NO_ANSWER, UNKNOWN, WRONG
@@ -51,7 +51,7 @@ def unknown_codes(
         at = columns.index(odd[0])
         row = int(unknown[:, at].argmax())
     problem = f"{table.quoted(row, columns[at])} is not known as {known_as}"
-    items = [column for column in columns if column not in odd]
+    items = sorted({*columns} - {*odd})
     cures = [*_column_cures(scoring, table, odd, items)]
     elsewhere = bool(odd) and unknown[:, np.isin(columns, items)].any()
     texts = table.distinct(*(items if elsewhere else columns))[1].tolist()
@@ -66,9 +66,13 @@ def unknown_codes(
     return table.error(row, columns[at], f"{problem}. {advice}", cures[0][0])
 
 
-def check_stray_codes(scoring: "Scoring", table: Table, columns: Sequence[int]) -> None:
-    """Refuse a number that stands apart above the scale, such as a 9 among ratings of 1 to 5."""
-    which, texts = table.distinct(*columns)
+def check_stray_codes(
+    scoring: "Scoring", table: Table, columns: Sequence[int], which: Ints, texts: Labels
+) -> None:
+    """Refuse a number that stands apart above the scale, such as a 9 among ratings of 1 to 5.
+
+    `which` and `texts` are the columns' cells, as `Table.distinct` gives them.
+    """
     options = scoring.options
     numbers = np.array([None if scoring.is_coded(t) else number_in(t) for t in texts], float)
     found = sorted({*numbers[~np.isnan(numbers)].tolist()})
@@ -122,12 +126,14 @@ def _above_a_gap(numbers: list[float]) -> list[float]:
 
 
 def _setting(option: str, values: Collection[str | float]) -> str:
-    def spelt(value: str | float) -> str:
-        if not isinstance(value, str):
-            return f"{value:g}"
-        return value if re.fullmatch("-?[0-9]+", value) else "'{}'".format(value.replace("'", "''"))
+    return f"`{option}: [{', '.join(map(_spelt, values))}]`"
 
-    return f"`{option}: [{', '.join(map(spelt, values))}]`"
+
+def _spelt(value: str | float) -> str:
+    """As YAML reads it back."""
+    if not isinstance(value, str):
+        return f"{value:g}"
+    return value if re.fullmatch("-?[0-9]+", value) else "'{}'".format(value.replace("'", "''"))
 
 
 def _unlike_answers(
@@ -152,7 +158,7 @@ def _unlike_answers(
     for at, (which, texts) in enumerate(cells.values()):
         strange = scores[:, at] == UNKNOWN
         # An item that few students reached has mostly a code for that.
-        if unknown[at] > known[at] and not (known[at] and len({*which[strange]}) <= 2):
+        if unknown[at] > known[at] and not (known[at] and len(np.unique(which[strange])) <= 2):
             strange &= ~np.array([like_answer(text) for text in texts])[which]
             odd += [columns[at]] * bool(strange.sum() > (unknown[at] + known[at]) / 2)
     return odd if len(odd) < len(columns) else []
@@ -173,6 +179,12 @@ def _column_cures(
     if returning and 0 not in items and len(items) < 6:
         yield long
         return
+    people = {*names.STUDENT, *names.FULL_NAME, *names.NAME_PARTS}
+    differing = [at for at in odd if len(table.distinct(at)[1]) == len(table) > _SEVERAL]
+    texts = [table.header[at] for at in differing if not table.all_match(at, "[-0-9.,: ]+")]
+    if len(texts) == 1 and people.isdisjoint(table.keys):
+        ids = _spelt(texts[0])
+        yield "columns", f"If {ids} holds the students' ids, set `columns: {{student: {ids}}}`."
     unwanted = [table.header[at] for at in odd]
     ignoring = _setting("ignore_columns", [*scoring.options.ignore_columns, *unwanted])
     stems = Counter(name.rstrip(digits) for name in (table.header[at] for at in items))

@@ -137,7 +137,9 @@ def _separator(start: str) -> str:
         if not single and _usual_width(words)[1] > most:
             return " "
     even = [mark for mark, (_, rows) in cuts.items() if rows >= max(most - _TITLE_ROWS, most / 2)]
-    return max(even, key=lambda mark: cuts[mark][0])
+    widest, evenest = max(even, key=cuts.__getitem__), max(even, key=lambda mark: cuts[mark][::-1])
+    # Commas within cells, as in lists, cut the rows but not the header.
+    return widest if widest in start.lstrip().partition("\n")[0] else evenest
 
 
 def _fitted(header: list[str], below: list[list[str]]) -> list[str]:

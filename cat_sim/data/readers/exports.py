@@ -11,17 +11,17 @@ from cat_sim.errors import InputError, listing, note
 
 _NO_RESPONDENT = ("1", "2", "8", "9", "12", "17")
 """The values of Qualtrics' `Status` for previews, tests and spam."""
-_KC = re.compile(r"KC ?\((.+)\)")
+_KC = re.compile(r"(?i)KC ?[(\uff08](.+)[)\uff09]")
 _AUTOMATIC_KC_MODELS = ("Single-KC", "Unique-step")
 
 
 def respondents(table: Table) -> Table:
     """A Qualtrics export without its further header rows, previews, tests and spam."""
-    ids = table.texts(table.keys.index("responseid"))
+    # In place of a date, the row of the questions' texts has words, and the next an internal id.
     heading = np.zeros(len(table), bool)
-    # The questions' texts come first and, in a CSV file, then their internal ids.
-    first = min((row for row, text in enumerate(ids[:3]) if re.match(r"\w+_\w+$", text)), default=0)
-    heading[: first or 2 * any("ImportId" in text for text in ids[1:2])] = True
+    for row, text in enumerate(table.columns[table.keys.index("startdate")][:2].to_pylist()):
+        heading[row] = bool(re.fullmatch(r"\D+|.*ImportId.*", text))
+    heading[0] |= heading.any()
     trial = np.zeros(len(table), bool)
     if "status" in table.keys:
         which, texts = table.distinct(table.keys.index("status"))

@@ -58,7 +58,7 @@ RESPONSES = (
     Layout(
         "ZipGrade",
         "prikey1",
-        question=r"Mark(?P<item>\d+)",
+        question=r"(?i)Mark(?P<item>\d+)",
         codes={"c": RIGHT, "x": WRONG},
         version="keyversion",
     ),

@@ -155,9 +155,12 @@ def tagged_qmatrix(
 ) -> ItemPool:
     """From rows that pair an item with a concept. Items without any get the concept `untagged`."""
     tag, tags = table.distinct(column)
-    same, tags = merged(tags, lambda text: as_seen(normalize("NFKC", text)).casefold())
-    tag = same[tag]
-    pairs = [(at, concept) for at, text in enumerate(tags) for concept in _concepts_in(text)]
+    listed = [(at, concept) for at, text in enumerate(tags) for concept in _concepts_in(text)]
+    same, spelt = merged(
+        np.array([concept for _, concept in listed], object),
+        lambda text: as_seen(normalize("NFKC", text)).casefold(),
+    )
+    pairs = [(at, spelt[one]) for (at, _), one in zip(listed, same, strict=True)]
     concepts = np.array(list({concept for _, concept in pairs}), object)
     concepts = concepts[natural_order(concepts)]
     limits.check_concepts(table.source, len(items), len(concepts))

@@ -93,7 +93,7 @@ class Scoring:
         if (meanings == UNKNOWN).any():
             raise unknown_codes(self, table, columns, scores)
         if not (self.marks or self.bounded):
-            check_stray_codes(self, table, columns)
+            check_stray_codes(self, table, columns, which, texts)
         return scores
 
 

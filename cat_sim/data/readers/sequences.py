@@ -2,9 +2,10 @@
 
 import io
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import islice
+from itertools import islice, takewhile
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +14,7 @@ import pyarrow.compute as pc
 from cat_sim.arrays import Ints, Mask
 from cat_sim.data.readers import names
 from cat_sim.data.readers.headers import HEAD_ROWS
-from cat_sim.data.readers.options import ReadOptions, code_of
+from cat_sim.data.readers.options import ReadOptions, code_of, number_in
 from cat_sim.data.readers.table import Table
 from cat_sim.errors import InputError, note
 
@@ -24,7 +25,7 @@ _BLOCKS = (
 )
 """The lines that may follow a student's first, under pyKT's names."""
 _WHOLE = re.compile(r"^(-?[0-9]+)[.,]0+$")
-_TITLE_ROWS = 3
+_TITLE_ROWS = 5
 _PADDING = "-1"
 
 Line = tuple[int, list[str]]
@@ -34,7 +35,8 @@ def lines_table(rows: Iterable[Sequence[str]], source: str) -> Table | None:
     """A row for each student, or None unless the file has three, four or six lines for each."""
     rest = _lines(rows)
     head = [*islice(rest, _TITLE_ROWS + 1)]
-    starts = [at for at, (_, line) in enumerate(head) if len(line) <= 2]
+    titles = sum(1 for _ in takewhile(_has_words, head))
+    starts = [at for at, (_, line) in enumerate(head[: titles + 1]) if len(line) <= 2]
     head += islice(rest, HEAD_ROWS if starts else 0)
     forms = ((at, block) for at in starts if (block := _block_of(head[at:])))
     start, block = next(forms, (0, ()))
@@ -58,6 +60,9 @@ def lines_table(rows: Iterable[Sequence[str]], source: str) -> Table | None:
             cells["questions"], cells["concepts"] = cells["concepts"], cells["questions"]
         order = "concepts, items" if swapped else "items, concepts"
         note(f"{source}: each student's lines are read as {order} and scores.")
+    _check_numbers(
+        [line for at in range(1, block.index("responses") + 1) for line in lines[at::size]], source
+    )
     lengths = [len(line) for _, line in lines[1 + block.index("responses") :: size]]
     cells = {"uid": _students(lines[::size], lengths, source), **cells}
     columns = (pa.chunked_array([texts], pa.string()) for texts in cells.values())
@@ -79,8 +84,12 @@ def _lines(rows: Iterable[Sequence[str]]) -> Iterator[Line]:
             yield row, [_WHOLE.sub(r"\1", one.strip()) for one in cells[filled[0] : filled[-1] + 1]]
 
 
+def _has_words(line: Line) -> bool:
+    return any(number_in(cell) is None for cell in line[1])
+
+
 def _listed(cells: list[str]) -> str:
-    return ",".join(cell.replace(",", ".") for cell in cells)
+    return cells[0] if cells == ["NA"] else f"[{','.join(one.replace(',', '.') for one in cells)}]"
 
 
 def _fits(lines: Sequence[Line], block: tuple[str, ...]) -> bool:
@@ -103,20 +112,35 @@ def _block_of(head: list[Line]) -> tuple[str, ...] | None:
     block = max(_BLOCKS, key=fitting)
     lines, size = head[: fitting(block)], len(block) + 1
     if not any(len(line) > 2 for _, line in lines):
-        return None
+        # A lone number on every third line tells the form, even if the first student's is broken.
+        openers = [line for _, line in head[:9:3] if len(line) == 1 and line[0].isdecimal()]
+        return _BLOCKS[0] if len(openers) == 3 and len(head[1][1]) > 2 else None
     # A title and two rows of a table fit too, but a title does not count their cells.
     counted = code_of(head[0][1][-1]) == str(len(head[1 + block.index("responses")][1]))
     return block if counted or (len(lines) > size and len(head) - len(lines) < size) else None
 
 
 def _are_scores(cells: list[str]) -> bool:
-    return all(re.fullmatch(r"-?[0-9.]+|true|false|na", code_of(cell)) for cell in cells)
+    return all(re.fullmatch(r"-?[0-9.]+|true|false|nan?|n/a|", code_of(cell)) for cell in cells)
+
+
+def _check_numbers(lines: list[Line], source: str) -> None:
+    """Without a header, a stray text among numbered items would pass for one more item."""
+    ids = Counter(cell for _, line in lines if line != ["NA"] for cell in line)
+    stray = {one for one in ids if not re.fullmatch("-?[0-9_]+", one)}
+    if stray and sum(map(ids.__getitem__, stray)) <= ids.total() / 10:
+        row, cell = min((row, cell) for row, line in lines for cell in line if cell in stray)
+        raise InputError(
+            f"{source}, line {row}: {cell[:60]!r} stands among ids that are whole numbers. "
+            "Correct it."
+        )
 
 
 def _students(openers: list[Line], lengths: list[int], source: str) -> list[str]:
     """A student's own line has their number of answers, their id, or both."""
     counts = np.array([code_of(line[-1]) for _, line in openers]) == np.array(lengths).astype(str)
-    if counts.mean() >= 0.5 and not counts.all():
+    repeated = len({tuple(line) for _, line in openers}) <= len(openers) / 2
+    if (counts.mean() >= 0.5 or repeated) and not counts.all():
         row, line = openers[at := int(counts.argmin())]
         raise InputError(
             f"{source}, line {row}: it announces {line[-1]} answers, but {lengths[at]} follow. "

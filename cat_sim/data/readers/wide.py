@@ -108,6 +108,13 @@ def questions_in(table: Table, layout: Layout) -> dict[int, tuple[str, float | N
     matches = [re.fullmatch(layout.question, name, re.DOTALL) for name in table.header]
     found = {at: match.groupdict() for at, match in enumerate(matches) if match}
     found = {at: groups for at, groups in found.items() if groups.get("sure")} or found
+    for at in range(1, len(table.header) * layout.scores_beside):
+        if number_in(table.header[at]) is not None and at - 1 not in found:
+            raise InputError(
+                f"{table.source}, row {table.header_row}: the column before the marks "
+                f"{table.header[at]!r} is called {table.header[at - 1][:60]!r}. Restore the "
+                "question's header, such as '7: Half of 8?', or remove both columns."
+            )
     questions = {}
     for at, groups in found.items():
         column = min(at + layout.scores_beside, len(table.header) - 1)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from cat_sim.data.readers import ReadOptions, read_dataset
-from tests.data.forms import answers_of, concepts_of, refusal
+from tests.data.forms import advice, answers_of, concepts_of, refusal
 
 SCORES = np.random.default_rng(1).integers(0, 2, (5, 3))
 ENGLISH = "Last name,First name,Email address,Status,Started,Grade/10.00"
@@ -127,6 +127,8 @@ def test_a_canvas_question_without_text(write):
     path = write(header, *rows)
     assert answers_of(read(path)) == expected("1{}", "789")
     assert [*read(path, only_columns=[8, "*Twice*"]).qmatrix.items] == ["8", "9"]
+    path.write_text(path.read_text().replace("8: ,", "Picture,"))
+    assert "is called 'Picture'" in refusal(read, path)
 
 
 def test_zipgrades_versions_have_items_of_their_own(write):
@@ -141,7 +143,7 @@ def test_zipgrades_versions_have_items_of_their_own(write):
     ("header", "cells", "options"),
     [
         ("KC (Original)", ["add", "add~~carry"], {}),
-        ("KC(SubSkills)", ["add", "add~~carry"], {}),
+        ("KC(SubSkills)", ["add", "add~~carry~~add"], {}),
         ("KC (Default)\tKC Category (Default)\tKC (Default)", ["add\t\t", "add\t\tcarry"], {}),
         (
             "KC (Single-KC)\tKC (Default)\tKC (Mine)\tKC (Mine)",
@@ -163,3 +165,8 @@ def test_row_names_that_r_has_given_a_header(write, header, ids):
     students = [ids.format(n) for n in range(1, 14)]
     dataset = read(write(header, *(f"{who},1,0" for who in students)))
     assert ([*dataset.students], [*dataset.qmatrix.items]) == (students, header.split(",")[1:])
+
+
+def test_ids_in_a_later_column_are_offered_as_ids(write):
+    path = write("X1,X2,X3,X", *(f"1,0,1,model-{n}" for n in range(8)))
+    assert read(path, **advice(refusal(read, path), "columns")).students[0] == "model-0"

@@ -44,6 +44,15 @@ def test_three_lines(tmp_path, noted, form, width):
     assert not noted
 
 
+def test_three_lines_below_a_title(write):
+    assert answers_of(read(write("Spring term", "Year,2025", "", as_text(THREE)))) == expected()
+
+
+def test_lists_of_one_length_between_tabs(write):
+    path = write("uid\tconcepts\tresponses", *(f"{who}\t5,6,7\t1,0,1" for who in "abcdefg"))
+    assert sum(answers_of(read(path)).values()) == 14
+
+
 def test_three_lines_that_start_with_ids(write):
     path = write(as_text(blocks([["a"], ["b"], ["c"], ["d"]], ITEMS, SCORES)))
     assert answers_of(read(path)) == expected("abcd")
@@ -67,6 +76,9 @@ def test_six_lines(write, middle):
 @pytest.mark.parametrize(
     ("lines", "message"),
     [
+        ([THREE[0], THREE[1][1:], *THREE[2:]], "line 1: each student has 3 lines"),
+        ([THREE[0], ["#DIV/0!", 6, 7, 5], *THREE[2:]], "line 2: '#DIV/0!' stands among ids"),
+        ([[5], [5, 6, 7], [1, 0, 1]] * 3, "line 1: it announces 5 answers, but 3 follow"),
         (THREE[:-1], "line 10: each student has 3 lines"),
         ([*THREE[:7], [6], *THREE[8:]], "line 7: each student has 3 lines"),
         ([*THREE[:6], [3], *THREE[7:]], "line 7: it announces 3 answers, but 2 follow"),
