@@ -4,7 +4,9 @@ import csv
 import filecmp
 import json
 import shutil
+import signal
 import tempfile
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
@@ -76,6 +78,8 @@ class Update:
         self._drafts = drafts
         self.written: dict[str, Path] = {}
         self.removed: set[str] = set()
+        self.withdrawn: set[str] = set()
+        self.adopted: set[str] = set()
 
     def draft(self, name: str) -> Path:
         """Where to write the file `name`. Files take their places in the order of these calls."""
@@ -86,6 +90,14 @@ class Update:
     def remove(self, names: Iterable[str]) -> None:
         """Remove those of these files that are recorded as cat-sim's, and not written anew."""
         self.removed.update(names)
+
+    def withdraw(self, names: Iterable[str]) -> None:
+        """Like `remove`, but before anything is written, so not even a kill mixes old with new."""
+        self.withdrawn.update(names)
+
+    def adopt(self, names: Iterable[str]) -> None:
+        """Take these files as cat-sim's, recorded or not, because their content shows it."""
+        self.adopted.update(names)
 
 
 @dataclass(frozen=True)
@@ -115,14 +127,14 @@ class OutputFolder:
                 ) from error
         return {name for name in names if _stays_inside(name) and (self.path / name).is_file()}
 
-    def check(self, names: Iterable[str]) -> None:
+    def check(self, names: Iterable[str], adopted: Iterable[str] = ()) -> None:
         """Refuse if writing or removing these files would lose an input or a file of the user's."""
         if self.path.is_file():
             raise InputError(f"{self.path}: this is a file. Give --out a folder.")
         present = [name for name in names if (self.path / name).exists()]
         for name in present:
             _refuse_an_input(self.path / name, self.inputs)
-        if present and (foreign := sorted(set(present) - self.own_files())):
+        if present and (foreign := sorted(set(present) - self.own_files() - set(adopted))):
             raise InputError(
                 f"{self.path}: the {self.kind} would replace its {listing(foreign)}, which cat-sim "
                 "has no record of writing. Move that away, or give --out another folder."
@@ -137,7 +149,8 @@ class OutputFolder:
         ) as drafts:
             update = Update(Path(drafts))
             yield update
-            self._commit(update, Path(drafts))
+            with _signals_deferred():
+                self._commit(update, Path(drafts))
 
     def clear_drafts(self) -> None:
         """Remove what a killed process left. No other process may be writing here."""
@@ -151,24 +164,28 @@ class OutputFolder:
             for name, draft in update.written.items()
             if not self._is_unchanged_input(name, draft)
         }
-        removed = (update.removed & own) - set(update.written)
-        self.check([*removed, *written])
+        ours = own | {name for name in update.adopted if (self.path / name).is_file()}
+        withdrawn = (update.withdrawn & ours) - (update.written.keys() - written.keys())
+        removed = ((update.removed | update.withdrawn) & ours) - set(update.written)
+        self.check([*removed, *written], update.adopted)
         # Recorded first, so that a killed process leaves no file of ours that we would not know.
-        self._write_record(own | set(written))
+        self._write_record(ours | set(written))
+        steps: list[tuple[str, Path | None]] = [(name, None) for name in sorted(withdrawn)]
+        steps += [*written.items(), *((name, None) for name in sorted(removed - withdrawn))]
         with ExitStack() as undo:
             undo.callback(self._write_record, own)
-            for number, name in enumerate([*written, *sorted(removed)]):
+            for number, (name, draft) in enumerate(steps):
                 target = self.path / name
                 target.parent.mkdir(exist_ok=True)
                 earlier = drafts / f"earlier.{number}"
-                if name in removed:
+                if draft is None:
                     _move(target, earlier, named=target)
                 else:
                     _keep_copy(target, earlier)
-                    _move(written[name], target, named=target)
+                    _move(draft, target, named=target)
                 undo.callback(_restore, earlier, target)
             undo.pop_all()
-        self._write_record((own | set(written)) - removed)
+        self._write_record((ours | set(written)) - removed)
 
     def _is_unchanged_input(self, name: str, draft: Path) -> bool:
         target = self.path / name
@@ -182,6 +199,22 @@ class OutputFolder:
         record = {"format_version": FORMAT_VERSION, "files": sorted(names)}
         with replaced(self._record) as draft:
             draft.write_text(json.dumps(record, indent=1) + "\n", encoding="utf-8")
+
+
+@contextmanager
+def _signals_deferred() -> Iterator[None]:
+    """Ctrl-C and a request to end take effect once the block is over."""
+    caught: list[int] = []
+    try:
+        with ExitStack() as handlers:
+            if threading.current_thread() is threading.main_thread():  # No other is interrupted.
+                for number in (signal.SIGINT, signal.SIGTERM):
+                    earlier = signal.signal(number, lambda number, _: caught.append(number))
+                    handlers.callback(signal.signal, number, earlier or signal.SIG_DFL)
+            yield
+    finally:
+        for one in caught[:1]:
+            signal.raise_signal(one)
 
 
 def is_among(path: Path, inputs: Inputs) -> bool:

@@ -16,6 +16,7 @@ from cat_sim.data.dataset import Dataset
 from cat_sim.data.readers import ReadOptions, read_bank, read_dataset
 from cat_sim.data.readers.formats import Source
 from cat_sim.data.readers.options import DEFAULTS
+from cat_sim.data.readers.recoding import least_right
 from cat_sim.draws import Draws
 from cat_sim.errors import InputError, listing, note
 from cat_sim.models import GDM, SavedModel, load_model
@@ -33,17 +34,24 @@ def open_model(path: str | Path, options: ReadOptions = DEFAULTS) -> SavedModel:
         bank = read_bank(path, options)
     except InputError as error:
         raise error.advising("The model, or bank, comes before the responses.") from None
-    if bank.dimensions > 1:
-        note(f"{path} holds no correlations, so there are none. A model's folder keeps them.")
+    if np.count_nonzero(bank.correlation) == bank.dimensions > 1:
+        note(f"{path} holds no correlations, so the concepts are taken as unrelated.")
     return SavedModel("gdm", GDM().using(bank), bank.qmatrix)
 
 
 def diagnoses(
     saved: SavedModel, responses: Source, *, options: ReadOptions = DEFAULTS, ability: bool = False
 ) -> pd.DataFrame:
-    """`student`, and a column of mastery for each concept.
+    """Diagnose students with a saved model, which is not trained again.
 
-    With `ability`, a GDM adds `estimate.CONCEPT` and `standard_error.CONCEPT`.
+    Args:
+        saved: What `load_model` gives.
+        responses: A file or a DataFrame of answers.
+        options: How to read them. The model's own coding fills in what these do not say.
+        ability: For a GDM, add the columns `estimate.CONCEPT` and `standard_error.CONCEPT`.
+
+    Returns:
+        A row for each student, with `student` and a column of mastery for each concept.
     """
     model, concepts = saved.model, saved.qmatrix.concepts
     if ability and not isinstance(model, FittedGDM):
@@ -77,7 +85,7 @@ def _with_answers(
         data = read_dataset(
             responses, saved.qmatrix, options.model_copy(update={"pass_mark": None})
         )
-        bank, cut = cut_in_two(bank, data, options.pass_mark - options.lowest_score)
+        bank, cut = cut_in_two(bank, data, least_right(options, saved.qmatrix.coding))
         data = cut or data
     else:
         data = read_dataset(responses, saved.qmatrix, options)

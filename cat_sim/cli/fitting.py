@@ -2,7 +2,7 @@
 
 import io
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +15,17 @@ from cat_sim.data.bank import Bank
 from cat_sim.data.csv_out import write_csv
 from cat_sim.data.cutting import cut_in_two
 from cat_sim.data.dataset import Dataset
-from cat_sim.data.readers import ReadOptions, read_bank, read_dataset, write_bank
+from cat_sim.data.readers import ReadOptions, read_bank, write_bank
+from cat_sim.data.readers.descriptions import described_pool
+from cat_sim.data.readers.recoding import least_right
+from cat_sim.data.readers.responses import read_responses
 from cat_sim.draws import Draws
 from cat_sim.errors import InputError, collected_notes, listing, note
-from cat_sim.models import GDM, save_model
+from cat_sim.models import GDM
 from cat_sim.models.calibrating import Calibration, calibrate
-from cat_sim.models.folder import earlier_tables, fit_outputs
+from cat_sim.models.gdm import FittedGDM
+from cat_sim.models.gdm.extending import with_whole_bank
+from cat_sim.models.store import files_of_model_in, model_files
 from cat_sim.models.suitable import check_suitable
 from cat_sim.outputs import OutputFolder
 
@@ -53,24 +58,36 @@ class FitCommand:
             calibrated = isinstance(model, GDM)
             files = self._evidence(found, notes) if calibrated else _summary_file(found)
         fitted = found.model if calibrated else found
+        if anchor:
+            fitted = _whole(fitted, anchor, options)
+        if calibrated and fitted.regression:
+            note(f"Only the model keeps the covariates' effects. {_BANK} scores without them.")
         # An earlier script may keep files of these names in the folder, and must go on working.
         if theirs := {name for name in files if (self.out / name).exists()} - outputs.own_files():
             note(
                 f"{self.out}: its {listing(sorted(theirs))} is not cat-sim's, so it stays, and the "
                 "fit's own is not written. Move it away, or give --out another folder."
             )
+        pool = fitted.pool if anchor else data.qmatrix
         with outputs.updating() as update:
-            update.remove(outputs.own_files())
+            earlier = files_of_model_in(self.out)
+            update.adopt(earlier)
+            update.remove(earlier)
+            update.withdraw(outputs.own_files() - earlier)
+            for name, content in model_files(fitted, pool).items():
+                update.draft(name).write_bytes(content)
             if calibrated:
                 write_bank(fitted.bank, update.draft(_BANK))
             for name in sorted(files.keys() - theirs):
                 update.draft(name).write_bytes(files[name])
-        # Anchors bring their own concepts and scores.
-        save_model(fitted, fitted.bank.qmatrix if anchor else data.qmatrix, self.out)
         print(
             f"Fitted {self.name} to {len(data.answers.item):,} answers of {len(data.students):,} "
             f"students to {len(data.qmatrix):,} items, and saved it in {self.out}"
         )
+        if unasked := len(pool) - len(data.qmatrix):
+            print(
+                f"The bank has {len(pool):,} items, with {unasked:,} of {self.anchor} as they were"
+            )
         if _REPORT in files.keys() - theirs:
             from cat_sim.report.fit_report import fit_findings
 
@@ -80,9 +97,10 @@ class FitCommand:
 
     def _outputs(self) -> OutputFolder:
         tables = [value for _, value in self.settings.data if isinstance(value, Path)]
-        outputs = fit_outputs(self.out, (self.responses, self.qmatrix, self.anchor, *tables))
+        inputs = self.responses, self.qmatrix, self.anchor, *tables
+        outputs = OutputFolder(self.out, "fit", inputs)
         outputs.check([_BANK, *outputs.own_files()])
-        if (earlier_tables(self.out) or outputs.own_files()) and not self.overwrite:
+        if (files_of_model_in(self.out) or outputs.own_files()) and not self.overwrite:
             raise InputError(
                 f"{self.out}: this holds a model. Give --out another folder, or add --overwrite."
             )
@@ -96,19 +114,19 @@ class FitCommand:
                 "`ability` is the scale of a known bank. Add --anchor, or remove it.",
                 option="ability",
             )
-        data = read_dataset(self.responses, self.qmatrix, options)
+        bank = None
+        if self.anchor:
+            undescribed = options.model_copy(update={"attributes": None, "passages": None})
+            bank = read_bank(self.anchor, undescribed)
+            if options.pass_mark and bank.polytomous:
+                bank = cut_in_two(bank, None, least_right(options, bank.coding))[0]
+        log, everyone = read_responses(self.responses, self.qmatrix, options, bank and bank.qmatrix)
+        data = log.answered(everyone)
         if len(data.students) < 2:
             raise InputError(
                 f"{self.responses}: one student is too few to fit a model to. Add others."
             )
         self.out.mkdir(parents=True, exist_ok=True)
-        if not self.anchor:
-            return data, None
-        bank = read_bank(
-            self.anchor, options.model_copy(update={"attributes": None, "passages": None})
-        )
-        if options.pass_mark and bank.polytomous:
-            bank = cut_in_two(bank, None, options.pass_mark - options.lowest_score)[0]
         return data, bank
 
     def _fitted(self, data: Dataset, anchor: Bank | None) -> Any:
@@ -129,6 +147,13 @@ class FitCommand:
             with progress_bar("Drawing the report"):
                 files |= fit_page(calibration, self.responses.name, notes).files()
         return files
+
+
+def _whole(fitted: FittedGDM, anchor: Bank, options: ReadOptions) -> FittedGDM:
+    """With the anchor's other items, and with the passages that all the items' attributes give."""
+    whole = with_whole_bank(fitted, anchor)
+    pool = described_pool(whole.pool, options.model_copy(update={"attributes": None}))
+    return replace(whole, bank=whole.bank.described_by(pool))
 
 
 def _summary_file(fitted: Any) -> dict[str, bytes]:

@@ -54,6 +54,8 @@ def serve(
         print(f"Serving {scenario} at http://{shown}:{listener.getsockname()[1]}", flush=True)
         if names := listing(exam.covariates):
             say(f"The model uses the covariates {names}. Send them in each request's `covariates`.")
+        if exam.release.tracker.pool.coding:
+            say("The model's answers were recoded. Send each as `response`, or a `score` from 0.")
         say("Anyone who can reach this address can see the items. Press Ctrl-C to stop.")
         with suppress(KeyboardInterrupt):
             server.serve(exam, listener)

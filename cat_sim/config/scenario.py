@@ -178,7 +178,22 @@ class Scenario(Options):
             bank = self.model.saved_bank()
             bank = bank.described_by(described_pool(bank.qmatrix, self.data))
             return Inputs(None, bank, bank)
-        return self.data.load(Draws(self.seed))
+        pools = [model.saved_pool() for model in self.saved_models]
+        coded = [pool for pool in pools if pool.coding]
+        if self.data.responses is not None and len({pool.coding for pool in coded}) > 1:
+            raise InputError(
+                "the saved models were fitted to answers in different codings, and these are read "
+                "only once. Fit them with the same reading options, or run each on its own.",
+                key="data.responses",
+            )
+        return self.data.load(Draws(self.seed), next(iter(coded or pools), None))
+
+    @property
+    def saved_models(self) -> list[Any]:
+        """Those of the scenario's trackers and diagnosers that are read from a folder."""
+        diagnosers = getattr(self, "diagnoser", None), *getattr(self, "diagnosers", {}).values()
+        models = self.model, *self.trackers.values(), *diagnosers
+        return [*dict.fromkeys(model for model in models if hasattr(model, "saved_pool"))]
 
     @property
     def students(self) -> Students:

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from cat_sim.arrays import Floats, Ints, Labels, Rows, kernel
 from cat_sim.data.attributes import Attributes
+from cat_sim.data.coding import Coding
 from cat_sim.data.pool import ItemPool, Passages
 from cat_sim.data.responses import (
     GRADED,
@@ -45,6 +46,7 @@ class Bank:
     passages: Passages | None = None
     mean: float = 0.0
     sd: float = 1.0
+    coding: Coding | None = None
 
     @classmethod
     def of(
@@ -128,8 +130,8 @@ class Bank:
         return len(self.items)
 
     def described_by(self, pool: ItemPool) -> "Bank":
-        """With the attributes and passages of a pool of the same items."""
-        return replace(self, attributes=pool.attributes, passages=pool.passages)
+        """With the attributes, passages and coding of a pool of the same items."""
+        return replace(self, attributes=pool.attributes, passages=pool.passages, coding=pool.coding)
 
     def take(self, items: Rows) -> "Bank":
         """Some of the items, in the order given."""
@@ -158,9 +160,8 @@ class Bank:
     @cached_property
     def qmatrix(self) -> ItemPool:
         categories = self.packed.top.astype(np.int64) + 1 if self.polytomous else None
-        return ItemPool(
-            self.items, self.concepts, self.slopes != 0, categories, self.attributes, self.passages
-        )
+        described = self.attributes, self.passages, self.coding
+        return ItemPool(self.items, self.concepts, self.slopes != 0, categories, *described)
 
     @cached_property
     def polytomous(self) -> bool:

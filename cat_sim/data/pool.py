@@ -8,6 +8,7 @@ import numpy as np
 
 from cat_sim.arrays import Ints, Labels, Mask, Rows
 from cat_sim.data.attributes import Attributes
+from cat_sim.data.coding import Coding
 from cat_sim.errors import InputError, listing, suggestion
 
 
@@ -33,6 +34,8 @@ class ItemPool:
     """How many scores each item has, from 0 up. None: every item is right or wrong."""
     attributes: Attributes | None = None
     passages: Passages | None = None
+    coding: Coding | None = None
+    """How the answers to these items were read."""
 
     def __len__(self) -> int:
         return len(self.items)

@@ -8,21 +8,32 @@ from typing import Annotated, Any, Self
 
 import numpy as np
 import pandas as pd
-from pydantic import Field, TypeAdapter, ValidationInfo, field_validator, model_validator
+from pydantic import (
+    Field,
+    SerializerFunctionWrapHandler,
+    TypeAdapter,
+    ValidationInfo,
+    field_validator,
+    model_serializer,
+    model_validator,
+)
 
 from cat_sim.data.bank import Bank, correlation_matrix
+from cat_sim.data.coding import Coding
 from cat_sim.data.cutting import cut_in_two
 from cat_sim.data.dataset import Dataset
 from cat_sim.data.digests import sha256
 from cat_sim.data.named import DATASETS, load_dataset
 from cat_sim.data.options import InputPath, Options
 from cat_sim.data.pilot import pilot_answers
+from cat_sim.data.pool import ItemPool
 from cat_sim.data.readers import ReadOptions, read_bank
 from cat_sim.data.readers.descriptions import described_dataset, described_pool
 from cat_sim.data.readers.formats import check_file
 from cat_sim.data.readers.limits import MAX_CONCEPTS, MAX_VALUES
 from cat_sim.data.readers.log import Log
 from cat_sim.data.readers.options import TableSource
+from cat_sim.data.readers.recoding import least_right
 from cat_sim.data.readers.responses import read_responses
 from cat_sim.data.synthetic import synthetic_bank, synthetic_dataset, under_model, with_areas
 from cat_sim.draws import Draws
@@ -124,7 +135,8 @@ class DataSource(ReadOptions):
     calibration: Pilot | None = None
     """Makes `bank` the truth, which each replication calibrates anew on a pilot of this size."""
     correlation: float | list[list[float]] | None = None
-    """Between the abilities of `bank` or `synthetic`: one number or a matrix. None is 0."""
+    """Between the abilities of `bank` or `synthetic`: one number or a matrix.
+    By default it is that of a bank that cat-sim wrote, and else 0."""
 
     @field_validator("dataset")
     @classmethod
@@ -164,6 +176,16 @@ class DataSource(ReadOptions):
                 raise ValueError("`categories` needs `item_model: graded` or `gpcm`. Add that.")
         return self
 
+    @model_serializer(mode="wrap")
+    def _without_blanks(self, dump: SerializerFunctionWrapHandler) -> Any:  # type: ignore[override]
+        """A coding is written just as it was given, since a model's fills in what was not."""
+        dumped, given = dump(self), self.model_fields_set
+        return {
+            name: value
+            for name, value in dumped.items()
+            if (name in given if name in vars(Coding()) else value not in (None, (), [], {}))
+        }
+
     @property
     def has_answers(self) -> bool:
         return bool(self.dataset or self.synthetic) or self.responses is not None
@@ -172,11 +194,17 @@ class DataSource(ReadOptions):
     def is_empty(self) -> bool:
         return not self.has_answers and self.bank is None
 
-    def load(self, draws: Draws) -> Inputs:
+    def load(self, draws: Draws, saved: ItemPool | None = None) -> Inputs:
+        """Responses are read with the coding of the bank, or else of the `saved` model's items."""
         truth, dataset = self._bank(draws), None
         if self.responses is not None:
             given = self.qmatrix if truth is None else truth.qmatrix
-            log, everyone = read_responses(self.responses, given, self)
+            if isinstance(given, ItemPool) and saved is not None and not given.coding:
+                given = replace(given, coding=saved.coding)
+            # A bank is cut together with the answers, below.
+            cut_later = truth is not None and truth.polytomous
+            options = self.model_copy(update={"pass_mark": None}) if cut_later else self
+            log, everyone = read_responses(self.responses, given, options, saved)
             dataset = log.answered(everyone)
         elif truth is not None and (size := self.synthetic):
             dataset = synthetic_dataset(truth, size.students, size.answers, draws, size.covariate)
@@ -184,7 +212,7 @@ class DataSource(ReadOptions):
         elif self.dataset:
             dataset = described_dataset(self._named(self.dataset, truth), self)
         if truth is not None and truth.polytomous and self.pass_mark:
-            truth, dataset = cut_in_two(truth, dataset, self.pass_mark - self.lowest_score)
+            truth, dataset = cut_in_two(truth, dataset, least_right(self, truth.coding))
         if truth is not None and self.calibration:
             return Inputs(self.pilot(truth, draws), None, truth)
         return Inputs(dataset, None if self.synthetic else truth, truth)
@@ -219,6 +247,8 @@ class DataSource(ReadOptions):
         size = self.synthetic or self.bank
         if isinstance(size, Path):
             bank = read_bank(size, self)
+            if self.correlation is None:
+                return bank
             return replace(bank, correlation=self._correlation(bank.dimensions))
         if size is None:
             return None

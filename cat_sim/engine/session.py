@@ -13,6 +13,7 @@ import numpy as np
 from cat_sim.arrays import Floats, per_object
 from cat_sim.data.answers import Answers
 from cat_sim.data.attributes import Attributes
+from cat_sim.data.readers.recoding import score_of
 from cat_sim.draws import Draws
 from cat_sim.engine.release import Release
 from cat_sim.engine.sessions import ending_names
@@ -110,6 +111,13 @@ class Session:
                 state = select(self.release, record(state, np.array([scores[due]], np.int8)))[0]
             self._progress = _Progress(state, scores)
 
+    def respond(self, item: str, response: object) -> None:
+        """Record an answer as the model's own files had it: a rating, a word or a chosen option.
+
+        The model's coding, such as `lowest_score`, `reverse` or `key`, turns it into a score.
+        """
+        self.answer(item, score_of(self.release.tracker.pool, str(item), response))
+
     def to_json(self) -> str:
         """All that `from_json` needs, besides the release."""
         answers, past = self._progress.scores, self._past
@@ -158,8 +166,10 @@ class Session:
         number = int(pool.numbers([str(item)], "item")[0])
         top = int(pool.top_scores[number])
         if not isinstance(score, Real | np.bool_) or score not in range(top + 1):
+            other = ", or give the answer itself as a response" if pool.coding else ""
             raise InputError(
-                f"item {item} cannot have the score {score!r}. Give a whole number from 0 to {top}."
+                f"item {item} cannot have the score {score!r}. Give a whole number from 0 to "
+                f"{top}{other}."
             )
         return number, int(float(score))
 

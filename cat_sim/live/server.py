@@ -13,8 +13,9 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse
 from starlette.routing import Route
 
+from cat_sim.data.readers.recoding import score_of
 from cat_sim.errors import InputError
-from cat_sim.live.exam import Exam
+from cat_sim.live.exam import Answer, Exam
 from cat_sim.live.extra import allow_many_sockets
 
 MAX_BODY_BYTES = 1_000_000
@@ -29,7 +30,8 @@ _Value = Annotated[str, Field(max_length=1000)] | StrictBool | int | float | Non
 class _Answer(BaseModel):
     model_config = ConfigDict(extra="forbid")
     item: _Id
-    score: Annotated[int, Field(strict=True)]
+    score: Annotated[int, Field(strict=True)] | None = None
+    response: _Value = None
 
 
 class _Body(BaseModel):
@@ -46,8 +48,8 @@ def application(exam: Exam) -> Starlette:
     # Not in a thread: the work is all CPU, so one request at a time is fastest, and is one queue.
     async def next_items(request: Request) -> JSONResponse:
         body = _parsed(await _limited(request))
-        answers = [(one.item, one.score) for one in body.answers]
         try:
+            answers = [_scored(exam, one, place) for place, one in enumerate(body.answers)]
             reply = exam.reply(body.student, answers, body.covariates)
         except InputError as error:
             raise HTTPException(422, str(error)) from None
@@ -59,6 +61,17 @@ def application(exam: Exam) -> Starlette:
 
     routes = [Route("/health", health), Route("/next", next_items, methods=["POST"])]
     return Starlette(routes=routes, exception_handlers={HTTPException: refusal})
+
+
+def _scored(exam: Exam, answer: _Answer, place: int) -> Answer:
+    try:
+        if (answer.score is None) == (answer.response is None):
+            raise InputError("give either a `score` or a `response`.")
+        if answer.score is not None:
+            return answer.item, answer.score
+        return answer.item, score_of(exam.release.tracker.pool, answer.item, answer.response)
+    except InputError as error:
+        raise error.under(f"answers.{place}") from None
 
 
 def reserved(host: str, port: int) -> socket.socket:

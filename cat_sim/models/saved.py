@@ -63,6 +63,10 @@ class Saved(Options):
     def check(self, bank: Bank) -> None:
         self.fit(Dataset.unanswered(bank.qmatrix), Draws())  # It only reads and matches.
 
+    def saved_pool(self) -> ItemPool:
+        """Its items, with the coding by which a scenario's responses are read."""
+        return load_model(self.path).qmatrix
+
     def saved_bank(self) -> Bank:
         """The items of a scenario that has no `data`."""
         model = load_model(self.path).model
@@ -76,6 +80,14 @@ class Saved(Options):
     def _match(self, saved: SavedModel, qmatrix: ItemPool) -> tuple[Ints, Ints]:
         items = self._positions(qmatrix.items, saved.qmatrix.items, "item")
         concepts = self._positions(qmatrix.concepts, saved.qmatrix.concepts, "concept")
+        theirs = saved.qmatrix.top_scores[items]
+        if len(unlike := np.flatnonzero(theirs != qmatrix.top_scores)):
+            item = unlike[0]
+            raise InputError(
+                f"{self.path}: item {qmatrix.items[item]} has the scores 0 to {theirs[item]} in "
+                f"the saved model, and 0 to {qmatrix.top_scores[item]} in the data. Read the "
+                "answers as the model's were read, or fit a model on this data."
+            )
         differ = (saved.qmatrix.needs[np.ix_(items, concepts)] != qmatrix.needs).any(axis=1)
         if differ.any():
             note(

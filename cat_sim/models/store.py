@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import re
+from contextlib import ExitStack
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
@@ -13,6 +15,7 @@ from numpy.typing import NDArray
 from cat_sim.data.answers import Answers
 from cat_sim.data.attributes import Attributes
 from cat_sim.data.bank import Bank
+from cat_sim.data.coding import Coding
 from cat_sim.data.pool import ItemPool, Passages
 from cat_sim.errors import InputError
 from cat_sim.models.baselines.concept_head import ConceptHead
@@ -23,7 +26,6 @@ from cat_sim.models.baselines.newcomers import (
     MeanStudent,
 )
 from cat_sim.models.encoded import Encoded
-from cat_sim.models.folder import DESCRIPTION, earlier_tables, tables_name
 from cat_sim.models.gdina.fitted import FittedGDINA, Likelihood
 from cat_sim.models.gdm import FittedGDM
 from cat_sim.models.gdm.regression import Covariate, Regression
@@ -38,7 +40,8 @@ from cat_sim.models.random_guess import FittedRandomGuess
 from cat_sim.outputs import replaced
 from cat_sim.protocols import Diagnoser
 
-FORMAT_VERSION = 2
+DESCRIPTION = "model.json"
+FORMAT_VERSION = 3
 """Raise it whenever a field of one of `PARTS` changes. Those added since format 1 have defaults."""
 
 PARTS: dict[str, type] = {
@@ -69,10 +72,12 @@ PARTS: dict[str, type] = {
     "qmatrix": ItemPool,
     "attributes": Attributes,
     "passages": Passages,
+    "coding": Coding,
 }
 """The only classes that loading builds, under the names that the file gives them."""
 
 _PART_NAMES = {part: name for name, part in PARTS.items()}
+_OPENING = re.compile(rb'\{\s*"sha256": "([0-9a-f]{64})"')
 _CURE = "Copy the whole folder again, or fit the model anew with `cat-sim fit`."
 
 _Tables = dict[str, NDArray[Any]]
@@ -84,12 +89,32 @@ class SavedModel:
     """As a scenario names the model, such as `icdm`."""
     model: Diagnoser
     qmatrix: ItemPool
-    """The items and concepts, in the order in which the model numbers them."""
+    """The items and concepts, in the order in which the model numbers them, and their coding."""
 
 
 def save_model(model: Diagnoser, qmatrix: ItemPool, folder: str | Path) -> None:
-    """Write a fitted built-in model. A model already in `folder` stays whole until this one is."""
-    folder = Path(folder)
+    """Write a fitted built-in model. A model already in `folder` stays whole until this one is.
+
+    `qmatrix` is that of the dataset which the model was fitted to. It has the items' ids, and the
+    coding that the answers were read with, so `diagnoses` reads new answers in the same way.
+    """
+    folder, files = Path(folder), model_files(model, qmatrix)
+    try:
+        earlier = files_of_model_in(folder)
+        folder.mkdir(parents=True, exist_ok=True)
+        with ExitStack() as drafts:  # Which puts them in place in the opposite order.
+            for name in reversed(files):
+                drafts.enter_context(replaced(folder / name)).write_bytes(files[name])
+        for name in earlier - files.keys():
+            (folder / name).unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(
+            f"{folder}: cannot save the model here ({error.strerror}). Choose another folder."
+        ) from error
+
+
+def model_files(model: Diagnoser, qmatrix: ItemPool) -> dict[str, bytes]:
+    """Name -> content. The description is last: replacing it switches to the new tables."""
     tables: _Tables = {}
     parts = {"model": _encode(model, "model", tables), "qmatrix": _encode(qmatrix, "q", tables)}
     name = model.name if isinstance(model, Encoded | FittedICDM) else _PART_NAMES[type(model)]
@@ -97,20 +122,19 @@ def save_model(model: Diagnoser, qmatrix: ItemPool, folder: str | Path) -> None:
     packed = safetensors.numpy.save(tables)
     checksum = _checksum(content, packed)
     description = json.dumps({"sha256": checksum, **content}, indent=1).encode()
-    new_tables = folder / tables_name(checksum)
-    try:
-        old_tables = earlier_tables(folder)
-        folder.mkdir(parents=True, exist_ok=True)
-        # The description comes last: replacing it switches from the old tables to the new.
-        with replaced(folder / DESCRIPTION) as described, replaced(new_tables) as draft:
-            draft.write_bytes(packed)
-            described.write_bytes(description)
-        if old_tables and old_tables != new_tables:
-            old_tables.unlink(missing_ok=True)
-    except OSError as error:
-        raise InputError(
-            f"{folder}: cannot save the model here ({error.strerror}). Choose another folder."
-        ) from error
+    return {_tables_name(checksum): packed, DESCRIPTION: description}
+
+
+def files_of_model_in(folder: Path) -> set[str]:
+    """The names of a saved model's files, if there is one. Refuses another program's model.json."""
+    if not (path := folder / DESCRIPTION).exists():
+        return set()
+    if opening := _OPENING.match(path.read_bytes()):
+        return {DESCRIPTION, _tables_name(opening[1].decode())}
+    raise InputError(
+        f"{path}: cat-sim did not write this file, and the model would replace it. "
+        "Move it away, or name another folder."
+    )
 
 
 def load_model(folder: str | Path) -> SavedModel:
@@ -131,7 +155,7 @@ def load_model(folder: str | Path) -> SavedModel:
             f"{path}: saved by a newer cat-sim, in format {version}, and this one reads up to "
             f"format {FORMAT_VERSION}. Upgrade cat-sim, or fit the model anew."
         )
-    tables_path = path.parent / tables_name(checksum)
+    tables_path = path.parent / _tables_name(checksum)
     try:
         packed = tables_path.read_bytes()
     except OSError as error:
@@ -143,9 +167,18 @@ def load_model(folder: str | Path) -> SavedModel:
         )
     tables = safetensors.numpy.load(packed)
     model, qmatrix = _decode(content["model"], tables), _decode(content["qmatrix"], tables)
-    if isinstance(model, MonotoneICDM):  # Format 1 kept it without its pool.
-        model = FittedICDM(model, qmatrix)
-    return SavedModel(content["name"], model, qmatrix)
+    return _migrated(SavedModel(content["name"], model, qmatrix))
+
+
+def _migrated(saved: SavedModel) -> SavedModel:
+    """An earlier format, as today's. A field that it lacks, such as the coding, has its default."""
+    if isinstance(saved.model, MonotoneICDM):  # Format 1 kept it without its pool.
+        return SavedModel(saved.name, FittedICDM(saved.model, saved.qmatrix), saved.qmatrix)
+    return saved
+
+
+def _tables_name(checksum: str) -> str:
+    return f"tables-{checksum[:12]}.safetensors"
 
 
 def _checksum(content: dict[str, Any], packed: bytes) -> str:

@@ -74,7 +74,7 @@ def open_studies(document: Document, cells: list[Cell]) -> list[Study]:
         key = (
             source_key(data),
             drawn and cell.scenario.seed,
-            data.is_empty and repr(cell.scenario.model),
+            repr(cell.scenario.saved_models),
         )
         if key not in inputs_read:
             with placing_options("In a scenario, `{}` goes under `data`."):

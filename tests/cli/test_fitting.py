@@ -1,5 +1,8 @@
+import errno
 import io
 import json
+import shutil
+import signal
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +10,8 @@ import pandas as pd
 import pytest
 from bs4 import BeautifulSoup
 
+import cat_sim
+from cat_sim.data.bank import Bank
 from cat_sim.data.readers import read_bank, write_bank
 from cat_sim.models.gdm import FittedGDM
 from tests.cli.harness import cat
@@ -107,3 +112,92 @@ def test_diagnose_uses_the_covariates_of_the_fit(in_score):
         "inputs"
         in cat("diagnose", "m", "answers.csv", *known, "--out", "students.csv", status=2).stderr
     )
+
+
+def three_concepts():
+    """Twelve items, of which each needs one of three abilities that correlate at 0.8."""
+    rng = np.random.default_rng(3)
+    needs = np.eye(3)[np.arange(12) // 4]
+    concepts = ["words", "a, b", "=sums"]
+    bank = Bank.of(1.5 * needs, rng.normal(size=12), correlation=0.8, concepts=concepts)
+    abilities = rng.multivariate_normal(np.zeros(3), bank.correlation, 400)
+    right = (rng.random((400, 12)) < bank.chance(abilities)).astype(int)
+    sheet = pd.DataFrame(right, pd.RangeIndex(400, name="student"), "q" + bank.items)
+    return sheet, pd.DataFrame(needs.astype(int), pd.Index(sheet.columns, name="item"), concepts)
+
+
+def test_the_bank_of_a_fit_gives_the_results_of_its_model(no_report):
+    sheet, qmatrix = three_concepts()
+    sheet.to_csv("answers.csv"), qmatrix.to_csv("q.csv")
+    cat("fit", "answers.csv", "--qmatrix", "q.csv", "--out", "m", "--no-report")
+    pd.testing.assert_frame_equal(diagnosed("m/bank.csv"), diagnosed("m"))
+    scenario = {
+        "study": "cold_start",
+        "population": {"use": "synthetic", "students": 200},
+        "metrics": ["rmse"],
+        "strategies": {"cat": {"then": "d_rule", "stop": {"length": 3}}},
+    }
+    saved, by_bank, apart = (
+        cat_sim.run(scenario | keys).summary["mean"].iloc[-1]
+        for keys in (
+            {"model": {"use": "saved", "path": "m"}},
+            {"data": {"bank": "m/bank.csv"}},
+            {"data": {"bank": "m/bank.csv", "correlation": 0}},
+        )
+    )
+    assert by_bank == pytest.approx(saved) and apart > saved + 0.03
+
+
+def test_anchoring_on_some_concepts_keeps_the_others_and_their_correlations():
+    sheet, qmatrix = three_concepts()
+    for folder, items, concepts, more in (
+        ("m", sheet.columns.drop("q5"), [0, 1, 2], []),
+        ("n", sheet.columns[4:], [2, 1], ["--anchor", "m/bank.csv"]),
+    ):
+        sheet[items].to_csv("answers.csv"), qmatrix.loc[items].iloc[:, concepts].to_csv("q.csv")
+        cat("fit", "answers.csv", "--qmatrix", "q.csv", "--out", folder, "--no-report", *more)
+    old, new = read_bank("m/bank.csv"), read_bank("n/bank.csv")
+    assert [*new.items] == [*old.items, "q5"] and [*new.concepts] == [*old.concepts]
+    assert new.slopes[:11] == pytest.approx(old.slopes, abs=1e-12)
+    assert new.intercepts[:11] == pytest.approx(old.intercepts, abs=1e-12)
+    assert new.correlation == pytest.approx(old.correlation, abs=0.1)
+    sheet.to_csv("answers.csv")
+    pd.testing.assert_frame_equal(diagnosed("n/bank.csv"), diagnosed("n"))
+
+
+@pytest.mark.parametrize("mishap", ["interrupt", "error"])
+def test_an_overwrite_is_all_or_nothing(monkeypatch, mishap):
+    def files(folder):
+        return {path.name: path.read_bytes() for path in Path(folder).iterdir()}
+
+    def owners(folder):
+        """Which fits the visible files come from."""
+        names = {"model.json", "bank.csv", "items.csv"} & {one.name for one in folder.iterdir()}
+        return {(folder / name).read_bytes() == before[name] for name in names}
+
+    SHEET.iloc[:60].clip(upper=1).to_csv("answers.csv")
+    cat(*FIT[:-1], "old", "--no-report")
+    SHEET.iloc[60:120].clip(upper=1).to_csv("answers.csv")
+    cat(*FIT[:-1], "new", "--no-report")
+    before, after, move, moves = files("old"), files("new"), Path.replace, []
+
+    def failing(source, target):
+        moves.append(owners(Path("m")))
+        if len(moves) == moment:
+            if mishap == "error":
+                raise OSError(errno.ENOSPC, "No space left on device")
+            signal.raise_signal(signal.SIGINT)
+        return move(source, target)
+
+    monkeypatch.setattr(Path, "replace", failing)
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        for moment in (1, 3, 6, 8):
+            shutil.rmtree("m", ignore_errors=True)
+            shutil.copytree("old", "m")
+            moves.clear()
+            cat(*FIT, "--no-report", "--overwrite", status=1 if mishap == "error" else 130)
+            assert files("m") == (before if mishap == "error" else after), moment
+            assert all(len(fits) == 1 for fits in moves)  # So a kill would not have mixed them.
+    finally:
+        signal.signal(signal.SIGINT, usual)

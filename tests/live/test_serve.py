@@ -49,6 +49,11 @@ def test_a_saved_release_is_served_as_a_session_gives_it_and_a_restart_loses_not
     assert ask(None, "GET", "/health")[0] == 200
 
 
+def test_a_response_is_scored_by_the_models_coding(ask):
+    said = [{"item": item, "response": "TRUE"} for item in FIRST]
+    assert ask({"student": "ann", "answers": said}) == ask(answering(*((one, 1) for one in FIRST)))
+
+
 def test_one_history_does_not_leak_into_another():
     exam = Exam(RELEASE)
     first, second = exam.reply("bo", [])["items"]
@@ -75,6 +80,8 @@ def answering(*pairs):
         ({"answers": []}, 422, "student: Field required"),
         ({"student": "ann", "anwsers": []}, 422, "anwsers"),
         ({"student": "ann", "covariates": {"class": ["4b"]}}, 422, "covariates.class"),
+        ({"student": "ann", "answers": [{"item": FIRST[0]}]}, 422, "a `score` or a `response`"),
+        ({"student": "ann", "answers": [{"item": FIRST[0], "response": 2}]}, 422, "one of 0, 1"),
         (answering((FIRST[0], 0.5)), 422, "answers.0.score"),
         (answering((FIRST[0], 10**30)), 422, "from 0 to 1"),
         (answering(("nothing", 1)), 422, "nothing"),

@@ -73,7 +73,7 @@ def test_the_name_and_the_ids_come_back(tmp_path, label, name):
 def test_stored_fields_change_only_with_the_format_version():
     stored = {name: " ".join(field.name for field in fields(part)) for name, part in PARTS.items()}
     assert (FORMAT_VERSION, stored) == (
-        2,
+        3,
         {
             "gdm": "bank estimator prediction regression covariates_in_score",
             "regression": "covariates directions spread",
@@ -101,10 +101,11 @@ def test_stored_fields_change_only_with_the_format_version():
             "mirt_head": "needs slopes intercepts",
             "answers": "starts item correct",
             "bank": "items concepts slopes intercepts lower upper correlation "
-            "models step_offsets attributes passages mean sd",
-            "qmatrix": "items concepts needs categories attributes passages",
+            "models step_offsets attributes passages mean sd coding",
+            "qmatrix": "items concepts needs categories attributes passages coding",
             "attributes": "names values",
             "passages": "ids of_item attributes",
+            "coding": "lowest_score reverse pass_mark right wrong missing scores key",
         },
     )
 

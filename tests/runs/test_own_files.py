@@ -188,12 +188,16 @@ def test_saving_a_model_keeps_another_programs_model_json():
     assert contents("m") == {"model.json": b"mine"}
 
 
-def test_a_fit_of_release_1_is_overwritten():
-    write_bank(cat_sim.load_model(shutil.copytree(STORED / "models/gdm", "m")).model.bank, "b.csv")
-    bank = pd.read_csv("b.csv", dtype=str)
-    bank[["item", "a1", "a2", "d"]].to_csv("m/bank.csv", index=False)
+def test_a_fit_of_release_1_is_overwritten_once_its_unrecorded_bank_is_moved():
+    model = cat_sim.load_model(shutil.copytree(STORED / "models/gdm", "m")).model
+    write_bank(model.bank, "m/bank.csv")
+    assert (
+        "Move that away" in cat("fit", "answers.csv", "--out", "m", "--overwrite", status=2).stderr
+    )
+    Path("m/bank.csv").rename("earlier.csv")
     cat("fit", "answers.csv", "--out", "m", "--overwrite")
     assert pd.read_csv("m/bank.csv")["item"].tolist() == ["q1", "q2", "q3"]
+    assert len([*Path("m").glob("tables-*")]) == 1
 
 
 def test_init_and_measure_keep_the_users_files():

@@ -9,6 +9,7 @@ import pandas as pd
 from cat_sim.arrays import Floats
 from cat_sim.data.bank import Bank
 from cat_sim.data.csv_out import write_csv
+from cat_sim.data.readers.bank_extras import CODING, CORRELATION, extra_columns
 from cat_sim.data.readers.descriptions import ESCAPE
 from cat_sim.data.readers.parameters import is_parameter
 from cat_sim.errors import InputError
@@ -23,8 +24,9 @@ def write_bank(
 ) -> None:
     """Write `item, a1..aK, d`, with `g, u` if any item has them, or catR's `item, a, b, c, d`.
 
-    Polytomous items have a `model`, and `d1..dK` or `b1..bK`. Attributes follow the parameters,
-    which are those of a model whose constant D is `scaling`.
+    Polytomous items have a `model`, and `d1..dK` or `b1..bK`. The parameters are those of a
+    model whose constant D is `scaling`. After them come the population, the concepts' names and
+    correlations, the coding of the answers and the attributes, as far as the bank has any.
     """
     slopes, steps = bank.slopes / scaling, bank.steps / scaling
     columns: dict[str, Any] = {"item": bank.items}
@@ -48,9 +50,11 @@ def write_bank(
         )
     if (bank.mean, bank.sd) != (0, 1):
         columns |= {"ability_mean": bank.mean, "ability_sd": bank.sd}
+    columns |= extra_columns(bank)
     if bank.attributes is not None:
         for name, values in zip(bank.attributes.names, bank.attributes.values.T, strict=True):
-            columns[ESCAPE * is_parameter(name) + name] = values
+            is_taken = is_parameter(name) or name.startswith((CODING, CORRELATION))
+            columns[ESCAPE * is_taken + name] = values
     write_csv(pd.DataFrame(columns), target)
 
 

@@ -6,6 +6,7 @@ polytomous item has d1..dK or b1..bK.
 """
 
 import re
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import expit
@@ -14,9 +15,11 @@ from cat_sim.arrays import Floats, Labels, Mask
 from cat_sim.data.bank import Bank
 from cat_sim.data.csv_out import unguarded
 from cat_sim.data.readers import names
+from cat_sim.data.readers.bank_extras import coding_columns, coding_in, concepts_in
 from cat_sim.data.readers.descriptions import ESCAPE, attributes_in
 from cat_sim.data.readers.layouts import BANKS, layout_of
 from cat_sim.data.readers.options import Ability, ReadOptions
+from cat_sim.data.readers.other_models import refuse_other_models
 from cat_sim.data.readers.parameters import Parameters, parameter_roles
 from cat_sim.data.readers.qmatrix import distinct_items, item_column, row_ids
 from cat_sim.data.readers.table import Table
@@ -29,6 +32,7 @@ _DECIMALS = r"-?[0-9]*[.,][0-9]+([eE][-+]?[0-9]+)?|-?[0-9]"
 
 def bank_of(table: Table, options: ReadOptions) -> Bank:
     found = Parameters(table.choosing(options.named(*parameter_roles(options))))
+    refuse_other_models(found)
     slope_columns = found.series("a") or [found.columns[one] for one in {"a"} & {*found.columns}]
     thresholds, intercepts = found.series("b"), found.series("d")
     difficult = "b" in found.columns or thresholds
@@ -42,20 +46,25 @@ def bank_of(table: Table, options: ReadOptions) -> Bank:
     _settle_c_and_d(found, slopes)
     steps, models = _steps(found, slopes, thresholds, intercepts, options)
     lower, upper = _asymptotes(found, models != "logistic")
-    items = _items(found, options)
+    concepts, correlation = concepts_in(found, slopes.shape[1])
+    coded = coding_columns(found)
+    items = [unguarded(item) for item in _items(found, options)]
     ability = options.ability or _ability(found, slopes)
     _note_other_meanings(found, slopes, steps, ability)
-    return Bank.of(
+    bank = Bank.of(
         options.scaling * slopes,
         options.scaling * steps,
         lower=lower,
         upper=upper,
-        items=[unguarded(item) for item in items],
+        correlation=correlation,
+        items=items,
+        concepts=concepts,
         item_models=models,
         attributes=attributes_in(found.table, _others(found, bool(slope_columns))),
         mean=ability.mean,
         sd=ability.sd,
     )
+    return replace(bank, coding=coding_in(found, coded, items))
 
 
 def _slopes(found: Parameters, columns: list[int]) -> Floats:
@@ -153,10 +162,6 @@ def _steps(
 def _models(found: Parameters, polytomous: Mask, has_d: Mask, options: ReadOptions) -> Labels:
     """By a column of models, by the form of the row, or else as the user says."""
     table, models = found.table, found.models(polytomous)
-    scores = found.series("ak", first=0)
-    for score, column in enumerate(scores):
-        problem = "the item's categories are not scored 0, 1, 2 and so on, as this needs."
-        found.refuse(abs(found.values(column) - score) > 0, column, problem)
     stepwise = {"graded": "graded", "gpcm": "gpcm", "rasch": "gpcm"}
     said = layout_of(table.header, BANKS).item_model or stepwise.get(options.item_model or "")
     usual = np.where(has_d, said or "graded", said or "")

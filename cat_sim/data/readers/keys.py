@@ -139,14 +139,25 @@ def marked(
     ]
     scores = np.isin(item.astype(np.int64) * len(codes) + cells, pairs).astype(np.int8)
 
-    meant = {NO_ANSWER: names.MISSING, WRONG: options.wrong, RIGHT: options.right}
-    meanings = {_option(text): score for score, given in meant.items() for text in given}
-    meanings |= dict.fromkeys(map(_option, options.missing), NO_ANSWER)
+    meanings = _meanings(options)
     for option in meanings.keys() & number.keys():
         scores[cells == number[option]] = meanings[option]
     _check_fit(table, np.broadcast_to(item, scores.shape), items, scores)
     _note_other_codes(table, set(codes) - set(meanings), set().union(*map(_options, right)))
     return scores, dict(zip(items, right, strict=True))
+
+
+def mark(text: str, right: tuple[str, ...], options: ReadOptions) -> int:
+    """`marked`, for one answer to an item with these right options."""
+    option = _option(text)
+    return _meanings(options).get(option, int(option in _options(right)))
+
+
+def _meanings(options: ReadOptions) -> dict[str, int]:
+    """The codes that mean the same whatever the key is."""
+    meant = {NO_ANSWER: names.MISSING, WRONG: options.wrong, RIGHT: options.right}
+    meanings = {_option(text): score for score, given in meant.items() for text in given}
+    return meanings | dict.fromkeys(map(_option, options.missing), NO_ANSWER)
 
 
 def _option(text: str) -> str:

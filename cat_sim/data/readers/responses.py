@@ -20,6 +20,7 @@ from cat_sim.data.readers.log import Log
 from cat_sim.data.readers.long import is_long, long_log
 from cat_sim.data.readers.options import ReadOptions, number_in
 from cat_sim.data.readers.qmatrix import named_after, one_concept, qmatrix_of
+from cat_sim.data.readers.recoding import matched, reading_for
 from cat_sim.data.readers.scores import Scoring
 from cat_sim.data.readers.sequences import unfolded
 from cat_sim.data.readers.table import Table
@@ -28,9 +29,26 @@ from cat_sim.errors import InputError, listing, note
 
 
 def read_responses(
-    responses: Source, qmatrix: Source | ItemPool | None, options: ReadOptions
+    responses: Source,
+    qmatrix: Source | ItemPool | None,
+    options: ReadOptions,
+    model: ItemPool | None = None,
 ) -> tuple[Log, Dataset]:
-    """Every attempt, and the answers that count, with the students who gave none."""
+    """Every attempt, and the answers that count, with the students who gave none.
+
+    The answers are coded as were those to the items of `qmatrix`, if it is a pool, or of `model`.
+    """
+    model = qmatrix if isinstance(qmatrix, ItemPool) else model
+    with reading_for(model, options) as merged:
+        return _read(responses, qmatrix, merged, model)
+
+
+def _read(
+    responses: Source,
+    qmatrix: Source | ItemPool | None,
+    options: ReadOptions,
+    model: ItemPool | None,
+) -> tuple[Log, Dataset]:
     headers: list[str] = []
 
     without_ids, pool = None, qmatrix if isinstance(qmatrix, ItemPool) else None
@@ -47,15 +65,17 @@ def read_responses(
     table = unfolded(table, options)
     layout = layout_of(table.header, RESPONSES)
     table, key_rows = without_key_rows(layout.tidy(table), options)
-    log, wide = _log_of(table, key_rows, layout, options, pool)
+    log, wide = _log_of(table, key_rows, layout, options, pool, model)
     if pool is not None and without_ids:
         pool = named_after(pool, log.items, without_ids, options.first_id, wide)
     if not isinstance(qmatrix, ItemPool) or pool is None:
         pool = _without_ignored(pool, log, options) if pool else log.qmatrix
         pool = log.scoring(pool or one_concept(log.items), _top_of_scale(options))
         pool = described_pool(pool, options)
-        if pool.polytomous and not layout.question:
+        if pool.polytomous and not layout.question and model is None:
             _check_lowest(log, options)
+    pool, reverse = matched(log, pool, model, options)
+    options = options.model_copy(update={"reverse": reverse})
     if options.pass_mark and not pool.polytomous:
         _check_cut(log, options)
     log = log.reversing(options.reverse, pool) if options.reverse else log
@@ -79,6 +99,7 @@ def _log_of(
     layout: Layout,
     options: ReadOptions,
     pool: ItemPool | None,
+    model: ItemPool | None,
 ) -> tuple[Log, bool]:
     """The log, and whether each item had a column."""
     table = _with_roles(table, layout, options, pool)
@@ -87,7 +108,7 @@ def _log_of(
 
     bounded = bool(pool and pool.polytomous)
     graded = options.item_model in ("graded", "gpcm", "rasch") or len(options.scores) > 2
-    graded &= options.pass_mark is None
+    graded = (graded or bool(model and model.polytomous)) and options.pass_mark is None
     scoring = Scoring(options, graded or bounded, layout.codes, bounded=bounded)
     if layout.question and options.layout != "long":
         return export_log(table, scoring, layout, pool), True
