@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from cat_sim.arrays import Ints, Labels
+from cat_sim.arrays import Floats, Ints, Labels
 from cat_sim.data.bank import MAX_SCORE
 from cat_sim.data.readers import names
 from cat_sim.data.readers.layouts import NO_ANSWER, UNKNOWN, WRONG
@@ -75,9 +75,10 @@ def check_stray_codes(
     """
     options = scoring.options
     numbers = np.array([None if scoring.is_coded(t) else number_in(t) for t in texts], float)
-    found = sorted({*numbers[~np.isnan(numbers)].tolist()})
-    stray = _usual_missing_codes(found) or _above_a_gap(found)
-    if not stray:
+    for found in _scales(numbers, which.reshape(len(columns), len(table))):
+        if stray := _usual_missing_codes(found) or _above_a_gap(found):
+            break
+    else:
         return
     top = found[-len(stray) - 1]
     cells = np.isin(numbers, stray)[which].reshape(len(columns), len(table))
@@ -99,15 +100,33 @@ def check_stray_codes(
             for side, codes in sides.items()
             if codes
         )
+    between = ((numbers > top) & (numbers < stray[0]))[which].reshape(cells.shape).any(axis=1)
+    longer = listing(table.header[columns[at]] for at in np.flatnonzero(between))
+    longer = (
+        longer and f" Either holds for every item, and so also for the longer scale of {longer}."
+    )
     row, at = divmod(int(cells.T.argmax()), len(columns))
     raise table.error(
         row,
         columns[at],
         f"{table.quoted(row, columns[at])} stands apart from the other scores, which go from "
         f"{found[0]:g} to {top:g}. If it is no answer, set "
-        f"{_setting('missing', [*options.missing, *stray])}. If it is a score, set {kept}.",
+        f"{_setting('missing', [*options.missing, *stray])}. If it is a score, set {kept}.{longer}",
         "missing",
     )
+
+
+def _scales(numbers: Floats, cells: Ints) -> Iterator[list[float]]:
+    """All the numbers, and then those that are common, since one longer scale would hide a gap.
+
+    `cells` is (columns, rows) of places among `numbers`.
+    """
+    given = ~np.isnan(numbers)
+    yield sorted({*numbers[given].tolist()})
+    columns, rows = cells.shape
+    if _SEVERAL < given.sum() <= MAX_SCORE and columns > 3 and rows >= _SEVERAL * USUAL_TOP:
+        used_by = np.sum([np.bincount(own, minlength=len(numbers)) > 0 for own in cells], axis=0)
+        yield sorted({*numbers[given & (used_by > columns / 4)].tolist()})
 
 
 def _usual_missing_codes(numbers: Collection[float]) -> list[float]:
@@ -196,7 +215,8 @@ def _column_cures(
         patterns = _setting("only_columns", [f"{stem}*" for stem in series])
         picking = f", or pick the items with {patterns}"
     yield "ignore_columns", f"If columns are no items, set {ignoring}{picking}."
-    if len(items) <= 2:
+    repeating = any(len(table.distinct(at)[1]) <= len(table) / 2 for at in odd)
+    if len(items) <= 1 + repeating:
         yield long
 
 
@@ -253,7 +273,7 @@ def _number_cures(scoring: "Scoring", numbers: list[float]) -> Iterator[Cure]:
     if scoring.polytomous or options.pass_mark:
         if lowest < options.lowest_score and lowest % 1 == 0:
             yield (
-                "lowest_score",
+                "missing",
                 f"If {lowest:g} is no answer, set "
                 f"{_setting('missing', [*options.missing, *apart, lowest])}. If the scale starts "
                 f"there, set `lowest_score: {lowest:g}`.",

@@ -31,6 +31,8 @@ def frame_table(frame: pd.DataFrame, source: str, has_header: bool | None = None
 def text_of(cell: Any) -> str:
     if isinstance(cell, str):
         return cell
+    if isinstance(cell, np.ndarray):
+        return str(cell.tolist())
     if pd.isna(cell) is True:
         return ""
     whole = isinstance(cell, float) and cell.is_integer() and abs(cell) < _WHOLE_BELOW

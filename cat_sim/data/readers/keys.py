@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeAlias
 
@@ -11,6 +12,7 @@ import pandas as pd
 from cat_sim.arrays import NO_ITEM, Ints, Labels
 from cat_sim.data.readers import names
 from cat_sim.data.readers.formats import read_table
+from cat_sim.data.readers.frames import text_column
 from cat_sim.data.readers.ids import as_seen, positions
 from cat_sim.data.readers.layouts import NO_ANSWER, RIGHT, WRONG
 from cat_sim.data.readers.options import ReadOptions, code_of
@@ -33,7 +35,9 @@ def without_key_rows(table: Table, options: ReadOptions) -> tuple[Table, Table |
     named = map(table.position, options.named("student").get("student", ()))
     people = {*names.STUDENT, *names.FULL_NAME, *names.NAME_PARTS}
     usual = [at for at, key in enumerate(table.keys) if key in people]
-    for column in (*(at for at in named if at is not None), *usual, 0):
+    _check_one_version(table, options)
+    likely = [*(at for at in named if at is not None), *usual, 0]
+    for column in (*likely, *range(1, min(3, len(table.header)))):
         which, texts = table.distinct(column)
         folded = np.array([as_seen(text).casefold() for text in texts], object)
         if own:
@@ -41,10 +45,16 @@ def without_key_rows(table: Table, options: ReadOptions) -> tuple[Table, Table |
         else:
             rows = np.isin([*map(names.key_of, texts)], names.KEY_ROW)[which]
             rows &= column not in usual or table.keys[column] not in names.NAME_PARTS
+        if column not in likely and rows.sum() > 1:
+            continue
         if rows.all():
             raise InputError(f"{table.source} has a key, but no students. Give their answers too.")
         if rows.any():
-            return table.where(~rows), table.where(rows)
+            # The key's own id is no right option.
+            key_rows = table.where(rows)
+            cells = [*key_rows.columns]
+            cells[column] = text_column([""] * len(key_rows))
+            return table.where(~rows), replace(key_rows, columns=cells)
     if own:
         raise InputError(
             f"{table.source} has no row with the id '{options.key}', which `key` names, and there "
@@ -53,6 +63,18 @@ def without_key_rows(table: Table, options: ReadOptions) -> tuple[Table, Table |
             option="key",
         )
     return table, None
+
+
+def _check_one_version(table: Table, options: ReadOptions) -> None:
+    table = table.without(options.ignore_columns)
+    column = table.find(("version", "keyversion", "testversion"))
+    if column is not None and len(versions := {*table.distinct(column)[1]} - {""}) > 1:
+        raise InputError(
+            f"{table.source} has the versions {listing(sorted(versions))}, but there is one key. "
+            "Give each version a file and item names of its own or, if the key is right for all, "
+            f"add {table.header[column]!r} to `ignore_columns`.",
+            option="ignore_columns",
+        )
 
 
 def key_of_rows(rows: Table, item: int | None = None, option: int = 0) -> Key:

@@ -110,7 +110,8 @@ class Table:
         if (column := self.position(name)) is None:
             cure = suggestion(name, self.header)
             raise InputError(
-                f"{self.source} has no column '{name}', which `{option}` names. {cure}"
+                f"{self.source} has no column '{name}', which `{option}` names. {cure}",
+                option=option,
             )
         return column
 

@@ -37,6 +37,11 @@ def wide_log(
     exact, picked = _picked(table.source, [[name] for name in table.header], options.only_columns)
     known |= {table.keys[at] for at in (*listed, *exact)}
     key = settled_key(options, key_rows and key_of_rows(key_rows))
+    if key and key_rows is None:
+        keyed = (
+            name for name, own in zip(table.keys, keys_for(key, table.header), strict=True) if own
+        )
+        known |= {*keyed} - names.ABOUT_STUDENTS
     naming = _naming_columns(table, scoring) or _first_column_of_ids(table, scoring, known)
     candidates = _candidates(table, scoring, naming, picked)
     ruled_out = {

@@ -35,7 +35,8 @@ def workbook_table(path: Path, role: str, chosen: str | None, header: bool | Non
         if chosen is not None and not named:
             raise InputError(
                 f"{path} has no sheet '{chosen}', which `{option}` names. "
-                f"{suggestion(chosen, book.sheet_names)}"
+                f"{suggestion(chosen, book.sheet_names)}",
+                option=option,
             )
         sheets = [book.get_sheet_by_name(name) for name in named or book.sheet_names]
         tables = [sheet for sheet in sheets if min(sheet.height, sheet.width) > 1]

@@ -102,3 +102,20 @@ def test_a_key_file_lies_beside_its_scenario(write):
         "study: cold_start", data, "k: [1]", "strategies: {a: {then: d_rule}}", name="s.yaml"
     )
     assert json.loads(cat("check", scenario, "--json").stdout)["correct"] == sum(RIGHT.values())
+
+
+def test_the_keys_id_may_stand_in_a_column_of_any_name(write):
+    rows = [[n, *row] for n, row in enumerate([["KEY", *KEY], *ROWS])]
+    dataset = read(write(as_text([["Nr", "Kennung", *ITEMS], *rows])), key="KEY")
+    assert [*dataset.answers.correct] == [*RIGHT.values()]
+
+
+def test_a_first_item_with_many_options_holds_no_ids(write):
+    path = write("river,sea", *(f"{option},A" for option in "ABCDEFGA"))
+    assert len(answers_of(read(path, key={"river": "A", "sea": "A"}))) == 16
+
+
+def test_one_key_for_two_versions_is_asked_about(write):
+    path = write("id,Version,Q1,Q2", "KEY,A,B,C", "a,A,B,C", "b,B,C,B")
+    assert "the versions A, B" in refusal(read, path, key="KEY")
+    assert len(answers_of(read(path, key="KEY", ignore_columns="Version"))) == 4

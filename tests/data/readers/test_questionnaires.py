@@ -185,6 +185,14 @@ def test_a_code_that_stands_apart_is_asked_about(write, code, times, coding):
     assert [*dataset.answers.correct] == scored(np.where(ratings == 99, 6, ratings).ravel())
 
 
+def test_one_longer_scale_does_not_hide_the_code(write):
+    ratings = RATINGS.copy()
+    ratings.flat[::7] = 9
+    message = refusal(read, write(as_text(sheet(ratings, NPS=[*range(1, 11)] * 6))), pass_mark=4)
+    assert "'9' stands apart" in message
+    assert message.endswith("the longer scale of NPS.")
+
+
 def test_marks_with_a_gap_are_not_asked_about(write):
     all_or_nothing = (f"s{n},{n % 3},{n % 2},{5 * (n % 2)}" for n in range(30))
     assert len(read(write("id,Q1,Q2,Q3", *all_or_nothing), item_model="gpcm").students) == 30

@@ -2,6 +2,8 @@
 
 import json
 
+import numpy as np
+import pandas as pd
 import pytest
 
 from cat_sim.data.readers import ReadOptions, read_dataset
@@ -121,6 +123,12 @@ def test_lists_in_json_under_the_users_own_names(write):
     )
     columns = {"student": "who", "item": "asked", "correct": "got"}
     assert answers_of(read(write(*records), columns=columns)) == expected("abcd")
+
+
+def test_arrays_in_a_data_frame():
+    lists = {"questions": map(np.array, ITEMS), "responses": map(np.array, SCORES)}
+    frame = pd.DataFrame({"uid": [*"abcd"]} | {name: [*own] for name, own in lists.items()})
+    assert answers_of(read(frame)) == expected("abcd")
 
 
 def test_a_title_above_two_rows_is_no_sequence(write):
