@@ -57,5 +57,8 @@ def parsed(assignments: list[str] | None) -> dict[str, Any]:
         key, equals, value = assignment.partition("=")
         if not (key.strip() and equals):
             raise InputError(f"--set {assignment}: write KEY=VALUE, as in --set seed=2.")
+        if key.strip().rpartition(".")[2] == "log_format":  # It has a syntax of its own.
+            changes[key.strip()] = value
+            continue
         changes[key.strip()] = parse_yaml(value, f"--set {key}").values
     return changes

@@ -1,8 +1,10 @@
 """When each row of a log happened."""
 
 import re
+from contextlib import suppress
 
 import numpy as np
+import pyarrow as pa
 
 from cat_sim.arrays import Floats
 from cat_sim.data.readers import names
@@ -59,6 +61,8 @@ def times_in(table: Table, column: int, unit: str | None = None) -> Floats:
     """Seconds: from the first row if they are dates or Unix times, and else in `unit`."""
     if not (valued := table.valued(column)).all():
         raise table.error(int(valued.argmin()), column, "no time. Give one, or remove the row.")
+    if (stamped := _from_iso(table, column)) is not None:
+        return stamped
     if holds_numbers(table, column):
         return _from_numbers(table, column, unit)
     if both := _day_and_time(table, column):
@@ -76,6 +80,18 @@ def times_in(table: Table, column: int, unit: str | None = None) -> Floats:
     if lull > _LONGEST_LULL and table.all_match(column, TIME_OF_DAY):
         raise InputError(f"{table.source}: its times seem to cross midnight. {CURE}")
     return seconds.round(6)
+
+
+def _from_iso(table: Table, column: int) -> Floats | None:
+    """The usual stamps of a long log, each of which differs, without a Python string for each."""
+    cells = table.columns[column]
+    # At midnight it may be a date, whose time of day has a column of its own.
+    if re.match(r"\d{4}-\d\d-\d\d[T ](?!00:00:00[.0]*$)\d\d:", cells[0].as_py()):
+        for zone in ("UTC", None):
+            with suppress(pa.ArrowInvalid):
+                stamps = cells.cast(pa.timestamp("ns", zone)).cast(pa.int64()).to_numpy()
+                return ((stamps - stamps.min()) / 1e9).round(6)
+    return None
 
 
 def _day_and_time(table: Table, column: int) -> list[int]:

@@ -7,15 +7,11 @@ from collections import deque
 from pathlib import Path
 from typing import TypeAlias
 
-import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from cat_sim.data.readers import limits, roles
 from cat_sim.data.readers.delimited import decoded, delimited_table
 from cat_sim.data.readers.frames import frame_table
-from cat_sim.data.readers.layouts import ACCESS_LOG
 from cat_sim.data.readers.options import ReadOptions, TableOptions
 from cat_sim.data.readers.sequences import lines_table, rows_in
 from cat_sim.data.readers.summaries import without_summaries
@@ -61,8 +57,6 @@ def _whole_table(source: Source, role: str, options: TableOptions) -> Table:
             utf8 = decoded(read(path), str(path), options.encoding).encode()
             if _JSON.match(utf8):
                 return frame_table(_json(utf8, str(path)), str(path))
-            if re.match(ACCESS_LOG, utf8[:10_000].lstrip().decode(errors="ignore")):
-                return _access_log(utf8, str(path))
             if role == "responses" and (students := lines_table(rows_in(utf8), str(path))):
                 return students
             return delimited_table(utf8, str(path), header)
@@ -117,19 +111,6 @@ def _json(utf8: bytes, source: str) -> pd.DataFrame:
                 f"({error.msg}). Give one object on each line, or a list of objects."
             ) from error
     return pd.json_normalize(records[0] if listed else records)
-
-
-def _access_log(utf8: bytes, source: str) -> Table:
-    lines = pc.utf8_trim_whitespace(pa.chunked_array([pa.array(utf8.splitlines(), pa.string())]))
-    fields = pc.extract_regex(lines, ACCESS_LOG)
-    if (bad := pc.and_(fields.is_null(), pc.not_equal(lines, "")).to_numpy()).any():
-        raise InputError(
-            f"{source}, line {bad.argmax() + 1}: this is not in the combined log format, as the "
-            "first line is. Remove it."
-        )
-    cells = zip(fields.type, (column.fill_null("") for column in fields.flatten()), strict=True)
-    filled = {field.name: column for field, column in cells if pc.max(column).as_py()}
-    return Table.of(source, [*filled], filled.values(), np.arange(1, len(lines) + 1), 0)
 
 
 def _parquet(path: Path) -> pd.DataFrame:

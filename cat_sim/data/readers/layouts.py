@@ -31,13 +31,7 @@ class Layout:
     tidy: Callable[[Table], Table] = lambda table: table
     """Mends what such a file does differently from a plain table."""
     item_model: str | None = None
-    where: Mapping[str, str] = field(default_factory=dict)
-    """The rows that count."""
     time_unit: str | None = None
-    part: str = ""
-    """What is added to a kind of request, in the rows for parts of that request."""
-    logged_at_end: bool = False
-    refusal: str = ""
 
 
 _UNMARKED = dict.fromkeys(("-", "requires grading", "not yet graded"), NO_ANSWER)
@@ -103,56 +97,6 @@ BANKS = (
     Layout("catR's graded response model", "betaj1", item_model="graded"),
     Layout("catR's partial credit model", "deltaj1", item_model="gpcm"),
 )
-
-_OWN_REQUESTS = {"time": "sent", "student": "arrival", "status": "outcome"}
-
-REQUESTS = (
-    Layout(
-        "cat-sim", "replication arrival sent latency", _OWN_REQUESTS, where={"replication": "0"}
-    ),
-    Layout("cat-sim", "arrival outcome sent latency", _OWN_REQUESTS),
-    Layout("nginx", "host time path status requesttime", logged_at_end=True),
-    Layout("Apache", "host time path status"),
-    Layout(
-        "JMeter",
-        "timestamp elapsed label",
-        {"student": "threadName", "kind": "label", "latency": "elapsed"},
-        time_unit="ms",
-        part=r"(-[0-9]+)+$",
-    ),
-    Layout(
-        "k6",
-        "metricname timestamp metricvalue",
-        {"student": "vu", "kind": "name", "latency": "metric_value"},
-        where={"metric_name": "http_req_duration"},
-        time_unit="ms",
-        logged_at_end=True,
-    ),
-    Layout(
-        "k6",
-        "metric type datatime datavalue",
-        {"time": "data.time", "latency": "data.value", "student": "data.tags.vu"}
-        | {"kind": "data.tags.name", "status": "data.tags.status"},
-        where={"metric": "http_req_duration", "type": "Point"},
-        time_unit="ms",
-        logged_at_end=True,
-    ),
-    Layout(
-        "Locust",
-        "timestamp usercount totalrequestcount",
-        refusal="is Locust's history, whose rows are readings of the totals so far, not students "
-        "or requests. Give the server's own log, with a row for each request.",
-    ),
-)
-
-_QUOTED = r'(?:[^"\\]|\\.)*'
-ACCESS_LOG = (
-    r"^(?:\S+ )??(?P<host>\S+) \S+ (?P<user>\S+) \[(?P<time>[^\]]+)\] "
-    rf'"(?:(?P<method>[A-Z]+) (?P<path>[^ "]+))?{_QUOTED}" (?P<status>\d{{3}}) \S+(?: "{_QUOTED}")*'
-    r'(?: (?:.*?\b(?:rt|request_time)="?)?(?:(?P<request_time>\d+\.\d+)|(?P<microseconds>\d+))'
-    r'(?:[ "]|$))?'
-)
-"""The common and combined formats, then perhaps nginx's $request_time or Apache's %D."""
 
 
 def layout_of(header: list[str], layouts: Iterable[Layout]) -> Layout:

@@ -55,18 +55,21 @@ ABOUT_STUDENTS = frozenset(
 
 TIME = (
     *("time", "arrival", "arrived", "timestamp", "starttime", "startedon", "started", "seconds"),
-    *("datetime", "timelocal", "timeiso8601", "ts", "date"),
+    *("datetime", "timelocal", "timeiso8601", "ts", "date", "msec"),
 )
 VISITOR = (*STUDENT[:-6], "remoteuser", "sessionid", *STUDENT[-5:], "userfullname")
 """Without `id`, which in a log numbers the rows."""
 KIND = (
     *("kind", "endpoint", "route", "path", "uri", "requesturi", "url", "request", "method"),
-    "eventname",
+    *("eventname", "xenvoyoriginpath"),
 )
 LATENCY = (
     *("latency", "requesttime", "responsetime", "elapsed", "duration", "microseconds"),
     *("latencyms", "requesttimems", "responsetimems", "elapsedms", "durationms"),
+    *("durations", "upstreamresponsetime"),
 )
+METHOD = ("method", "requestmethod", "csmethod", "httprequestrequestmethod", "datatagsmethod")
+CLIENT = ("remoteaddr", "clientip", "cip", "clienthost", "httprequestremoteip", "xforwardedfor")
 STATUS = ("status", "statuscode", "responsecode", "httpstatus")
 COUNT = ("count", "n", "arrivals", "students", "users", "vus", "requests", "rate", "value")
 

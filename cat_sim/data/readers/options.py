@@ -106,7 +106,7 @@ class TableOptions(Options):
     """Role -> header or position, such as `{student: subj, item: word}`. It overrides any guess."""
     header: bool | None = None
     """False for files without a header, whose columns are then named by position, from 1."""
-    time_unit: Literal["s", "ms"] | None = None
+    time_unit: Literal["s", "ms", "us", "ns"] | None = None
     """The unit of times taken. It is seconds, unless the header or the layout names another."""
     encoding: str | None = None
     """The encoding of text files, where it is not UTF-8, UTF-16 or Windows-1252."""
@@ -143,11 +143,13 @@ class TableOptions(Options):
 class LogOptions(TableOptions):
     """How to read a trace, measured times or a request log."""
 
-    roles = ("time", "date", "student", "kind", "latency", "status")
+    roles = ("time", "date", "student", "kind", "latency", "status", "count")
     aliases: ClassVar = {"seconds": "latency", "path": "kind"}
 
     where: dict[str, Texts] = Field(default_factory=dict)
     """Column or role -> one value or several. Only the rows that have them are read."""
+    log_format: str | None = Field(default=None, max_length=5000)
+    """A request log's format, as nginx's `log_format` or Apache's `LogFormat` has it."""
 
 
 class Ability(Options):

@@ -1,22 +1,27 @@
 """Logs with a time in each row: a server's or a load test's requests, or students' arrivals."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from cat_sim.arrays import Floats, Labels, Mask
+from cat_sim.arrays import Floats, Mask
 from cat_sim.data.readers import names
 from cat_sim.data.readers.clock import resolution_of, time_column, times_in
 from cat_sim.data.readers.formats import Source, read_table
-from cat_sim.data.readers.layouts import REQUESTS, RESPONSES, Layout, layout_of
+from cat_sim.data.readers.layouts import RESPONSES, layout_of
+from cat_sim.data.readers.log_formats import LogLayout, log_layout
+from cat_sim.data.readers.log_lines import line_table
 from cat_sim.data.readers.options import LogOptions, code_of
 from cat_sim.data.readers.summaries import without_averages
 from cat_sim.data.readers.table import Table
 from cat_sim.data.readers.times import ODD_MEDIAN, durations, unit_of
 from cat_sim.data.readers.wide import questions_in
-from cat_sim.errors import InputError, listing
+from cat_sim.errors import InputError, listing, note
 
 _USUAL = {
     "time": names.TIME,
@@ -27,6 +32,7 @@ _USUAL = {
 }
 _ODD_LATENCY = 3
 _STATUS = r"[0-9]{3}(\.0)?"
+_AROUND_A_PATH = r"\?.*| HTTP/[0-9.]+$|^[a-z]+://[^/?]*"
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,13 +44,16 @@ class Requests:
     """The program that wrote the log, if it is known."""
     time: Floats
     """Seconds from the first row."""
-    student: Labels | None
+    student: pd.Categorical | None
     """Empty where a request has none."""
-    kind: Labels | None
-    """The path without its query, or the label."""
+    client: pd.Categorical | None
+    """The address that it came from."""
+    kind: pd.Categorical | None
+    """The path without its host and query, or the label."""
+    method: pd.Categorical | None
     latency: Floats | None
     """Seconds."""
-    status: Labels | None
+    status: pd.Categorical | None
     failed: Mask | None
     resolution: float
     """What the times were rounded to: 60, 1, or 0 for less than a second."""
@@ -60,54 +69,117 @@ def read_requests(source: Source, options: LogOptions | None = None) -> Requests
     """A request log in any known layout, or any table that has a time in each row."""
     options = options or LogOptions()
     table, layout = log_table(source, options)
-    time = times_in(table, time_column(table))
-    order = np.argsort(time, kind="stable")
-    kind, status = table.column("kind", names.KIND), _status_column(table)
+    time = times_in(table, clock := time_column(table))
+    order = slice(None) if (np.diff(time) >= 0).all() else np.argsort(time, kind="stable")
     latency = None
-    if (column := table.column("latency", names.LATENCY)) is not None:
+    usual = (*names.LATENCY, "seconds")
+    if (column := table.column("latency", usual, lambda at: at != clock)) is not None:
         unit = options.time_unit or layout.time_unit or unit_of(table, column)
-        latency = latencies(table, column, unit)
-    students, failed = students_in(table), _failures(table, status)
+        latency = latencies(table, layout, column, unit)
+    status, students = _status_column(table), students_in(table)
+    failed = _failures(table, status)
+
+    def labels(column: int | None, unwanted: str = "") -> pd.Categorical | None:
+        return None if column is None else _labels(table, column, unwanted)[order]
+
     return Requests(
-        table.source,
-        layout.name,
-        time[order] - time.min(),
-        None if students is None else students[order],
-        None if kind is None else _paths(table, kind)[order],
-        None if latency is None else latency[order],
-        None if status is None else table.texts(status)[order],
-        None if failed is None else failed[order],
-        resolution_of(time),
-        layout.logged_at_end,
+        source=table.source,
+        layout=layout.name,
+        time=time[order] - time.min(),
+        student=None if students is None else students[order],
+        client=labels(table.find(names.CLIENT)),
+        kind=labels(table.column("kind", names.KIND), _AROUND_A_PATH),
+        method=labels(table.find(names.METHOD)),
+        latency=None if latency is None or np.isnan(latency).all() else latency[order],
+        status=labels(status),
+        failed=None if failed is None else failed[order],
+        resolution=resolution_of(time),
+        logged_at_end=layout.logged_at_end,
     )
 
 
-def latencies(table: Table, column: int, unit: str | None, scale: float = 1.0) -> Floats:
+def latencies(
+    table: Table, layout: LogLayout, column: int, unit: str | None, scale: float = 1.0
+) -> Floats:
     """`durations`. A server answers much faster than a student, so less is odd in its log."""
     served = not {*names.KIND, *names.STATUS}.isdisjoint(table.keys)
     whole = served and table.keys[column] != "seconds" and table.all_match(column, "[0-9]+")
-    return durations(table, column, unit, scale, _ODD_LATENCY if whole else ODD_MEDIAN)
+    seconds = durations(table, column, unit, scale, _ODD_LATENCY if whole else ODD_MEDIAN)
+    if layout.no_latency is not None:
+        seconds = np.where(seconds == layout.no_latency * scale, np.nan, seconds)
+    if (negative := seconds < 0).any():
+        row = int(negative.argmax())
+        problem = f"{table.quoted(row, column)} is below 0. Correct it, or leave the cell empty."
+        raise table.error(row, column, problem)
+    for other in map(table.position, layout.latency_also):
+        if other is not None:
+            table.read_as("latency", other)
+            seconds = seconds + np.fmax(durations(table, other, unit, scale), 0)
+    return seconds
 
 
-def log_table(source: Source, options: LogOptions) -> tuple[Table, Layout]:
+def log_table(source: Source, options: LogOptions) -> tuple[Table, LogLayout]:
     """The rows that count, with the columns that the user and the layout name."""
-    table = read_table(source, "responses", options)
+    lines = None if isinstance(source, pd.DataFrame) else line_table(Path(source), options)
+    table, line_format = lines or (read_table(source, "responses", options), None)
     if (quiz := layout_of(table.header, RESPONSES)).question:
         table = without_averages(table, questions_in(table, quiz))
-    layout = layout_of(table.header, REQUESTS)
+    layout = log_layout(table.header)
     if layout.refusal:
         raise InputError(f"{table.source} {layout.refusal}")
-    usual = {role: [header] for role, header in layout.columns.items()}
-    table = table.choosing(options.named(*options.roles)).choosing(usual, optional=usual)
+    if line_format:
+        own = line_format.name.startswith("`")
+        layout = replace(layout, name=(layout.name or "own") if own else line_format.name)
+        if not own and line_format.spelt.endswith("%D"):
+            note(
+                f"{table.source}: the last number of each line is read as Apache's %D, the "
+                "latency in microseconds. If it is not that, give the format as `log_format`."
+            )
+    table = _with_roles(table, layout, options)
+    conditions = {name: (value,) for name, value in layout.where.items()} | options.where
+    for name, values in conditions.items():
+        table = _where(table, name, values)
+    return _without_groups_and_parts(table, layout), layout
+
+
+def _with_roles(table: Table, layout: LogLayout, options: LogOptions) -> Table:
+    table = table.choosing(options.named(*options.roles))
+    usual = {}
+    for role, header in layout.columns.items():
+        if role in table.chosen or (column := table.position(header)) is None:
+            continue
+        if role in layout.within:
+            value = pc.extract_regex(table.columns[column], layout.within[role])
+            cells = [*table.columns]
+            cells[column] = pc.struct_field(value, 0).fill_null("")
+            table = replace(table, columns=cells)
+        if table.filled(column).any():
+            usual[role] = [header]
+    return table.choosing(usual)
+
+
+def _without_groups_and_parts(table: Table, layout: LogLayout) -> Table:
+    """A load test also has rows for a group of requests, and for each redirect within one."""
+    rows = len(table)
+    for header, start in layout.groups.items():
+        if (column := table.position(header)) is not None:
+            table = table.where(~pc.starts_with(table.columns[column], start).to_numpy())
+    if not len(table):
+        raise InputError(
+            f"{table.source} has only transactions, which are groups of requests. Record it "
+            "again, without 'Generate parent sample'."
+        )
     if layout.part and (kind := table.column("kind", names.KIND)) is not None:
         which, kinds = table.distinct(kind)
         wholes, known = [re.sub(layout.part, "", one) for one in kinds], set(kinds)
         parts = [whole != one and whole in known for whole, one in zip(wholes, kinds, strict=True)]
         table = table.where(~np.array(parts)[which])
-    conditions = {name: (value,) for name, value in layout.where.items()} | options.where
-    for name, values in conditions.items():
-        table = _where(table, name, values)
-    return table, layout
+    if len(table) < rows:
+        note(
+            f"{table.source}: {rows - len(table):,} rows are left out, since they are "
+            "transactions or parts of a request, and no requests of their own."
+        )
+    return table
 
 
 def _where(table: Table, name: str, values: tuple[str, ...]) -> Table:
@@ -118,7 +190,11 @@ def _where(table: Table, name: str, values: tuple[str, ...]) -> Table:
     column = table.named(name, "where") if column is None else column
     which, texts = table.distinct(column)
     wanted = {*map(code_of, values)}
-    keep = np.array([not wanted.isdisjoint((code_of(one), code_of(_path(one)))) for one in texts])
+
+    def is_wanted(text: str) -> bool:
+        return not wanted.isdisjoint(map(code_of, (text, text.partition("?")[0], path_of(text))))
+
+    keep = np.array([*map(is_wanted, texts)])
     if not keep.any():
         raise InputError(
             f"{table.source}: no row has {listing(map(repr, values))} in the column "
@@ -127,32 +203,38 @@ def _where(table: Table, name: str, values: tuple[str, ...]) -> Table:
     return table.where(keep[which])
 
 
-def students_in(table: Table) -> Labels | None:
+def students_in(table: Table) -> pd.Categorical | None:
     """Each row's student, or '' where it has none."""
 
     def tells_apart(column: int) -> bool:
-        return len(set(table.distinct(column)[1]).difference(names.NOBODY)) > (len(table) > 1)
+        ids = pc.unique(table.columns[column])[: len(names.NOBODY) + 2].to_pylist()
+        return len(set(ids).difference(names.NOBODY)) > (len(table) > 1)
 
     if (column := table.column("student", names.VISITOR, tells_apart)) is None:
         return None
     which, ids = table.ids(column, "student", gaps=())
-    return np.where(np.isin(ids, names.NOBODY), "", ids)[which]
+    return pd.Categorical(np.where(np.isin(ids, names.NOBODY), "", ids))[which]
 
 
-def first_times(times: Floats, students: Labels | None) -> Floats:
+def first_times(times: Floats, students: pd.Categorical | None) -> Floats:
     if students is None:
         return times
-    known = students != ""
-    return np.sort(pd.Series(times[known]).groupby(students[known], sort=False).min().to_numpy())
+    first = np.full(len(students.categories), np.inf)
+    np.minimum.at(first, students.codes, times)
+    return np.sort(first[np.isfinite(first) & (students.categories != "")])
 
 
-def _path(text: str) -> str:
-    return re.sub(r"\?.*| HTTP/[0-9.]+$", "", text)
+def path_of(text: str) -> str:
+    """An address without its host and its query."""
+    return re.sub(_AROUND_A_PATH, "", text)
 
 
-def _paths(table: Table, column: int) -> Labels:
-    which, texts = table.distinct(column)
-    return np.array([*map(_path, texts)], object)[which]
+def _labels(table: Table, column: int, unwanted: str) -> pd.Categorical:
+    """A column's texts, without what fits the pattern `unwanted`."""
+    chunks = table.columns[column].chunks
+    if unwanted:
+        chunks = (pc.replace_substring_regex(chunk, unwanted, "") for chunk in chunks)
+    return pa.chunked_array(chunk.dictionary_encode() for chunk in chunks).to_pandas().array
 
 
 def _status_column(table: Table) -> int | None:

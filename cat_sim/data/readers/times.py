@@ -22,10 +22,12 @@ _RESPELT = {
     r"[T ]00:00:00[.0]* (?=\d\d?:)": " ",
     r"(:\d\d),(\d)": r"\1.\2",
 }
-_UNITS = {"s": 1.0, "ms": 1e-3, "us": 1e-6}
+_UNITS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 _UNIT_NAMES = {
     "ms": re.compile(r"(?i:(^|[^a-z])(ms|msecs?|milli[a-z]*)($|[^a-z]))|[a-z]Ms$"),
     "us": re.compile(r"(?i:microsec|[_ (]us\)?$)"),
+    "ns": re.compile(r"(?i:nanosec|[_ (]ns\)?$)"),
+    "s": re.compile(r"(?i:[_ (]s\)?$)"),
 }
 ODD_MEDIAN, _ABSURD_MEDIAN = 240, 900
 

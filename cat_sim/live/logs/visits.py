@@ -40,8 +40,8 @@ class LoggedVisits:
         latency = np.zeros(len(log.time)) if log.latency is None else log.latency
         sent = _spread_out(log.time, log.resolution) - np.nan_to_num(latency) * log.logged_at_end
         rows = pd.DataFrame({"sent": sent - sent.min(), "latency": latency})
-        rows["student"] = "" if log.student is None else log.student
-        rows["path"] = "request" if log.kind is None else log.kind
+        rows["student"] = "" if log.student is None else np.asarray(log.student)
+        rows["path"] = "request" if log.kind is None else np.asarray(log.kind)
         rows["path"] = without_ids(rows["path"])
         rows["failed"] = False if log.failed is None else log.failed
         rows["latency"] = rows["latency"].fillna(

@@ -1,10 +1,12 @@
 """One morning's requests, as each program logs them, and the traces and samples made of them."""
 
 import json
+import re
 
 import numpy as np
 import pytest
 
+from cat_sim.data.readers import log_lines
 from cat_sim.data.readers.options import LogOptions
 from cat_sim.data.readers.requests import read_requests
 from cat_sim.draws import Draws
@@ -40,30 +42,82 @@ def json_lines():
 
 
 def jmeter():
-    yield "timeStamp,elapsed,label,responseCode,threadName,success,Latency"
+    yield "timeStamp,elapsed,label,responseCode,threadName,success,Latency,responseMessage"
+    yield f'{START}000,999,Exam,200,ann,true,0,"Number of samples in transaction : 2, failing : 0"'
     for t, user, path, ms, status in REQUESTS:
         for part, share in (("", 1), ("-0", 5)):
             outcome = f"{status},{user},{status < 400}"
-            yield f"{(START + t) * 1000},{ms // share},{path}{part},{outcome},1"
+            yield f"{(START + t) * 1000},{ms // share},{path}{part},{outcome},1,OK"
 
 
 def k6(vu="vu"):
     yield f"metric_name,timestamp,metric_value,method,name,status,{vu}"
     for t, user, path, ms, status in REQUESTS:
+        tag = {"vu": user, "metadata": f"iter=0&vu={user}"}.get(vu, "")
         for metric, value in (("http_reqs", 1), ("http_req_duration", ms), ("http_req_waiting", 3)):
-            yield f"{metric},{START + t},{value:f},POST,{path},{status},{user * (vu == 'vu')}"
+            yield f"{metric},{START + t},{value:f},POST,{path},{status},{tag}"
 
 
-def k6_json():
+def k6_json(place="tags"):
     yield json.dumps({"type": "Metric", "data": {"name": "x"}, "metric": "http_req_duration"})
     for t, user, path, ms, status in REQUESTS:
-        tags = {"name": path, "status": str(status), "vu": user}
+        tags = {"name": path, "status": str(status)}
         data = {"time": f"2026-04-14T10:00:0{t}.000000001+02:00", "value": ms, "tags": tags}
+        data[place] = data.get(place, {}) | {"vu": user}
         for metric in ("http_req_duration", "http_reqs"):
             yield json.dumps({"metric": metric, "type": "Point", "data": data})
 
 
+def each(line):
+    """`line` is a format for `str.format`, or the same for the values of a JSON record."""
+    for t, user, path, ms, status in REQUESTS:
+        fields = {"user": user, "path": path, "status": status, "iso": f"2026-04-14T08:00:0{t}.5Z"}
+        fields |= {"t": t, "ms": ms, "s": ms / 1000, "ns": ms * 10**6, "rest": ms / 1000 - 0.003}
+        if isinstance(line, str):
+            yield line.format(**fields)
+        else:
+            yield re.sub(r"<(\w+)>", lambda name: str(fields[name[1]]), json.dumps(line))  # noqa: B023
+
+
+ENVOY = '[{iso}] "POST {path} HTTP/2" {status} - @154 0 {ms} 9 "10.0.0.1" "a b" "id" "host" "h:80"'
+ALB = (
+    "h2 {iso} app/x/1a 192.0.2.1:4000 10.0.0.4:80 0.001 {rest:.3f} 0.002 {status} 200 500 61"
+    ' "POST https://exam.example.org:443{path}?a=1 HTTP/2.0" "a b" - - arn "Root=1" "-" "-" 0'
+)
+GOOGLE = {"requestUrl": "https://exam.example.org<path>", "status": "<status>", "latency": "<s>s"}
+TRAEFIK = {"ClientUsername": "<user>", "DownstreamStatus": "<status>", "Duration": "<ns>"}
+IIS = "date time cs-method cs-uri-stem cs-username cs(User-Agent) sc-status time-taken"
+NAMELESS = ("Envoy", "Istio", "AWS load balancer", "Google Cloud")
+AT_END = ("nginx", "JSON lines", "k6", "IIS", "AWS", "ingress-nginx")
+
 LOGS = {
+    "ingress-nginx": [
+        *access_log(
+            lambda ms: f"500 {ms / 1000:.3f} [web-80] [] a:80, b:80 0, 61 0.001, 0.002 502, 200 f0"
+        )
+    ],
+    "nginx with quoted times": [*access_log(lambda ms: f'"-" "{ms / 1000:.3f}" "0.001" "0.002"')],
+    "nginx with its host": [f"x.org {line}" for line in access_log(lambda ms: ms / 1000)],
+    "Traefik": [*access_log(lambda ms: f'1001 "exam@docker" "http://10.1.0.7:8000" {ms}ms')],
+    "Traefik JSON": [*each(TRAEFIK | {"RequestPath": "<path>", "StartUTC": "<iso>", "time": "x"})],
+    "Envoy": [*each(ENVOY.replace("@", ""))],
+    "Istio": [*each(ENVOY.replace("@", 'via_upstream - "-" ') + " outbound a:1 b:2 c:3 - default")],
+    "Envoy JSON": [
+        *each(
+            {"start_time": "<iso>", "path": "<path>", "response_code": "<status>"}
+            | {"duration": "<ms>", "user": "<user>"}
+        )
+    ],
+    "AWS load balancer": [*each(ALB)],
+    "Google Cloud": [*each({"httpRequest": GOOGLE, "timestamp": "<iso>"})],
+    "IIS": [
+        "#Software: Microsoft Internet Information Services 10.0",
+        f"#Fields: {IIS}",
+        *each("2026-04-14 08:00:0{t} POST {path} {user} Mozilla/5.0 {status} {ms}"),
+    ],
+    "seconds": ["time,student,path,seconds,status", *each("{t},{user},{path},{s},{status}")],
+    "k6 with metadata": [*k6("metadata")],
+    "k6 JSON with metadata": [*k6_json("metadata")],
     "nginx": [*access_log(lambda ms: f"{ms / 1000:.3f}")],
     "nginx with labels": [*access_log(lambda ms: f'"-" uct=0.001 rt={ms / 1000:.3f} urt=0.002')],
     "Apache": [*access_log(lambda ms: ms * 1000)],
@@ -83,14 +137,17 @@ def arrivals(path, **options):
 def test_each_layout(write, log):
     path = write(*LOGS[log])
     read = read_requests(path)
-    rows = zip(
-        read.time, read.student, read.kind, read.latency * 1000, map(int, read.status), strict=True
-    )
-    assert list(rows) == sorted(REQUESTS)
+    times, students, *rest = map(list, zip(*sorted(REQUESTS), strict=True))
+    milliseconds = (read.latency * 1000).round(6).tolist()
+    assert [list(read.kind), milliseconds, [*map(int, read.status)]] == rest
+    assert list(read.time) == times
+    assert read.logged_at_end == log.startswith(AT_END)
     assert list(read.failed) == [False, False, True, False]
-    assert list(read.arrivals()) == arrivals(path) == [0, 4]
+    if log not in NAMELESS:
+        assert list(read.student) == students
+        assert list(read.arrivals()) == arrivals(path) == [0, 4]
     logins = Samples(file=path, where={"kind": "/login"})
-    assert list(logins.quantile(np.array([0.1, 0.9]))) == [0.25, 0.5]
+    assert list(logins.quantile(np.array([0.1, 0.9]))) == pytest.approx([0.25, 0.5])
 
 
 def test_columns_and_where_in_a_log_of_ones_own(write):
@@ -113,16 +170,70 @@ def test_requests_are_never_taken_for_students(write):
     assert "a row for each request" in refusal(arrivals, path)
 
 
-def test_readings_are_never_taken_for_students(write, noted):
+def test_readings_are_never_taken_for_students(write):
     path = write("Timestamp,User Count,Name,Requests/s,Total Request Count", f"{START},50,All,4,0")
     for read in (arrivals, read_requests, lambda file: Samples(file=file)):
         assert "Locust's history" in refusal(read, path)
-    arrivals(write("time,students", "0,40", "60,80"))
-    assert "whatever the column 'students' says" in noted[0]
 
 
 def test_a_line_that_is_no_request(write):
-    assert "line 5: this is not in the combined" in refusal(arrivals, write(*LOGS["nginx"], "oops"))
+    assert "line 5: 'oops' does not fit" in refusal(arrivals, write(*LOGS["nginx"], "oops"))
+    assert "line 5: 'oops' is not a whole" in refusal(arrivals, write(*LOGS["JSON lines"], "oops"))
+
+
+def test_a_servers_own_messages_are_left_out_aloud(write, noted):
+    messages = "I0414 08:00:01.2  7 controller.go:190] reload", "2026/04/14 08:00:02 [warn] 3#3: x"
+    assert len(read_requests(write(messages[0], *LOGS["ingress-nginx"], messages[1])).time) == 4
+    assert "2 lines are the server's own messages" in noted[0]
+
+
+def test_bytes_are_no_latency(write):
+    assert read_requests(write(*access_log(lambda ms: "640 5120"))).latency is None
+
+
+@pytest.mark.parametrize(
+    "log_format",
+    [
+        '$remote_addr - $remote_user [$time_local] "$request" $status $body_bytes_sent'
+        ' "$http_referer" "$http_user_agent" $a $b ${duration_ms}',
+        """log_format own '$ip - $remote_user [$time_local] '\n  '"$request"... $duration_ms';""",
+        '%h %l %u %t "%r" %>s %b "%{Referer}i" "%{User-Agent}i" %k %O %{ms}T',
+        r'LogFormat "%h %l %u %t \"%r\" %>s %b \"%{Referer}i\" \"%{X}i\" %k %O %{ms}T" own',
+    ],
+)
+def test_an_unknown_format_is_refused_until_it_is_given(write, log_format):
+    path = write(*access_log(lambda ms: f"7 5120 {ms}"))
+    assert "no log format that cat-sim knows" in refusal(read_requests, path)
+    read = read_requests(path, LogOptions(log_format=log_format))
+    assert list(read.latency) == [0.5, 0.25, 0.125, 0.125]
+    assert list(read.student) == ["ann", "bo", "ann", "bo"]
+    assert read.logged_at_end == ("$" in log_format)
+
+
+@pytest.mark.parametrize("log", ["ingress-nginx", "IIS", "k6 JSON", "Google Cloud"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_log_is_the_same_in_any_blocks_and_as_windows_saves_it(
+    tmp_path, write, monkeypatch, log, encoding
+):
+    whole = read_requests(write(*LOGS[log]))
+    (path := tmp_path / "log").write_bytes("\r\n".join(LOGS[log]).encode(encoding))
+    monkeypatch.setattr(log_lines, "_BLOCK_BYTES", 501)
+    cut = read_requests(path)
+    for name in ("time", "kind", "latency", "failed"):
+        assert list(getattr(cut, name)) == list(getattr(whole, name))
+
+
+def test_counts_over_time_are_asked_about_and_then_spread_over_their_rows(write):
+    counts = [5, 20, 300, 1200.4, 900.4, 200.2, 50, 10, 5, 1]
+    rows = (f"2026-03-02 09:0{minute}:00,{count}" for minute, count in enumerate(counts))
+    path = write("Time,logins", *rows)
+    assert "columns: {count: 'logins'}" in refusal(arrivals, path)
+    times = arrivals(path, columns={"count": "logins"})
+    assert len(times) == 2692
+    assert np.histogram(times, np.arange(0, 601, 60))[0] == pytest.approx(counts, abs=1)
+    assert np.histogram(times, [180, 210, 240])[0] == pytest.approx([600, 600], rel=0.1)
+    assert "the column 'students'" in refusal(arrivals, write("time,students", "0,40", "60,80"))
+    assert "below 0" in refusal(arrivals, write("time,n", "0,1", "9,-1"), columns={"count": "n"})
 
 
 @pytest.mark.parametrize(
