@@ -186,7 +186,9 @@ class Scenario(Options):
                 "only once. Fit them with the same reading options, or run each on its own.",
                 key="data.responses",
             )
-        return self.data.load(Draws(self.seed), next(iter(coded or pools), None))
+        return self.data.load(
+            Draws(self.seed), next(iter(coded or pools), None), self.trains_on_scored
+        )
 
     @property
     def saved_models(self) -> list[Any]:

@@ -194,8 +194,11 @@ class DataSource(ReadOptions):
     def is_empty(self) -> bool:
         return not self.has_answers and self.bank is None
 
-    def load(self, draws: Draws, saved: ItemPool | None = None) -> Inputs:
-        """Responses are read with the coding of the bank, or else of the `saved` model's items."""
+    def load(self, draws: Draws, saved: ItemPool | None = None, ordered: bool = False) -> Inputs:
+        """Responses are read with the coding of the bank, or else of the `saved` model's items.
+
+        If `ordered`, they come with any order that their file gives them.
+        """
         truth, dataset = self._bank(draws), None
         if self.responses is not None:
             given = self.qmatrix if truth is None else truth.qmatrix
@@ -204,7 +207,7 @@ class DataSource(ReadOptions):
             # A bank is cut together with the answers, below.
             cut_later = truth is not None and truth.polytomous
             options = self.model_copy(update={"pass_mark": None}) if cut_later else self
-            log, everyone = read_responses(self.responses, given, options, saved)
+            log, everyone = read_responses(self.responses, given, options, saved, ordered)
             dataset = log.answered(everyone)
         elif truth is not None and (size := self.synthetic):
             dataset = synthetic_dataset(truth, size.students, size.answers, draws, size.covariate)

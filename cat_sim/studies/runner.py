@@ -75,6 +75,7 @@ def open_studies(document: Document, cells: list[Cell]) -> list[Study]:
             source_key(data),
             drawn and cell.scenario.seed,
             repr(cell.scenario.saved_models),
+            cell.scenario.trains_on_scored,
         )
         if key not in inputs_read:
             with placing_options("In a scenario, `{}` goes under `data`."):

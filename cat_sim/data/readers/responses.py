@@ -33,14 +33,16 @@ def read_responses(
     qmatrix: Source | ItemPool | None,
     options: ReadOptions,
     model: ItemPool | None = None,
+    ordered: bool = False,
 ) -> tuple[Log, Dataset]:
     """Every attempt, and the answers that count, with the students who gave none.
 
     The answers are coded as were those to the items of `qmatrix`, if it is a pool, or of `model`.
+    If `ordered`, they come with any order that the file gives them.
     """
     model = qmatrix if isinstance(qmatrix, ItemPool) else model
     with reading_for(model, options) as merged:
-        return _read(responses, qmatrix, merged, model)
+        return _read(responses, qmatrix, merged, model, ordered)
 
 
 def _read(
@@ -48,6 +50,7 @@ def _read(
     qmatrix: Source | ItemPool | None,
     options: ReadOptions,
     model: ItemPool | None,
+    ordered: bool,
 ) -> tuple[Log, Dataset]:
     headers: list[str] = []
 
@@ -79,7 +82,7 @@ def _read(
     if options.pass_mark and not pool.polytomous:
         _check_cut(log, options)
     log = log.reversing(options.reverse, pool) if options.reverse else log
-    dataset = log.dataset(pool, options.attempts)
+    dataset = log.dataset(pool, options.attempts, ordered)
     if log.owners is not None:
         others = table.only(_no_items(table, log))
         dataset = replace(dataset, covariates=covariates_in(others, log.owners, log.students))
