@@ -74,11 +74,13 @@ def init(
         raise InputError("--kind: it has no use without --log. Add that.")
     if log and study not in (None, "platform"):
         raise InputError("--log: a log makes a platform scenario. Remove --study.")
-    data = _data_lines(file, responses, qmatrix, None if log else changes)
+    data, sparse = _data_lines(file, responses, qmatrix, None if log else changes)
     if log:
         text = _from_log(file, log, data, changes, kind)
     else:
-        starter = files(__package__) / "starters" / f"{study or 'cold_start'}.yaml"
+        name = study or "cold_start"
+        name = "sparse_cold_start" if sparse and name == "cold_start" else name
+        starter = files(__package__) / "starters" / f"{name}.yaml"
         text = Template(starter.read_text("utf-8")).substitute(data="\n  ".join(data or _MADE_UP))
     file.parent.mkdir(parents=True, exist_ok=True)
     _write_schema(file.with_name(_SCHEMA_FILE))
@@ -88,8 +90,8 @@ def init(
 
 def _data_lines(
     file: Path, responses: Path | None, qmatrix: Path | None, changes: list[str] | None
-) -> list[str]:
-    """The keys under `data` for the user's own files, once these have been read."""
+) -> tuple[list[str], bool]:
+    """The keys under `data` for the user's own files, and whether the answers are sparse."""
     import os
 
     from cat_sim.cli.settings import Settings
@@ -103,15 +105,16 @@ def _data_lines(
         return named.as_posix()
 
     if responses is None:
-        return []
+        return [], False
     given = {key: path for key, path in (("responses", responses), ("qmatrix", qmatrix)) if path}
     for key, path in given.items():
         if not path.is_file():
             raise InputError(f"--{key} {path}: there is no such file. Check the path.")
     with Settings.of(changes).reading() as options:
-        read_dataset(responses, qmatrix, options)  # A starter must run.
+        data = read_dataset(responses, qmatrix, options)  # A starter must run.
     values = given | options.model_dump(exclude_unset=True)
-    return [f"{key}: {json.dumps(spelt(one), ensure_ascii=False)}" for key, one in values.items()]
+    lines = [f"{key}: {json.dumps(spelt(one), ensure_ascii=False)}" for key, one in values.items()]
+    return lines, data.is_sparse
 
 
 def _from_log(

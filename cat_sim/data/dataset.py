@@ -32,6 +32,11 @@ class Dataset:
     def unanswered(cls, qmatrix: ItemPool) -> "Dataset":
         return cls(np.empty(0, object), qmatrix, Answers.none(0))
 
+    @property
+    def is_sparse(self) -> bool:
+        """Whether the average student answered less than half of the items."""
+        return 2 * len(self.answers.item) < len(self.students) * len(self.qmatrix)
+
     def take(self, students: Ints) -> "Dataset":
         """Some of the students, with all the items."""
         positions = self.answers.positions(students)

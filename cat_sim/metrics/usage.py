@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -11,13 +12,16 @@ from cat_sim.metrics.metric import metric
 from cat_sim.metrics.tally import POSITIVE, SHARE, Terms
 from cat_sim.metrics.tested import Tested
 
+_OF_THE_POOL: dict[str, Any] = {"limits": SHARE, "needs": ("test",), "usual_with": "open_bank"}
+"""A sparse replay spreads its questions over the pool whatever the design, so it says nothing."""
+
 
 @metric("test length", "items", None, POSITIVE, ("test",))
 def test_length(tested: Tested) -> Ints:
     return tested.asked.counts
 
 
-@metric("test overlap", "%", "lower", SHARE, ("test",))
+@metric("test overlap", "%", "lower", **_OF_THE_POOL)
 def overlap(tested: Tested) -> Terms:
     asked, pooled = tested.asked, _Figure(tested.exposure, Exposure.overlap)
     if len(asked) < 2:
@@ -32,12 +36,12 @@ def constraints_met(tested: Tested) -> Mask | None:
     return tested.within_constraints
 
 
-@metric("peak item exposure", "%", "lower", SHARE, ("test",), interval="wilson")
+@metric("peak item exposure", "%", "lower", **_OF_THE_POOL, interval="wilson")
 def max_exposure(tested: Tested) -> Terms:
     return _of_exposure(tested, Exposure.peak)
 
 
-@metric("pool utilisation", "%", "higher", SHARE, ("test",), interval="none")
+@metric("pool utilisation", "%", "higher", **_OF_THE_POOL, interval="none")
 def pool_utilization(tested: Tested) -> Terms:
     """The share of the items that anyone was asked."""
     return _of_exposure(tested, Exposure.utilization)

@@ -30,17 +30,19 @@ class Comparison:
         order = results.having([*results.asked, *preferred, *results.metrics])
         self.metrics = sorted(order, key=lambda name: name not in preferred)
         """Those that best tell the rivals apart come first."""
-        self.rivals = rivals = results.summary.groupby("metric")["name"].nunique()
+        self.rivals = results.summary.groupby("metric")["name"].nunique()
         """How many have each metric: a strategy with a tracker of its own may lack some."""
-        self.main = max(self.metrics, key=lambda m: (bool(results.metric(m).better), rivals[m]))
+        cases = results.summary.drop_duplicates(["metric", "cell", "name"])["metric"].value_counts()
+        self.main = max(self.metrics, key=lambda m: (bool(results.metric(m).better), cases[m]))
         self.ranked = rankings(results, self.main)
         self.lengths = sorted({k for _, k in self.ranked} - {END})
         self.k = self._main_length() if self._tests else END
         self.at_k = [one for one in self.ranked.values() if one.k == self.k]
         self.shown: list[Ranking] = spaced(self.at_k, _MAX_CELLS)
         """The cells that get a panel each."""
-        self.cell = self.at_k[0].cell
-        """The cell that stands for all, in a figure that has room for one."""
+        measured = results.summary.groupby("cell")["metric"].nunique()
+        self.cell = max((one.cell for one in self.at_k), key=measured.__getitem__)
+        """The first cell with the most metrics, for a figure that has room for one."""
 
     @cached_property
     def standing(self) -> list[str]:

@@ -154,7 +154,9 @@ def _usual(replication: Replication, bank: Bank) -> set[str | None]:
     scenario = replication.scenario
     offered = [getattr(model, "offers", ()) for model in scenario.trackers.values()]
     small = len(bank) <= _FEW_ITEMS and bank.dimensions <= _FEW_CONCEPTS
+    capped = any(one.exposure for one in scenario.placed_strategies().values())
     kinds = {
+        "open_bank": bool(replication.made_up) or not replication.data.is_sparse or capped,
         "precision": _stops_at_an_error(scenario),
         "decisions": scenario.decides,
         "profiles": scenario.students.has_profiles or any("profiles" in one for one in offered),

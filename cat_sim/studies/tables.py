@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from cat_sim.arrays import Floats
+from cat_sim.metrics import BUILT_IN
 from cat_sim.metrics.tally import Stack, Tally, estimates
 
 _Key = TypeVar("_Key")
@@ -70,6 +71,23 @@ def differences_table(tallies: Mapping[Row, Tally], repeats: float = 1.0) -> pd.
     mean, low, high, n = np.hstack(found)
     table = frame(keys, ["name", "versus", "k", "metric"])
     return table.assign(mean=mean, low=low, high=high, n=n.astype(int))
+
+
+def gains_table(tallies: Mapping[Row, Tally], untested: Mapping[Row, Tally]) -> pd.DataFrame:
+    """How much better each length scores than k = 0, on the same students."""
+    rows: list[tuple[Any, ...]] = []
+    for (name, _, metric), before in untested.items():
+        after = {
+            row: tally
+            for row, tally in tallies.items()
+            if (row.name, row.metric) == (name, metric) and row.k != 0 and tally.sessions
+        }
+        if after and before.sessions:
+            first, later = Stack.of([before]), Stack.of([*after.values()])
+            falls = BUILT_IN[metric].better == "lower"
+            gains = (first.minus(later) if falls else later.minus(first)).reshape(3, -1).T
+            rows += [(*row, *gain) for row, gain in zip(after, gains, strict=True)]
+    return frame(rows, [*Row._fields, *INTERVAL[:3]])
 
 
 def savings_table(

@@ -12,7 +12,7 @@ from cat_sim.report.cold_start.costs import spread, trade_off
 from cat_sim.report.cold_start.decisions import cuts
 from cat_sim.report.comparison import ComparisonSection
 from cat_sim.report.constraints import audited
-from cat_sim.report.parts import Chart, Part
+from cat_sim.report.parts import Chart, Part, sentences
 from cat_sim.report.plots import MAX_PANELS, Marks, Panel
 from cat_sim.report.results import END, Results, of_longest_tests, where
 from cat_sim.report.vocabulary import Metric, Value
@@ -46,7 +46,10 @@ class Exposure(ComparisonSection):
         if comparison.main != _PEAK and len(capped) < len(results.names) * len(results.cells):
             overall = spread(comparison, _PEAK, comparison.k)
         share = results.metric(_PEAK)
-        yield self.say("finding", share, overall, capped, _MAX_CAPS_TOLD)
+        measured = list(where(results.summary, metric=_PEAK)["cell"])
+        replays = where(results.table("replay"), cell=measured).get("share", ())
+        replayed = self.say("replayed", share, min(replays, default=1)) if overall or capped else ""
+        yield sentences(self.say("finding", share, overall, capped, _MAX_CAPS_TOLD), replayed)
 
     def parts(self) -> Iterator[Part]:
         yield from trade_off(self.comparison, _PEAK, self.comparison.k, "exposure")

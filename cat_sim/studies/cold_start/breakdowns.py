@@ -62,7 +62,9 @@ def breakdowns_of(
     if sample:
         yield _bands(measuring, [wanted[name] for name in _BY_BAND if name in wanted])
         whole = scenario.studies_a_design
-        names = [name for name in _CONDITIONAL if name in wanted or (whole and name not in decides)]
+        # Unless `metrics` leaves it out, only a sparse replay has no exposure.
+        unasked = decides + ["max_exposure"] * (scenario.metrics is None)
+        names = [name for name in _CONDITIONAL if name in wanted or (whole and name not in unasked)]
         yield _conditional(scenario.grid, sample, [*measuring.possible(names), *own])
     metrics = [
         *measuring.possible((name for name in _BY_GROUP if name not in decides), given=["ability"]),

@@ -8,6 +8,7 @@ import pandas as pd
 from cat_sim.arrays import Labels, blocks
 from cat_sim.data.bank import Bank
 from cat_sim.metrics.exposure import Exposure
+from cat_sim.studies.replication import Replication
 
 _ABILITIES = np.arange(-40, 41) / 10
 """In standard deviations from the mean."""
@@ -20,6 +21,18 @@ def exposure_tables(
     for (name, k), exposure in exposures.items():
         table = pd.DataFrame({"name": name, "k": k, "item": items, "exposure": exposure.shares})
         yield table.astype({"k": "Int64"})
+
+
+def replay_table(replication: Replication) -> pd.DataFrame:
+    """How many items a replayed student of this replication could be asked, on average."""
+    data, split = replication.data, replication.split
+    tested = split.new | replication.scenario.students.returning
+    askable, items = (
+        data.answers.sums(~split.held_out & ~split.past)[tested].mean(),
+        len(data.qmatrix),
+    )
+    row = {"items": items, "askable": askable, "share": askable / items, "sparse": data.is_sparse}
+    return pd.DataFrame([row])
 
 
 def information_table(name: str, bank: Bank) -> pd.DataFrame:

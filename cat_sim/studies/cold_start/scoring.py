@@ -27,6 +27,9 @@ from cat_sim.studies.tables import Row, add_tallies, as_replication
 MAX_RETESTED = 5000
 """Of each replication's students. A second test doubles their cost, and these are enough."""
 
+_GAINS_BY = ("rmse", "log_loss", "pattern_accuracy", "accuracy", "auc")
+"""The first of these that a test has is also scored before its first item."""
+
 _Point = tuple[str, int | None]
 """A strategy and a length."""
 _Posteriors = Mapping[int | None, Any]
@@ -39,6 +42,8 @@ class Result:
 
     replication: int = 0
     tallies: dict[Row, Tally] = field(default_factory=dict)
+    untested: dict[Row, Tally] = field(default_factory=dict)
+    """One metric of each strategy at k = 0, whether or not that length is scored."""
     broken_down: dict[str, dict[Any, Tally]] = field(default_factory=lambda: defaultdict(dict))
     asked: dict[_Point, Tally] = field(default_factory=dict)
     exposure: dict[_Point, Exposure] = field(default_factory=dict)
@@ -49,7 +54,7 @@ class Result:
 
     def add(self, other: "Result") -> None:
         """All but the logs."""
-        for name in ("tallies", "asked", "exposure", "constraints"):
+        for name in ("tallies", "untested", "asked", "exposure", "constraints"):
             add_tallies(getattr(self, name), getattr(other, name))
         for table, tallies in other.broken_down.items():
             add_tallies(self.broken_down[table], tallies)
@@ -61,6 +66,7 @@ class Result:
         return replace(
             self,
             tallies=as_replication(self.tallies, *place),
+            untested=as_replication(self.untested, *place),
             broken_down={key: as_replication(one, *place) for key, one in self.broken_down.items()},
         )
 
@@ -88,6 +94,7 @@ class Batch:
         self.scoring, self.students, self.cohort, self.result = scoring, students, cohort, result
         self.numbers = students + scoring.first_number
         self.scorers: dict[int, Scorer] = {}
+        self.untested: dict[int, dict[str, Tally]] = {}
         self.retest_seconds = 0.0
         """Of the last test that was scored."""
         self.sorted = [
@@ -107,6 +114,9 @@ class Batch:
         findings, within = audit(release, sessions.items, new, self.cohort.abilities)
         add_tallies(result.constraints, {(test.name, test.redrawn): findings})
         scorer, again = self._scorer(release), self._retest(test, release, lengths)
+        if test.is_longest:
+            before = self._untested(scorer).items()
+            add_tallies(result.untested, {Row(test.name, 0, key): one for key, one in before})
         for k, posterior in zip(
             lengths, _posteriors(scorer, sessions, lengths, known), strict=True
         ):
@@ -134,6 +144,16 @@ class Batch:
                 self.cohort, self.numbers, tracker, scoring.diagnoser, scoring.replication
             )
         return self.scorers[id(tracker)]
+
+    def _untested(self, scorer: Scorer) -> dict[str, Tally]:
+        if id(scorer) not in self.untested:
+            tested, wanted = (
+                Tested(scorer, Answers.none(len(self.students))),
+                self.scoring.measuring.metrics,
+            )
+            found = (tested.tallies([wanted[name]]) for name in _GAINS_BY if name in wanted)
+            self.untested[id(scorer)] = next(filter(None, found), {})
+        return self.untested[id(scorer)]
 
     def _retest(self, test: Test, release: Release, lengths: list[int | None]) -> Iterator[Mask]:
         """Who passes at each length, when the same students take the test on another day."""

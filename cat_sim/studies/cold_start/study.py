@@ -19,7 +19,7 @@ from cat_sim.metrics.metric import NEEDS
 from cat_sim.protocols import Population
 from cat_sim.studies import targets
 from cat_sim.studies.cold_start.breakdowns import COLUMNS, Breakdown, breakdowns_of, group_column
-from cat_sim.studies.cold_start.pool import exposure_tables, information_table
+from cat_sim.studies.cold_start.pool import exposure_tables, information_table, replay_table
 from cat_sim.studies.cold_start.scoring import Result, Scoring
 from cat_sim.studies.cold_start.task import TIMINGS, Task, max_remembered, width
 from cat_sim.studies.measuring import Measuring
@@ -27,7 +27,14 @@ from cat_sim.studies.model_checks import check_model, outline
 from cat_sim.studies.promises import checked, constraints_table
 from cat_sim.studies.replication import Fitted, Replication, head_count, replications_of
 from cat_sim.studies.study import Fit
-from cat_sim.studies.tables import Row, differences_table, frame, savings_table, summary_table
+from cat_sim.studies.tables import (
+    Row,
+    differences_table,
+    frame,
+    gains_table,
+    savings_table,
+    summary_table,
+)
 from cat_sim.tracking import IRT
 
 _MIN_STUDENTS_A_TASK = 1000
@@ -157,6 +164,9 @@ class ColdStartStudy:
         yield "summary", self._in_order(summary)
         yield "targets", targets.table(targets.of_summary(summary, self.scenario))
         yield "differences", differences_table(whole.tallies, repeats)
+        yield "gains", gains_table(whole.tallies, whole.untested)
+        if not self.scenario.students.made_up:
+            yield "replay", replay_table(self.replications[0])
         yield "savings", savings_table(whole.tallies, ["log_loss", "rmse"], whole.asked)
         for name, tallies in whole.broken_down.items():
             yield name, summary_table(tallies, repeats, [*Row._fields, *COLUMNS[name]])
