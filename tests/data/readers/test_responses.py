@@ -246,7 +246,7 @@ def test_a_models_qmatrix_keeps_its_order_and_every_student(write):
     )
     path = write("student,a,z", "ann,1,0", "bo,,")
     dataset = read_dataset(path, known)
-    assert dataset.qmatrix is known
+    assert list(dataset.qmatrix.items) == list(known.items)
     assert list(dataset.students) == ["ann", "bo"]
     assert list(answers_of(dataset).items()) == [(("ann", "z"), 0), (("ann", "a"), 1)]
     assert list(read_dataset(path).students) == ["ann"]
