@@ -30,6 +30,8 @@ class Routes:
     """The modules of the first stage."""
     forks: list[Fork]
     """After each module. One of the last stage has no modules."""
+    shortest: int
+    """The items of the shortest route, as `longest` has those of the longest."""
     longest: int
 
     @classmethod
@@ -48,11 +50,13 @@ class Routes:
             forks = _forks(listed.modules, listed.routing, _CUTS.get(panel.route), places[1])
 
         # From the last stage back, since a route leads only to a later one.
-        longest = np.zeros(len(items), int)
+        shortest, longest = np.zeros((2, len(items)), int)
         for module in np.argsort(-stages):
-            longest[module] = len(items[module]) + longest[forks[module].modules].max(initial=0)
+            size, onward = len(items[module]), forks[module].modules
+            shortest[module] = size + min(shortest[onward], default=0)
+            longest[module] = size + max(longest[onward], default=0)
         first = np.flatnonzero(stages == 0)
-        return cls(items, first, forks, int(longest[first].max()))
+        return cls(items, first, forks, int(shortest[first].min()), int(longest[first].max()))
 
 
 def _items(module: Module, modules: list[Module], pool: ItemPool, place: str) -> Ints:

@@ -1,6 +1,7 @@
 """From a strategy's `constraints` or `panel`, and a pool's passages, to a selector."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from cat_sim.arrays import Mask
 from cat_sim.assembly.blueprint import Assembly
 from cat_sim.assembly.constraint_file import read_constraints
-from cat_sim.assembly.constraints import bounds_in_words
+from cat_sim.assembly.constraints import Constraint, bounds_in_words
 from cat_sim.assembly.panel import Panel
 from cat_sim.assembly.requirements import Requirement, Variables
 from cat_sim.assembly.routes import Routes
@@ -39,15 +40,21 @@ def selector_of(
 
 
 def listed_items(strategies: Iterable[Strategy], pool: ItemPool) -> Mask:
-    """The items that some fixed form or panel lists. Ids that the pool lacks are passed over."""
-    ids: list[str] = []
+    """The items that some fixed form, panel or `include` lists."""
+    listed = np.zeros(len(pool), bool)
     for strategy in strategies:
-        ids += strategy.form
-        if strategy.panel is not None:
-            modules = strategy.panel.inlined().modules
-            assert isinstance(modules, list)
-            ids += [item for module in modules for item in module.items]
-    return np.isin(pool.items, np.array(ids, object))
+        # The strategy's own check refuses a faulty list, under the right key.
+        with suppress(InputError):
+            listed[pool.numbers(strategy.form, "first.items")] = True
+            if strategy.panel is not None:
+                listed[np.concatenate(routes_of(strategy.panel, pool).items)] = True
+            for place, one in _constraints(strategy).items():
+                if one.kind == "include":
+                    variables = Variables(pool)
+                    matches = variables.requirement(one, "", place).weights.indices
+                    listed[matches[matches < len(pool)]] = True
+                    listed |= np.isin(variables.passage, matches[matches >= len(pool)] - len(pool))
+    return listed
 
 
 def routes_of(panel: Panel, pool: ItemPool) -> Routes:
@@ -59,7 +66,7 @@ def routes_of(panel: Panel, pool: ItemPool) -> Routes:
 
 def assembly_of(strategy: Strategy, pool: ItemPool, length: int | None) -> Assembly | None:
     """The strategy's constraints, if they can be kept. `length` serves where none is fixed."""
-    if (listed := strategy.constraints) is None:
+    if strategy.constraints is None:
         return None
     stop, longest = None, strategy.longest
     if longest is not None:
@@ -69,11 +76,7 @@ def assembly_of(strategy: Strategy, pool: ItemPool, length: int | None) -> Assem
     variables = Variables(pool)
     others = _others(strategy, variables)
     try:
-        if isinstance(listed, Path):
-            constraints = read_constraints(listed)
-        else:
-            constraints = {f"constraint {number}": one for number, one in enumerate(listed, 1)}
-        assembly = Assembly.of(variables, constraints, others, stop, length)
+        assembly = Assembly.of(variables, _constraints(strategy), others, stop, length)
     except InputError as error:
         raise InputError(str(error), key="constraints") from None
     if assembly.fixes_length and _shortest(strategy, assembly.length) < assembly.length:
@@ -87,6 +90,13 @@ def assembly_of(strategy: Strategy, pool: ItemPool, length: int | None) -> Assem
             "exposure cap cannot hold for them."
         )
     return assembly
+
+
+def _constraints(strategy: Strategy) -> dict[str, Constraint]:
+    """Each under its place, for messages."""
+    if isinstance(listed := strategy.constraints, Path):
+        return read_constraints(listed)
+    return {f"constraint {number}": one for number, one in enumerate(listed or (), 1)}
 
 
 def _shortest(strategy: Strategy, longest: int) -> int:

@@ -16,6 +16,7 @@ from cat_sim.data.bank import Bank
 from cat_sim.data.populations import SyntheticStudents
 from cat_sim.draws import Draws, StudentDraws
 from cat_sim.engine.audit import Promise, audit
+from cat_sim.engine.by_panel import ByPanel
 from cat_sim.engine.design import selector_of
 from cat_sim.engine.release import Release
 from cat_sim.engine.sessions import run_sessions
@@ -113,12 +114,21 @@ def _check_length(release: Release) -> None:
         raise InputError(
             f"the form has only {len(release.form)} items. Lower `k`, or list more.", key="first.k"
         )
-    is_whole_test = strategy.panel or (strategy.then is None and strategy.bundle is not None)
-    if is_whole_test and strategy.shortest > release.length:
-        source = "the panel's longest route" if strategy.panel else "`first`"
+    wanted = f"a test is to have {strategy.shortest} items"
+    if isinstance(panel := release.selector, ByPanel) and strategy.shortest > panel.routes.shortest:
         raise InputError(
-            f"a test is to have {strategy.shortest} items, and {source} has only {release.length}. "
-            f"Shorten the test{'' if strategy.panel else ', or go on with a rule under `then`'}.",
+            f"{wanted}, and a route of the panel has only {panel.routes.shortest}. Shorten the "
+            "test, or leave its length to the panel.",
+            key="stop",
+        )
+    if (
+        strategy.then is None
+        and strategy.bundle is not None
+        and strategy.shortest > strategy.bundle
+    ):
+        raise InputError(
+            f"{wanted}, and `first` has only {strategy.bundle}. Shorten the test, or go on with a "
+            "rule under `then`.",
             key="stop",
         )
 

@@ -1,7 +1,6 @@
 """The pilot: tests that set a release's exposure table before anyone is admitted."""
 
 from dataclasses import dataclass, replace
-from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +9,7 @@ from cat_sim.arrays import Floats
 from cat_sim.data.answers import Answers
 from cat_sim.data.populations import SyntheticStudents
 from cat_sim.draws import Draws
-from cat_sim.engine.exposure import Exposed, ExposureTable
+from cat_sim.engine.exposure import Exposed, Exposure, ExposureTable
 from cat_sim.engine.feasibility import cap_refusal
 from cat_sim.engine.release import Release
 from cat_sim.engine.sessions import cohort_size, run_sessions
@@ -22,7 +21,7 @@ from cat_sim.tracking import IRT
 _MEMORY = (0.0, 0.0, 0.3, 0.3, 0.5, 0.5, 1.0, 1.0, 1.0)
 _CHECKING_ROUNDS = 4
 _LEAST_ELIGIBILITY = 1e-3
-_CAP_STEP = 0.01
+_CAP_STEP = 0.02
 
 
 class Piloted(NamedTuple):
@@ -53,48 +52,44 @@ class Pilot:
 
     def run(self) -> Piloted:
         """Set the table with every item open at least as often as the cap, and tighten a leak."""
-        release, rounds = self.release, count()
-        assert release.exposure is not None and release.strategy.exposure is not None
-        usual = release.exposure
-        for memory in _MEMORY:
-            usual = usual.learn(*self._round(usual, next(rounds)), memory)
-        if not usual.leaks(release.included):
+        usual = self.release.exposure
+        assert usual is not None
+        for number, memory in enumerate(_MEMORY):
+            usual = usual.learn(*self._round(usual, number), memory)
+        if not usual.leaks(self.release.included):
             return Piloted(usual.never_looser())
-        tight = usual
-        for memory in _MEMORY:
-            tight = tight.learn(*self._round(tight, next(rounds)), memory, _LEAST_ELIGIBILITY)
-        tests, abilities = self._round(tight, next(rounds), _CHECKING_ROUNDS)
-        cap, included = release.strategy.exposure, release.included
-        exposed = Exposed.of(cap, tests.table()[0], len(included), abilities, included)
-        if (over := ~exposed.within_cap() & ~included).any():
-            # A tight table costs accuracy, which is in vain if the cap fails all the same.
-            return Piloted(usual.never_looser(), float(exposed.shares[over].max()))
-        return Piloted(tight.never_looser())
+        tight, unmet_peak = self._tightened(usual)
+        # A tight table costs accuracy, which is in vain if the cap fails all the same.
+        return Piloted((tight if unmet_peak is None else usual).never_looser(), unmet_peak)
 
     def check(self) -> None:
         """Refuse a cap that does not hold in the pilot, and name the least one that does."""
         if (enough := self.run().unmet_peak) is None:
             return
-        assert self.release.strategy.exposure is not None
-        too_low = self.release.strategy.exposure.max
+        too_low, pool = self._exposure.max, self.release.tracker.pool
         # Each step is a whole pilot, which takes too long with shadow tests.
         while self.release.assembly is None and enough - too_low > _CAP_STEP:
             middle = round((too_low + enough) / 2, 3)
-            holds = self._with_cap(middle).run().unmet_peak is None
+            table = ExposureTable.cautious(self._exposure.model_copy(update={"max": middle}), pool)
+            holds = self._tightened(table).unmet_peak is None
             too_low, enough = (too_low, middle) if holds else (middle, enough)
         reason = "a pilot's tests needed more items than it leaves open"
-        raise cap_refusal(reason, min(enough + _CAP_STEP, 1))
+        raise cap_refusal(reason, min(round(enough + _CAP_STEP / 2, 2), 1))
 
-    def _with_cap(self, cap: float) -> "Pilot":
-        strategy = self.release.strategy
-        assert strategy.exposure is not None
-        exposure = strategy.exposure.model_copy(update={"max": cap})
-        release = replace(
-            self.release,
-            strategy=strategy.model_copy(update={"exposure": exposure}),
-            exposure=ExposureTable.cautious(exposure, self.release.tracker.pool),
-        )
-        return replace(self, release=release)
+    @property
+    def _exposure(self) -> Exposure:
+        assert self.release.strategy.exposure is not None
+        return self.release.strategy.exposure
+
+    def _tightened(self, table: ExposureTable) -> Piloted:
+        """With eligibilities below the cap where they must be, and tried on further students."""
+        for number, memory in enumerate(_MEMORY, len(_MEMORY)):
+            table = table.learn(*self._round(table, number), memory, _LEAST_ELIGIBILITY)
+        tests, abilities = self._round(table, 2 * len(_MEMORY), _CHECKING_ROUNDS)
+        cap, included = self._exposure.model_copy(update={"max": table.cap}), self.release.included
+        exposed = Exposed.of(cap, tests.table()[0], len(included), abilities, included)
+        over = ~exposed.within_cap() & ~included
+        return Piloted(table, float(exposed.shares[over].max()) if over.any() else None)
 
     def _round(
         self, table: ExposureTable, number: int, rounds: int = 1

@@ -99,10 +99,6 @@ class Strategy(Options):
         return list(dict.fromkeys(getattr(self.first, "items", ()))) if is_form else []
 
     @property
-    def lists_items(self) -> bool:
-        return self.panel is not None or bool(self.form)
-
-    @property
     def form_is_in_order(self) -> bool:
         return traits(self.first).form_order == "listed"
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cat_sim.data.splits import hidden_count
 from cat_sim.engine import Strategy
 from cat_sim.engine.audit import Findings
 from cat_sim.engine.exposure import Exposed
@@ -28,25 +29,7 @@ def checked(
     try:
         offers = getattr(model, "offers", None)
         found = check_strategy(strategy, items, length, offers)
-        if strategy.shortest > len(items):
-            raise InputError(
-                f"a test is to have {strategy.shortest} items, and the bank has only {len(items)}. "
-                "Shorten the test.",
-                key="stop" if strategy.stop else "first.k",
-            )
-        if scenario.students.returning and strategy.then is None and strategy.lists_items:
-            raise InputError(
-                "a returning student is not asked the items of their past again, so they cannot "
-                "take these whole. Remove `population.returning`, or this strategy.",
-                key="panel" if strategy.panel else "first",
-            )
-        held_out = scenario.held_out if replication.made_up else scenario.recorded_held_out
-        if strategy.lists_items and held_out and np.all(replication.listed):
-            raise InputError(
-                "the forms and panels list every item, so none is left to hold out. Set "
-                "`held_out: 0` to score on all the answers, or list fewer items.",
-                key="panel" if strategy.panel else "first.items",
-            )
+        _check_students(replication, strategy, len(items))
         # Only a pilot shows how long the tests get, and only a known bank allows one this early.
         if found.cap_in_doubt and replication.inputs.bank is not None:
             with collected_notes():
@@ -55,6 +38,40 @@ def checked(
     except InputError as error:
         raise error.under(place) from error
     return found
+
+
+def _check_students(replication: Replication, strategy: Strategy, items: int) -> None:
+    """Refuse a test that the students cannot be asked whole."""
+    scenario, listed = replication.scenario, replication.listed
+    held_out = (scenario.held_out or 0) if replication.made_up else scenario.recorded_held_out
+    if strategy.panel or strategy.form:
+        key = "panel" if strategy.panel else "first.items"
+        if scenario.students.returning and strategy.then is None:
+            raise InputError(
+                "a returning student is not asked the items of their past again, so they cannot "
+                "take these whole. Remove `population.returning`, or this strategy.",
+                key=key,
+            )
+        if held_out and listed is not None and listed.all():
+            raise InputError(
+                "the forms and panels list every item, so none is left to hold out. Set "
+                "`held_out: 0` to score on all the answers, or list fewer items.",
+                key=key,
+            )
+    most = items if replication.made_up else int(replication.data.answers.counts.max())
+    spared = 0 if listed is None else min(int(listed.sum()), most)
+    askable = max(most - int(hidden_count(np.array(most), held_out)), spared)
+    if strategy.shortest > askable:
+        cause = (
+            f"the bank has only {items}" if most == items else f"no student answered over {most}"
+        )
+        cure = "Shorten the test"
+        if strategy.shortest <= most:
+            cause, cure = f"`held_out` leaves at most {askable} to ask", f"{cure}, or lower that"
+        raise InputError(
+            f"a test is to have {strategy.shortest} items, and {cause}. {cure}.",
+            key="stop" if strategy.stop else "first.k",
+        )
 
 
 def constraints_table(

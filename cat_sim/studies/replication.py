@@ -64,9 +64,10 @@ class Replication:
 
     @cached_property
     def listed(self) -> Mask | None:
-        """The items that a strategy's form or panel lists, if any. They are never held out."""
-        strategies = [one for one in self.scenario.placed_strategies().values() if one.lists_items]
-        return listed_items(strategies, outline(self.inputs).qmatrix) if strategies else None
+        """The items that some strategy lists, if any. They are never held out."""
+        strategies = self.scenario.placed_strategies().values()
+        listed = listed_items(strategies, outline(self.inputs).qmatrix)
+        return listed if listed.any() else None
 
     @property
     def size(self) -> int:
