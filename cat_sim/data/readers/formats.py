@@ -13,7 +13,7 @@ from cat_sim.data.readers import limits, roles
 from cat_sim.data.readers.delimited import decoded, delimited_table
 from cat_sim.data.readers.frames import frame_table
 from cat_sim.data.readers.options import ReadOptions, TableOptions
-from cat_sim.data.readers.sequences import lines_table, rows_in
+from cat_sim.data.readers.sequences import lines_table, pairs_table, rows_in
 from cat_sim.data.readers.summaries import without_summaries
 from cat_sim.data.readers.table import Table
 from cat_sim.data.readers.workbook import SHEET_OPTIONS, workbook_table
@@ -57,6 +57,8 @@ def _whole_table(source: Source, role: str, options: TableOptions) -> Table:
             utf8 = decoded(read(path), str(path), options.encoding).encode()
             if _JSON.match(utf8):
                 return frame_table(_json(utf8, str(path)), str(path))
+            if role == "responses" and utf8.startswith(b"[["):
+                return pairs_table(utf8, str(path))
             if role == "responses" and (students := lines_table(rows_in(utf8), str(path))):
                 return students
             return delimited_table(utf8, str(path), header)

@@ -1,6 +1,7 @@
 """The forms of knowledge tracing, in which a student's answers are a list."""
 
 import io
+import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -35,7 +36,7 @@ def lines_table(rows: Iterable[Sequence[str]], source: str) -> Table | None:
     """A row for each student, or None unless the file has three, four or six lines for each."""
     rest = _lines(rows)
     head = [*islice(rest, _TITLE_ROWS + 1)]
-    titles = sum(1 for _ in takewhile(_has_words, head))
+    titles = sum(1 for _ in takewhile(_is_title, head))
     starts = [at for at, (_, line) in enumerate(head[: titles + 1]) if len(line) <= 2]
     head += islice(rest, HEAD_ROWS if starts else 0)
     forms = ((at, block) for at in starts if (block := _block_of(head[at:])))
@@ -65,8 +66,29 @@ def lines_table(rows: Iterable[Sequence[str]], source: str) -> Table | None:
     )
     lengths = [len(line) for _, line in lines[1 + block.index("responses") :: size]]
     cells = {"uid": _students(lines[::size], lengths, source), **cells}
+    return _table(source, cells, [row for row, _ in lines[::size]])
+
+
+def pairs_table(utf8: bytes, source: str) -> Table:
+    """EduData's form, which has a line such as `[[5, 1], [6, 0]]` for each student."""
+    lines = {row: line for row, line in enumerate(utf8.splitlines(), 1) if line.strip(b"[] \t")}
+    cells: dict[str, list[str]] = {"uid": [*map(str, lines)], "questions": [], "responses": []}
+    for row, line in lines.items():
+        try:
+            items, scores = zip(*json.loads(line), strict=True)
+            cells["questions"].append(_listed([*map(str, items)]))
+            cells["responses"].append(_listed([f"{score:g}" for score in scores]))
+        except (ValueError, TypeError) as error:
+            raise InputError(
+                f"{source}, line {row}: this is no list of pairs. Give a line such as "
+                "[[5, 1], [6, 0]] for each student, with an item and its score in each pair."
+            ) from error
+    return _table(source, cells, [*lines])
+
+
+def _table(source: str, cells: dict[str, list[str]], rows: list[int]) -> Table:
     columns = (pa.chunked_array([texts], pa.string()) for texts in cells.values())
-    return Table.of(source, [*cells], columns, np.array([row for row, _ in lines[::size]]), 0)
+    return Table.of(source, [*cells], columns, np.array(rows), 0)
 
 
 def rows_in(utf8: bytes) -> Iterator[list[str]]:
@@ -84,8 +106,9 @@ def _lines(rows: Iterable[Sequence[str]]) -> Iterator[Line]:
             yield row, [_WHOLE.sub(r"\1", one.strip()) for one in cells[filled[0] : filled[-1] + 1]]
 
 
-def _has_words(line: Line) -> bool:
-    return any(number_in(cell) is None for cell in line[1])
+def _is_title(line: Line) -> bool:
+    """More cells would make it a header, below which short rows are only short of answers."""
+    return len(line[1]) <= 2 and any(number_in(cell) is None for cell in line[1])
 
 
 def _listed(cells: list[str]) -> str:
@@ -153,15 +176,14 @@ def _students(openers: list[Line], lengths: list[int], source: str) -> list[str]
 def unfolded(table: Table, options: ReadOptions) -> Table:
     """With a row for each answer, if a cell lists a student's scores. Other lists go with them."""
     named = options.named("correct").get("correct", ())
-    found = [table.position(name) for name in named] or [
-        at for at, key in enumerate(table.keys) if key in ("responses", *names.CORRECT)
-    ]
-    # Two scores alone may be a number with a decimal comma.
-    listing = r"^\[.*\]$|^(-?[0-9.]+ *, *){2}"
-    lists = [at for at in found if at is not None and _first_cells_match(table, at, listing)]
-    if not lists or options.key is not None:
+    usual = [table.keys.index(key) for key in (*names.CORRECT, "responses") if key in table.keys]
+    scores = next(iter([*map(table.position, named)] or usual), None)
+    if scores is None or not _holds_lists(table, scores):
         return table
-    lengths = _lengths(_split(table.columns[lists[0]]))
+    # Without a list of items beside it, it holds several options that were chosen together.
+    if not any(_holds_lists(table, at) for at in range(len(table.header)) if at != scores):
+        return table
+    lengths = _lengths(_split(table.columns[scores]))
     owner = np.repeat(np.arange(len(table)), lengths)
     columns = [_spread(table, at, lengths, owner) for at in range(len(table.header))]
     table = replace(table, columns=columns, rows=table.rows[owner])
@@ -185,8 +207,9 @@ def unfolded(table: Table, options: ReadOptions) -> Table:
     return table.where(~unused)
 
 
-def _first_cells_match(table: Table, column: int, pattern: str) -> bool:
-    cells = table.columns[column].slice(0, HEAD_ROWS)
+def _holds_lists(table: Table, column: int) -> bool:
+    # Two values without brackets may be a number with a decimal comma.
+    cells, pattern = table.columns[column].slice(0, HEAD_ROWS), r"^\[.*\]$|,.*,"
     return bool(pc.any(pc.match_substring_regex(cells, pattern)).as_py())
 
 
@@ -204,7 +227,7 @@ def _spread(table: Table, column: int, lengths: Ints, owner: Ints) -> pa.Chunked
     own, given, several = _lengths(lists), table.valued(column), lengths > 1
     uneven = (own != lengths) & given
     sequence = table.keys[column] in (*_BLOCKS[-1], *names.ITEM, *names.CONCEPT)
-    if (own == 1).all() or (not sequence and uneven[several].mean() > 0.5):
+    if (own == 1).all() or (not sequence and uneven[several].sum() >= several.sum() / 2):
         return table.columns[column].take(owner)
     if uneven.any():
         row = int(uneven.argmax())

@@ -133,3 +133,19 @@ def test_arrays_in_a_data_frame():
 
 def test_a_title_above_two_rows_is_no_sequence(write):
     assert len(answers_of(read(write("Spring term", "Q1,Q2,Q3", "1,0,1")))) == 3
+
+
+def test_short_rows_below_a_header_are_no_sequence(write):
+    path = write("Q1,Q2,Q3,Q4", "3,,,", "1,0,2,", "0,1,1,", "2,2,0,1")
+    assert len(answers_of(read(path, item_model="gpcm"))) == 11
+
+
+def test_options_that_were_chosen_together_are_no_sequence(write):
+    path = write("student,item,response,correct", 'a,x,"[1,2,3]",1', 'a,y,"[2,3,4]",0')
+    assert answers_of(read(path)) == {("a", "x"): 1, ("a", "y"): 0}
+
+
+def test_a_line_of_pairs_for_each_student(write):
+    lines = [json.dumps([*zip(*own, strict=True)]) for own in zip(ITEMS, SCORES, strict=True)]
+    assert answers_of(read(write(*lines))) == expected()
+    assert "line 2: this is no list of pairs" in refusal(read, write(lines[0], "[[5, 1], [6"))
