@@ -22,10 +22,6 @@ from cat_sim.tracking import IRT
 
 _EXTREME_SLOPE = 6.0
 
-# From so many items, with fewer answers each than this, learned priors gained 0.01 to 0.07 in
-# log-loss on validation students.
-_MANY_ITEMS, _FEW_ANSWERS = 200, 50
-
 _SLOPE_SD, _INTERCEPT_SD = 1.0, 3.0
 _PriorSD = Annotated[float, Field(ge=0.01, le=1000)]
 
@@ -43,9 +39,9 @@ class GDM(Options):
     correlated: bool = True
     """Learn the correlations between abilities."""
     slope_prior: _PriorSD | Literal["none"] | None = _SLOPE_SD
-    """SD of the normal prior on slopes. `none` turns off every prior but that on guessing."""
+    """SD of a fixed prior on slopes. `none` turns off every prior but that on guessing."""
     intercept_prior: _PriorSD = _INTERCEPT_SD
-    """SD of the normal prior on intercepts, whose mean is 0."""
+    """SD of a fixed prior on intercepts, whose mean is 0."""
     estimator: Estimator = "map"
     """The ability estimate. `ml` and `warm` need one concept, and `eap` at most 16."""
     predict: Prediction = "posterior"
@@ -53,9 +49,9 @@ class GDM(Options):
     item_model: Literal["rasch", "2pl", "3pl", "graded", "gpcm"] | None = None
     """The response model to calibrate, in place of `data.item_model`."""
     guessing_prior: Annotated[float, Field(ge=0.01, le=0.6)] | None = None
-    """The centre of the prior on a 3PL item's guessing, such as 1 / options. None is 0.2."""
+    """What a 3PL item's guessing is expected to be, such as 1 / options. None is 0.2."""
     learned_priors: bool | None = None
-    """Learn the priors' means and SDs from the items. None does so on sparse logs."""
+    """Learn the priors from the items. None does so unless you change one of the fixed priors."""
     covariates: Texts = ()
     """Columns of `data.students` that give each student a prior of their own."""
     covariates_in_score: bool = True
@@ -83,7 +79,8 @@ class GDM(Options):
             columns_of(data, self.covariates)
         anchors = None if anchor is None else Anchors.of(anchor, data)
         pool = anchors.imposed_on(data.qmatrix) if anchors else data.qmatrix
-        design = Design(pool, self.item_model or data.item_model or "2pl", anchors)
+        item_model = self.item_model or data.item_model or (anchors and anchors.item_model)
+        design = Design(pool, item_model or "2pl", anchors)
         if design.item_model == "2pl" and (unfit := (pool.top_scores > 1) & ~design.anchored).any():
             raise InputError(
                 f"a 2PL needs right-or-wrong answers, but {listing(pool.items[unfit])} "
@@ -95,7 +92,7 @@ class GDM(Options):
         return design
 
     def estimate(self, data: Dataset, design: Design) -> Estimate:
-        estimate = calibrate(design, data.answers, self._priors(data), self.correlated)
+        estimate = calibrate(design, data.answers, self._priors(), self.correlated)
         note_doubtful_items(replace(data, qmatrix=design.pool), design.anchored)
         return estimate
 
@@ -139,21 +136,11 @@ class GDM(Options):
             covariates_in_score=self.covariates_in_score,
         )
 
-    def _priors(self, data: Dataset) -> Priors:
+    def _priors(self) -> Priors:
         if self.slope_prior is None or self.slope_prior == "none":
             priors = FLAT
         else:
-            priors = Priors(self.slope_prior, self.intercept_prior, 1.0, learned=self._learns(data))
+            usual = (self.slope_prior, self.intercept_prior) == (_SLOPE_SD, _INTERCEPT_SD)
+            learned = usual if self.learned_priors is None else self.learned_priors
+            priors = Priors(self.slope_prior, self.intercept_prior, 1.0, learned=learned)
         return priors._replace(guessing=self.guessing_prior or priors.guessing)
-
-    def _learns(self, data: Dataset) -> bool:
-        if self.learned_priors is not None:
-            return self.learned_priors
-        items, chosen = len(data.qmatrix), (self.slope_prior, self.intercept_prior)
-        sparse = items >= _MANY_ITEMS and len(data.answers.item) < _FEW_ANSWERS * items
-        if learns := sparse and chosen == (_SLOPE_SD, _INTERCEPT_SD):
-            note(
-                f"The items have fewer than {_FEW_ANSWERS} answers each on average, so their "
-                "priors were learned from the data. `learned_priors: false` keeps the fixed ones."
-            )
-        return learns

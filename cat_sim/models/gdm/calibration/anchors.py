@@ -45,6 +45,22 @@ class Anchors:
             note(f"Fewer than {_FEW} anchor items link the scales, so the link is a weak one.")
         return cls(items, bank)
 
+    @property
+    def item_model(self) -> str:
+        """The one that most of them follow."""
+        models, slopes = self.bank.item_models, self.bank.packed.slope
+        if (graded := np.count_nonzero(models == "graded")) > np.count_nonzero(models == "gpcm"):
+            return "graded"
+        if len(self.bank) > 1 and len(np.unique(slopes)) == 1 and not (graded or self.guessed):
+            return "rasch"
+        return "gpcm" if self.bank.polytomous else "3pl" if self.guessed else "2pl"
+
+    @property
+    def guessed(self) -> bool:
+        """Whether at least half of the right-or-wrong ones have a lower asymptote."""
+        lower = self.bank.lower[self.bank.qmatrix.top_scores == 1]
+        return 2 * np.count_nonzero(lower) >= len(lower) > 0
+
     def imposed_on(self, pool: ItemPool) -> ItemPool:
         """An anchor item needs the concepts, and has the scores, that its bank gives it."""
         needs, top = pool.needs.copy(), pool.top_scores.astype(np.int64)

@@ -36,7 +36,10 @@ class Design:
         family = np.where(
             top > 1, GRADED if self.item_model == "graded" else PARTIAL_CREDIT, GRADED
         )
-        family[(top == 1) & (self.item_model == "3pl")] = GUESSING
+        # A polytomous model leaves open whether the right-or-wrong items can be guessed.
+        like_anchors = self.item_model in ("graded", "gpcm") and self.anchors
+        if self.item_model == "3pl" or (like_anchors and like_anchors.guessed):
+            family[top == 1] = GUESSING
         upper = np.ones(len(top))
         if self.anchors:
             known, items = self.anchors.bank, self.anchors.items

@@ -7,7 +7,7 @@ from typing import Literal
 from cat_sim.arrays import Floats
 from cat_sim.data.bank import Bank
 from cat_sim.models.gdm.calibration.design import Design
-from cat_sim.models.gdm.calibration.priors import Priors
+from cat_sim.models.gdm.calibration.priors import ItemPrior
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,8 +18,8 @@ class Estimate:
     correlation: Floats
     correlated: bool
     """Whether the correlations were estimated."""
-    priors: Priors
-    """With whatever was learned of them."""
+    prior: ItemPrior
+    """With whatever was learned of it."""
     method: Literal["marginal", "variational"]
     iterations: int
     converged: bool

@@ -9,14 +9,14 @@ from scipy.sparse import csr_array
 from cat_sim.arrays import Floats, Ints
 from cat_sim.models.gdm.calibration.curves import GRADED
 from cat_sim.models.gdm.calibration.design import Design
-from cat_sim.models.gdm.calibration.priors import Priors
+from cat_sim.models.gdm.calibration.priors import Features, ItemPrior
 from cat_sim.models.gdm.calibration.sites import Sums
 
 
 class ItemSteps:
     """Items of one width are solved together, so memory follows each item's own width."""
 
-    def __init__(self, design: Design) -> None:
+    def __init__(self, design: Design, features: Features) -> None:
         self.design = design
         is_slope = np.arange(len(design.free)) < design.slopes.stop
         self.order = np.lexsort((is_slope, design.item))
@@ -30,16 +30,14 @@ class ItemSteps:
             mirrored = is_slope[at][:, :, None] & ~is_slope[at][:, None, :]
             first = sums.curvature_starts[alike, None, None]
             self.groups.append((at, first + np.where(mirrored, cells.T, cells)))
+        self._to_features = [_blocks_of(features.matrix, at) for at, _ in self.groups]
 
-    def stepped(self, values: Floats, sums: Sums, priors: Priors) -> Floats:
+    def stepped(self, values: Floats, sums: Sums, prior: ItemPrior) -> Floats:
         """After one Newton step on every item's free parameters, and one on the population's."""
-        design = self.design
-        means, sds = priors.of_each(design)
-        precision, pull = (1 / sds) ** 2, np.empty(len(values))
-        pull[self.order] = sums.gradient
-        pull -= precision * (values - means)
+        design, pull = self.design, prior.log_density(values)[1]
+        pull[self.order] += sums.gradient
         step, largest = np.zeros(len(values)), np.ones(len(design.pool))
-        for at, curvature in self._with_priors(sums, precision):
+        for at, curvature in self._with_prior(sums.curvature, prior):
             step[at] = np.linalg.solve(curvature, (design.free[at] * pull[at])[:, :, None])[:, :, 0]
         np.maximum.at(largest, design.item, np.abs(step))
         # No gap between the steps of a graded item closes by more than half.
@@ -51,37 +49,43 @@ class ItemSteps:
         moved[design.slopes] = np.where(moved[design.slopes] == 0, 1e-9, moved[design.slopes])
         return moved if design.free.all() else moved + self._population_step(sums, pull)
 
-    def variances(self, sums: Sums, priors: Priors) -> Floats:
-        """Of each free parameter's posterior, roughly."""
-        variances = np.empty(len(self.order))
-        for at, curvature in self._with_priors(sums, priors.of_each(self.design)[1] ** -2):
-            variances[at] = np.diagonal(np.linalg.inv(curvature), 0, 1, 2)
-        return variances
+    def covariances(self, cells: Floats, prior: ItemPrior) -> Iterator[tuple[Ints, Floats]]:
+        """Of each item's features under its posterior, from the curvatures or the information."""
+        blocks = zip(self._with_prior(cells, prior), self._to_features, strict=True)
+        for (at, curvature), matrix in blocks:
+            matrix = matrix * self.design.free[at][:, :, None]
+            yield at, matrix @ np.linalg.solve(curvature, matrix.transpose(0, 2, 1))
 
-    def _with_priors(self, sums: Sums, precision: Floats) -> Iterator[tuple[Ints, Floats]]:
-        """`_by_width`, for the log posterior. A tied parameter is cut off from the others."""
-        for at, curvature in self._by_width(sums):
+    def _with_prior(self, cells: Floats, prior: ItemPrior) -> Iterator[tuple[Ints, Floats]]:
+        """As `_by_width`, but each tied parameter is cut off from the others."""
+        for (at, curvature), matrix in zip(self._by_width(cells), self._to_features, strict=True):
             free = self.design.free[at]
-            curvature *= free[:, :, None] & free[:, None, :]
-            yield at, curvature + np.where(free, precision[at], 1)[:, :, None] * np.eye(at.shape[1])
+            curvature += (matrix.transpose(0, 2, 1) * prior.precisions[at][:, None, :]) @ matrix
+            yield at, np.where(free[:, :, None] & free[:, None, :], curvature, np.eye(at.shape[1]))
 
     def _population_step(self, sums: Sums, pull: Floats) -> Floats:
         """How the tied parameters move, as the students' mean and SD do."""
         ties = self.design.ties
         normal = 1e-6 * np.eye(ties.shape[1])
-        for at, curvature in self._by_width(sums):
+        for at, curvature in self._by_width(sums.curvature):
             rows, columns = np.broadcast_arrays(at[:, :, None], at[:, None, :])
             cells = curvature.ravel(), (rows.ravel(), columns.ravel())
             normal += (ties.T @ csr_array(cells, shape=(len(pull), len(pull))) @ ties).toarray()
         step = np.linalg.solve(normal, ties.T @ pull)
         return ties @ step / max(1, 2 * np.abs(step).max())
 
-    def _by_width(self, sums: Sums) -> Iterator[tuple[Ints, Floats]]:
+    def _by_width(self, cells: Floats) -> Iterator[tuple[Ints, Floats]]:
         """For the items of each width, the positions of their parameters, and their curvatures."""
-        return ((at, sums.curvature[cells]) for at, cells in self.groups)
+        return ((at, cells[own]) for at, own in self.groups)
 
     @cached_property
     def _neighbours(self) -> Ints:
         """The positions of the graded items' steps, but for each item's last."""
         steps, item = self.design.steps, self.design.item[self.design.steps]
         return steps[:-1][(np.diff(item) == 0) & (self.design.layout.family[item[:-1]] == GRADED)]
+
+
+def _blocks_of(matrix: csr_array, at: Ints) -> Floats:
+    """The dense square block of `matrix` for each row of positions."""
+    rows, columns = np.broadcast_arrays(at[:, :, None], at[:, None, :])
+    return np.reshape(matrix[rows.ravel(), columns.ravel()], rows.shape)

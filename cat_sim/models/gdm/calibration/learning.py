@@ -1,42 +1,117 @@
-"""Learning the priors from the items themselves (empirical Bayes)."""
+"""Learning the priors from the items themselves (empirical Bayes), under a hyperprior.
+
+The hyperprior is worth a few items. It decides where a bank is small or its answers are few.
+"""
+
+from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 
-from cat_sim.arrays import Floats, Ints, Mask
+from cat_sim.arrays import Floats, Ints
 from cat_sim.models.gdm.calibration.design import Design
-from cat_sim.models.gdm.calibration.priors import Priors, sharing
+from cat_sim.models.gdm.calibration.priors import FEATURES, GUESS, SLOPE, ItemPrior
 
-_MIN_SD = 0.1
+# Each has an entry for the slopes, the intercepts, the gaps and the logits of guessing.
+_USUAL_SDS = np.array([0.35, 1.25, 0.5, 0.5])
+"""That of the slopes is a share of their mean, if that is above 1."""
+_SD_OF_LOG_SDS = np.array([0.3, 0.5, 0.7, 0.3])
+_SD_OF_MEANS = np.array([1.0, 2.0, 2.0, 0.3])
+_SD_BETWEEN_KINDS = np.array([0.3, 0.5, 1.0, 0.0])
+
+Covariances = Iterable[tuple[Ints, Floats]]
+"""For the items of each width, the positions of their features, and their posterior covariances."""
 
 
-def with_learned_means(priors: Priors, design: Design, values: Floats, answered: Mask) -> Priors:
-    """The slopes' mean is learned for all but a plain 2PL, and the intercepts' on request.
+class Hyperprior:
+    """Normal for the means of the kinds, and log-normal for the SDs."""
+
+    def __init__(self, prior: ItemPrior) -> None:
+        self.features, self.centres = prior.features, prior.asked.means[prior.features.of_kind]
+        features, feature, sds = self.features, self.features.of_kind, _SD_OF_MEANS.copy()
+        if not (features.informative & ~features.free)[features.feature == GUESS].any():
+            # Less guessing lets the other parameters fit more noise, so a mean that was learned
+            # from estimates would sink towards 0. Only anchors can move it.
+            sds[GUESS] = 1e-4
+        alike = (feature[:, None] == feature) * sds[feature] ** 2
+        self.precision = np.linalg.inv(alike + np.diag(_SD_BETWEEN_KINDS[feature] ** 2))
+
+    def with_new_means(self, prior: ItemPrior, values: Floats, spread: Covariances) -> ItemPrior:
+        """A Newton step, which allows for how the items will follow their means."""
+        features, kinds = self.features, len(self.centres)
+        weights = self._weights(prior)
+        curvature = self._curvature(prior)
+        for at, covariance in spread:
+            cells = features.kind[at][:, :, None] * kinds + features.kind[at][:, None, :]
+            followed = weights[at][:, :, None] * covariance * weights[at][:, None, :]
+            curvature -= np.bincount(cells.ravel(), followed.ravel(), kinds**2).reshape(kinds, -1)
+        step = np.linalg.solve(curvature, self._pull(prior, values))
+        return replace(prior, means=prior.means + step / max(1, 2 * np.abs(step).max()))
+
+    def with_best_means(self, prior: ItemPrior, values: Floats) -> tuple[ItemPrior, float]:
+        """The likeliest means if the items were known to be `values`, and their log density."""
+        means = prior.means + np.linalg.solve(self._curvature(prior), self._pull(prior, values))
+        away = means - self.centres
+        return replace(prior, means=means), -float(away @ self.precision @ away) / 2
+
+    def with_new_sds(
+        self, prior: ItemPrior, design: Design, values: Floats, spread: Covariances, students: int
+    ) -> ItemPrior:
+        """A step towards the SDs under which the answers are likeliest."""
+        features, weights = self.features, self._weights(prior)
+        known = features.informative.astype(float)
+        for at, covariance in spread:
+            known[at] -= weights[at] * np.diagonal(covariance, 0, 1, 2)
+        # Each mean that is learned uses up some of what the answers show.
+        of_means = features.totals(known * weights)
+        used = of_means * np.diag(np.linalg.inv(np.diag(of_means) + self.precision))
+        squares = weights * prior.deviations(values) ** 2
+        usual = _USUAL_SDS.copy()
+        usual[SLOPE] *= np.abs(prior.means[features.of_kind == SLOPE]).max(initial=1)
+        pull, curvature = (
+            np.bincount(features.of_kind, totals, len(FEATURES))
+            for totals in (
+                features.totals(squares - known) + used,
+                features.totals(known * (squares + known)),
+            )
+        )
+        pull -= np.log(prior.sds / usual) / _SD_OF_LOG_SDS**2
+        sds = prior.sds * np.exp(np.clip(pull / (curvature + _SD_OF_LOG_SDS**-2), -0.7, 0.7))
+        fitted = (known * design.free)[design.slopes]
+        by_concept = np.bincount(design.layout.concept, fitted, len(prior.restraint))
+        return replace(prior, sds=sds, restraint=by_concept / students)
+
+    def slack(self, prior: ItemPrior) -> Floats:
+        """What the means' own uncertainty takes off the prior's precision matrix."""
+        features = self.features
+        members = features.kind[:, None] == np.arange(len(self.centres))
+        pulls = features.transposed @ (members * (prior.precisions * features.informative)[:, None])
+        return pulls @ np.linalg.solve(self._curvature(prior), pulls.T)
+
+    def _weights(self, prior: ItemPrior) -> Floats:
+        return self.features.informative / prior.sds[self.features.feature] ** 2
+
+    def _curvature(self, prior: ItemPrior) -> Floats:
+        return self.precision + np.diag(self.features.totals(self._weights(prior)))
+
+    def _pull(self, prior: ItemPrior, values: Floats) -> Floats:
+        """The gradient of the log posterior in the means."""
+        from_items = self.features.totals(self._weights(prior) * prior.deviations(values))
+        return from_items - self.precision @ (prior.means - self.centres)
+
+
+def moved_with(prior: ItemPrior, change: Floats) -> ItemPrior:
+    """The means, after a change of scale has added `change` to the items' parameters."""
+    features = prior.features
+    shifts = features.totals(features.matrix @ change) / np.maximum(features.totals(1.0), 1)
+    return replace(prior, means=prior.means + shifts)
+
+
+def with_own_slope_mean(prior: ItemPrior, values: Floats) -> ItemPrior:
+    """Fixed priors are centred on the items' mean slope, for all but a plain 2PL.
 
     Rating items often have slopes near 3, and a prior about 1 would shrink their whole scale.
     """
-    if design.plain and not priors.learned:
-        return priors
-    slopes = (values[design.slopes] * sharing(design))[answered[design.slopes]]
-    priors = priors._replace(slope_mean=abs(float(slopes.sum()) + 1) / (len(slopes) + 1))
-    if not priors.learned:
-        return priors
-    steps = values[design.steps][answered[design.steps]]
-    return priors._replace(intercept_mean=float(steps.sum()) / (len(steps) + 1))
-
-
-def with_learned_sds(priors: Priors, design: Design, values: Floats, variances: Floats) -> Priors:
-    """A step towards the SDs under which the answers are likeliest (MacKay's update).
-
-    `variances` are those of the parameters' posteriors.
-    """
-    means, sds = priors.of_each(design)
-    away, known = (values - means) / sds, np.where(design.free, 1 - variances / sds**2, 0)
-
-    def moved(sd: float, at: slice | Ints) -> float:
-        # One made-up item keeps the prior as it is where the answers say nothing.
-        return max(sd * float((away[at] @ away[at] + 1) / (known[at].sum() + 1)) ** 0.5, _MIN_SD)
-
-    return priors._replace(
-        slope_sd=moved(priors.slope_sd, design.slopes),
-        intercept_sd=moved(priors.intercept_sd, design.steps),
-    )
+    features = prior.features
+    own = np.abs(features.totals(features.matrix @ values) + 1) / (features.totals(1.0) + 1)
+    return replace(prior, means=np.where(features.of_kind == SLOPE, own, prior.means))

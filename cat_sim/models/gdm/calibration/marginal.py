@@ -11,6 +11,8 @@ from cat_sim.data.answers import Answers
 from cat_sim.models.gdm.calibration.curves import Layout, derivatives
 from cat_sim.models.gdm.calibration.design import MIN_SD, Design
 from cat_sim.models.gdm.calibration.estimate import Estimate
+from cat_sim.models.gdm.calibration.learning import Hyperprior
+from cat_sim.models.gdm.calibration.priors import ItemPrior
 from cat_sim.models.gdm.nodes import normal_nodes
 
 _MAX_PLAIN_ITERATIONS = 300
@@ -43,14 +45,18 @@ class Likelihood:
             dense = marks.nnz > _DENSE_FROM * len(block) * len(self.items)
             self.blocks.append(marks.toarray() if dense else marks)
 
-    def __call__(self, loadings: Floats, values: Floats) -> tuple[float, Floats, Floats]:
-        """Its value, and its gradients in the loadings and in the own parameters of `values`."""
+    def __call__(
+        self, loadings: Floats, values: Floats, log_weights: Floats | None = None
+    ) -> tuple[float, Floats, Floats, Floats]:
+        """Its value, and its gradients in the loadings, the own parameters and the log weights."""
+        log_weights = self.log_weights if log_weights is None else log_weights
         z, own = loadings @ self.nodes.T, slice(self.design.slopes.stop, None)
         gradient = np.zeros(len(values))
         if self.design.logistic:
             logits = z + values[own, None]
             log_right = log_expit(logits)
-            total, expected = self._integrated(np.vstack([log_right - logits, log_right]))
+            table = np.vstack([log_right - logits, log_right])
+            total, expected, counts = self._integrated(table, log_weights)
             wrong, right = np.split(expected, 2)
             by_z = right - (wrong + right) * expit(logits)
             gradient[own] = by_z.sum(axis=1)
@@ -58,23 +64,24 @@ class Likelihood:
             table, by_z = np.empty((len(self.items), len(self.nodes))), np.zeros_like(z)
             outcomes = self.design.layout, values, self.items, self.scores, z
             _tabulate(*outcomes, table, np.empty((0, 0)), by_z, gradient)
-            total, expected = self._integrated(table)
+            total, expected, counts = self._integrated(table, log_weights)
             _tabulate(*outcomes, table, expected, by_z, gradient)
-        return total, by_z @ self.nodes, gradient
+        return total, by_z @ self.nodes, gradient, counts
 
-    def _integrated(self, log_probabilities: Floats) -> tuple[float, Floats]:
-        """The log-likelihood, and the expected count of each outcome at each node."""
-        total, expected = 0.0, np.zeros_like(log_probabilities)
+    def _integrated(self, table: Floats, log_weights: Floats) -> tuple[float, Floats, Floats]:
+        """The log-likelihood, and the expected counts of each outcome and of students by node."""
+        total, expected, counts = 0.0, np.zeros_like(table), np.zeros(len(self.nodes))
         for marks in self.blocks:
-            joint = marks @ log_probabilities
-            joint += self.log_weights
+            joint = marks @ table
+            joint += log_weights
             peak = joint.max(axis=1, keepdims=True)
             joint -= peak
             np.exp(joint, out=joint)
             mass = joint.sum(axis=1, keepdims=True)
             total += (np.log(mass) + peak).sum()
             expected += (marks * (1 / mass)).T @ joint
-        return total, expected
+            counts += (1 / mass[:, 0]) @ joint
+        return total, expected, counts
 
 
 @kernel
@@ -109,7 +116,7 @@ class _Objective:
     def __init__(self, start: Estimate, answers: Answers) -> None:
         self.start, self.design = start, start.design
         self.likelihood = Likelihood(self.design, answers)
-        self.prior_means, self.prior_sds = start.priors.of_each(self.design)
+        self.hyperprior = Hyperprior(start.prior)
         self.below = np.tri(len(start.correlation), k=-1, dtype=bool) & start.correlated
         factor = np.linalg.cholesky(start.correlation)
         initial = [
@@ -119,10 +126,12 @@ class _Objective:
         ]
         self.cuts = np.cumsum([len(part) for part in initial[:2]])
         # Rough standard errors, so that L-BFGS sees parameters of one scale.
-        errors = (1 + np.bincount(answers.item, minlength=len(self.design.pool)) / 16) ** -0.5
+        asked = np.bincount(answers.item, minlength=len(self.design.pool))[self.design.item]
+        from_prior = start.prior.curvature().diagonal() / 2 if start.prior.asked.learned else 1
+        errors = (from_prior + asked / 16)[self.design.free] ** -0.5
         self.units = np.concatenate(
             [
-                errors[self.design.item][self.design.free],
+                errors,
                 np.full(len(initial[1]), (1 + len(answers.item) / 16) ** -0.5),
                 np.full(len(initial[2]), (1 + len(answers) / 64) ** -0.5),
             ]
@@ -144,17 +153,27 @@ class _Objective:
             factor, axis=1, keepdims=True
         )
 
+    def prior_at(self, values: Floats) -> tuple[ItemPrior, float]:
+        """With the log density of its means. Learned means follow the items, or set no scale."""
+        prior = self.start.prior
+        if prior.asked.learned and not self.design.anchors:
+            return self.hyperprior.with_best_means(prior, values)
+        return prior, 0.0
+
     def __call__(self, scaled: Floats) -> tuple[float, Floats]:
-        design, weight = self.design, 2 * self.start.priors.correlation_weight
+        design, nodes = self.design, self.likelihood.nodes
         values, factor = self.unpack(scaled)
-        slopes = design.slope_table(values)
-        total, by_loadings, gradient = self.likelihood(slopes @ factor, values)
+        prior, of_means = self.prior_at(values)
+        slopes, abilities = design.slope_table(values), nodes @ factor.T
+        log_weights = self.likelihood.log_weights - abilities**2 @ prior.restraint / 2
+        total, by_loadings, gradient, counts = self.likelihood(slopes @ factor, values, log_weights)
         gradient[design.slopes] = (by_loadings @ factor.T)[design.pool.needs]
-        away, diagonal = (values - self.prior_means) / self.prior_sds, np.diag(factor)
-        total += weight * np.log(diagonal).sum()
-        total -= sum(part @ part for part in np.split(away, [design.slopes.stop])) / 2
-        gradient -= away / self.prior_sds
+        of_items, by_values = prior.log_density(values)
+        weight, diagonal = 2 * prior.asked.correlation_weight, np.diag(factor)
+        total += weight * np.log(diagonal).sum() + of_items + of_means
+        gradient += by_values
         by_factor = slopes.T @ by_loadings + np.diag(weight / diagonal)
+        by_factor -= (abilities * prior.restraint).T * counts @ nodes
         by_factor -= factor * (by_factor * factor).sum(axis=1, keepdims=True)
         by_part = [
             gradient[design.free],
@@ -181,6 +200,7 @@ def maximise_marginal(start: Estimate, answers: Answers) -> Estimate:
         start,
         values=values,
         correlation=(1 - _RIDGE) * factor @ factor.T + _RIDGE * np.eye(len(factor)),
+        prior=objective.prior_at(values)[0],
         method="marginal",
         iterations=int(found.nit),
         converged=bool(found.success or np.abs(found.jac).max() < _FLAT_ENOUGH),

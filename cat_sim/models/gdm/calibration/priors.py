@@ -1,53 +1,162 @@
 """The normal priors of a calibration, on the standard scale."""
 
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array, diags_array
 from scipy.special import logit
 
-from cat_sim.arrays import Floats, Ints
+from cat_sim.arrays import Floats, Ints, Mask
+from cat_sim.data.answers import Answers
 from cat_sim.models.gdm.calibration.design import Design
 
 MAX_FREE_CONCEPTS = 24
 """Above it there are more correlations, and more slopes an item, than data to learn them."""
 
-GUESSING_SD = 0.5
+FEATURES = ("slope", "intercept", "gap", "guessing")
+SLOPE, INTERCEPT, GAP, GUESS = range(len(FEATURES))
+
+_GUESSING_SD = 0.5
 """Of the logit of a lower asymptote. About 0.2, it is close to the customary Beta(5, 17)."""
+
+_LOWEST_GUESS = -5.0
+"""An anchor whose guessing has a lower logit has in effect none, and says nothing of its prior."""
 
 
 class Priors(NamedTuple):
+    """What the user asked for."""
+
     slope_sd: float
     intercept_sd: float
     correlation_weight: float
     """The log prior of the correlations is this times their log determinant (LKJ)."""
     guessing: float = 0.2
-    slope_mean: float = 1.0
-    """Positive, so that in each dimension more is better."""
-    intercept_mean: float = 0.0
     learned: bool = False
-    """Whether the means and SDs of slopes and intercepts are only where learning starts."""
+    """Whether the means and the SDs are learned from the items."""
 
-    def of_each(self, design: Design) -> tuple[Floats, Floats]:
-        """The mean and the SD for each parameter. A tied one has no prior."""
-        means, sds = np.empty((2, len(design.free)))
-        shares = sharing(design)
-        means[design.slopes], sds[design.slopes] = self.slope_mean / shares, self.slope_sd / shares
-        # The steps of an item with many scores lie further apart.
-        means[design.steps] = self.intercept_mean
-        sds[design.steps] = self.intercept_sd * design.layout.top[design.item[design.steps]]
-        means[design.guesses], sds[design.guesses] = logit(self.guessing), GUESSING_SD
-        return means, np.where(design.free, sds, np.inf)
+    @property
+    def means(self) -> Floats:
+        """Of each feature. The slopes' is positive, so that in each dimension more is better."""
+        return np.array([1.0, 0.0, 1.0, logit(self.guessing)])
 
 
 FLAT = Priors(1e3, 1e3, 0.0)
 """Wide enough to move no estimate that exists, and to keep finite one that does not."""
 
 
-def sharing(design: Design) -> Ints:
+@dataclass(frozen=True, eq=False)
+class Features:
+    """The items' parameters, recombined into as many numbers with independent priors.
+
+    The steps of one item rise and fall together. So where priors are learned, they become their
+    mean, which is the item's intercept, and the gaps between them.
+    """
+
+    matrix: csr_array
+    """Gives the numbers from the parameters."""
+    feature: Ints
+    """Of each number: its position in `FEATURES`. A feature has one SD."""
+    kind: Ints
+    """Of each number. A kind has one mean, such as the slopes of items that need two concepts."""
+    free: Mask
+    informative: Mask
+    """Whether a number says something of its prior: its item has answers, or is an anchor."""
+
+    @classmethod
+    def of(cls, design: Design, answers: Answers, learned: bool) -> "Features":
+        size, top = len(design.free), design.layout.top[design.item]
+        feature, factors = np.full(size, INTERCEPT), np.ones(size)
+        feature[design.slopes], feature[design.guesses] = SLOPE, GUESS
+        factors[design.slopes] = _sharing(design)
+        factors[design.steps] /= top[design.steps]
+        matrix, kinds = csr_array(diags_array(factors)), feature[:, None]
+        informative = np.bincount(answers.item, minlength=len(design.pool))[design.item] > 0
+        if learned:
+            place = np.zeros(size, np.int64)
+            place[design.slopes] = _widths(design) // _sharing(design)
+            place[design.steps] = np.nonzero(design.has_step)[1]
+            later = design.steps[place[design.steps] > 0]
+            feature[later], factors[later] = GAP, -1
+            rows, columns = np.append(later, later - place[later]), np.append(later - 1, later)
+            others = np.append(np.ones(len(later)), 1 / top[later]), (rows, columns)
+            matrix = csr_array(others, shape=(size, size)) + diags_array(factors)
+            kinds = np.column_stack([feature, top, place])
+            informative |= design.anchored[design.item]
+            informative[design.guesses] &= design.fixed[design.guesses] > _LOWEST_GUESS
+        codes = np.ravel_multi_index(tuple(kinds.T), kinds.max(axis=0) + 1)
+        kind = np.unique(codes, return_inverse=True)[1]
+        return cls(matrix, feature, kind, design.free, informative)
+
+    @cached_property
+    def transposed(self) -> csr_array:
+        return csr_array(self.matrix.T)
+
+    @cached_property
+    def of_kind(self) -> Ints:
+        """The feature of each kind."""
+        return self.feature[np.unique(self.kind, return_index=True)[1]]
+
+    def totals(self, numbers: Floats | float) -> Floats:
+        """For each kind, the sum of its informative numbers."""
+        return np.bincount(self.kind, numbers * self.informative)
+
+
+@dataclass(frozen=True, eq=False)
+class ItemPrior:
+    """The priors that are in force."""
+
+    asked: Priors
+    features: Features
+    means: Floats
+    """Of each kind."""
+    sds: Floats
+    """Of each feature."""
+    restraint: Floats
+    """For each concept, the precision that the slopes' uncertainty adds to a student's ability.
+
+    Point estimates of the slopes have been fitted to the student's own answers, and so make them
+    seem to say more than they do. Without this term abilities spread, and the slopes shrink.
+    """
+
+    @classmethod
+    def initial(cls, asked: Priors, design: Design, answers: Answers) -> "ItemPrior":
+        features = Features.of(design, answers, asked.learned)
+        means = asked.means[features.of_kind]
+        sds = np.array([asked.slope_sd, asked.intercept_sd, 1.0, _GUESSING_SD])
+        return cls(asked, features, means, sds, np.zeros(len(design.pool.concepts)))
+
+    @cached_property
+    def precisions(self) -> Floats:
+        """Of each of the features' numbers. A tied one has no prior."""
+        return self.features.free / self.sds[self.features.feature] ** 2
+
+    def deviations(self, values: Floats) -> Floats:
+        """Of each of the features' numbers from its mean."""
+        return self.features.matrix @ values - self.means[self.features.kind]
+
+    def log_density(self, values: Floats) -> tuple[float, Floats]:
+        """Up to a constant, and its gradient in the parameters."""
+        deviations = self.deviations(values)
+        pull = -self.precisions * deviations
+        return float(pull @ deviations) / 2, self.features.transposed @ pull
+
+    def curvature(self) -> csr_array:
+        """The precision matrix of the parameters."""
+        return self.features.transposed @ diags_array(self.precisions) @ self.features.matrix
+
+
+def _widths(design: Design) -> Ints:
+    """For each slope, how many its item has."""
+    return np.diff(design.layout.slope_starts)[design.item[design.slopes]]
+
+
+def _sharing(design: Design) -> Ints:
     """For each slope, how many slopes share one prior.
 
     With hundreds of concepts an item's several tags are near synonyms, and its answers are few.
     With a prior each, the item would seem as many times sharper as it has tags.
     """
-    widths = np.diff(design.layout.slope_starts)[design.item[design.slopes]]
+    widths = _widths(design)
     return widths if len(design.pool.concepts) > MAX_FREE_CONCEPTS else np.ones_like(widths)

@@ -59,12 +59,14 @@ class Sums(NamedTuple):
     curvature: Floats
     """The block of slopes by own parameters is left at 0: its mirror image has it."""
     curvature_starts: Ints
+    information: Floats
+    """Laid out as `curvature`, which takes abilities as known. This is what the answers show."""
 
     @classmethod
     def empty(cls, layout: Layout) -> "Sums":
         widths = np.diff(layout.own_starts) + np.diff(layout.slope_starts)
         rows, cells = (np.concatenate([[0], np.cumsum(size)]) for size in (widths, widths**2))
-        return cls(np.zeros(rows[-1]), rows, np.zeros(cells[-1]), cells)
+        return cls(np.zeros(rows[-1]), rows, np.zeros(cells[-1]), cells, np.zeros(cells[-1]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +91,8 @@ class Posteriors:
         for rows, block in self._blocks:
             belief, sites = self._step(posterior, values, rows, block)
             mean, covariance = belief.mean, belief.covariance
-            _add_to_items(layout, values, mean, covariance, block.starts, block.item, sites, sums)
+            given = block.starts, block.item, self.variances[self._span(rows)]
+            _add_to_items(layout, values, mean, covariance, *given, sites, sums)
             second_moment += covariance.sum(axis=0) + mean.T @ mean
         return sums, second_moment
 
@@ -114,6 +117,10 @@ class Posteriors:
         width = self.means.shape[1] ** 2 + int(self.answers.counts.mean()) * self._widest**2
         return [(rows, self.answers.take(rows)) for rows in blocks(len(self.answers), width)]
 
+    def _span(self, rows: slice) -> slice:
+        """Where the answers of some students lie."""
+        return slice(self.answers.starts[rows.start], self.answers.starts[rows.stop])
+
     def _solver(self, values: Floats, correlation: Floats) -> Posterior:
         """Its logits are z plus the item's first step."""
         slopes, first = self.design.slope_table(values), values[self.design.layout.own_starts[:-1]]
@@ -130,8 +137,7 @@ class Posteriors:
         centre: Floats | float = 0.0,
     ) -> tuple[Belief, Sites]:
         """Improve the posteriors of `rows`, whose answers are `block`."""
-        bank, mean = posterior.bank, self.means[rows]
-        at = slice(self.answers.starts[rows.start], self.answers.starts[rows.stop])
+        bank, mean, at = posterior.bank, self.means[rows], self._span(rows)
         logits = _mean_logits(bank.packed, mean, block.starts, block.item)
         sites = self._sites(values, block, logits, self.variances[at])
         covariance = posterior.covariances(block, sites.weights)
@@ -228,6 +234,7 @@ def _add_to_items(
     covariances: Floats,
     starts: Ints,
     items: Ints,
+    variances: Floats,
     sites: Sites,
     sums: Sums,
 ) -> None:
@@ -244,25 +251,27 @@ def _add_to_items(
                 np.uint32(sums.gradient_starts[item]),
                 np.uint32(sums.curvature_starts[item]),
             )
+            residual, bend, weight = sites.residuals[at], sites.bends[at], sites.weights[at]
+            # The rest of an answer's information goes into its student's ability.
+            share = max(1 - weight * variances[at], 0.0)
             for row in range(own):
                 sums.gradient[rows + row] += sites.gradients[at, row]
                 with_z = 0.0
-                for column in range(own):
-                    sums.curvature[cells + row * width + column] += sites.curvatures[
-                        at, row, column
-                    ]
-                    with_z += sites.curvatures[at, row, column] if column < layout.top[item] else 0
-                for column in range(own, width):
-                    cross = with_z * mean[concepts[column - own]]
-                    sums.curvature[cells + row * width + column] += cross
-            residual, bend, weight = sites.residuals[at], sites.bends[at], sites.weights[at]
+                for column in range(width):
+                    if column < own:
+                        term = sites.curvatures[at, row, column]
+                        with_z += term if column < layout.top[item] else 0.0
+                    else:
+                        term = with_z * mean[concepts[column - own]]
+                    sums.curvature[cells + row * width + column] += term
+                    sums.information[cells + row * width + column] += share * term
             for row in range(own, width):
                 concept = concepts[row - own]
                 total = sums.gradient[rows + row] + residual * mean[concept]
                 for column in range(own, width):
                     other = concepts[column - own]
-                    shared = covariance[concept, other]
+                    shared, product = covariance[concept, other], mean[concept] * mean[other]
                     total -= bend * shared * slopes[column - own]
-                    moment = shared + mean[concept] * mean[other]
-                    sums.curvature[cells + row * width + column] += weight * moment
+                    sums.curvature[cells + row * width + column] += weight * (shared + product)
+                    sums.information[cells + row * width + column] += share * weight * product
                 sums.gradient[rows + row] = total

@@ -3,6 +3,8 @@
 Its cost does not grow exponentially with the concepts, and long histories only make it more exact.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from cat_sim.arrays import Floats
@@ -11,8 +13,8 @@ from cat_sim.data.bank import correlation_matrix
 from cat_sim.models.gdm.calibration.design import Design
 from cat_sim.models.gdm.calibration.estimate import Estimate
 from cat_sim.models.gdm.calibration.item_steps import ItemSteps
-from cat_sim.models.gdm.calibration.learning import with_learned_means, with_learned_sds
-from cat_sim.models.gdm.calibration.priors import MAX_FREE_CONCEPTS, Priors
+from cat_sim.models.gdm.calibration.learning import Hyperprior, moved_with, with_own_slope_mean
+from cat_sim.models.gdm.calibration.priors import MAX_FREE_CONCEPTS, ItemPrior, Priors
 from cat_sim.models.gdm.calibration.sites import Posteriors
 
 _MAX_ROUNDS = 200
@@ -26,16 +28,20 @@ def fit_variational(design: Design, answers: Answers, priors: Priors, correlated
     concepts = len(design.pool.concepts)
     values = design.start(answers, priors.guessing)
     correlation = correlation_matrix(0.6 if correlated else 0.0, concepts)
-    posteriors, items = Posteriors.at_prior(design, answers), ItemSteps(design)
+    prior = ItemPrior.initial(priors, design, answers)
+    posteriors, items = Posteriors.at_prior(design, answers), ItemSteps(design, prior.features)
+    hyperprior, students = Hyperprior(prior), max(len(answers), 1)
     factored = concepts > MAX_FREE_CONCEPTS
     watched = design.slopes if design.plain else slice(None)
-    answered = np.bincount(answers.item, minlength=len(design.pool))[design.item] > 0
     rounds, converged = 0, False
     while not converged and rounds < (_MAX_ROUNDS_WITH_FACTORS if factored else _MAX_ROUNDS):
-        sums, second_moment = posteriors.improve(values, correlation)
-        previous, values = values, items.stepped(values, sums, priors)
+        sums, second_moment = posteriors.improve(values, _restrained(correlation, prior))
+        previous, values = values, items.stepped(values, sums, prior)
         if priors.learned:
-            priors = with_learned_sds(priors, design, values, items.variances(sums, priors))
+            spread = items.covariances(sums.information, prior)
+            learned = hyperprior.with_new_sds(prior, design, values, spread, students)
+            spread = items.covariances(sums.curvature, prior)
+            prior = replace(learned, means=hyperprior.with_new_means(prior, values, spread).means)
 
         # Letting the abilities' mean and scale float, then folding them into the items, spares EM
         # hundreds of rounds (parameter expansion).
@@ -46,17 +52,26 @@ def fit_variational(design: Design, answers: Answers, priors: Priors, correlated
         covariance += pseudo_students * np.eye(concepts)
         scale = np.sqrt(np.diag(covariance) / (len(means) + pseudo_students))
         means[:] = (means - centre) / scale
-        values = _folded(design, values, centre, scale)
+        unfolded, values = values, _folded(design, values, centre, scale)
         if correlated:
             correlation = _normalised(covariance)
             correlation = _low_rank_plus_diagonal(correlation) if factored else correlation
 
-        priors = with_learned_means(priors, design, values, answered)
+        if priors.learned:
+            prior = moved_with(prior, values - unfolded)
+        elif not design.plain:
+            prior = with_own_slope_mean(prior, values)
         rounds += 1
         converged = bool(np.abs(values - previous)[watched].max(initial=0) < _TOLERANCE)
     return Estimate(
-        design, values, correlation, correlated, priors, "variational", rounds, converged
+        design, values, correlation, correlated, prior, "variational", rounds, converged
     )
+
+
+def _restrained(covariance: Floats, prior: ItemPrior) -> Floats:
+    if not prior.restraint.any():
+        return covariance
+    return np.linalg.inv(np.linalg.inv(covariance) + np.diag(prior.restraint))
 
 
 def _folded(design: Design, values: Floats, centre: Floats, scale: Floats) -> Floats:

@@ -41,7 +41,7 @@ class Information:
             return straight + left[np.ix_(first, second)] * right[np.ix_(second, first)]
 
         precision, start = self._precision, len(self.estimate.values)
-        count = self._students - 2 * self.estimate.priors.correlation_weight
+        count = self._students - 2 * self.estimate.prior.asked.correlation_weight
         matrix = self._sums.copy()
         matrix[start:, start:] += paired(precision, self._moment - count * precision)
         matrix[start:, start:] += paired(self._moment, precision)

@@ -10,6 +10,7 @@ from cat_sim.data.answers import Answers
 from cat_sim.data.bank import Bank
 from cat_sim.errors import note
 from cat_sim.models.gdm.calibration import Design, Estimate
+from cat_sim.models.gdm.calibration.learning import Hyperprior
 from cat_sim.models.gdm.evidence.information import Information
 
 _MAX_PARAMETERS = 5000
@@ -52,9 +53,11 @@ def standard_errors(information: Information) -> tuple[pd.DataFrame, Floats] | N
     estimate, design = information.estimate, information.estimate.design
     of_items = hstack([eye_array(len(design.free), format="csc")[:, design.free], design.ties])
     moves = block_diag([of_items, eye_array(len(information.pairs[0]))], "csr")
-    curvature = moves.T @ (moves.T @ information.matrix()).T
-    prior = estimate.priors.of_each(design)[1][design.free] ** -2
-    curvature[np.diag_indices(len(prior))] += prior
+    matrix, items = information.matrix(), slice(len(design.free))
+    matrix[items, items] += estimate.prior.curvature().toarray()
+    if estimate.prior.asked.learned:
+        matrix[items, items] -= Hyperprior(estimate.prior).slack(estimate.prior)
+    curvature = moves.T @ (moves.T @ matrix).T
     wanted = slice(of_items.shape[1])
     covariance = _inverse(curvature)
     if covariance is None and (covariance := _inverse(curvature[wanted, wanted])) is not None:

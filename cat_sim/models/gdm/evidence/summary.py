@@ -3,11 +3,12 @@
 from typing import Any
 
 import numpy as np
+from scipy.special import expit
 
 from cat_sim.arrays import Floats
 from cat_sim.data.answers import Answers
 from cat_sim.models.gdm.calibration import FLAT, Estimate
-from cat_sim.models.gdm.calibration.priors import GUESSING_SD, MAX_FREE_CONCEPTS
+from cat_sim.models.gdm.calibration.priors import FEATURES, MAX_FREE_CONCEPTS
 from cat_sim.models.gdm.calibration.variational import FACTORS
 from cat_sim.models.gdm.evidence.students import Survey
 
@@ -66,16 +67,17 @@ def _parameters(estimate: Estimate, answers: Answers) -> int:
 
 def _priors(estimate: Estimate) -> dict[str, Any]:
     """Those that were in force. All are on the standard scale."""
-    priors, design = estimate.priors, estimate.design
+    prior, priors, features = estimate.prior, estimate.prior.asked, estimate.prior.features
     weighed: dict[str, Any] = {}
-    if priors.slope_sd < FLAT.slope_sd and design.free[design.slopes].any():
-        weighed["slope"] = {"mean": priors.slope_mean, "sd": priors.slope_sd}
-    if priors.intercept_sd < FLAT.intercept_sd and design.free[design.steps].any():
-        weighed["intercept"] = {"mean": priors.intercept_mean, "sd": priors.intercept_sd}
+    for feature in np.unique(features.feature[features.free]):
+        mean = float(prior.means[features.kind[features.feature == feature]].mean())
+        name, sd = FEATURES[feature], float(prior.sds[feature])
+        if name == "guessing":
+            weighed[name] = {"median": round(float(expit(mean)), 9), "sd_of_logit": sd}
+        elif sd < FLAT.slope_sd:
+            weighed[name] = {"mean": mean, "sd": sd}
     for normal in weighed.values():
         normal["learned"] = priors.learned
-    if design.free[design.guesses].any():
-        weighed["guessing"] = {"median": priors.guessing, "sd_of_logit": GUESSING_SD}
     if priors.correlation_weight and estimate.correlated and len(estimate.correlation) > 1:
         weighed["correlation"] = {"lkj": 1 + priors.correlation_weight}
     return weighed
