@@ -28,6 +28,7 @@ STRATEGIES = {
 WITHOUT_FORMS = {name: one for name, one in STRATEGIES.items() if name != "fixed"}
 FEW = {name: STRATEGIES[name] for name in ("d_rule", "initiald first", "error")}
 FITTED = {"synthetic": {"students": 200, "items": 24, "concepts": 2, "answers": 18}}
+FIXED_PRIORS = {"use": "gdm", "learned_priors": False}  # The first release learned none.
 METRICS = ["rmse", "bias", "log_loss", "test_length"]
 
 
@@ -52,6 +53,7 @@ SCENARIOS = {
     "replayed": {
         "study": "cold_start",
         "data": FITTED,
+        "model": FIXED_PRIORS,
         "whole_records": False,  # The first release hid a fifth of the training answers.
         "folds": 2,
         "k": [6],
@@ -60,6 +62,7 @@ SCENARIOS = {
     "platform": {
         "study": "platform",
         "data": FITTED,
+        "model": FIXED_PRIORS,
         "population": {"use": "replay", "returning": True},
         "p_n": 0.4,
         "strategies": {"hybrid": {**HYBRID, "stop": {"length": 6}}},
