@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cat_sim.arrays import NO_ITEM, Floats, Ints, Mask
+from cat_sim.assembly.constraints import bounds_in_words
 from cat_sim.assembly.routes import Routes
 from cat_sim.engine.by_panel import ByPanel
 from cat_sim.engine.constraint import Audit
@@ -114,7 +115,7 @@ def _shape(release: Release, items: Ints) -> Audit:
         return _bounded("panel", "whole modules along a route (1 if not)", ~whole[which], 0, 0)
     least, most = min(release.strategy.shortest, release.length), release.length
     lengths = np.count_nonzero(items != NO_ITEM, axis=1)
-    description = f"{least} items" if least == most else f"{least} to {most} items"
+    description = f"a length of {bounds_in_words(least, most)} items"
     return _bounded("length", description, lengths, least, most)
 
 

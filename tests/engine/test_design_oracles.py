@@ -17,7 +17,7 @@ from cat_sim.data.populations import ReplayedStudents
 from cat_sim.data.readers import read_bank
 from cat_sim.draws import Draws
 from cat_sim.engine import Strategy, prepare_release
-from cat_sim.engine.design import Audited
+from cat_sim.engine.constraint import Audited
 from cat_sim.models.gdm import FittedGDM
 from cat_sim.tracking import Belief
 from tests.examples import dataset_of, sit
