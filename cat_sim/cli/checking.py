@@ -21,13 +21,19 @@ def check(
     ] = None,
 ) -> None:
     """Validate a scenario, or audit response data. Nothing is fitted."""
+    from cat_sim.cli import logs
     from cat_sim.cli.settings import Settings
     from cat_sim.cli.terminal import print_text
-    from cat_sim.studies.checking import check_data, check_scenario, names_scenario
+    from cat_sim.data.readers.log_lines import is_line_log
+    from cat_sim.studies.checking import check_data, check_log, check_scenario, names_scenario
 
     if not names_scenario(file):
-        with Settings.of(changes).reading() as options:
-            report = check_data(Path(file), qmatrix, options)
+        if is_line_log(Path(file)) or logs.is_about_a_log(changes):
+            with logs.reading(changes) as log_options:
+                report = check_log(Path(file), log_options)
+        else:
+            with Settings.of(changes).reading() as options:
+                report = check_data(Path(file), qmatrix, options)
     elif qmatrix is not None:
         raise InputError(f"--qmatrix: {file} is a scenario. Name the file under `data.qmatrix`.")
     else:

@@ -1,9 +1,12 @@
 """All that can be known about a scenario or a data file without fitting anything."""
 
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from cat_sim.config.loading import Document
 from cat_sim.config.shipped import shipped_scenarios
@@ -14,9 +17,11 @@ from cat_sim.data.readers import ReadOptions, read_bank
 from cat_sim.data.readers.formats import read_table
 from cat_sim.data.readers.options import LogOptions
 from cat_sim.data.readers.parameters import is_bank, is_parameter, parameter_roles
-from cat_sim.data.readers.requests import read_requests
+from cat_sim.data.readers.requests import Requests, read_requests
 from cat_sim.data.readers.roles import collected_roles
+from cat_sim.draws import Draws
 from cat_sim.errors import InputError, collected_notes
+from cat_sim.serving.recorded import Trace
 from cat_sim.studies.model_checks import outline
 from cat_sim.studies.platform import check_plan
 from cat_sim.studies.runner import open_studies
@@ -25,7 +30,15 @@ from cat_sim.studies.runner import open_studies
 def names_scenario(name: str) -> bool:
     path = Path(name)
     shipped = name in shipped_scenarios() and not path.is_file()
-    return shipped or path.suffix.lower() in (".yaml", ".yml", ".json")
+    suffix = path.suffix.lower()
+    return shipped or suffix in (".yaml", ".yml") or (suffix == ".json" and not _has_records(path))
+
+
+def _has_records(path: Path) -> bool:
+    """A scenario is one JSON object. Data is a list of them, or has one on each line."""
+    with suppress(OSError), path.open(encoding="utf-8-sig", errors="replace") as file:
+        return bool(re.match(r"\s*(\[|\{.*\}\s*\n\s*\{)", file.read(100_000)))
+    return False
 
 
 def check_data(file: Path, qmatrix: Path | None, options: ReadOptions) -> dict[str, Any]:
@@ -47,20 +60,37 @@ def check_data(file: Path, qmatrix: Path | None, options: ReadOptions) -> dict[s
     return counts | _categories(bank.qmatrix) | {"findings": findings, "columns": roles}
 
 
+def check_log(file: Path, options: LogOptions) -> dict[str, Any]:
+    """The size of a request log, or of a trace of counts."""
+    with collected_notes() as notes, collected_roles() as roles:
+        if "count" in options.columns:
+            times = Trace(file=file, **options.model_dump(exclude_unset=True)).times(Draws())
+            finding = f"This is a trace of {times.max():,.0f} seconds, for `arrivals`."
+            return {"students": len(times), "findings": [finding, *notes], "columns": roles}
+        return _size_of(read_requests(file, options), notes) | {"columns": roles}
+
+
 def _as_request_log(file: Path, options: ReadOptions) -> dict[str, Any] | None:
     """None unless the file has times, and what only a server's or a load test's log has."""
     same = options.model_dump(include={"header", "time_unit", "encoding", "sheet"})
     with suppress(InputError), collected_notes() as notes, collected_roles() as roles:
         log = read_requests(file, LogOptions(**same))
         if log.layout or (log.kind is not None and log.latency is not None):
-            findings = [
-                f"This is a request log of {log.time[-1]:,.0f} seconds, for `cat-sim init --log`, "
-                "a trace or samples.",
-                *notes,
-            ]
-            students = {} if log.student is None else {"students": len(log.arrivals())}
-            return {"requests": len(log.time), **students, "findings": findings, "columns": roles}
+            return _size_of(log, notes) | {"columns": roles}
     return None
+
+
+def _size_of(log: Requests, notes: list[str]) -> dict[str, Any]:
+    read_as = f" It is read as a log of {log.layout}." if log.layout else ""
+    timed = "It has no latencies."
+    if log.latency is not None:
+        timed = f"Its mean latency is {1000 * np.nanmean(log.latency):,.1f} ms."
+    finding = (
+        f"This is a request log of {log.time[-1]:,.0f} seconds, for `cat-sim init --log`, "
+        f"a trace or samples.{read_as} {timed}"
+    )
+    students = {} if log.student is None else {"students": len(log.arrivals())}
+    return {"requests": len(log.time), **students, "findings": [finding, *notes]}
 
 
 def _speaks_of_answers(options: ReadOptions) -> bool:
