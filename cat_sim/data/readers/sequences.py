@@ -151,7 +151,10 @@ def _check_numbers(lines: list[Line], source: str) -> None:
     """Without a header, a stray text among numbered items would pass for one more item."""
     ids = Counter(cell for _, line in lines if line != ["NA"] for cell in line)
     stray = {one for one in ids if not re.fullmatch("-?[0-9_]+", one)}
-    if stray and sum(map(ids.__getitem__, stray)) <= ids.total() / 10:
+    if sum(map(ids.__getitem__, stray)) > ids.total() / 10:
+        # So many are names, unless a spreadsheet has rewritten numbers.
+        stray = {one for one in stray if re.fullmatch(r"[0-9.,]+[eE]\+[0-9]+", one)}
+    if stray:
         row, cell = min((row, cell) for row, line in lines for cell in line if cell in stray)
         raise InputError(
             f"{source}, line {row}: {cell[:60]!r} stands among ids that are whole numbers. "

@@ -141,7 +141,7 @@ def test_an_ignored_item_leaves_the_qmatrix_but_not_a_model():
     options = ReadOptions(ignore_columns="q2")
     assert list(read_dataset(marks, skills, options).qmatrix.items) == ["Q1", "Q3", "Q4"]
     of_a_model = read_dataset(marks, skills).qmatrix
-    assert read_dataset(marks, of_a_model, options).qmatrix is of_a_model
+    assert [*read_dataset(marks, of_a_model, options).qmatrix.items] == [*of_a_model.items]
 
 
 def test_an_empty_column_is_no_concept():

@@ -81,6 +81,7 @@ def test_six_lines(write, middle):
         ([THREE[0], THREE[1][1:], *THREE[2:]], "line 1: each student has 3 lines"),
         ([THREE[0], ["#DIV/0!", 6, 7, 5], *THREE[2:]], "line 2: '#DIV/0!' stands among ids"),
         ([[5], [5, 6, 7], [1, 0, 1]] * 3, "line 1: it announces 5 answers, but 3 follow"),
+        ([THREE[0], ["5E+00", "6E+00", "7E+00", 5], *THREE[2:]], "'5E+00' stands among ids"),
         (THREE[:-1], "line 10: each student has 3 lines"),
         ([*THREE[:7], [6], *THREE[8:]], "line 7: each student has 3 lines"),
         ([*THREE[:6], [3], *THREE[7:]], "line 7: it announces 3 answers, but 2 follow"),
