@@ -24,7 +24,7 @@ from cat_sim.errors import InputError, collected_notes, listing, note
 from cat_sim.models import GDM
 from cat_sim.models.calibrating import Calibration, calibrate
 from cat_sim.models.gdm import FittedGDM
-from cat_sim.models.gdm.extending import with_whole_bank
+from cat_sim.models.gdm.extending import merged_attributes, with_whole_bank
 from cat_sim.models.store import files_of_model_in, model_files
 from cat_sim.models.suitable import check_suitable
 from cat_sim.outputs import OutputFolder
@@ -120,7 +120,8 @@ class FitCommand:
             bank = read_bank(self.anchor, undescribed)
             if options.pass_mark and bank.polytomous:
                 bank = cut_in_two(bank, None, least_right(options, bank.coding))[0]
-        log, everyone = read_responses(self.responses, self.qmatrix, options, bank and bank.qmatrix)
+        anchors = None if bank is None else bank.qmatrix
+        log, everyone = read_responses(self.responses, self.qmatrix, options, anchors)
         data = log.answered(everyone)
         if len(data.students) < 2:
             raise InputError(
@@ -150,9 +151,12 @@ class FitCommand:
 
 
 def _whole(fitted: FittedGDM, anchor: Bank, options: ReadOptions) -> FittedGDM:
-    """With the anchor's other items, and with the passages that all the items' attributes give."""
+    """With the anchor's other items, which the user's tables may describe too."""
     whole = with_whole_bank(fitted, anchor)
-    pool = described_pool(whole.pool, options.model_copy(update={"attributes": None}))
+    with collected_notes():  # An old item needs no row in the table, so that is no news.
+        listed = described_pool(whole.pool, options.model_copy(update={"passages": None}))
+    pool = replace(whole.pool, attributes=merged_attributes(listed.items, whole.pool, listed))
+    pool = described_pool(pool, options.model_copy(update={"attributes": None}))
     return replace(whole, bank=whole.bank.described_by(pool))
 
 

@@ -177,7 +177,7 @@ class DataSource(ReadOptions):
         return self
 
     @model_serializer(mode="wrap")
-    def _without_blanks(self, dump: SerializerFunctionWrapHandler) -> Any:  # type: ignore[override]
+    def _without_blanks(self, dump: SerializerFunctionWrapHandler) -> Any:
         """A coding is written just as it was given, since a model's fills in what was not."""
         dumped, given = dump(self), self.model_fields_set
         return {

@@ -102,7 +102,7 @@ def test_the_users_options_describe_a_file_that_is_coded_differently():
     fit(RATINGS, AS_RATINGS)
     expected = truth(SCORES)
     SCORES.to_csv("plain.csv")
-    assert "If this file differs" in cat("diagnose", "m", "plain.csv", status=2).stderr
+    assert "If this file is coded otherwise" in cat("diagnose", "m", "plain.csv", status=2).stderr
     plain = {"lowest_score": 0, "reverse": []}
     assert diagnosed("m", SCORES, **plain)[:, 1] == pytest.approx(expected, abs=1e-5)
     said = cat("diagnose", "m", "plain.csv", *flags(plain)).stderr
@@ -173,10 +173,13 @@ def test_anchors_lend_their_coding_and_the_whole_bank_is_written():
     old.to_csv("old.csv", index=False)
     later = RATINGS.assign(Q6=(TOPS.Q6 + 1 - SCORES.Q6).fillna(9).astype(int))
     later = later.drop(columns=["Q1", "Q5"])
-    fit(later, {"item_model": "graded", "reverse": ["Q6"]}, "--anchor", "old.csv", out="n")
+    pd.DataFrame({"item": ["Q1", "Q6"], "area": ["v", "w"]}).to_csv("areas.csv", index=False)
+    options = {"item_model": "graded", "reverse": ["Q6"], "attributes": "areas.csv"}
+    fit(later, options, "--anchor", "old.csv", out="n")
     whole = pd.read_csv("n/bank.csv")
+    assert whole.pop("area").tolist() == list("vxyyzw")
     assert whole["item"].tolist() == ITEMS
-    pd.testing.assert_frame_equal(whole[:5][old.columns], old)
+    pd.testing.assert_frame_equal(whole[:5][old.columns[:-1]], old.iloc[:, :-1])
     assert whole["coding.reverse"].tolist() == [0, 0, 0, 1, 1, 1]
     assert whole["a1"].iloc[5] == pytest.approx(BANK.slopes[5, 0], rel=0.4)
     sheet = RATINGS.assign(Q6=later.Q6)

@@ -150,9 +150,16 @@ def test_the_bank_of_a_fit_gives_the_results_of_its_model(no_report):
 
 def test_anchoring_on_some_concepts_keeps_the_others_and_their_correlations():
     sheet, qmatrix = three_concepts()
+    sheet[["q7", "q9"]].sum(axis=1).rename("before").to_csv("students.csv")
+    known = ["--set", "students=students.csv"]
     for folder, items, concepts, more in (
         ("m", sheet.columns.drop("q5"), [0, 1, 2], []),
-        ("n", sheet.columns[4:], [2, 1], ["--anchor", "m/bank.csv"]),
+        (
+            "n",
+            sheet.columns[4:],
+            [2, 1],
+            ["--anchor", "m/bank.csv", *known, "--set=model.covariates=before"],
+        ),
     ):
         sheet[items].to_csv("answers.csv"), qmatrix.loc[items].iloc[:, concepts].to_csv("q.csv")
         cat("fit", "answers.csv", "--qmatrix", "q.csv", "--out", folder, "--no-report", *more)
@@ -163,6 +170,8 @@ def test_anchoring_on_some_concepts_keeps_the_others_and_their_correlations():
     assert new.correlation == pytest.approx(old.correlation, abs=0.1)
     sheet.to_csv("answers.csv")
     pd.testing.assert_frame_equal(diagnosed("n/bank.csv"), diagnosed("n"))
+    moved = (diagnosed("n", *known) - diagnosed("n"))["estimate.words"]
+    assert moved.corr(sheet["q7"] + sheet["q9"]) > 0.5
 
 
 @pytest.mark.parametrize("mishap", ["interrupt", "error"])

@@ -4,6 +4,7 @@ Each row says all that concerns its item, so a user may sort the rows and delete
 """
 
 import json
+import re
 from contextlib import suppress
 from typing import Any
 
@@ -12,21 +13,30 @@ import numpy as np
 from cat_sim.arrays import Floats, Ints, Labels
 from cat_sim.data.bank import Bank, correlation_matrix, numbered
 from cat_sim.data.coding import Coding
+from cat_sim.data.readers.names import key_of
 from cat_sim.data.readers.parameters import Parameters
 from cat_sim.errors import InputError, listing, note
 
-CORRELATION, CODING = "ability_correlation.", "coding."
+_CORRELATION = "ability_correlation"
+_SLOPE_AND_CONCEPT = re.compile(r"ability[\W_]*correlation[\W_]*([0-9]+)[\W_](.+)", re.I | re.S)
+_CODING = {name: f"coding.{name}" for name in vars(Coding())}
 _LISTS = ("right", "wrong", "missing", "scores")
 _ROUNDING = 0.006
 
 
+def is_extra(header: str) -> bool:
+    key = key_of(header)
+    return key.startswith(key_of(_CORRELATION)) or key in map(key_of, _CODING.values())
+
+
 def extra_columns(bank: Bank) -> dict[str, Any]:
-    """None for what a file without them is read as."""
+    """Header -> cells. A column is left out where a file without it is read the same."""
     columns: dict[str, Any] = {}
     unnamed = [*bank.concepts] in (["ability"], [*numbered(bank.dimensions, "concept")])
     if not unnamed or np.count_nonzero(bank.correlation) > bank.dimensions:
         rows = bank.correlation[_concept_of_each_row(bank)]
-        columns |= {f"{CORRELATION}{name}": rows[:, at] for at, name in enumerate(bank.concepts)}
+        for at, concept in enumerate(bank.concepts):
+            columns[f"{_CORRELATION}{at + 1}.{concept}"] = rows[:, at]
     for name, value in vars(bank.coding or Coding()).items():
         if value in (None, ()):
             continue
@@ -35,7 +45,7 @@ def extra_columns(bank: Bank) -> dict[str, Any]:
         elif name == "key":
             key = dict(value)
             value = [_as_text(key[item]) if item in key else "" for item in bank.items]
-        columns[CODING + name] = _as_text(value) if name in _LISTS else value
+        columns[_CODING[name]] = _as_text(value) if name in _LISTS else value
     return columns
 
 
@@ -56,15 +66,18 @@ def _as_text(codes: tuple[str, ...]) -> str:
 def concepts_in(found: Parameters, dimensions: int) -> tuple[Labels | None, Floats]:
     """The concepts' names and correlations. A row is about the concept in whose column it has 1."""
     table = found.table
-    columns = [at for at, name in enumerate(table.header) if name.startswith(CORRELATION)]
-    if not columns:
+    present = [at for at, key in enumerate(table.keys) if key.startswith(key_of(_CORRELATION))]
+    if not present:
         return None, np.eye(dimensions)
-    cure = f"Restore the columns {CORRELATION}*, or remove them all."
-    concepts = np.array([table.header[at].removeprefix(CORRELATION) for at in columns], object)
-    if not len(columns) == len(set(concepts)) == dimensions:
+    cure = f"Restore the columns {_CORRELATION}1.CONCEPT and so on, or remove them all."
+    matches = ((at, _SLOPE_AND_CONCEPT.fullmatch(table.header[at])) for at in present)
+    named = sorted((int(match[1]), match[2], at) for at, match in matches if match)
+    concepts, columns = np.array([one[1] for one in named], object), [one[2] for one in named]
+    slopes = [one[0] for one in named]
+    if slopes != [*range(1, dimensions + 1)] or len(set(concepts)) != len(present):
         raise InputError(
-            f"{table.source} has slopes on {dimensions} concepts, but correlations of "
-            f"{listing(concepts)}. {cure}"
+            f"{table.source} has slopes on {dimensions} concepts, but the correlations "
+            f"{listing(table.header[at] for at in present)}. {cure}"
         )
     table.read_as("correlations", *columns)
     found.used |= {*columns}
@@ -99,10 +112,8 @@ def concepts_in(found: Parameters, dimensions: int) -> tuple[Labels | None, Floa
 
 def coding_columns(found: Parameters) -> dict[str, int]:
     """The column of each part of the coding that the file has."""
-    header = found.table.header
-    columns = {
-        name: header.index(CODING + name) for name in vars(Coding()) if CODING + name in header
-    }
+    places = {name: found.table.find([key_of(header)]) for name, header in _CODING.items()}
+    columns = {name: column for name, column in places.items() if column is not None}
     found.table.read_as("coding", *columns.values())
     found.used |= {*columns.values()}
     return columns

@@ -9,7 +9,7 @@ import pandas as pd
 from cat_sim.arrays import Floats
 from cat_sim.data.bank import Bank
 from cat_sim.data.csv_out import write_csv
-from cat_sim.data.readers.bank_extras import CODING, CORRELATION, extra_columns
+from cat_sim.data.readers.bank_extras import extra_columns, is_extra
 from cat_sim.data.readers.descriptions import ESCAPE
 from cat_sim.data.readers.parameters import is_parameter
 from cat_sim.errors import InputError
@@ -53,8 +53,7 @@ def write_bank(
     columns |= extra_columns(bank)
     if bank.attributes is not None:
         for name, values in zip(bank.attributes.names, bank.attributes.values.T, strict=True):
-            is_taken = is_parameter(name) or name.startswith((CODING, CORRELATION))
-            columns[ESCAPE * is_taken + name] = values
+            columns[ESCAPE * (is_parameter(name) or is_extra(name)) + name] = values
     write_csv(pd.DataFrame(columns), target)
 
 

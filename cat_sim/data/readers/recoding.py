@@ -85,7 +85,9 @@ def reading_for(model: ItemPool | None, options: ReadOptions) -> Iterator[ReadOp
     except InputError as error:
         if not told or error.option not in vars(coding):
             raise
-        raise error.advising(f"{told} If this file differs, give it its own.") from None
+        raise error.advising(
+            f"{told} If this file is coded otherwise, set those options."
+        ) from None
     if told:
         note(told)
     for name in ("lowest_score", "pass_mark", "right", "wrong", "scores"):
@@ -98,7 +100,8 @@ def matched(
     log: Log, pool: ItemPool, model: ItemPool | None, options: ReadOptions
 ) -> tuple[ItemPool, tuple[str, ...]]:
     """The pool with its coding and the model's numbers of scores, and the items to reverse."""
-    reverse, absent, key = options.reverse, (), dict(log.key or {})
+    reverse, key = options.reverse, dict(log.key or {})
+    absent: tuple[str, ...] = ()
     if model is not None:
         _check_lowest(log, model, options)
         pool = _with_scores_of(model, pool)
@@ -138,8 +141,10 @@ def score_of(pool: ItemPool, item: str, response: object) -> int:
 
 def _ids_in(pool: ItemPool, items: tuple[str, ...]) -> list[str]:
     """As the pool spells them."""
+    if not items:
+        return []
     listed = np.array([*dict.fromkeys(items)], object)
-    places = positions(listed, pool.items) if items else []
+    places = positions(listed, pool.items)
     return [
         one if at == NO_ITEM else pool.items[at] for one, at in zip(listed, places, strict=True)
     ]

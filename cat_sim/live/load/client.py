@@ -108,7 +108,8 @@ class Http:
 
     def _whole_reply(self, method: str, url: str, options: dict[str, Any]) -> Any:
         # Streamed, since Locust hides an error in a body that it reads itself.
-        response: Any = self._session.request(method, url, **options | {"stream": True})
+        streamed: dict[str, Any] = options | {"stream": True}
+        response: Any = self._session.request(method, url, **streamed)
         if not response.status_code:
             raise response.error
         try:

@@ -105,7 +105,7 @@ class Worker:
             gevent.sleep(_REPORT_SECONDS)
             self._report()
             heartbeat = getattr(self._runner, "last_heartbeat_timestamp", None)
-            if heartbeat and time.time() - heartbeat > SILENCE_SECONDS:
+            if heartbeat and min(time.time() - heartbeat, self.now()) > SILENCE_SECONDS:
                 self._end("broken")  # Nobody is left who could stop the load.
 
     def _report(self) -> None:

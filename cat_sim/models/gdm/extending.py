@@ -1,13 +1,16 @@
 """A calibration beside anchors, joined with the items of the old bank that nobody was asked."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from cat_sim.arrays import Floats, Ints, Labels
 from cat_sim.data.attributes import Attributes
 from cat_sim.data.bank import Bank
+from cat_sim.data.pool import ItemPool
 from cat_sim.models.gdm.fitted import FittedGDM
 
 
@@ -19,7 +22,7 @@ def with_whole_bank(model: FittedGDM, old: Bank) -> FittedGDM:
     items, from_old, from_new = _union(old.items, new.items)
     concepts, old_concepts, new_concepts = _union(old.concepts, new.concepts)
 
-    def joined(old_values: Floats, new_values: Floats) -> Floats:
+    def joined(old_values: NDArray[Any], new_values: NDArray[Any]) -> NDArray[Any]:
         values = np.empty((len(items), *new_values.shape[1:]), new_values.dtype)
         values[from_old], values[from_new] = old_values, new_values
         return values
@@ -45,7 +48,7 @@ def with_whole_bank(model: FittedGDM, old: Bank) -> FittedGDM:
         items=items,
         concepts=concepts,
         item_models=joined(old.item_models, new.item_models),
-        attributes=_attributes(items, old, new),
+        attributes=merged_attributes(items, old, new),
         mean=new.mean,
         sd=new.sd,
     )
@@ -76,13 +79,13 @@ def _regressed(old_correlation: Floats, old: Ints, new: Ints, size: int) -> tupl
     return weights, rest
 
 
-def _attributes(items: Labels, *banks: Bank) -> Attributes | None:
-    """Where both banks describe an item, the later one holds."""
+def merged_attributes(items: Labels, *pools: Bank | ItemPool) -> Attributes | None:
+    """Where several pools describe an item, the last one holds."""
     columns: dict[str, tuple[str, Labels]] = {}
-    for bank in banks:
-        if bank.attributes is not None:
-            rows = pd.Index(items).get_indexer(pd.Index(bank.items))
-            for name, texts in zip(bank.attributes.names, bank.attributes.values.T, strict=True):
+    for pool in pools:
+        if pool.attributes is not None:
+            rows = pd.Index(items).get_indexer(pd.Index(pool.items))
+            for name, texts in zip(pool.attributes.names, pool.attributes.values.T, strict=True):
                 empty = name, np.full(len(items), "", object)
                 columns.setdefault(name.casefold(), empty)[1][rows[texts != ""]] = texts[
                     texts != ""

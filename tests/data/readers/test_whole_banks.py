@@ -46,6 +46,14 @@ def test_concepts_and_coding_come_back_from_sorted_rows(tmp_path, items, concept
         assert [*back.attributes.names] == ["coding.reverse"]
 
 
+def test_columns_may_be_moved_and_respelt(tmp_path):
+    bank = replace(bank_with(8, 3), coding=Coding(1, ("2",)))
+    sheet = sheet_of(bank).iloc[:, ::-1].rename(columns=lambda name: name.replace("_", " ").title())
+    back = read(sheet, tmp_path)
+    assert [*back.concepts] == [name.title() for name in bank.concepts]
+    assert back.correlation == pytest.approx(bank.correlation) and back.coding == bank.coding
+
+
 def test_deleted_rows_leave_the_correlations_of_the_concepts_that_remain(tmp_path):
     bank = replace(bank_with(8, 4), slopes=1.2 * np.eye(4).repeat(2, axis=0))
     assert read(sheet_of(bank)[:5], tmp_path).correlation == pytest.approx(bank.correlation)
@@ -58,9 +66,9 @@ def test_deleted_rows_leave_the_correlations_of_the_concepts_that_remain(tmp_pat
 @pytest.mark.parametrize(
     "column, text, message",
     [
-        ("ability_correlation.007", "-0.9", "differ from those of another row|must be 1"),
-        ("ability_correlation.007", "", "needs a correlation with each"),
-        ("ability_correlation.007", None, "slopes on 2 concepts"),
+        ("ability_correlation2.007", "-0.9", "differ from those of another row|must be 1"),
+        ("ability_correlation2.007", "", "needs a correlation with each"),
+        ("ability_correlation2.007", None, "slopes on 2 concepts"),
         ("coding.lowest_score", "0", "share one coding"),
         ("coding.lowest_score", "1.5", "whole number"),
         ("coding.reverse", "2", "1 for a reversed item"),
