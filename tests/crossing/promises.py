@@ -1,0 +1,194 @@
+"""What a scenario states, recomputed from its run's logs with none of the package's code."""
+
+import re
+from collections import Counter
+from itertools import groupby
+
+import numpy as np
+from scipy.stats import binom
+
+import cat_sim
+from cat_sim.errors import InputError
+from tests.crossing.scenarios import concepts_of, drawn
+
+_FALSE_ALARM = 1e-6
+
+
+def outcome_of(seed, folder):
+    """`refused` or `kept`. Anything else raises."""
+    case = drawn(seed, folder)
+    try:
+        result = cat_sim.run(case.scenario)
+    except InputError as refusal:
+        assert refusal.key or str(folder) in str(refusal), f"No place is named: {refusal}"
+        return "refused"
+    for name, strategy in case.scenario["strategies"].items():
+        _check(case, strategy, lambda table, name=name: _rows(result, table, name))
+    return "kept"
+
+
+def _rows(result, table, name):
+    rows = result.table(table)
+    return rows[rows["name"] == name]
+
+
+def _check(case, strategy, rows):
+    tests = list(_tests(case, rows("sessions"), rows("answers")))
+    for session, asked in tests:
+        _check_answers(case, session, asked)
+    whole = [(session, asked) for session, asked in tests if _ended_as_designed(session)]
+    kept = []
+    for session, asked in whole:
+        items = case.items.loc[list(asked)]
+        _check_length(case, strategy, session, items)
+        _check_form(case, strategy, session, asked)
+        _check_stop(strategy, session)
+        _check_passages(strategy, items)
+        broken = list(_broken(case, strategy, items))
+        kept.append(not broken)
+        # A minimum may be out of reach for a student who cannot be asked every item.
+        excused = _is_limited(case, session) and all(one.startswith("too few") for one in broken)
+        assert not broken or excused, (broken, list(asked))
+    summary = rows("summary")
+    if not all(kept) and "k" not in case.scenario:
+        (met,) = summary.loc[summary["metric"] == "constraints_met", "mean"]
+        assert met < 1, "Tests that broke a constraint are reported as keeping it."
+    _check_cap(strategy, tests, rows)
+
+
+def _tests(case, sessions, answers):
+    """Each test's row, and its item -> score in the order asked."""
+    key = ["replication", "arrival"] if "arrival" in sessions else ["replication", "k", "student"]
+    sessions, answers = (
+        one.assign(k=one.get("k", 0)).fillna({"k": -1}) for one in (sessions, answers)
+    )
+    assert not sessions.duplicated(key).any(), "Two tests share a key."
+    by_test = dict(list(answers.groupby(key, observed=True)))
+    for session in sessions.to_dict("records"):
+        own = by_test.pop(tuple(session[name] for name in key), answers[:0]).sort_values("step")
+        assert own["item"].is_unique and list(own["step"]) == [*range(1, session["length"] + 1)]
+        yield session, dict(zip(own["item"], own["score"], strict=True))
+    assert not by_test, "Some answers belong to no test."
+
+
+def _check_answers(case, session, asked):
+    assert session.get("right", sum(asked.values())) == sum(asked.values())
+    assert all(0 <= score <= case.items.at[item, "top"] for item, score in asked.items())
+    if session["student"] in case.recorded:
+        assert asked.items() <= case.recorded[session["student"]].items(), "An answer was made up."
+
+
+def _ended_as_designed(session):
+    served = session["outcome"] in ("completed", "bank_exhausted")
+    return served and session["stopped_by"] not in ("time_limit", "interrupted")
+
+
+def _is_limited(case, session):
+    """Whether some items were out of this student's reach: never answered, or held out."""
+    return session["student"] in case.recorded or bool(case.scenario.get("held_out"))
+
+
+def _lacks(case, session, items):
+    """Whether the data, or a returning student's past, may keep some of these from the student."""
+    recorded = case.recorded.get(session["student"])
+    returning = case.scenario["population"].get("returning")
+    return recorded is not None and (returning or not set(items) <= recorded.keys())
+
+
+def _check_length(case, strategy, session, items):
+    stop = strategy.get("stop", {})
+    longest = stop.get("length", stop.get("max_length", np.inf))
+    assert len(items) <= longest
+    if "panel" in strategy or "k" in case.scenario or _is_limited(case, session):
+        return
+    listed = len(strategy["first"].get("items", case.items)) if "then" not in strategy else np.inf
+    assert len(items) >= min(stop.get("length", stop.get("min_length", 1)), listed), list(
+        items.index
+    )
+
+
+def _check_form(case, strategy, session, asked):
+    if "panel" in strategy:
+        return _check_panel(case, strategy, session, asked)
+    first = strategy.get("first", {})
+    if first.get("use") != "fixed" or _lacks(case, session, first["items"]):
+        return None
+    start = list(asked)[: first.get("k")]
+    assert set(start) <= set(first["items"]), (start, first)
+    if first.get("order") == "listed":
+        assert start == first["items"][: len(start)], (start, first)
+    return None
+
+
+def _check_panel(case, strategy, session, asked):
+    start, easy, hard = (module["items"] for module in strategy["panel"]["modules"])
+    assert any(set(asked) <= {*start, *module} for module in (easy, hard))
+    if _lacks(case, session, start + easy + hard):
+        return
+    paths = [start + easy, start + hard]
+    if strategy["panel"]["route"] == "score":
+        paths = [paths[sum(asked.get(item, 0) for item in start) >= 2]]
+    length = strategy.get("stop", {}).get("length", max(case.scenario.get("k", [6])))
+    assert list(asked) in [path[:length] for path in paths] or list(asked) in paths, list(asked)
+
+
+def _check_stop(strategy, session):
+    if session["stopped_by"] == "standard_error":
+        errors = [value for key, value in session.items() if key.startswith("standard_error.")]
+        assert max(errors) <= strategy["stop"]["error"] + 1e-9
+
+
+def _check_passages(strategy, items):
+    listed = "panel" in strategy or strategy.get("first", {}).get("use") == "fixed"
+    if "passage" in items and not listed:
+        visits = Counter(passage for passage, _ in groupby(items["passage"]) if passage)
+        assert max(visits.values(), default=1) == 1, "A passage was left and taken up again."
+
+
+def _broken(case, strategy, items):
+    def outside(value, bounds, what):
+        if value < bounds.get("min", -np.inf) - 1e-9:
+            yield f"too few: {what}"
+        if value > bounds.get("max", np.inf) + 1e-9:
+            yield f"too many: {what}"
+
+    for concept, bounds in strategy.get("content", {}).items():
+        assert concept in concepts_of(items)
+        yield from outside(items[concept].sum(), bounds, concept)
+    for group in strategy.get("enemies", []):
+        yield from outside(items.index.isin(group).sum(), {"max": 1}, "enemies")
+    for area, share in strategy.get("balance", {}).get("shares", {}).items():
+        count, due = (items["area"] == area).sum(), share * len(items)
+        if abs(count - due) > 1 or (count and not share):
+            yield f"too {'few' if share else 'many'}: balance of {area}"
+    for one in strategy.get("constraints", []):
+        for value, bounds in _figures(case, one, items):
+            yield from outside(value, bounds, one)
+
+
+def _figures(case, constraint, items):
+    kind = next(iter(constraint))
+    named = re.findall(r'"(.*?)"', constraint[kind])
+    if kind == "per":
+        return [((items["area"] == area).sum(), constraint) for area in set(case.items["area"])]
+    if kind == "where":
+        return [(items["area"].isin(named).sum(), constraint)]
+    if kind in ("sum", "average"):
+        return [(items["words"].sum() if kind == "sum" else items["words"].mean(), constraint)]
+    count = items.index.isin(named).sum()
+    every = {"min": len(named)}
+    bounds = {"include": every, "exclude": {"max": 0}, "enemies": {"max": 1}}
+    return [(count, bounds.get(kind, every if count else {}))]
+
+
+def _check_cap(strategy, tests, rows):
+    """It holds but for chance, or the run's own audit says that it did not."""
+    if "exposure" not in strategy:
+        return
+    for _, same in groupby(sorted(tests, key=lambda test: test[0]["k"]), lambda test: test[0]["k"]):
+        asked = [asked for _, asked in same]
+        peak = max(Counter(item for test in asked for item in test).values())
+        if binom.sf(peak - 1, len(asked), strategy["exposure"]["max"]) < _FALSE_ALARM:
+            audit = rows("constraints")
+            met = audit.loc[audit["constraint"] == "exposure", "met"].min()
+            assert met < 1, f"{peak} of {len(asked)} met one item, and the cap counts as kept."
