@@ -63,7 +63,10 @@ def spread(comparison: Comparison, name: str, k: int) -> str:
         names = [end.name] if results.keys else list(rows["name"][level])
         setting = results.setting(end.cell) if varies[end.name] else ""
         ends[metric.text(end.mean)] = end.mean, names, setting
-    return _say("spread", metric, comparison.opening(k), [*ends.values()], rows["name"].unique())
+    cells = list(rows["cell"].unique())
+    among = results.among(cells) if len(cells) < len(results.cells) and not setting else ""
+    when = ", ".join(filter(None, [comparison.opening(k), among]))
+    return _say("spread", metric, when, [*ends.values()], rows["name"].unique())
 
 
 def unequal_lengths(comparison: Comparison, k: int) -> str:
