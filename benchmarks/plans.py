@@ -1,7 +1,8 @@
 """Whether a plan's answer holds, and what it takes: `python -m benchmarks.plans SCENARIO`.
 
-For each seed, the scenario is planned and then run at the answer on replications that the search
-never saw. CPU seconds are those of this process, so they leave out the workers of `--jobs`.
+For each seed, the scenario is planned. A platform then runs at the answer on replications that the
+plan never saw. A cold start is swept round its answer, which must be the sweep's to within one
+step. CPU seconds are those of this process, so they leave out the workers of `--jobs`.
 """
 
 import argparse
@@ -10,53 +11,80 @@ import tempfile
 import time
 from pathlib import Path
 
+from cat_sim.cli.arguments import parsed
 from cat_sim.config.loading import Document
-from cat_sim.studies.platform import plan_capacity
-from cat_sim.studies.platform.trials import Trial
+from cat_sim.studies.planning import Plan, make_plan
 from cat_sim.studies.runner import Session
 from cat_sim.studies.targets import misses
 from cat_sim.studies.workers import open_workers
 
 MAX_RISK = 0.05
 UNSEEN = 50_000
-"""Above the numbers of a run's replications, and below those of a confirmation's."""
+"""Above the numbers of a run's replications, and below those of a search's."""
+SWEPT = range(-4, 3)
 
 
-def missed_afresh(document: Document, count: int) -> int:
-    with open_workers() as (workers, _):
-        cases = Trial(document, Session(workers)).cases
-    return sum(
-        any(misses(case.task(number).trial(case.targets), case.targets) for case in cases)
+def holds_afresh(document: Document, plan: Plan, count: int, session: Session) -> tuple[bool, str]:
+    answer = {**plan.chosen, plan.parameter: plan.value, "replications": 1}
+    jobs = session.prepare(document.changing(answer))
+    missed = sum(
+        any(
+            misses(
+                job.study.uncertainty.applied(task.afresh(number), shares).trial(targets), targets
+            )
+            for job in jobs
+            for shares in [job.study.uncertainty.shares(number)]
+            for task in job.tasks
+            for targets in [task.scenario.targets_of(task.name)]
+        )
         for number in range(UNSEEN, UNSEEN + count)
     )
+    return missed <= MAX_RISK * count, f"{missed} of {count} fresh replications miss"
+
+
+def agrees_with_a_sweep(document: Document, plan: Plan, session: Session) -> tuple[bool, str]:
+    """For the least whole number, where the strategies are the only alternatives."""
+    assert plan.value is not None
+    for value in (plan.value + step for step in SWEPT):
+        [cell] = session.evaluate(document.changing({plan.parameter: value}))
+        meets = cell.table("targets").groupby("name")["met"].all()
+        if meets.any():
+            names = list(meets.index[meets])
+            agrees = abs(value - plan.value) <= 1 and plan.chosen["name"] in names
+            return agrees, f"{plan.chosen['name']}; a sweep gives {value} for {', '.join(names)}"
+    return False, "a sweep finds no answer nearby"
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scenario")
+    parser.add_argument("--set", action="append", metavar="KEY=VALUE")
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--fresh", type=int, default=200, help="replications at each answer")
     parser.add_argument("--jobs", type=int, default=1)
     options, held = parser.parse_args(), True
-    print(" seed   answer  values  replications  wall s  CPU s  missed")
+    print(" seed   answer  values  replications  confirmations  wall s  CPU s  check")
     for seed in range(1, options.seeds + 1):
-        document = Document.open(options.scenario, {"seed": seed})
+        document = Document.open(options.scenario, {**parsed(options.set), "seed": seed})
         wall, cpu = time.perf_counter(), time.process_time()
         with tempfile.TemporaryDirectory() as folder:
-            plan = plan_capacity(document, Path(folder), jobs=options.jobs)
+            plan = make_plan(document, Path(folder), jobs=options.jobs)
         wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
-        if plan.value is None:
+        if plan.value is None or plan.confirmation is None:
             print(f"{seed:5}  {plan}")
             return 1
-        missed = missed_afresh(document.changing({plan.parameter: plan.value}), options.fresh)
-        held &= missed <= MAX_RISK * options.fresh
-        spent = sum(point["replications"] for point in plan.points)
+        with open_workers() as (workers, _):
+            if "name" in plan.chosen:
+                passed, told = agrees_with_a_sweep(document, plan, Session(workers))
+            else:
+                passed, told = holds_afresh(document, plan, options.fresh, Session(workers))
+        held &= passed
         print(
-            f"{seed:5}{plan.value:9g}{len(plan.points):8}{spent:14}{wall:8.0f}{cpu:7.0f}"
-            f"  {missed} of {options.fresh}",
+            f"{seed:5}{plan.value:9g}{len(plan.points):8}{plan.replications:14}"
+            f"{plan.confirmation['attempts']:15}{wall:8.0f}{cpu:7.0f}  {told}",
             flush=True,
         )
-    print(f"at most {MAX_RISK:.0%} of fresh replications miss: {'yes' if held else 'NO'}")
+    print(f"every answer holds: {'yes' if held else 'NO'}")
     return 0 if held else 1
 
 

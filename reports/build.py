@@ -16,7 +16,7 @@ from cat_sim.data.named import DATASETS
 from cat_sim.errors import InputError, suggestion
 from cat_sim.report import findings, write_report
 from cat_sim.runs import RunFolder
-from cat_sim.studies.platform import plan_capacity
+from cat_sim.studies.planning import make_plan
 from cat_sim.studies.runner import run_document
 
 GALLERY = Path(__file__).resolve().parent
@@ -58,7 +58,7 @@ def _entry(name: str, document: Document, gallery: Path, runs: Path, fresh: bool
     told, figures = findings(run), _figures(run)[:_FIGURES]
     if run.scenario.get("plan"):
         out = runs / f"{name}-plan"
-        planned = _resumed(lambda anew: plan_capacity(document, out, overwrite=anew), fresh).run
+        planned = _resumed(lambda anew: make_plan(document, out, overwrite=anew), fresh).run
         told.append(f"`cat-sim plan {name}`: {findings(planned)[0]}")
         figures[1:] = _figures(planned)[:1]
 

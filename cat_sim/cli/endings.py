@@ -18,7 +18,7 @@ _RESUMES = "What was finished is kept, and the same command goes on from there."
 def ending_cleanly(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def guarded(**arguments: Any) -> None:
-        kept = f" {_RESUMES}" if command.__name__ == "run" else ""
+        kept = f" {_RESUMES}" if command.__name__ in ("run", "plan") else ""
         try:
             with collected_notes(lambda text: say(f"Note: {text}")):
                 command(**arguments)

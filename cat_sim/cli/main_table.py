@@ -49,7 +49,7 @@ def _targets(results: Results, targets: pd.DataFrame) -> pd.DataFrame:
             f"{metric.heading} at {'most' if row.bound == 'max' else 'least'} "
             + metric.limit(row.limit),
             metric.told(value_of(row)),
-            "met" if row.met else "MISSED",
+            "MISSED" if row.verdict == "missed" else row.verdict,
         )
         for row in targets.itertuples()
         for metric in [results.metric(row.metric)]

@@ -32,8 +32,8 @@ def run(
             document, folder, jobs=jobs, scheduler=scheduler, overwrite=overwrite, progress=progress
         )
     _present(finished)
-    if "targets" in finished.tables and not finished.table("targets")["met"].all():
-        end(TARGET_MISSED, "A target was missed.")
+    if "targets" in finished.tables:
+        _judge(finished)
 
 
 def plan(
@@ -46,15 +46,15 @@ def plan(
     scheduler: arguments.Scheduler = None,
     overwrite: arguments.Overwrite = False,
 ) -> None:
-    """Find the least capacity, or the most load, that meets the targets."""
+    """Find the cheapest platform or test design that meets the targets."""
     from cat_sim.cli.terminal import progress_bar
     from cat_sim.config.loading import Document
-    from cat_sim.studies.platform import plan_capacity
+    from cat_sim.studies.planning import make_plan
 
     document = Document.open(scenario, arguments.parsed(changes))
     folder = out or Path("runs", f"{document.name}-plan")
-    with progress_bar() as progress:
-        found = plan_capacity(
+    with progress_bar(logged=True) as progress:
+        found = make_plan(
             document, folder, jobs=jobs, scheduler=scheduler, overwrite=overwrite, progress=progress
         )
     _present(found.run, told_from=1)  # The first finding is the answer, which comes last.
@@ -102,6 +102,18 @@ def measure(
         print(
             f"    {kind}: {{use: samples, file: {json.dumps(str(out.resolve()))}, column: {kind}}}"
         )
+
+
+def _judge(finished: "RunFolder") -> None:
+    """A platform must meet every target. In a cold start, one strategy that does is enough."""
+    rows = finished.table("targets")
+    apart = finished.manifest.study == "cold_start"
+    verdicts = [set(its["verdict"]) for _, its in (rows.groupby("name") if apart else [("", rows)])]
+    if {"met"} in verdicts:
+        return
+    if all("missed" in its for its in verdicts):
+        end(TARGET_MISSED, "A target was missed.")
+    end(TARGET_MISSED, "A target is undecided. `needed` in targets.csv says what would decide it.")
 
 
 def _present(finished: "RunFolder", told_from: int = 0) -> None:

@@ -1,6 +1,7 @@
 """Tables, text and progress on a terminal. Users' labels are never read as markup."""
 
 import logging
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 
@@ -12,6 +13,7 @@ from rich.table import Table
 from rich.text import Text
 
 _UNLIMITED = 10_000
+_SECONDS_BETWEEN_LINES = 30
 
 
 def print_text(text: str) -> None:
@@ -46,8 +48,13 @@ class _Relay(logging.Handler):
 
 
 @contextmanager
-def progress_bar(doing: str = "Reading") -> Iterator[Callable[[str, float], None]]:
-    """A bar on standard error that also shows a model's training, and leaves nothing behind."""
+def progress_bar(
+    doing: str = "Reading", logged: bool = False
+) -> Iterator[Callable[[str, float], None]]:
+    """A bar on standard error that also shows a model's training, and leaves nothing behind.
+
+    Where there is no terminal to draw it on, `logged` writes a line now and then.
+    """
     console, log = Console(stderr=True), logging.getLogger("cat_sim.progress")
     columns = (
         TextColumn("{task.description}", markup=False),
@@ -56,14 +63,22 @@ def progress_bar(doing: str = "Reading") -> Iterator[Callable[[str, float], None
         TextColumn("{task.fields[detail]}", markup=False),
     )
     bar = Progress(*columns, console=console, transient=True)
+    last_line = time.monotonic()
+
+    def show(doing: str, share: float) -> None:
+        nonlocal last_line
+        bar.update(task, description=doing, completed=share, total=1.001, detail="")
+        due = time.monotonic() > last_line + _SECONDS_BETWEEN_LINES
+        if logged and due and not console.is_terminal:
+            console.print(Text(f"{share:.0%}: {doing}"), soft_wrap=True)
+            last_line = time.monotonic()
+
     with bar if console.is_terminal else nullcontext():
         task = bar.add_task(doing, total=None, detail="")
         relay = _Relay(lambda detail: bar.update(task, detail=detail))
         log.addHandler(relay)
         log.setLevel(logging.INFO)
         try:
-            yield lambda doing, share: bar.update(
-                task, description=doing, completed=share, total=1.001, detail=""
-            )
+            yield show
         finally:
             log.removeHandler(relay)

@@ -52,6 +52,11 @@ class RunFolder:
         table = with_verdicts(table) if name == "targets" else table
         return table.astype({"k": "Int64"}) if "k" in table else table
 
+    def check(self) -> None:
+        """Raise `InputError` unless every table is as the run wrote it."""
+        for name in self.manifest.files:
+            self._intact(name)
+
     def outputs(self) -> OutputFolder:
         """For adding files, such as the report, that a later run may replace."""
         return run_outputs(self.path)

@@ -1,4 +1,4 @@
-"""plan.json: the answer of a capacity search, beside the run at that answer."""
+"""plan.json and targets.csv: a plan's answer, and the verdicts of the run beside it."""
 
 import json
 import math
@@ -11,29 +11,56 @@ from cat_sim.errors import InputError
 from cat_sim.metrics.verdicts import Evidence
 from cat_sim.runs.ownership import run_outputs
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _FILE = "plan.json"
-_KEYS = ("parameter", "find", "between", "value", "confirmation", "points", "run")
+_KEYS = (
+    *("parameter", "find", "between", "minimize", "value", "chosen", "run", "confirmation"),
+    *("replications", "points", "alternatives"),
+)
+
+
+def check_plan_file(folder: Path) -> None:
+    """Refuse, before the search, a folder whose plan.json is the user's own."""
+    run_outputs(folder).check([_FILE])
 
 
 def write_plan(folder: Path, plan: dict[str, Any]) -> None:
     stored = {"format_version": FORMAT_VERSION, **{key: plan[key] for key in _KEYS}}
+    # JSON has no NaN or infinity, so reading them back as null makes it valid.
+    stored = json.loads(json.dumps(stored, default=str), parse_constant=lambda name: None)
     with run_outputs(folder).updating() as update:
         update.draft(_FILE).write_text(json.dumps(stored, indent=2) + "\n", encoding="utf-8")
 
 
 def read_plan(folder: Path) -> dict[str, Any] | None:
+    """In today's format, whichever release wrote it. None where the folder has no plan."""
     if not (path := folder / _FILE).is_file():
         return None
     try:
         stored = json.loads(path.read_bytes())
-        if stored["format_version"] == 1:
-            stored["confirmation"] = None
+        if stored["format_version"] < FORMAT_VERSION:
+            stored = _migrated(stored)
         if stored["format_version"] <= FORMAT_VERSION:
             return {key: stored[key] for key in _KEYS}
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(f"{path}: cut off or damaged. Run `cat-sim plan` again.") from error
     raise InputError(f"{path}: written by a newer cat-sim. Upgrade cat-sim.")
+
+
+def _migrated(stored: dict[str, Any]) -> dict[str, Any]:
+    """Formats 1 and 2 had one alternative. Format 1 confirmed nothing, and counted nothing."""
+    points = []
+    for point in stored["points"]:
+        rows = with_verdicts(pd.DataFrame(point["targets"])).to_json(orient="records")
+        unknown = {"replications": 0, "missed": 0, "refused": None}
+        points.append(unknown | point | {"targets": json.loads(rows)})
+    plan = {"confirmation": None, **stored, "chosen": {}, "points": points}
+    only = {key: plan[key] for key in ("chosen", "value", "confirmation", "points")}
+    return plan | {
+        "minimize": plan["parameter"],
+        "replications": sum(point["replications"] for point in points),
+        "alternatives": [only | {"cost": plan["value"], "nearest": plan["run"]}],
+    }
 
 
 def with_verdicts(targets: pd.DataFrame) -> pd.DataFrame:

@@ -14,6 +14,7 @@ from cat_sim.outputs import Update, is_among
 from cat_sim.runs import cells
 from cat_sim.runs.folder import RunFolder
 from cat_sim.runs.joining import Pieces, join_csv, join_parquet, one_type_a_column
+from cat_sim.runs.journal import remove_journal
 from cat_sim.runs.manifest import (
     DETAILS,
     MANIFEST,
@@ -65,6 +66,7 @@ class RunWriter:
                     self._draft_manifest(update)
                 for folder in cells.cell_folders(self.path):
                     cells.remove_cell(folder)
+                remove_journal(self.path)
             numbers = range(len(self._manifest.cells))
             for number in numbers:
                 folder = cells.cell_folder(self.path, number)
@@ -78,6 +80,10 @@ class RunWriter:
         with cells.writing_cell(folder, self._manifest.fingerprint) as cell:
             yield cell
         self._saved[number] = cell.index
+
+    def restate(self, scenario: str) -> None:
+        """Set the scenario that the tables are of, which a plan knows only at its end."""
+        self._scenario = scenario.encode()
 
     def check_tables(self, planned: Iterable[str] = ()) -> None:
         """Refuse now, and not after the last cell, if a table has the name of a user's file."""

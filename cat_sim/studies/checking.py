@@ -23,7 +23,7 @@ from cat_sim.draws import Draws
 from cat_sim.errors import InputError, collected_notes
 from cat_sim.serving.recorded import Trace
 from cat_sim.studies.model_checks import outline
-from cat_sim.studies.platform import check_plan
+from cat_sim.studies.planning import check_plan
 from cat_sim.studies.runner import open_studies
 
 

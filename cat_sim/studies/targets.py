@@ -53,7 +53,7 @@ def of_replications(judged: Mapping[str, Sequence[Values]], scenario: Targeted) 
 
 def of_summary(summary: pd.DataFrame, scenario: Targeted) -> Iterator[Found]:
     """From a cold start's summary, at the end of each strategy's test."""
-    ends = summary.sort_values("k", na_position="last", kind="stable")
+    ends = at_the_end(summary)
     if scenario.data.calibration:  # Its intervals are over the calibrations.
         ends = ends.assign(n=scenario.replications)
     columns = ends[["name", "metric", "mean", "low", "high", "n"]]
@@ -64,6 +64,12 @@ def of_summary(summary: pd.DataFrame, scenario: Targeted) -> Iterator[Found]:
                 note(f"targets.{metric}: {name} has no such value, so it misses this target.")
             for bound in target.bounds:
                 yield name, metric, Evidence(*bound, *found.get((name, metric), [math.nan]))
+
+
+def at_the_end(summary: pd.DataFrame) -> pd.DataFrame:
+    """Of each strategy and metric, the row for the whole test."""
+    by_length = summary.sort_values("k", na_position="last", kind="stable")
+    return by_length.drop_duplicates(["name", "metric"], keep="last")
 
 
 def table(found: Iterator[Found]) -> pd.DataFrame:

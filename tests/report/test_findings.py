@@ -83,10 +83,10 @@ def test_a_platform_without_targets(tmp_path, metrics, expected):
     assert expected in told(tmp_path, "platform", served(**metrics))
 
 
-def test_a_target_missed_only_by_its_interval_says_so(tmp_path):
+def test_a_target_that_its_interval_crosses_is_undecided(tmp_path):
     target = ("latency_p95", "max", 1.0, *around(0.9, 0.2), False)
     text = told(tmp_path, "platform", served([target], latency_p95=0.9, overload=0))
-    assert text.startswith("The platform does not hold: it misses its target.")
+    assert text.startswith("It is undecided whether the platform holds")
     assert "900 ms (95% interval 700 ms to 1.1 s), against a target of at most 1 s, which" in text
 
 

@@ -11,7 +11,7 @@ from cat_sim.metrics import built_in
 from cat_sim.metrics.platform import platform_metric
 from cat_sim.report import findings, notebook_html, page, write_report
 from cat_sim.runs import RunFolder
-from cat_sim.studies.platform import plan_capacity
+from cat_sim.studies.planning import make_plan
 from tests.report.awkward import (
     AWKWARD,
     COLD_START,
@@ -161,7 +161,7 @@ def test_a_plan_opens_with_its_answer(tmp_path):
         "targets": {"latency_p95": {"max": 0.6}},
         "plan": {"parameter": "platform.workers", "between": [1, 8], "replications": 4},
     }
-    plan = plan_capacity(Document.open(scenario, None), tmp_path)
+    plan = make_plan(Document.open(scenario, None), tmp_path)
     write_report(plan.run)
     assert findings(plan.run)[0] == f"It takes {plan.value} workers to meet the targets."
     assert f"At {plan.value - 1} a target is missed" in findings(plan.run)[1]

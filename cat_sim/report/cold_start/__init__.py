@@ -7,14 +7,18 @@ from cat_sim.report.cold_start.exposure import Exposure, PoolInformation
 from cat_sim.report.cold_start.groups import Groups
 from cat_sim.report.cold_start.leaders import Leaders
 from cat_sim.report.cold_start.pilot import Pilot
+from cat_sim.report.cold_start.targets import Targets
 from cat_sim.report.cold_start.validity import Coverage, NoGain, Replay
 from cat_sim.report.constraints import Constraints
+from cat_sim.report.plan import Recommendation
 from cat_sim.report.published import Published
 from cat_sim.report.rivals import Differences, EveryMetric
 from cat_sim.report.students import StepByStep
 
 SECTIONS = (
     NoGain,
+    Recommendation,
+    Targets,
     Decisions,
     Leaders,
     Replay,

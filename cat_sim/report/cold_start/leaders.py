@@ -73,6 +73,8 @@ class Leaders(Standings):
     def _leaders(self) -> Iterator[str]:
         results, comparison = self.results, self.comparison
         at_k, when = comparison.at_k, comparison.opening(comparison.k)
+        if len(results.names) > 1 and len(results.table("targets")):
+            when = ", ".join(filter(None, ["targets aside", when]))
         if self._decides:
             yield from compared(results, at_k, when)
             return

@@ -7,11 +7,12 @@ from cat_sim.report.platform.course import OverTime
 from cat_sim.report.platform.detail import Detail
 from cat_sim.report.platform.outcomes import Outcomes
 from cat_sim.report.platform.plan import Recommendation
+from cat_sim.report.platform.sensitivity import Sensitivity
 from cat_sim.report.platform.verdict import Verdict
 from cat_sim.report.platform.visits import Visits
 from cat_sim.report.published import Published
 
 SECTIONS = (
-    *(Recommendation, Verdict, Capacity, OverTime, Sweeps),
+    *(Recommendation, Verdict, Capacity, Sensitivity, OverTime, Sweeps),
     *(Outcomes, Harm, Constraints, Visits, Detail, Published),
 )

@@ -10,6 +10,7 @@ from cat_sim.report.platform import risk
 from cat_sim.report.platform.cases import Case, PlatformSection
 
 _OF_POOLS = ("peak_load", "worst_utilization", "queue_max", "wasted_share", "worker_hours", "cost")
+_LOOKS = {True: risk.MEETS, False: risk.MISSES, None: risk.UNDECIDED}
 
 
 class Capacity(PlatformSection):
@@ -26,7 +27,8 @@ class Capacity(PlatformSection):
                 chosen = min(holding, key=lambda case: case.mean("cost"))
             misses = _misses(chosen)
             bound = risk_ruled_out(*misses) if misses else None
-            price = self.say("price_and_risk", chosen, len(holding) * cheapest, misses, bound)
+            among = len(holding) * cheapest
+            price = self.say("price_and_risk", chosen, among, misses, bound, cases.uncertain)
         room = self.say("headroom", chosen, "" if price else chosen.phrase) if chosen.loads else ""
         yield sentences(price, room)
 
@@ -40,7 +42,7 @@ class Capacity(PlatformSection):
         cases = self.cases
         for cost in cases.varying(["cost"]):
             options = [
-                risk.Option(case.label, case.mean(cost), *misses, bool(case.holds))
+                risk.Option(case.label, case.mean(cost), *misses, _LOOKS[case.holds])
                 for case in cases.shown
                 if (misses := _misses(case)) and case.value(cost)
             ]
@@ -67,7 +69,7 @@ class Capacity(PlatformSection):
 
 def _misses(case: Case) -> tuple[int, int] | None:
     """The replications that miss a target, and how many there are."""
-    count = max((target.replications for target in case.targets), default=0)
+    count = max((target.n for target in case.targets), default=0)
     if count < 2 or not case.value("miss_rate"):
         return None
     return round(case.mean("miss_rate") * count), count

@@ -8,12 +8,12 @@ from typing import Any
 
 import pandas as pd
 
-from cat_sim.report.parts import Entry, left_out
+from cat_sim.report.parts import left_out
 from cat_sim.report.prose import Prose
-from cat_sim.report.results import Results, spaced, value_of, where
+from cat_sim.report.results import Results, spaced, where
 from cat_sim.report.section import Section
-from cat_sim.report.tables import entry
-from cat_sim.report.vocabulary import Metric, Value, quoted
+from cat_sim.report.targets import Target, by_case
+from cat_sim.report.vocabulary import Value, quoted
 
 OUTCOMES = ("completed", "abandoned", "rejected", "unfinished")
 ENOUGH_COMPLETE = 0.99
@@ -21,51 +21,6 @@ ENOUGH_COMPLETE = 0.99
 
 _MAX_CASES = 12
 _say = Prose("platform/verdict")
-
-
-@dataclass(frozen=True)
-class Target:
-    """One bound on a metric, and how a case did against it."""
-
-    name: str
-    metric: Metric
-    is_max: bool
-    limit: float
-    value: Value
-    met: bool
-    risk: float | None
-    missed: int
-    replications: int
-    risk_high: float
-
-    @classmethod
-    def of(cls, results: Results, row: Any) -> "Target":
-        """From a row of targets.csv, which has no columns on risk in the first release."""
-        risk, counts = getattr(row, "risk", None), ("missed", "n", "risk_high")
-        missed, replications, risk_high = (getattr(row, column, 0) for column in counts)
-        return cls(
-            *(row.metric, results.metric(row.metric), row.bound == "max", row.limit),
-            *(value_of(row), bool(row.met), None if pd.isna(risk) else risk),
-            *(missed, replications, risk_high),
-        )
-
-    @property
-    def unanswered(self) -> bool:
-        """Too many requests failed for the latency to mean anything."""
-        return math.isinf(self.value.mean)
-
-    @property
-    def only_by_its_interval(self) -> bool:
-        kept = self.value.mean <= self.limit if self.is_max else self.value.mean >= self.limit
-        return kept and not self.met
-
-    @property
-    def heading(self) -> str:
-        return _say("target_heading", self)
-
-    @property
-    def entry(self) -> Entry:
-        return Entry(_say("too_many_fail")) if self.unanswered else entry(self.metric, self.value)
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,7 +78,11 @@ class Case:
 
     @property
     def missed(self) -> list[Target]:
-        return [target for target in self.targets if not target.met]
+        return [target for target in self.targets if target.verdict == "missed"]
+
+    @property
+    def undecided(self) -> list[Target]:
+        return [target for target in self.targets if target.verdict == "undecided"]
 
     @property
     def overloaded(self) -> bool:
@@ -131,9 +90,9 @@ class Case:
 
     @property
     def holds(self) -> bool | None:
-        """By its targets, or else by overload and completion. None where the run has neither."""
+        """By its targets, or else by overload and completion. None where the run cannot tell."""
         if self.targets:
-            return not self.missed
+            return False if self.missed else None if self.undecided else True
         if self.overloaded or self.mean("completion_rate") < ENOUGH_COMPLETE:
             return False
         return True if self.value("overload") and self.value("completion_rate") else None
@@ -150,10 +109,7 @@ class Cases:
     """All the cases of a run, and what every section asks about them."""
 
     def __init__(self, results: Results) -> None:
-        self.results, rows = results, results.summary
-        targets: dict[tuple[int, str], list[Target]] = {}
-        for row in results.table("targets").itertuples():
-            targets.setdefault((row.cell, row.name), []).append(Target.of(results, row))
+        self.results, rows, targets = results, results.summary, by_case(results)
         pairs = list(zip(rows["cell"], rows["name"], strict=True))
         self.all = [Case(results, *pair, targets.get(pair, [])) for pair in dict.fromkeys(pairs)]
         in_order = sorted(self.all, key=lambda case: case.hardship)
@@ -164,6 +120,7 @@ class Cases:
         """The summary."""
         self.aims = results.having(results.table("targets")["metric"])
         """The metrics that have a target."""
+        self.uncertain = list(results.scenario.get("uncertain") or ())
         self.retrains = bool((where(rows, metric="retrainings")["mean"] > 0).any())
         self.has_intervals = bool(rows["low"].notna().any())
         self.is_empty = all(case.mean("arrivals") == 0 for case in self.all)
@@ -199,7 +156,3 @@ class PlatformSection(Section):
 
     def applies(self) -> bool:
         return super().applies() and not self.cases.is_empty
-
-
-def verdict_entry(met: bool) -> Entry:
-    return Entry("met", tone="good") if met else Entry("missed", tone="bad")

@@ -146,7 +146,7 @@ class OverTime(PlatformSection):
             and case.mean("wait_mean") < _NO_WAIT
             and not case.mean("refusals", 0),
         )
-        if (case.overloaded or not case.holds) and (course := Course(case)).exists:
+        if (case.overloaded or case.holds is False) and (course := Course(case)).exists:
             yield self.say("what_broke", course)
 
     def parts(self) -> Iterator[Chart]:

@@ -10,11 +10,15 @@ from matplotlib.lines import Line2D
 from cat_sim.metrics.verdicts import risk_ruled_out
 from cat_sim.report.canvas import BLUE, GREEN, GREY, INK, VERMILION, Canvas
 
+ANSWER, MEETS, MISSES = "the answer", "meets the targets", "misses a target"
+UNDECIDED, TRIED = "undecided", "passed what was tried"
+
 _LOOKS: dict[str, dict[str, Any]] = {
-    "the answer": {"color": GREEN, "marker": "*", "ms": 13},
-    "meets the targets": {"color": BLUE, "marker": "o", "ms": 6},
-    "misses a target": {"color": VERMILION, "marker": "X", "ms": 7},
-    "passed one replication": {"color": GREY, "marker": "o", "ms": 6, "mfc": "white"},
+    ANSWER: {"color": GREEN, "marker": "*", "ms": 13},
+    MEETS: {"color": BLUE, "marker": "o", "ms": 6},
+    MISSES: {"color": VERMILION, "marker": "X", "ms": 7},
+    UNDECIDED: {"color": GREY, "marker": "s", "ms": 6},
+    TRIED: {"color": GREY, "marker": "o", "ms": 6, "mfc": "white"},
 }
 _CROWDED = 0.012
 """The share of the axis that a label takes for each of its letters."""
@@ -27,16 +31,8 @@ class Option(NamedTuple):
     x: float
     missed: int
     replications: int
-    met: bool
-    chosen: bool = False
-
-    @property
-    def is_tentative(self) -> bool:
-        return self.met and self.replications == 1 and not self.chosen
-
-    @property
-    def look(self) -> str:
-        return list(_LOOKS)[0 if self.chosen else 3 if self.is_tentative else 1 if self.met else 2]
+    look: str
+    """One of the names above."""
 
 
 def draw(options: Sequence[Option], x_label: str, canvas: Canvas) -> None:
@@ -44,9 +40,9 @@ def draw(options: Sequence[Option], x_label: str, canvas: Canvas) -> None:
     [axes] = canvas.grid(1, 1, 3.0)
     span = np.ptp([one.x for one in options]) or 1
     taken: list[tuple[float, float]] = []
-    for one in sorted(options, key=lambda one: not one.chosen):
+    for one in sorted(options, key=lambda one: one.look != ANSWER):
         share = 100 * one.missed / one.replications
-        bound = share if one.is_tentative else 100 * risk_ruled_out(one.missed, one.replications)
+        bound = share if one.look == TRIED else 100 * risk_ruled_out(one.missed, one.replications)
         axes.vlines(one.x, share, bound, color=_LOOKS[one.look]["color"], lw=1.2, alpha=0.6)
         axes.plot(one.x, share, ls="none", zorder=3, **_LOOKS[one.look])
         text = canvas.text(one.label, 26, 2)

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from cat_sim.report import tables
 from cat_sim.report.parts import Entry, Table
-from cat_sim.report.platform.cases import ENOUGH_COMPLETE, Case, PlatformSection, verdict_entry
+from cat_sim.report.platform.cases import ENOUGH_COMPLETE, Case, PlatformSection
+from cat_sim.report.targets import targets_table
 
 _MAIN = ("completion_rate", "latency_p95", "cost", "worst_utilization", "items_lost", "log_loss")
 
@@ -19,10 +20,14 @@ class Verdict(PlatformSection):
     def findings(self) -> Iterator[str]:
         cases = self.cases.all
         holding, failing = ([case for case in cases if case.holds is it] for it in (True, False))
+        undecided = [case for case in cases if case.holds is None and case.undecided]
         if self.cases.is_empty:
             yield self.say("nobody")
         elif self.results.plan and not failing:
             return
+        elif undecided:
+            unsettled = [target for case in undecided for target in case.undecided]
+            yield self.say("undecided", cases, holding, failing, unsettled)
         elif not holding and not failing:
             yield self.say("unknown")
         elif len(cases) == 1:
@@ -41,19 +46,8 @@ class Verdict(PlatformSection):
 
     def parts(self) -> Iterator[Table]:
         yield self._overview()
-        rows = [
-            [
-                *(Entry(case.label), Entry(target.heading), target.entry),
-                Entry(self.say("missed_in", target)),
-                verdict_entry(target.met),
-            ]
-            for case in self.cases.all
-            for target in case.targets
-        ]
-        if rows:
-            risks = any(target.risk for case in self.cases.all for target in case.targets)
-            header = ["", "Target", "Result", "Replications that miss", "Verdict"]
-            yield tables.bounded("Targets", self.say("rule", risks), header, rows, 2, "targets.csv")
+        if labelled := [(case.label, one) for case in self.cases.all for one in case.targets]:
+            yield targets_table(self.results, labelled)
 
     def _where(self, holding: list[Case], failing: list[Case]) -> str:
         results = self.results
@@ -95,7 +89,7 @@ class Verdict(PlatformSection):
 
 def _verdict(case: Case) -> Entry:
     if case.holds is None:
-        return Entry("")
+        return Entry("undecided" if case.undecided else "")
     overload = "overloaded" * case.overloaded
     if case.holds:
         return Entry("holds", overload, "good")

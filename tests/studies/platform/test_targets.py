@@ -4,7 +4,8 @@ import pytest
 import yaml
 from scipy import stats
 
-from cat_sim.metrics.verdicts import needed_for, risk_ruled_out
+import cat_sim
+from cat_sim.metrics.verdicts import Evidence, needed_for, risk_ruled_out
 from tests.cli.harness import cat
 from tests.studies.platform.examples import ONE_QUEUE, document, means, run
 
@@ -63,3 +64,33 @@ def test_a_target_with_a_risk_counts_the_replications_that_miss():
     assert stats.binom.cdf(missed, 12, miss_rate["high"]) == pytest.approx(0.025)
     assert not judged(0.99 * row["risk_high"]).table("targets")["met"].item()
     assert any("`replications: 59` or more" in text for text in judged(0.05, 2).notes)
+
+
+def test_one_replication_leaves_a_risk_undecided_and_says_what_it_needs(tmp_path, no_report):
+    file = tmp_path / "one.yaml"
+    aims = {"targets": {"latency_p95": {"max": 60, "risk": 0.01}}, "arrivals.duration": 20}
+    file.write_text(yaml.safe_dump(document(ONE_QUEUE, aims).values), encoding="utf-8")
+    output = cat("run", file, "--out", tmp_path / "run", status=3).output
+    row = cat_sim.Result(tmp_path / "run").table("targets").iloc[0]
+    assert (row["verdict"], row["needed"]) == ("undecided", 299)
+    assert "undecided whether the platform holds" in output
+    assert "about 299 replications would decide it" in output
+    assert "MISSED" not in output
+
+
+@pytest.mark.parametrize(
+    ("found", "verdict"),
+    [
+        ((1.0, 0.5, 1.5, 5, 0), "met"),
+        ((1.9, 1.5, 2.3, 5, 1), "undecided"),
+        ((2.1, 1.7, 2.5, 5, 3), "undecided"),
+        ((3.0, 2.5, 3.5, 5, 4), "missed"),
+        ((40.0, 0.0, 160.0, 2, 2), "missed"),
+        ((1.0, 0.5, 1.5, 59, 0, 0.05), "met"),
+        ((1.0, 0.5, 1.5, 59, 6, 0.05), "undecided"),
+        ((1.0, 0.5, 1.5, 59, 7, 0.05), "missed"),
+    ],
+)
+def test_a_verdict_is_given_only_where_the_evidence_bears_it(found, verdict):
+    assert stats.binom.sf(6, 59, 0.05) < 0.05 < stats.binom.sf(5, 59, 0.05)
+    assert Evidence("max", 2, *found).verdict == verdict

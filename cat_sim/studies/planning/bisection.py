@@ -1,10 +1,15 @@
 """The boundary between the values that meet some targets and those that do not."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Set
 from dataclasses import dataclass
+from itertools import pairwise
+
+CLEARLY_NEARER = 0.9
+"""A shortfall that is more than this share of another may be smaller by luck alone."""
 
 _FIRST_REACH = 0.04
+_HALVINGS, _MOST_TRIED_INSIDE = 3, 30
 
 
 @dataclass(frozen=True)
@@ -62,3 +67,32 @@ def boundary(
         good, bad = (good, middle) if fails(middle) else (middle, bad)
     # The bold end may be far the dearest to simulate, so it is tried only if the search reaches it.
     return bold if bad == bold and not fails(bold) else good
+
+
+def foothold(
+    missed: Callable[[float], Set[Hashable]],
+    shortfall: Callable[[float], float],
+    scale: Scale,
+    safe: float,
+    bold: float,
+) -> float | None:
+    """Any value that misses no target, where the safe end misses some.
+
+    Where the two ends miss different targets, those can be met only in between, and bisection
+    finds where. Otherwise it tries an even grid, and closes in on the value that comes nearest.
+    """
+    values, grids = [safe], 0
+    fresh: list[float] = [bold]
+    while fresh and len(values) < _MOST_TRIED_INSIDE:
+        if (found := next((value for value in fresh if not missed(value)), None)) is not None:
+            return found
+        values = sorted([*values, *fresh], reverse=safe > bold)
+        gaps = [(one, other) for one, other in pairwise(values) if not missed(one) & missed(other)]
+        if not gaps and grids < _HALVINGS:
+            gaps, grids = list(pairwise(values)), grids + 1
+        elif not gaps:
+            best = min(values, key=shortfall)
+            if shortfall(best) < CLEARLY_NEARER * min(shortfall(safe), shortfall(bold)):
+                gaps = [gap for gap in pairwise(values) if best in gap]
+        fresh = [middle for gap in gaps if (middle := scale.between(*gap)) is not None]
+    return None

@@ -1,0 +1,94 @@
+"""The finished trials of a plan that is under way, from which an interrupted one resumes."""
+
+import base64
+import hashlib
+import io
+import json
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import fields, is_dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cat_sim.outputs import replaced
+from cat_sim.runs.cells import CELLS
+
+_ENTRY = re.compile(r"[0-9a-f]{32}\.json")
+
+
+class Journal:
+    """A file for each entry. It holds plain values, arrays, tables and records of `classes`."""
+
+    def __init__(self, run: Path, fingerprint: str, classes: Iterable[type]) -> None:
+        self._folder, self._fingerprint = _folder(run), fingerprint
+        self._classes = {one.__name__: one for one in classes}
+
+    def read(self, key: str) -> Any:
+        """None if the entry is missing or damaged, so that its work is done again."""
+        try:
+            return json.loads(self._path(key).read_bytes(), object_hook=self._built)
+        except (OSError, ValueError, KeyError, TypeError):
+            return None
+
+    def write(self, key: str, value: Any) -> None:
+        self._folder.mkdir(exist_ok=True)
+        with replaced(self._path(key)) as draft:
+            draft.write_text(json.dumps(self._plain(value)), encoding="utf-8")
+
+    def _path(self, key: str) -> Path:
+        digest = hashlib.sha256(f"{self._fingerprint} {key}".encode()).hexdigest()
+        return self._folder / f"{digest[:32]}.json"
+
+    def _plain(self, value: Any) -> Any:
+        """Every JSON object has one key, which says what its value stands for."""
+        if type(value) in self._classes.values():
+            return {type(value).__name__: self._plain(_fields_of(value))}
+        match value:
+            case list():
+                return [self._plain(one) for one in value]
+            case tuple():
+                return {"tuple": self._plain([*value])}
+            case dict():
+                return {"dict": self._plain([*value.items()])}
+            case pd.DataFrame():
+                return {"table": base64.b64encode(value.to_parquet(index=False)).decode()}
+            case np.ndarray():
+                return {"array": [value.tolist(), value.dtype.str]}
+        return value.item() if isinstance(value, np.generic) else value
+
+    def _built(self, stored: dict[str, Any]) -> Any:
+        [(kind, parts)] = stored.items()
+        match kind:
+            case "tuple":
+                return tuple(parts)
+            case "dict":
+                return dict(parts)
+            case "table":
+                return pd.read_parquet(io.BytesIO(base64.b64decode(parts)))
+            case "array":
+                return np.array(*parts)
+        return self._classes[kind](**parts)
+
+
+def remove_journal(run: Path) -> None:
+    """Anything else in its folder is the user's, and stays."""
+    for file in _folder(run).glob("*.json"):
+        if _ENTRY.fullmatch(file.name):
+            file.unlink()
+    with suppress(OSError):
+        _folder(run).rmdir()
+
+
+def _fields_of(record: Any) -> dict[str, Any]:
+    """Of a dataclass, a named tuple or options."""
+    if is_dataclass(record):
+        return {field.name: getattr(record, field.name) for field in fields(record)}
+    return record._asdict() if isinstance(record, tuple) else record.model_dump(by_alias=True)
+
+
+def _folder(run: Path) -> Path:
+    return run / CELLS / "trials"
