@@ -181,7 +181,9 @@ def test_anchors_lend_their_coding_and_the_whole_bank_is_written():
     assert whole["item"].tolist() == ITEMS
     pd.testing.assert_frame_equal(whole[:5][old.columns[:-1]], old.iloc[:, :-1])
     assert whole["coding.reverse"].tolist() == [0, 0, 0, 1, 1, 1]
-    assert whole["a1"].iloc[5] == pytest.approx(BANK.slopes[5, 0], rel=0.4)
+    old.filter(regex="^(?!coding)").to_csv("plain.csv", index=False)
+    fit(SCORES[later.columns], {"item_model": "graded"}, "--anchor", "plain.csv", out="plain")
+    assert whole["a1"].to_numpy() == pytest.approx(pd.read_csv("plain/bank.csv")["a1"].to_numpy())
     sheet = RATINGS.assign(Q6=later.Q6)
     for model in ("n", "n/bank.csv"):
         assert diagnosed(model, sheet)[:, 1] == pytest.approx(truth(SCORES, "n"), abs=1e-5)
