@@ -17,6 +17,7 @@ PAGES = [*ROOT.glob("*.md"), *(ROOT / "docs").rglob("*.md"), ROOT / "reports" / 
 WITH_EXAMPLES = [
     "README.md",
     "docs/diagnostic-tests.md",
+    "docs/plans.md",
     "docs/python.md",
     "docs/results.md",
     "docs/scenarios.md",
