@@ -52,6 +52,8 @@ class GDM(Options):
     """What a 3PL item's guessing is expected to be, such as 1 / options. None is 0.2."""
     learned_priors: bool | None = None
     """Learn the priors from the items. None does so unless you change one of the fixed priors."""
+    linked_forms: bool = True
+    """If groups of unequal ability took different forms, give each a mean and an SD of its own."""
     covariates: Texts = ()
     """Columns of `data.students` that give each student a prior of their own."""
     covariates_in_score: bool = True
@@ -92,7 +94,9 @@ class GDM(Options):
         return design
 
     def estimate(self, data: Dataset, design: Design) -> Estimate:
-        estimate = calibrate(design, data.answers, self._priors(), self.correlated)
+        estimate = calibrate(
+            design, data.answers, self._priors(), self.correlated, self.linked_forms
+        )
         note_doubtful_items(replace(data, qmatrix=design.pool), design.anchored)
         return estimate
 

@@ -20,7 +20,8 @@ from tests.examples import dataset_of
 def log_likelihood(bank, answers):
     loadings = bank.slopes @ np.linalg.cholesky(bank.correlation)
     values = np.concatenate([bank.packed.slope, bank.intercepts])
-    return Likelihood(Design(bank.qmatrix, "2pl"), answers)(loadings, values)[0]
+    likelihood = Likelihood(Design(bank.qmatrix, "2pl"), [answers])
+    return likelihood(loadings, values, likelihood.log_weights[None])[0]
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,8 @@ from cat_sim.errors import note
 from cat_sim.models.gdm.calibration.anchors import Anchors
 from cat_sim.models.gdm.calibration.design import Design
 from cat_sim.models.gdm.calibration.estimate import Estimate
+from cat_sim.models.gdm.calibration.forms import unequal_groups
+from cat_sim.models.gdm.calibration.groups import Groups
 from cat_sim.models.gdm.calibration.priors import FLAT, Priors
 from cat_sim.models.gdm.calibration.variational import fit_variational
 
@@ -20,11 +22,20 @@ _SHARED_NODES = {1: (240, 3_000_000), 3: (60, 300_000), 16: (40, 25_000)}
 _MAX_STEPS = 10_000, 600
 
 
-def calibrate(design: Design, answers: Answers, priors: Priors, correlated: bool) -> Estimate:
+def calibrate(
+    design: Design, answers: Answers, priors: Priors, correlated: bool, linked_forms: bool
+) -> Estimate:
     """Variational EM, and from there the marginal likelihood itself where that can be afforded."""
     obstacle = _beyond_shared_nodes(design, answers)
     answers = Answers.stack([answers, _stand_ins(design, answers)])
-    estimate = fit_variational(design, answers, priors, correlated)
+    member = np.zeros(len(answers), np.int64)
+    member = unequal_groups(answers, design.anchored) if linked_forms else member
+    if len(groups := Groups.alike(member, len(design.pool.concepts))) > 1:
+        note(
+            "The students took linked forms, so each form's group got a mean and an SD of its own. "
+            "If their own answers chose their form, set `linked_forms: false`."
+        )
+    estimate = fit_variational(design, answers, groups, priors, correlated, bool(obstacle))
     if obstacle:
         note(
             f"The items were calibrated by variational EM alone, because of {obstacle}. Its slopes "

@@ -36,7 +36,7 @@ class Hyperprior:
         alike = (feature[:, None] == feature) * sds[feature] ** 2
         self.precision = np.linalg.inv(alike + np.diag(_SD_BETWEEN_KINDS[feature] ** 2))
 
-    def with_new_means(self, prior: ItemPrior, values: Floats, spread: Covariances) -> ItemPrior:
+    def next_means(self, prior: ItemPrior, values: Floats, spread: Covariances) -> Floats:
         """A Newton step, which allows for how the items will follow their means."""
         features, kinds = self.features, len(self.centres)
         weights = self._weights(prior)
@@ -46,7 +46,7 @@ class Hyperprior:
             followed = weights[at][:, :, None] * covariance * weights[at][:, None, :]
             curvature -= np.bincount(cells.ravel(), followed.ravel(), kinds**2).reshape(kinds, -1)
         step = np.linalg.solve(curvature, self._pull(prior, values))
-        return replace(prior, means=prior.means + step / max(1, 2 * np.abs(step).max()))
+        return prior.means + step / max(1.0, 2 * float(np.abs(step).max()))
 
     def with_best_means(self, prior: ItemPrior, values: Floats) -> tuple[ItemPrior, float]:
         """The likeliest means if the items were known to be `values`, and their log density."""
@@ -54,7 +54,7 @@ class Hyperprior:
         away = means - self.centres
         return replace(prior, means=means), -float(away @ self.precision @ away) / 2
 
-    def with_new_sds(
+    def with_next_sds(
         self, prior: ItemPrior, design: Design, values: Floats, spread: Covariances, students: int
     ) -> ItemPrior:
         """A step towards the SDs under which the answers are likeliest."""

@@ -4,13 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 from scipy.optimize import Bounds, minimize
-from scipy.special import expit, log_expit
+from scipy.special import expit, log_expit, log_softmax
 
 from cat_sim.arrays import Floats, Ints, blocks, kernel
 from cat_sim.data.answers import Answers
 from cat_sim.models.gdm.calibration.curves import Layout, derivatives
 from cat_sim.models.gdm.calibration.design import MIN_SD, Design
 from cat_sim.models.gdm.calibration.estimate import Estimate
+from cat_sim.models.gdm.calibration.groups import LOG_SD_PRECISION, MEAN_PRECISION, Groups
 from cat_sim.models.gdm.calibration.learning import Hyperprior
 from cat_sim.models.gdm.calibration.priors import ItemPrior
 from cat_sim.models.gdm.nodes import normal_nodes
@@ -27,9 +28,9 @@ _RIDGE = 1e-6
 
 
 class Likelihood:
-    """The log-likelihood of some answers, in terms of uncorrelated abilities."""
+    """The log-likelihood of some groups' answers, in terms of uncorrelated abilities."""
 
-    def __init__(self, design: Design, answers: Answers) -> None:
+    def __init__(self, design: Design, groups: list[Answers]) -> None:
         self.design = design
         self.nodes, self.log_weights = normal_nodes(len(design.pool.concepts))
         # An outcome is a score on an item: first every item's 0, then every item's 1, and so on.
@@ -38,18 +39,21 @@ class Likelihood:
         outcomes = np.cumsum(possible).reshape(possible.shape) - 1
         self.blocks = []
         # Blocks that fit the processor's cache run several times faster.
-        for rows in blocks(len(answers), len(self.nodes) * (8 if len(design.pool) < 200 else 1)):
-            block = answers.take(rows)
-            outcome = outcomes[block.correct, block.item]
-            marks = replace(block, item=outcome).matrix(np.ones(len(outcome)), len(self.items))
-            dense = marks.nnz > _DENSE_FROM * len(block) * len(self.items)
-            self.blocks.append(marks.toarray() if dense else marks)
+        width = len(self.nodes) * (8 if len(design.pool) < 200 else 1)
+        for group, answers in enumerate(groups):
+            for block in map(answers.take, blocks(len(answers), width)):
+                outcome = outcomes[block.correct, block.item]
+                marks = replace(block, item=outcome).matrix(np.ones(len(outcome)), len(self.items))
+                dense = marks.nnz > _DENSE_FROM * len(block) * len(self.items)
+                self.blocks.append((group, marks.toarray() if dense else marks))
 
     def __call__(
-        self, loadings: Floats, values: Floats, log_weights: Floats | None = None
+        self, loadings: Floats, values: Floats, log_weights: Floats
     ) -> tuple[float, Floats, Floats, Floats]:
-        """Its value, and its gradients in the loadings, the own parameters and the log weights."""
-        log_weights = self.log_weights if log_weights is None else log_weights
+        """Its value, and its gradients in the loadings, the own parameters and the log weights.
+
+        Each group has a row of `log_weights` for the nodes.
+        """
         z, own = loadings @ self.nodes.T, slice(self.design.slopes.stop, None)
         gradient = np.zeros(len(values))
         if self.design.logistic:
@@ -70,17 +74,17 @@ class Likelihood:
 
     def _integrated(self, table: Floats, log_weights: Floats) -> tuple[float, Floats, Floats]:
         """The log-likelihood, and the expected counts of each outcome and of students by node."""
-        total, expected, counts = 0.0, np.zeros_like(table), np.zeros(len(self.nodes))
-        for marks in self.blocks:
+        total, expected, counts = 0.0, np.zeros_like(table), np.zeros_like(log_weights)
+        for group, marks in self.blocks:
             joint = marks @ table
-            joint += log_weights
+            joint += log_weights[group]
             peak = joint.max(axis=1, keepdims=True)
             joint -= peak
             np.exp(joint, out=joint)
             mass = joint.sum(axis=1, keepdims=True)
             total += (np.log(mass) + peak).sum()
             expected += (marks * (1 / mass)).T @ joint
-            counts += (1 / mass[:, 0]) @ joint
+            counts[group] += (1 / mass[:, 0]) @ joint
         return total, expected, counts
 
 
@@ -111,29 +115,34 @@ def _tabulate(
 
 
 class _Objective:
-    """Minus the log posterior, of the free parameters, the population's and the correlations'."""
+    """Minus the log posterior, of the free parameters, the population's and the correlations'.
+
+    Last come the groups' means, in terms of uncorrelated abilities, and their log SDs.
+    """
 
     def __init__(self, start: Estimate, answers: Answers) -> None:
-        self.start, self.design = start, start.design
-        self.likelihood = Likelihood(self.design, answers)
+        self.start, self.design, groups = start, start.design, start.groups
+        self.likelihood = Likelihood(self.design, list(map(answers.take, groups.students())))
         self.hyperprior = Hyperprior(start.prior)
         self.below = np.tri(len(start.correlation), k=-1, dtype=bool) & start.correlated
         factor = np.linalg.cholesky(start.correlation)
+        of_groups = np.column_stack([groups.means @ np.linalg.inv(factor).T, np.log(groups.sds)])
         initial = [
             start.values[self.design.free],
             self.design.population_at(start.values),
             (factor / np.diag(factor)[:, None])[self.below],
+            of_groups.ravel(),
         ]
-        self.cuts = np.cumsum([len(part) for part in initial[:2]])
+        self.cuts = np.cumsum([len(part) for part in initial[:-1]])
         # Rough standard errors, so that L-BFGS sees parameters of one scale.
         asked = np.bincount(answers.item, minlength=len(self.design.pool))[self.design.item]
         from_prior = start.prior.curvature().diagonal() / 2 if start.prior.asked.learned else 1
-        errors = (from_prior + asked / 16)[self.design.free] ** -0.5
         self.units = np.concatenate(
             [
-                errors,
+                (from_prior + asked / 16)[self.design.free] ** -0.5,
                 np.full(len(initial[1]), (1 + len(answers.item) / 16) ** -0.5),
                 np.full(len(initial[2]), (1 + len(answers) / 64) ** -0.5),
+                np.repeat((1 + groups.sizes / 4) ** -0.5, of_groups.shape[1]),
             ]
         )
         self.initial = np.concatenate(initial) / self.units
@@ -141,20 +150,24 @@ class _Objective:
     def bounds(self) -> Bounds | None:
         """An SD stays above 0."""
         lowest = np.full(len(self.units), -np.inf)
-        lowest[slice(*self.cuts)] = np.where(self.design.is_sd, MIN_SD, -np.inf)
+        lowest[slice(*self.cuts[:2])] = np.where(self.design.is_sd, MIN_SD, -np.inf)
         return Bounds(lowest / self.units, np.inf) if self.design.is_sd.any() else None
 
-    def unpack(self, scaled: Floats) -> tuple[Floats, Floats]:
-        """The items' parameters, and a Cholesky factor whose rows have length 1."""
+    def unpack(self, scaled: Floats) -> tuple[Floats, Floats, Groups]:
+        """The items' parameters, a Cholesky factor whose rows have length 1, and the groups."""
         values, factor = np.zeros(len(self.design.free)), np.eye(len(self.below))
-        parts = np.split(scaled * self.units, self.cuts)
-        values[self.design.free], population, factor[self.below] = parts
-        return self.design.tied(values, population), factor / np.linalg.norm(
-            factor, axis=1, keepdims=True
+        parts, groups = np.split(scaled * self.units, self.cuts), self.start.groups
+        values[self.design.free], population, factor[self.below], of_groups = parts
+        of_groups = of_groups.reshape(len(groups), -1)
+        of_groups = of_groups - groups.shares @ of_groups
+        return (
+            self.design.tied(values, population),
+            factor / np.linalg.norm(factor, axis=1, keepdims=True),
+            replace(groups, means=of_groups[:, :-1], sds=np.exp(of_groups[:, -1])),
         )
 
     def prior_at(self, values: Floats) -> tuple[ItemPrior, float]:
-        """With the log density of its means. Learned means follow the items, or set no scale."""
+        """With the log density of its means. Without anchors they follow the items' scale."""
         prior = self.start.prior
         if prior.asked.learned and not self.design.anchors:
             return self.hyperprior.with_best_means(prior, values)
@@ -162,10 +175,13 @@ class _Objective:
 
     def __call__(self, scaled: Floats) -> tuple[float, Floats]:
         design, nodes = self.design, self.likelihood.nodes
-        values, factor = self.unpack(scaled)
+        values, factor, groups = self.unpack(scaled)
         prior, of_means = self.prior_at(values)
         slopes, abilities = design.slope_table(values), nodes @ factor.T
-        log_weights = self.likelihood.log_weights - abilities**2 @ prior.restraint / 2
+        away = (nodes - groups.means[:, None]) / groups.sds[:, None, None]
+        moved = ((nodes**2).sum(axis=1) - (away**2).sum(axis=2)) / 2
+        of_nodes = log_softmax(self.likelihood.log_weights + moved, axis=1)
+        log_weights = of_nodes - abilities**2 @ prior.restraint / 2
         total, by_loadings, gradient, counts = self.likelihood(slopes @ factor, values, log_weights)
         gradient[design.slopes] = (by_loadings @ factor.T)[design.pool.needs]
         of_items, by_values = prior.log_density(values)
@@ -173,14 +189,32 @@ class _Objective:
         total += weight * np.log(diagonal).sum() + of_items + of_means
         gradient += by_values
         by_factor = slopes.T @ by_loadings + np.diag(weight / diagonal)
-        by_factor -= (abilities * prior.restraint).T * counts @ nodes
+        by_factor -= (abilities * prior.restraint).T * counts.sum(axis=0) @ nodes
         by_factor -= factor * (by_factor * factor).sum(axis=1, keepdims=True)
+        surplus = counts - groups.sizes[:, None] * np.exp(of_nodes)
+        of_groups, by_groups = _group_terms(groups, away, surplus)
         by_part = [
             gradient[design.free],
             design.ties.T @ gradient,
             (by_factor * diagonal[:, None])[self.below],
+            by_groups.ravel(),
         ]
-        return -total, -np.concatenate(by_part) * self.units
+        return -total - of_groups, -np.concatenate(by_part) * self.units
+
+
+def _group_terms(groups: Groups, away: Floats, surplus: Floats) -> tuple[float, Floats]:
+    """The log prior of the groups' means and log SDs, and the log posterior's gradient in them.
+
+    `away` is each node in each group's own units, and `surplus` its students less those expected.
+    """
+    log_sds = np.log(groups.sds)
+    by_means = np.einsum("gq,gqd->gd", surplus, away) / groups.sds[:, None]
+    by_log_sds = np.einsum("gq,gqd->g", surplus, away**2)
+    gradient = np.column_stack(
+        [by_means - MEAN_PRECISION * groups.means, by_log_sds - LOG_SD_PRECISION * log_sds]
+    )
+    penalty = MEAN_PRECISION * (groups.means**2).sum() + LOG_SD_PRECISION * log_sds @ log_sds
+    return -penalty / 2, gradient - np.outer(groups.shares, gradient.sum(axis=0))
 
 
 def maximise_marginal(start: Estimate, answers: Answers) -> Estimate:
@@ -195,10 +229,11 @@ def maximise_marginal(start: Estimate, answers: Answers) -> Estimate:
         bounds=objective.bounds(),
         options={"maxiter": most, "maxcor": 30, "gtol": 2e-3, "ftol": 1e-11},
     )
-    values, factor = objective.unpack(found.x)
+    values, factor, groups = objective.unpack(found.x)
     return replace(
         start,
         values=values,
+        groups=replace(groups, means=groups.means @ factor.T),
         correlation=(1 - _RIDGE) * factor @ factor.T + _RIDGE * np.eye(len(factor)),
         prior=objective.prior_at(values)[0],
         method="marginal",

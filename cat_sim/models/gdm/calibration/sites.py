@@ -84,17 +84,20 @@ class Posteriors:
         means = np.zeros((len(answers), len(design.pool.concepts)))
         return cls(design, answers, means, np.ones(len(answers.item)))
 
-    def improve(self, values: Floats, correlation: Floats) -> tuple[Sums, Floats]:
-        """Take a Newton step for each student. Give the items' sums, and the second moment."""
-        layout, posterior = self.design.layout, self._solver(values, correlation)
-        sums, second_moment = Sums.empty(layout), np.zeros_like(correlation)
+    def improve(self, values: Floats, centre: Floats, prior: Floats, sums: Sums) -> Floats:
+        """Take a Newton step for each student, whose prior has that centre and covariance.
+
+        Add to the items' `sums`, and give the students' second moment.
+        """
+        layout, posterior = self.design.layout, self._solver(values, prior)
+        second_moment = np.zeros_like(prior)
         for rows, block in self._blocks:
-            belief, sites = self._step(posterior, values, rows, block)
+            belief, sites = self._step(posterior, values, rows, block, centre)
             mean, covariance = belief.mean, belief.covariance
             given = block.starts, block.item, self.variances[self._span(rows)]
             _add_to_items(layout, values, mean, covariance, *given, sites, sums)
             second_moment += covariance.sum(axis=0) + mean.T @ mean
-        return sums, second_moment
+        return second_moment
 
     def settled(
         self, values: Floats, covariance: Floats, centres: Floats | None = None
@@ -134,7 +137,7 @@ class Posteriors:
         values: Floats,
         rows: slice,
         block: Answers,
-        centre: Floats | float = 0.0,
+        centre: Floats | float,
     ) -> tuple[Belief, Sites]:
         """Improve the posteriors of `rows`, whose answers are `block`."""
         bank, mean, at = posterior.bank, self.means[rows], self._span(rows)

@@ -12,10 +12,11 @@ from cat_sim.data.answers import Answers
 from cat_sim.data.bank import correlation_matrix
 from cat_sim.models.gdm.calibration.design import Design
 from cat_sim.models.gdm.calibration.estimate import Estimate
+from cat_sim.models.gdm.calibration.groups import Groups
 from cat_sim.models.gdm.calibration.item_steps import ItemSteps
 from cat_sim.models.gdm.calibration.learning import Hyperprior, moved_with, with_own_slope_mean
 from cat_sim.models.gdm.calibration.priors import MAX_FREE_CONCEPTS, ItemPrior, Priors
-from cat_sim.models.gdm.calibration.sites import Posteriors
+from cat_sim.models.gdm.calibration.sites import Posteriors, Sums
 
 _MAX_ROUNDS = 200
 _MAX_ROUNDS_WITH_FACTORS = 30
@@ -24,34 +25,45 @@ FACTORS = 3
 _MIN_UNIQUENESS = 0.02
 
 
-def fit_variational(design: Design, answers: Answers, priors: Priors, correlated: bool) -> Estimate:
+def fit_variational(
+    design: Design, answers: Answers, groups: Groups, priors: Priors, correlated: bool, final: bool
+) -> Estimate:
+    """Unless it is `final`, the result is only where a search of the marginal likelihood starts."""
     concepts = len(design.pool.concepts)
     values = design.start(answers, priors.guessing)
     correlation = correlation_matrix(0.6 if correlated else 0.0, concepts)
     prior = ItemPrior.initial(priors, design, answers)
-    posteriors, items = Posteriors.at_prior(design, answers), ItemSteps(design, prior.features)
-    hyperprior, students = Hyperprior(prior), max(len(answers), 1)
+    items, hyperprior = ItemSteps(design, prior.features), Hyperprior(prior)
+    posteriors = [Posteriors.at_prior(design, answers.take(some)) for some in groups.students()]
     factored = concepts > MAX_FREE_CONCEPTS
-    watched = design.slopes if design.plain else slice(None)
+    watched = design.slopes if design.plain and len(groups) == 1 else slice(None)
+    tolerance = _TOLERANCE
+    if len(groups) > 1:
+        # A chain of forms settles slowly, so small changes add up. L-BFGS gets there much sooner.
+        tolerance = tolerance / len(groups) if final else 10 * tolerance
     rounds, converged = 0, False
     while not converged and rounds < (_MAX_ROUNDS_WITH_FACTORS if factored else _MAX_ROUNDS):
-        sums, second_moment = posteriors.improve(values, _restrained(correlation, prior))
+        sums, moments = Sums.empty(design.layout), np.empty((len(groups), concepts, concepts))
+        for group, own in enumerate(posteriors):
+            normal = groups.means[group], groups.sds[group] ** 2 * correlation
+            moments[group] = own.improve(values, *_restrained(*normal, prior.restraint), sums)
         previous, values = values, items.stepped(values, sums, prior)
         if priors.learned:
-            spread = items.covariances(sums.information, prior)
-            learned = hyperprior.with_new_sds(prior, design, values, spread, students)
-            spread = items.covariances(sums.curvature, prior)
-            prior = replace(learned, means=hyperprior.with_new_means(prior, values, spread).means)
+            shown = items.covariances(sums.information, prior)
+            means = hyperprior.next_means(prior, values, items.covariances(sums.curvature, prior))
+            prior = hyperprior.with_next_sds(prior, design, values, shown, len(answers))
+            prior = replace(prior, means=means)
 
         # Letting the abilities' mean and scale float, then folding them into the items, spares EM
         # hundreds of rounds (parameter expansion).
-        means = posteriors.means
-        centre = means.mean(axis=0)
+        means = np.array([own.means.mean(axis=0) for own in posteriors])
+        groups, centre, covariance = groups.refitted(means, moments, correlation)
         pseudo_students = 2 * priors.correlation_weight + 1e-3
-        covariance = second_moment - len(means) * np.outer(centre, centre)
         covariance += pseudo_students * np.eye(concepts)
-        scale = np.sqrt(np.diag(covariance) / (len(means) + pseudo_students))
-        means[:] = (means - centre) / scale
+        scale = np.sqrt(np.diag(covariance) / (len(answers) + pseudo_students))
+        for own in posteriors:
+            own.means[:] = (own.means - centre) / scale
+        groups = replace(groups, means=groups.means / scale)
         unfolded, values = values, _folded(design, values, centre, scale)
         if correlated:
             correlation = _normalised(covariance)
@@ -62,16 +74,19 @@ def fit_variational(design: Design, answers: Answers, priors: Priors, correlated
         elif not design.plain:
             prior = with_own_slope_mean(prior, values)
         rounds += 1
-        converged = bool(np.abs(values - previous)[watched].max(initial=0) < _TOLERANCE)
+        converged = bool(np.abs(values - previous)[watched].max(initial=0) < tolerance)
     return Estimate(
-        design, values, correlation, correlated, prior, "variational", rounds, converged
+        design, values, groups, correlation, correlated, prior, "variational", rounds, converged
     )
 
 
-def _restrained(covariance: Floats, prior: ItemPrior) -> Floats:
-    if not prior.restraint.any():
-        return covariance
-    return np.linalg.inv(np.linalg.inv(covariance) + np.diag(prior.restraint))
+def _restrained(mean: Floats, covariance: Floats, restraint: Floats) -> tuple[Floats, Floats]:
+    """A normal prior, times one about 0 whose precisions are `restraint`."""
+    if not restraint.any():
+        return mean, covariance
+    precision = np.linalg.inv(covariance)
+    narrowed = np.linalg.inv(precision + np.diag(restraint))
+    return narrowed @ precision @ mean, narrowed
 
 
 def _folded(design: Design, values: Floats, centre: Floats, scale: Floats) -> Floats:

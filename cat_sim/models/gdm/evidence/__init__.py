@@ -44,8 +44,11 @@ class Evidence:
 
 def evidence_of(estimate: Estimate, answers: Answers) -> Evidence:
     design, standard, bank = estimate.design, estimate.standard_bank, estimate.bank
-    answers = answers.take(np.flatnonzero(answers.counts))
-    forms, quadrature = score_groups.forms_of(answers), None
+    answering = np.flatnonzero(answers.counts)
+    by_group = [answers.take(np.intersect1d(one, answering)) for one in estimate.groups.students()]
+    forms_by_group = [score_groups.forms_of(group) for group in by_group]
+    answers, forms = Answers.stack(by_group), [form for some in forms_by_group for form in some]
+    quadrature = None
     obstacles: dict[str, str | None]
     if bank.dimensions > MAX_FREE_CONCEPTS:
         reason = f"it needs an integral over {bank.dimensions} concepts, and at most "
@@ -58,7 +61,7 @@ def evidence_of(estimate: Estimate, answers: Answers) -> Evidence:
             "S_X2": score_groups.obstacle_to_groups(standard, answers, forms),
         }
     information = None if obstacles["standard_errors"] else Information(estimate)
-    students = survey(estimate, answers, quadrature, information)
+    students = survey(estimate, by_group, quadrature, information)
     errors = standard_errors(information) if information else None
     if information and not errors:
         obstacles["standard_errors"] = _NO_MAXIMUM
@@ -67,7 +70,8 @@ def evidence_of(estimate: Estimate, answers: Answers) -> Evidence:
     tables = [_descriptions(estimate, answers), _parameters(bank, errors and errors[0], asked)]
     if not obstacles["S_X2"]:
         # As in mirt, a Rasch item's slope counts too.
-        fit = score_groups.s_x2(standard, forms, np.bincount(design.item) * ~design.anchored)
+        parameters = np.bincount(design.item) * ~design.anchored
+        fit = score_groups.s_x2(standard, estimate.groups, forms_by_group, parameters)
         if fit["p"].isna().all():
             obstacles["S_X2"] = "the test is too short to leave it any degrees of freedom"
         else:
@@ -80,7 +84,7 @@ def evidence_of(estimate: Estimate, answers: Answers) -> Evidence:
     left_out = {name: reason for name, reason in obstacles.items() if reason}
     summary = summary_of(estimate, answers, students, errors and errors[1], left_out)
     summary["forms"] = len(forms) if "S_X2" in items else None
-    return Evidence(summary, items, _worst(curves, items, bank), _test_information(bank))
+    return Evidence(summary, items, _worst(curves, items, estimate), _test_information(bank))
 
 
 def _descriptions(estimate: Estimate, answers: Answers) -> pd.DataFrame:
@@ -113,8 +117,8 @@ def _holm(p: Floats) -> pd.Series:
     return flagged
 
 
-def _worst(curves: pd.DataFrame, items: pd.DataFrame, bank: Bank) -> pd.DataFrame:
-    ranking = -residuals.strain(curves)
+def _worst(curves: pd.DataFrame, items: pd.DataFrame, estimate: Estimate) -> pd.DataFrame:
+    bank, ranking = estimate.bank, -residuals.strain(curves)
     if "p" in items:
         ranking = items["p"][ranking.index]
     worst = ranking.sort_values(kind="stable").index[:_WORST_ITEMS]
@@ -123,7 +127,7 @@ def _worst(curves: pd.DataFrame, items: pd.DataFrame, bank: Bank) -> pd.DataFram
     return shown.reset_index().assign(
         item=bank.items[numbers],
         top_score=bank.qmatrix.top_scores[numbers],
-        ability=bank.mean + bank.sd * shown["ability"].to_numpy(),
+        ability=bank.mean + estimate.unit * shown["ability"].to_numpy(),
     )
 
 

@@ -53,16 +53,19 @@ class Quadrature:
             self._grid = _gauss_hermite(_POINTS[bank.dimensions][many], bank.dimensions)
             self.size = len(self._grid[0])
 
-    def nodes(self, answers: Answers, approximation: Belief) -> Iterator[Nodes]:
+    def nodes(
+        self, answers: Answers, approximation: Belief, mean: Floats, sd: float
+    ) -> Iterator[Nodes]:
+        """For students of one group, which has that mean and SD."""
         for rows in blocks(len(answers), 4 * self.size * self.bank.dimensions):
-            yield self._nodes(answers.take(rows), approximation.take(rows))
+            yield self._nodes(answers.take(rows), approximation.take(rows), mean, sd)
 
-    def _nodes(self, answers: Answers, approximation: Belief) -> Nodes:
+    def _nodes(self, answers: Answers, approximation: Belief, mean: Floats, sd: float) -> Nodes:
         standard, log_weights = self._draws(len(answers)) if self.sampled else self._grid
         factor = np.linalg.cholesky(approximation.covariance) * (_WIDENING if self.sampled else 1)
         abilities = approximation.mean[:, None] + standard @ factor.transpose(0, 2, 1)
-        prior_factor = np.linalg.cholesky(self.bank.correlation)
-        whitened = abilities @ np.linalg.inv(prior_factor).T
+        prior_factor = sd * np.linalg.cholesky(self.bank.correlation)
+        whitened = (abilities - mean) @ np.linalg.inv(prior_factor).T
         volumes = np.log(np.diagonal(factor, 0, 1, 2) / np.diag(prior_factor)).sum(axis=1)
         given = answers.starts, answers.item, answers.correct
         joint = _log_likelihoods(self.bank.packed, *given, abilities) + log_weights

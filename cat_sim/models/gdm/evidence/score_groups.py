@@ -14,6 +14,7 @@ from scipy.special import chdtrc
 from cat_sim.arrays import Floats, Ints
 from cat_sim.data.answers import Answers
 from cat_sim.data.bank import Bank
+from cat_sim.models.gdm.calibration.groups import Groups
 from cat_sim.models.gdm.nodes import normal_nodes
 
 MIN_STUDENTS = 50
@@ -43,15 +44,17 @@ def obstacle_to_groups(bank: Bank, answers: Answers, forms: list[Answers]) -> st
     return None
 
 
-def s_x2(bank: Bank, forms: list[Answers], parameters: Ints) -> pd.DataFrame:
-    """`S_X2`, `df` and `p` of each item of a standard bank, summed over the forms that have it."""
+def s_x2(bank: Bank, groups: Groups, forms: list[list[Answers]], parameters: Ints) -> pd.DataFrame:
+    """`S_X2`, `df` and `p` of each item of a standard bank, summed over each group's forms."""
     nodes, log_weights = normal_nodes(bank.dimensions)
     abilities = nodes @ np.linalg.cholesky(bank.correlation).T
     statistics, cells = np.zeros((2, len(bank)))
-    for form in forms:
+    for own, form in ((own, form) for own, some in enumerate(forms) for form in some):
         items, scores = form.table()
         asked, totals = bank.take(items[0]), scores.sum(axis=1)
-        tables = asked.probabilities(abilities).transpose(1, 2, 0)
+        tables = asked.probabilities(groups.means[own] + groups.sds[own] * abilities).transpose(
+            1, 2, 0
+        )
         chances = [table[: top + 1] for table, top in zip(tables, asked.packed.top, strict=True)]
         for place, rest in enumerate(_without_each(np.exp(log_weights)[None], chances)):
             joint = np.zeros((len(rest) + len(chances[place]) - 1, len(chances[place])))

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import null_space
 from scipy.linalg.lapack import dpotrf, dpotri
 from scipy.sparse import block_diag, eye_array, hstack
 
@@ -52,7 +53,10 @@ def standard_errors(information: Information) -> tuple[pd.DataFrame, Floats] | N
     """
     estimate, design = information.estimate, information.estimate.design
     of_items = hstack([eye_array(len(design.free), format="csc")[:, design.free], design.ties])
-    moves = block_diag([of_items, eye_array(len(information.pairs[0]))], "csr")
+    # The groups' parameters average 0, so they have one group's worth of freedom less.
+    contrasts = null_space(estimate.groups.shares[None])
+    of_groups = np.kron(contrasts, np.eye(information.of_groups.shape[1]))
+    moves = block_diag([of_items, eye_array(len(information.pairs[0])), of_groups], "csr")
     matrix, items = information.matrix(), slice(len(design.free))
     matrix[items, items] += estimate.prior.curvature().toarray()
     if estimate.prior.asked.learned:
@@ -96,7 +100,7 @@ def _by_delta_method(estimate: Estimate, covariance: Floats) -> tuple[pd.DataFra
     places[owners, ranks], places[:, slots:] = np.arange(len(owners)), population
 
     table = parameter_table(estimate.bank)
-    banks = [design.bank(values + _NUDGE * one, estimate.correlation) for one in nudges]
+    banks = [estimate.bank_at(values + _NUDGE * one) for one in nudges]
     slopes = np.stack([(parameter_table(bank) - table) / _NUDGE for bank in banks], axis=2)
     spread = slopes @ covariance[places[:, :, None], places[:, None, :]]
     errors = pd.DataFrame(np.sqrt((spread * slopes).sum(axis=2)), columns=table.columns)

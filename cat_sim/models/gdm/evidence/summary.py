@@ -48,11 +48,26 @@ def summary_of(
             "sd": bank.sd,
             "sd_se": float(errors[1]) or None,
         },
+        "groups": _groups(estimate),
         "correlation": bank.correlation.tolist() if few and estimate.correlated else None,
         "reliability": students.reliability.tolist(),
         "priors": _priors(estimate),
         "left_out": left_out,
     }
+
+
+def _groups(estimate: Estimate) -> list[dict[str, Any]] | None:
+    """Those of linked forms, in the order of their first students, averaged over the concepts."""
+    groups = estimate.groups
+    rows = [
+        {
+            "students": int(groups.sizes[group]),
+            "mean": estimate.bank.mean + estimate.unit * float(groups.means[group].mean()),
+            "sd": estimate.unit * float(groups.sds[group]),
+        }
+        for group in dict.fromkeys(groups.member.tolist())
+    ]
+    return rows if len(groups) > 1 else None
 
 
 def _parameters(estimate: Estimate, answers: Answers) -> int:
@@ -62,7 +77,8 @@ def _parameters(estimate: Estimate, answers: Answers) -> int:
     if concepts > MAX_FREE_CONCEPTS:
         correlations = FACTORS * concepts - FACTORS * (FACTORS - 1) // 2
     of_items = np.count_nonzero(design.free & answered[design.item])
-    return int(of_items + len(design.is_sd) + correlations * estimate.correlated)
+    of_groups = (len(estimate.groups) - 1) * (concepts + 1)
+    return int(of_items + of_groups + len(design.is_sd) + correlations * estimate.correlated)
 
 
 def _priors(estimate: Estimate) -> dict[str, Any]:
