@@ -18,6 +18,7 @@ _USUAL_SDS = np.array([0.35, 1.25, 0.5, 0.5])
 _SD_OF_LOG_SDS = np.array([0.3, 0.5, 0.7, 0.3])
 _SD_OF_MEANS = np.array([1.0, 2.0, 2.0, 0.3])
 _SD_BETWEEN_KINDS = np.array([0.3, 0.5, 1.0, 0.0])
+_HELD = 0.02
 
 Covariances = Iterable[tuple[Ints, Floats]]
 """For the items of each width, the positions of their features, and their posterior covariances."""
@@ -35,6 +36,10 @@ class Hyperprior:
             sds[GUESS] = 1e-4
         alike = (feature[:, None] == feature) * sds[feature] ** 2
         self.precision = np.linalg.inv(alike + np.diag(_SD_BETWEEN_KINDS[feature] ** 2))
+
+    def first_guess(self, prior: ItemPrior, values: Floats) -> ItemPrior:
+        """Where learning starts."""
+        return self.with_best_means(replace(prior, sds=_USUAL_SDS), values)[0]
 
     def next_means(self, prior: ItemPrior, values: Floats, spread: Covariances) -> Floats:
         """A Newton step, which allows for how the items will follow their means."""
@@ -98,6 +103,18 @@ class Hyperprior:
         """The gradient of the log posterior in the means."""
         from_items = self.features.totals(self._weights(prior) * prior.deviations(values))
         return from_items - self.precision @ (prior.means - self.centres)
+
+
+def holding_slopes(prior: ItemPrior, values: Floats) -> ItemPrior:
+    """A prior that holds the slopes near `values`, for as long as the intercepts spread out.
+
+    A platform that adapts gives every item about the same share of right answers. Priors that were
+    learned at once would conclude that the items are all alike, and measure nothing.
+    """
+    features, sds = prior.features, prior.sds.copy()
+    sds[SLOPE] = _HELD
+    own = features.totals(features.matrix @ values) / np.maximum(features.totals(1.0), 1)
+    return replace(prior, means=np.where(features.of_kind == SLOPE, own, prior.means), sds=sds)
 
 
 def moved_with(prior: ItemPrior, change: Floats) -> ItemPrior:

@@ -14,13 +14,19 @@ from cat_sim.models.gdm.calibration.design import Design
 from cat_sim.models.gdm.calibration.estimate import Estimate
 from cat_sim.models.gdm.calibration.groups import Groups
 from cat_sim.models.gdm.calibration.item_steps import ItemSteps
-from cat_sim.models.gdm.calibration.learning import Hyperprior, moved_with, with_own_slope_mean
+from cat_sim.models.gdm.calibration.learning import (
+    Hyperprior,
+    holding_slopes,
+    moved_with,
+    with_own_slope_mean,
+)
 from cat_sim.models.gdm.calibration.priors import MAX_FREE_CONCEPTS, ItemPrior, Priors
 from cat_sim.models.gdm.calibration.sites import Posteriors, Sums
 
 _MAX_ROUNDS = 200
 _MAX_ROUNDS_WITH_FACTORS = 30
 _TOLERANCE = 2e-3
+_SPREADING = 1.01
 FACTORS = 3
 _MIN_UNIQUENESS = 0.02
 
@@ -36,19 +42,21 @@ def fit_variational(
     items, hyperprior = ItemSteps(design, prior.features), Hyperprior(prior)
     posteriors = [Posteriors.at_prior(design, answers.take(some)) for some in groups.students()]
     factored = concepts > MAX_FREE_CONCEPTS
+    most = _MAX_ROUNDS_WITH_FACTORS if factored else _MAX_ROUNDS
     watched = design.slopes if design.plain and len(groups) == 1 else slice(None)
     tolerance = _TOLERANCE
     if len(groups) > 1:
         # A chain of forms settles slowly, so small changes add up. L-BFGS gets there much sooner.
         tolerance = tolerance / len(groups) if final else 10 * tolerance
-    rounds, converged = 0, False
-    while not converged and rounds < (_MAX_ROUNDS_WITH_FACTORS if factored else _MAX_ROUNDS):
+    rounds, converged, learning = 0, False, False
+    prior = holding_slopes(prior, values) if priors.learned else prior
+    while not converged and rounds < most:
         sums, moments = Sums.empty(design.layout), np.empty((len(groups), concepts, concepts))
         for group, own in enumerate(posteriors):
             normal = groups.means[group], groups.sds[group] ** 2 * correlation
             moments[group] = own.improve(values, *_restrained(*normal, prior.restraint), sums)
         previous, values = values, items.stepped(values, sums, prior)
-        if priors.learned:
+        if learning:
             shown = items.covariances(sums.information, prior)
             means = hyperprior.next_means(prior, values, items.covariances(sums.curvature, prior))
             prior = hyperprior.with_next_sds(prior, design, values, shown, len(answers))
@@ -69,12 +77,16 @@ def fit_variational(
             correlation = _normalised(covariance)
             correlation = _low_rank_plus_diagonal(correlation) if factored else correlation
 
-        if priors.learned:
-            prior = moved_with(prior, values - unfolded)
-        elif not design.plain:
-            prior = with_own_slope_mean(prior, values)
         rounds += 1
         converged = bool(np.abs(values - previous)[watched].max(initial=0) < tolerance)
+        if learning:
+            prior = moved_with(prior, values - unfolded)
+        elif priors.learned:
+            spreading = values[design.steps].std() > _SPREADING * previous[design.steps].std()
+            learning, converged = not spreading or 3 * rounds >= most, False
+            prior = hyperprior.first_guess(prior, values) if learning else prior
+        elif not design.plain:
+            prior = with_own_slope_mean(prior, values)
     return Estimate(
         design, values, groups, correlation, correlated, prior, "variational", rounds, converged
     )
