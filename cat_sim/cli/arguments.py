@@ -30,7 +30,7 @@ Kinds = Annotated[
         "--kind",
         metavar="PATH=KIND",
         help="What a path of the log is: login, first_stage, next_item, diagnosis, ignore, or a "
-        "name of your own for a background request.",
+        "name of your own for any other request.",
     ),
 ]
 Jobs = Annotated[int, Option("--jobs", "-j", metavar="N", min=1, help="Processes to work in.")]

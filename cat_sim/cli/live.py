@@ -170,7 +170,7 @@ def _present(finished: "RunFolder") -> None:
     for text in finished.manifest.notes:
         say(f"Note: {text}")
     table = finished.table("comparison")
-    shown = table["metric"].str.fullmatch(r"[^.]*|latency_p95\..*")
+    shown = table["metric"].str.fullmatch(r"[^.]*|(requests|latency_mean|latency_p95)\..*")
     print_table(table[shown], "Measured and predicted, with the range of 95% of simulated runs")
     print_text("\n".join(["", *findings(finished)]))
     with progress_bar("Drawing the report"):

@@ -13,17 +13,14 @@ from cat_sim.data.digests import sha256
 from cat_sim.errors import note
 from cat_sim.live.measurement import Measurement
 from cat_sim.live.opening import narrowed, open_task
-from cat_sim.live.prediction import Prediction, expected_range, over_time
+from cat_sim.live.prediction import RANGE, Prediction, expected_range, over_time
 from cat_sim.metrics.metric import describe
 from cat_sim.metrics.platform import platform_metric
 from cat_sim.runs import Identity, RunFolder, RunWriter
 from cat_sim.studies import targets
 from cat_sim.studies.identity import identify
 
-_OF_VISITS = ("arrivals", "completion_rate", "requests", "timeouts", "retries")
-_OF_REQUESTS = ("latency_mean", "latency_p50", "latency_p95", "latency_p99", "error_rate")
 _TABLES = ("comparison", "over_time", "requests", "sessions", "answers", "targets")
-_RANGE = ["predicted", "low", "high"]
 
 
 class Comparison:
@@ -53,35 +50,24 @@ class Comparison:
 
     def _tables(self, measured: Measurement) -> Iterator[tuple[str, pd.DataFrame]]:
         scenario, prediction = self.task.scenario, self._prediction
-        values = measured.traffic.metrics(scenario.window)
-        values = {m: v for m, v in values.items() if m.partition(".")[0] not in measured.unknown}
-        kinds = dict.fromkeys([*scenario.platform.network.kinds, *measured.traffic.kinds])
-        by_kind = [f"{metric}.{kind}" for kind in kinds for metric in _OF_REQUESTS]
-        metrics = [*_OF_VISITS, *_OF_REQUESTS, *by_kind]
-        predicted = prediction.metrics.reindex(columns=metrics).items()
-        table = pd.DataFrame([expected_range(runs) for _, runs in predicted], columns=_RANGE)
-        table["high"] = table["high"].clip(
-            upper=pd.Series([scenario.limits(m)[1] for m in metrics])
-        )
-        table.insert(0, "measured", pd.Series(values, dtype=float).reindex(metrics).to_numpy())
-        table.insert(0, "metric", metrics)
-        table = table.dropna(subset=["measured", "predicted"], how="all")
+        table = prediction.beside(measured, scenario)
         yield "comparison", table
-        yield "metrics", describe(filter(None, map(platform_metric, metrics)))
+        yield "metrics", describe(filter(None, map(platform_metric, table["metric"])))
 
         found = dict(table[["metric", "measured"]].dropna().to_numpy()) | measured.conduct
         summary = pd.DataFrame({"metric": list(found), "mean": list(found.values())})
         summary = summary.assign(name=self.task.name, k=None, low=None, high=None, n=1)
         yield "summary", summary[["name", "k", "metric", "mean", "low", "high", "n"]]
         yield "over_time", _over_time(prediction, measured)
-        yield "targets", self._targets(measured, values)
+        yield "targets", self._targets(measured)
         yield "requests", measured.requests
         yield "sessions", measured.sessions
         yield "answers", measured.answers
 
-    def _targets(self, measured: Measurement, values: dict[str, float]) -> pd.DataFrame:
+    def _targets(self, measured: Measurement) -> pd.DataFrame:
         """One measurement meets a target or misses it. It can show no risk."""
         scenario = self.task.scenario
+        values = measured.metrics(scenario.window)
         known = {metric: value for metric, value in values.items() if pd.notna(value)}
         judged = {}
         for metric, target in scenario.targets.items():
@@ -110,7 +96,7 @@ def _identity(document: Document, log: Path | None) -> Identity:
 def _over_time(prediction: Prediction, measured: Measurement) -> pd.DataFrame:
     keys, runs = ["metric", "time"], prediction.over_time
     ranges = {key: expected_range(values) for key, values in runs.groupby(keys)["value"]}
-    table = pd.DataFrame(ranges.values(), pd.MultiIndex.from_tuples(ranges, names=keys), _RANGE)
+    table = pd.DataFrame(ranges.values(), pd.MultiIndex.from_tuples(ranges, names=keys), RANGE)
     seen = over_time(measured.traffic, prediction.width).set_index(keys)["value"]
     table = pd.concat([seen.rename("measured"), table], axis=1).sort_index().reset_index()
     return table[~table["metric"].isin(measured.unknown)]

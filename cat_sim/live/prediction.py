@@ -7,10 +7,16 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
+from cat_sim.config.platform.scenario import PlatformScenario
+from cat_sim.live.measurement import Measurement, compared_metrics
 from cat_sim.serving.options import MAIN_POOL, Platform
 from cat_sim.serving.traffic import Traffic
 from cat_sim.studies.platform.task import Task
 
+RANGE = ["predicted", "low", "high"]
+
+_OF_VISITS = ("arrivals", "completion_rate", "requests", "timeouts", "retries")
+_OF_REQUESTS = ("latency_mean", "latency_p50", "latency_p95", "latency_p99", "error_rate")
 _MIN_REPLICATIONS, _MAX_REPLICATIONS = 5, 40
 _REQUESTS_IN_ALL = 2_000_000
 _WINDOWS = 30
@@ -29,16 +35,33 @@ class Prediction:
     @classmethod
     def of(cls, task: Task, replications: int | None) -> "Prediction":
         """By default there are as many replications as take a few seconds."""
-        first = task.simulate()
-        affordable = _REQUESTS_IN_ALL // max(1, len(first.requests))
+        traffic = task.simulate()
+        affordable = _REQUESTS_IN_ALL // max(1, len(traffic.requests))
         count = replications or min(max(affordable, _MIN_REPLICATIONS), _MAX_REPLICATIONS)
-        width = next((one for one in _WIDTHS if one * _WINDOWS >= _end(first)), _WIDTHS[-1])
+        width = next((one for one in _WIDTHS if one * _WINDOWS >= _end(traffic)), _WIDTHS[-1])
         metrics, courses = [], []
         for number in range(count):
-            traffic = task.afresh(number).simulate() if number else first
-            metrics.append(traffic.metrics(task.scenario.window))
+            traffic = task.afresh(number).simulate() if number else traffic
+            metrics.append(compared_metrics(traffic, task.scenario.window))
             courses.append(over_time(traffic, width))
         return cls(pd.DataFrame(metrics, dtype=float), pd.concat(courses), width)
+
+    def beside(self, measured: Measurement, scenario: PlatformScenario) -> pd.DataFrame:
+        """The rows of comparison.csv. A kind of request that one side lacks has a count of 0."""
+        kinds = dict.fromkeys([*scenario.platform.network.kinds, *measured.traffic.kinds])
+        values, counts = (
+            measured.metrics(scenario.window, kinds),
+            [f"requests.{kind}" for kind in kinds],
+        )
+        by_kind = [f"{metric}.{kind}" for kind in kinds for metric in ("requests", *_OF_REQUESTS)]
+        runs = self.metrics.reindex(columns=[*_OF_VISITS, *_OF_REQUESTS, *by_kind])
+        runs[counts] = runs[counts].fillna(0)
+        table = pd.DataFrame([expected_range(own) for _, own in runs.items()], columns=RANGE)
+        table["high"] = np.minimum(table["high"], [scenario.limits(name)[1] for name in runs])
+        table.insert(0, "measured", pd.Series(values, dtype=float).reindex(runs.columns).to_numpy())
+        table.insert(0, "metric", runs.columns)
+        unused = table["metric"].isin(counts) & (table["measured"] + table["predicted"] == 0)
+        return table[~unused].dropna(subset=["measured", "predicted"], how="all")
 
 
 def over_time(traffic: Traffic, width: float) -> pd.DataFrame:

@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from cat_sim.metrics import agreement
 from cat_sim.report import plots
 from cat_sim.report.parts import Chart, Entry, Table
 from cat_sim.report.results import Results
@@ -13,11 +14,8 @@ from cat_sim.report.section import Section
 from cat_sim.report.tables import bounded
 from cat_sim.report.vocabulary import Metric, Value, capital
 
-TOLERANCE = 0.15
-"""A measurement outside the predicted range still agrees if it is this close, relatively."""
-SHARE_TOLERANCE = 0.01
-
 _DECIDING = ("latency_p95", "completion_rate", "error_rate")
+_MIN_FOR_P99 = 500
 _RATE = Metric("requests a second")
 
 
@@ -35,9 +33,7 @@ class Pair:
 
     @property
     def agrees(self) -> bool:
-        mean, low, high = self.predicted
-        margin = SHARE_TOLERANCE if self.metric.unit == "%" else TOLERANCE * self.measured
-        return bool(low <= self.measured <= high or abs(mean - self.measured) <= margin)
+        return agreement.agrees(self.name, self.measured, *self.predicted)
 
     @property
     def is_worse(self) -> bool:
@@ -91,12 +87,25 @@ class Agreement(_Measured):
             yield self.say("measured_alone", deciding)
             return
         timed = "latency_p95" in whole
-        by_kind = [pair for pair in whole.values() if pair.kind and pair.name == "latency_p95"]
-        yield self.say("verdict", deciding, other_load, timed, by_kind)
-        yield self.say("kinds", by_kind) if len(by_kind) > 1 else ""
+        details = [pair for pair in whole.values() if self._is_a_detail(pair, as_many_finish)]
+        missed: dict[str, Pair] = {}
+        for pair in (pair for pair in details if not pair.agrees):
+            missed.setdefault(pair.kind, pair)
+        yield self.say("verdict", deciding, other_load, timed, missed)
+        yield self.say("kinds", [*missed.values()], timed) if not other_load else ""
         yield self.say("advice", whole, other_load)
         yield self.say("targets", self._targets())
         yield self.say("lag", self.conduct)
+
+    def _is_a_detail(self, pair: Pair, as_many_finish: bool) -> bool:
+        """Each kind's count, mean and tail must agree too. A p99 of few requests is mere chance."""
+        if pair.name == "latency_p99":
+            return (
+                self.pairs[".".join(filter(None, ["requests", pair.kind]))].measured >= _MIN_FOR_P99
+            )
+        if pair.name == "requests":
+            return bool(pair.kind) and as_many_finish
+        return pair.name == "latency_mean" or (bool(pair.kind) and pair.name == "latency_p95")
 
     def parts(self) -> Iterator[Chart | Table]:
         panels = [self._by_kind(name) for name in ("latency_p50", "latency_p95")]
@@ -117,7 +126,7 @@ class Agreement(_Measured):
             for pair in self.pairs.values()
         ]
         header = ["", "Metric", "Measured", "Predicted", "Agreement"]
-        caption = self.say("agreement", TOLERANCE, SHARE_TOLERANCE)
+        caption = self.say("agreement", agreement)
         yield bounded("Measured and predicted", caption, header, rows, 2, "comparison.csv")
 
     def _verdict(self, pair: Pair) -> Entry:

@@ -170,7 +170,7 @@ def test_what_a_log_lacks_is_assumed_aloud_and_is_not_compared():
     assert "whose each request is" in said and "has no latencies" in said
     cat("compare", "made.yaml", "--log", "bare.csv", "--out", "out")
     table = comparison(Path("out"))
-    assert table["measured"].dropna().to_dict() == {"requests": 210}
+    assert table["measured"].dropna().filter(regex=r"^[^.]*$").to_dict() == {"requests": 210}
     assert table.loc["requests", "predicted"] == 210
 
 
