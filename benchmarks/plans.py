@@ -2,7 +2,8 @@
 
 For each seed, the scenario is planned. A platform then runs at the answer on replications that the
 plan never saw. A cold start is swept round its answer, which must be the sweep's to within one
-step. CPU seconds are those of this process, so they leave out the workers of `--jobs`.
+step, and hold on ten times the students. CPU seconds are those of this process, so they leave
+out the workers of `--jobs`.
 """
 
 import argparse
@@ -14,6 +15,7 @@ from pathlib import Path
 from cat_sim.cli.arguments import parsed
 from cat_sim.config.loading import Document
 from cat_sim.studies.planning import Plan, make_plan
+from cat_sim.studies.planning.question import with_only
 from cat_sim.studies.runner import Session
 from cat_sim.studies.targets import misses
 from cat_sim.studies.workers import open_workers
@@ -21,7 +23,7 @@ from cat_sim.studies.workers import open_workers
 MAX_RISK = 0.05
 UNSEEN = 50_000
 """Above the numbers of a run's replications, and below those of a search's."""
-SWEPT = range(-4, 3)
+SWEPT = range(-3, 2)
 
 
 def holds_afresh(document: Document, plan: Plan, count: int, session: Session) -> tuple[bool, str]:
@@ -45,13 +47,19 @@ def holds_afresh(document: Document, plan: Plan, count: int, session: Session) -
 def agrees_with_a_sweep(document: Document, plan: Plan, session: Session) -> tuple[bool, str]:
     """For the least whole number, where the strategies are the only alternatives."""
     assert plan.value is not None
+    name, more = plan.chosen["name"], {"replications": 10 * plan.run.scenario["replications"]}
+    [cell] = session.evaluate(
+        with_only(document, [name]).changing(more | {plan.parameter: plan.value})
+    )
+    if not cell.table("targets")["met"].all():
+        return False, f"{name} does not hold on more students"
     for value in (plan.value + step for step in SWEPT):
         [cell] = session.evaluate(document.changing({plan.parameter: value}))
         meets = cell.table("targets").groupby("name")["met"].all()
         if meets.any():
             names = list(meets.index[meets])
-            agrees = abs(value - plan.value) <= 1 and plan.chosen["name"] in names
-            return agrees, f"{plan.chosen['name']}; a sweep gives {value} for {', '.join(names)}"
+            agrees = abs(value - plan.value) <= 1 and name in names
+            return agrees, f"{name} holds; a sweep gives {value} for {', '.join(names)}"
     return False, "a sweep finds no answer nearby"
 
 

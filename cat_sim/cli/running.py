@@ -57,7 +57,7 @@ def plan(
         found = make_plan(
             document, folder, jobs=jobs, scheduler=scheduler, overwrite=overwrite, progress=progress
         )
-    _present(found.run, told_from=1)  # The first finding is the answer, which comes last.
+    _present(found.run)
     if found.value is None:
         end(TARGET_MISSED, str(found))
     print(f"\n{found}")
@@ -116,7 +116,7 @@ def _judge(finished: "RunFolder") -> None:
     end(TARGET_MISSED, "A target is undecided. `needed` in targets.csv says what would decide it.")
 
 
-def _present(finished: "RunFolder", told_from: int = 0) -> None:
+def _present(finished: "RunFolder") -> None:
     from cat_sim.cli.main_table import print_results
     from cat_sim.cli.terminal import print_text, progress_bar
     from cat_sim.report import findings, write_report
@@ -125,7 +125,7 @@ def _present(finished: "RunFolder", told_from: int = 0) -> None:
         say(f"Note: {text}")
     if "summary" in finished.tables:
         print_results(finished)
-        print_text("\n".join(["", *findings(finished)[told_from:]]))
+        print_text("\n".join(["", *findings(finished)]))
         with progress_bar("Drawing the report"):
             page = write_report(finished)
         print(f"\nTables: {finished.path}\nReport: {page}")

@@ -1,5 +1,6 @@
 """What `cat-sim plan` recommends, the alternatives, and the search behind them."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -143,8 +144,11 @@ class Recommendation(Section):
     def near(self, points: list[Point]) -> list[Point]:
         """Those that a figure shows."""
         values = [one.value for one in self.alternatives[:MAX_SERIES] if one.value]
-        near = [p for p in points if values and min(values) / _FAR < p.value < max(values) * _FAR]
-        return near if len(near) > 2 else points
+        least, most = min(values, default=math.inf) / _FAR, max(values, default=0) * _FAR
+        everyone = {point.value for one in self.alternatives for point in one.points}
+        if sum(least < value < most for value in everyone) < 3:
+            return points
+        return [point for point in points if least < point.value < most]
 
     @property
     def _replays(self) -> bool:
@@ -205,7 +209,7 @@ class Recommendation(Section):
                 axes.barh(place, length, 0.6, color=BLUE if place else GREEN)
                 text = self.say("bar", self.key, one, self._cost_text(one))
             colour = GREY if one.value is None else INK
-            where = {"xytext": (5, 0), "textcoords": "offset points", "va": "center"}
+            where: Any = {"xytext": (5, 0), "textcoords": "offset points", "va": "center"}
             axes.annotate(canvas.text(text, 30, 2), (length, place), c=colour, size=9, **where)
         axes.set_yticks(range(len(shown)), labels)
         axes.tick_params(axis="y", length=0)
@@ -225,7 +229,7 @@ class Recommendation(Section):
         table = pd.DataFrame(
             rows, columns=["bound", "series", "x", "mean", "low", "high", "target"]
         )
-        table = table[table["mean"].abs() < float("inf")]
+        table = table[table["mean"].abs() < math.inf]
         groups = [its for _, its in table.groupby("bound", sort=False)]
         panels = [
             Panel("", target.metric, its, (("target", target.limit),))

@@ -87,7 +87,7 @@ def _fields_of(record: Any) -> dict[str, Any]:
     """Of a dataclass, a named tuple or options."""
     if is_dataclass(record):
         return {field.name: getattr(record, field.name) for field in fields(record)}
-    return record._asdict() if isinstance(record, tuple) else record.model_dump(by_alias=True)
+    return record._asdict() if hasattr(record, "_asdict") else record.model_dump(by_alias=True)
 
 
 def _folder(run: Path) -> Path:

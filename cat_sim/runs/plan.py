@@ -54,7 +54,7 @@ def _migrated(stored: dict[str, Any]) -> dict[str, Any]:
         rows = with_verdicts(pd.DataFrame(point["targets"])).to_json(orient="records")
         unknown = {"replications": 0, "missed": 0, "refused": None}
         points.append(unknown | point | {"targets": json.loads(rows)})
-    plan = {"confirmation": None, **stored, "chosen": {}, "points": points}
+    plan: dict[str, Any] = {"confirmation": None, **stored, "chosen": {}, "points": points}
     only = {key: plan[key] for key in ("chosen", "value", "confirmation", "points")}
     return plan | {
         "minimize": plan["parameter"],

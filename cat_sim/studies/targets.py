@@ -46,9 +46,9 @@ def of_replications(judged: Mapping[str, Sequence[Values]], scenario: Targeted) 
             values = np.array([run.get(metric, math.nan) for run in runs], float)
             interval = estimate(values, scenario.limits(metric))
             missed = sum(bool(misses(run, {metric: target})) for run in runs)
-            for bound in target.bounds:
+            for bound, limit in target.bounds:
                 counts = len(runs), missed, target.risk or math.nan
-                yield name, metric, Evidence(*bound, *interval, *counts)
+                yield name, metric, Evidence(bound, limit, *interval, *counts)
 
 
 def of_summary(summary: pd.DataFrame, scenario: Targeted) -> Iterator[Found]:

@@ -70,7 +70,7 @@ class Targets(ComparisonSection):
     def _best(self, meeting: list[Design]) -> str:
         """By what a plan would minimise, or else by the report's main metric."""
         results = self.results
-        minimize = (results.scenario.get("plan") or {}).get("minimize")
+        minimize = (results.scenario.get("plan") or {}).get("minimize", "")
         usual = DECIDING if Decisions(results).applies() else self.comparison.main
         name = results.having([minimize, usual])[0]
         metric, rows = results.metric(name), of_longest_tests(where(results.summary, metric=name))

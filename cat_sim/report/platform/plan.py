@@ -33,19 +33,16 @@ class Recommendation(plan.Recommendation):
         near = self.near(best.points)
         costs = [point.stored.get(metric) or 0 for point in near]
         by_cost = bool(np.ptp(costs) > _ALIKE * max(costs)) and self.plan["find"] == "least"
-        options = [
-            risk.Option(
-                self.key.text(point.value) * (by_cost or point.value == best.value),
-                cost if by_cost else point.value,
-                *(point.stored["missed"], point.stored["replications"]),
-                risk.ANSWER
-                if point.value == best.value
-                else risk.TRIED
-                if point.met
-                else risk.MISSES,
+        options = []
+        for point, cost in zip(near, costs, strict=True):
+            is_answer = point.value == best.value
+            counted = self.plan["confirmation"] if is_answer else point.stored
+            label = self.key.text(point.value) * (by_cost or is_answer)
+            look = risk.ANSWER if is_answer else risk.TRIED if point.met else risk.MISSES
+            place = cost if by_cost else point.value
+            options.append(
+                risk.Option(label, place, counted["missed"], counted["replications"], look)
             )
-            for point, cost in zip(near, costs, strict=True)
-        ]
         axis = self.results.metric(metric).axis if by_cost else self.key.axis
         title = self.say("risk_title", by_cost, self.key)
         uncertain = self.results.shared(Cases).uncertain

@@ -33,7 +33,10 @@ class Sensitivity(PlatformSection):
     def parts(self) -> Iterator[Chart]:
         rows = self._effects
         keys = list(dict.fromkeys(rows["key"]))[:MAX_DOTS]
-        labels = {key: f"{key}, {' to '.join(map(plain, self._ranges[key]))}" for key in keys}
+        labels = {
+            key: f"{key.removeprefix('platform.')} ({' to '.join(map(plain, self._ranges[key]))})"
+            for key in keys
+        }
         rows = where(rows, key=keys)
         panels = [
             Panel("", replace(metric.gap, label=f"change in {metric.label}"), its, (("", 0.0),))

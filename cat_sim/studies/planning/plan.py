@@ -61,7 +61,8 @@ class Plan:
         run = RunFolder.open(folder)
         if (stored := read_plan(folder)) is None:
             raise InputError(f"{folder}: no plan.json here. Name a folder that a plan wrote.")
-        return cls(**stored | {"run": run, "between": tuple(stored["between"])})
+        stored.update(run=run, between=tuple(stored["between"]))
+        return cls(**stored)
 
     def __str__(self) -> str:
         (low, high), fresh = self.between, self.confirmation

@@ -16,7 +16,7 @@ from cat_sim.config.platform.names import OF_COST
 from cat_sim.draws import Draws
 from cat_sim.errors import note
 from cat_sim.metrics.verdicts import Evidence, misses_allowed, needed_for
-from cat_sim.runs import RunWriter
+from cat_sim.runs import Journal, RunWriter
 from cat_sim.serving.options import DIAGNOSIS_POOL
 from cat_sim.studies import targets
 from cat_sim.studies.planning.trials import (
@@ -30,7 +30,7 @@ from cat_sim.studies.planning.trials import (
     Trials,
 )
 from cat_sim.studies.platform.task import Result, Task, Values
-from cat_sim.studies.runner import Job, value_of
+from cat_sim.studies.runner import Job, Session, value_of
 from cat_sim.studies.workers import Outcome
 
 _USUAL_REPLICATIONS, _MIN_REPLICATIONS = 60, 5
@@ -55,6 +55,52 @@ class SavedLogs:
 
     def pieces(self) -> Iterator[tuple[str, pd.DataFrame]]:
         return iter(self.tables)
+
+
+class _Replications:
+    """Whole replications with all their tables, which are kept until the folder is written."""
+
+    def __init__(
+        self, jobs: list[Job], count: int, key: str, session: Session, journal: Journal
+    ) -> None:
+        self._jobs, self._count, self._key = jobs, count, key
+        self._session, self._journal = session, journal
+        self._quick: dict[str, tuple[Result, list[str]]] = {}
+        self._judged: dict[str, Values] = {}
+
+    def due(self, numbers: Sequence[int]) -> dict[str, Task]:
+        """The tasks of these replications that no earlier plan has finished."""
+        tasks = {k: t for n in numbers for job in self._jobs for k, t in self._of(job, n).items()}
+        for key in tasks.keys() - self._judged.keys():
+            if saved := self._journal.read(key):
+                self._judged[key] = saved[0].judged
+        return {key: task for key, task in tasks.items() if key not in self._judged}
+
+    def run(self, numbers: Sequence[int]) -> None:
+        due = self.due(numbers)
+        outcomes = list(self._session.run([*due.values()], "", (0, 1)))
+        for key, outcome in zip(due, outcomes, strict=True):
+            result = value_of(outcome, [])
+            self._judged[key] = result.judged
+            if outcome.seconds < _WORTH_SAVING:
+                self._quick[key] = result, outcome.notes
+            else:
+                logs = SavedLogs(list(result.logs.pieces()))
+                self._journal.write(key, (replace(result, logs=logs), outcome.notes))
+
+    def judged(self, number: int) -> list[list[Values]]:
+        """The values of each strategy in each cell."""
+        return [[self._judged[key] for key in self._of(job, number)] for job in self._jobs]
+
+    def save(self, writer: RunWriter) -> None:
+        for job in self._jobs:
+            saved = (self._quick.get(key) or self._journal.read(key) for key in self._of(job))
+            job.save(writer, job.tables(Outcome(result, notes, 0.0) for result, notes in saved))
+
+    def _of(self, job: Job, number: int | None = None) -> dict[str, Task]:
+        """A cell's tasks under their keys: those of one replication, or all."""
+        places = range(number or 0, len(job.tasks), 1 if number is None else self._count)
+        return {f"{self._key} {self._count} {job.number} {at}": job.tasks[at] for at in places}
 
 
 class PlatformTrials(Trials):
@@ -128,41 +174,18 @@ class PlatformTrials(Trials):
         if self._worse.any():
             severity = [jobs[0].study.uncertainty.shares(n) @ self._worse for n in range(count)]
         order = sorted(range(count), key=lambda n: (Draw(n) not in first, -severity[n]))
-        quick: dict[str, Any] = {}
-
-        def keys(job: Job, number: int) -> dict[str, Task]:
-            places = range(number, len(job.tasks), count)
-            return {repr((changes, count, job.number, at)): job.tasks[at] for at in places}
-
-        def finished(key: str) -> Any:
-            return quick.get(key) or self._journal.read(key)
+        replications = _Replications(jobs, count, repr(changes), self._session, self._journal)
 
         def trials(name: str | None) -> Iterator[tuple[Draw, Trial]]:
             for start in range(0, count, self._at_once()):
                 wave = order[start : start + self._at_once()]
-                work = {k: task for n in wave for job in jobs for k, task in keys(job, n).items()}
-                found = {key: finished(key) for key in work}
-                due = [key for key in work if found[key] is None]
-                with self._pace.confirming(len(wave) if due else 0, left=count - start):
-                    outcomes = list(self._session.run([work[key] for key in due], "", (0, 1)))
-                for key, outcome in zip(due, outcomes, strict=True):
-                    found[key] = value_of(outcome, []), outcome.notes
-                    if outcome.seconds < _WORTH_SAVING:
-                        quick[key] = found[key]
-                    else:
-                        self._journal.write(key, (_to_be_saved(outcome.value), outcome.notes))
+                with self._pace.confirming(len(wave) * bool(replications.due(wave)), count - start):
+                    replications.run(wave)
                 for number in wave:
                     self._in_confirmations += 1
-                    judged = [[found[key][0].judged for key in keys(job, number)] for job in jobs]
-                    yield Draw(number), self._trial(jobs, judged)
+                    yield Draw(number), self._trial(jobs, replications.judged(number))
 
-        def save(writer: RunWriter) -> None:
-            for job in jobs:
-                own = (repr((changes, count, job.number, at)) for at in range(len(job.tasks)))
-                outcomes = (Outcome(*finished(key), seconds=0.0) for key in own)
-                job.save(writer, job.tables(outcomes))
-
-        return FolderRun(document, trials, save)
+        return FolderRun(document, trials, replications.save)
 
     def _fresh(self, changes: Changes, name: str | None, draws: Sequence[Draw]) -> list[Trial]:
         jobs, work = self._jobs(changes), []
@@ -222,11 +245,6 @@ def _fitting_only(count: int, study: Any) -> None:
             "them, with new students, arrivals and times."
         )
     del study.replications[count:]
-
-
-def _to_be_saved(result: Result) -> Result:
-    logs: Any = SavedLogs(list(result.logs.pieces()))
-    return replace(result, logs=logs)
 
 
 def _change(usual: Trial, raised: Trial) -> float:

@@ -160,7 +160,7 @@ class Search:
         count, value, scale = self._effort.confirming, self.value, self._scale
         allows_misses = any(map(self._allowed, self._targets))
         if value is not None and 2 < seen < count and not (self._effort.is_hard or allows_misses):
-            further = ndtri(1 / (3 * count)) / ndtri(1 / (seen + 1)) - 1
+            further = ndtri(1 / (2 * count)) / ndtri(1 / (seen + 1)) - 1
             self._try_further(further * max(abs(value - self._start) - scale.whole, 0))
 
     def _try_further(self, distance: float) -> None:

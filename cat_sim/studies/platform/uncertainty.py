@@ -78,7 +78,7 @@ class Uncertainty:
         yield "sensitivity", pd.DataFrame(rows, columns=columns)
 
     def _values(self, shares: Floats) -> dict[str, float]:
-        values = {}
+        values: dict[str, float] = {}
         for (key, (low, high)), share in zip(self._scenario.uncertain.items(), shares, strict=True):
             if key in self._whole:
                 values[key] = int(min(low + share * (high - low + 1), high) // 1)
