@@ -81,7 +81,7 @@ def test_the_methods_describe_a_new_component_by_its_docstring(tmp_path, monkeyp
     assert {"gdm", "exposure"} <= set(terms)
 
 
-HELD_OUT = "a share of 0.2 of each student's items, held out"
+HELD_OUT = "a share of 0.2 of each tested student's items, held out"
 SECOND_TRY = "new answers to the same pool, so no item was held out"
 
 

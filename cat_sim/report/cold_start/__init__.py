@@ -8,8 +8,9 @@ from cat_sim.report.cold_start.groups import Groups
 from cat_sim.report.cold_start.leaders import Leaders
 from cat_sim.report.cold_start.pilot import Pilot
 from cat_sim.report.cold_start.targets import Targets
-from cat_sim.report.cold_start.validity import Coverage, NoGain, Replay
+from cat_sim.report.cold_start.validity import NoGain, Replay
 from cat_sim.report.constraints import Constraints
+from cat_sim.report.coverage import Coverage
 from cat_sim.report.plan import Recommendation
 from cat_sim.report.published import Published
 from cat_sim.report.rivals import Differences, EveryMetric

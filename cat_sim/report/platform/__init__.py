@@ -1,6 +1,7 @@
 """The report of a platform study: first what a manager decides on, then what an engineer needs."""
 
 from cat_sim.report.constraints import Constraints
+from cat_sim.report.coverage import Coverage
 from cat_sim.report.platform.capacity import Capacity
 from cat_sim.report.platform.comparisons import Harm, Sweeps
 from cat_sim.report.platform.course import OverTime
@@ -14,5 +15,5 @@ from cat_sim.report.published import Published
 
 SECTIONS = (
     *(Recommendation, Verdict, Capacity, Sensitivity, OverTime, Sweeps),
-    *(Outcomes, Harm, Constraints, Visits, Detail, Published),
+    *(Outcomes, Harm, Coverage, Constraints, Visits, Detail, Published),
 )

@@ -116,3 +116,19 @@ def test_a_finding_says_when_coverage_is_clearly_off(sd, verdict):
     text = told(cat_sim.run(known_bank_scenario(population=population)))
     assert verdict in text
     assert ("coverage" in text) == bool(verdict)
+
+
+def test_so_does_that_of_a_platform():
+    given = known_bank_scenario(
+        study="platform",
+        replications=3,
+        population={"use": "synthetic", "sd": 2},
+        strategies={"cat": {"then": "d_rule", "stop": {"length": 3}}},
+        arrivals={"use": "poisson", "rate": 4, "duration": 50},
+        platform={
+            "workers": 4,
+            "service": dict.fromkeys(["first_stage", "next_item", "diagnosis"], 0.01),
+        },
+    )
+    del given["k"]
+    assert "the standard errors that it states are too small" in told(cat_sim.run(given))
