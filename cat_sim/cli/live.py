@@ -119,6 +119,8 @@ def drive(
     _present(finished)
     if measured.conduct["interrupted"]:
         end(INTERRUPTED, "Interrupted. What was measured is kept.")
+    if measured.conduct["broken"]:
+        end(FAILED, "Error: the load generator failed partway. What was measured is kept.")
     if measured.conduct["unreachable"]:
         end(FAILED, f"Error: {target} became unreachable. What was measured is kept.")
     if "targets" in finished.tables and not measured.conduct["sound"]:

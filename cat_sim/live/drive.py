@@ -164,6 +164,7 @@ def _measurement(batches: list[Records], interrupted: bool) -> Measurement:
             "sound": float(lag <= allowed and had_sockets and ending != "broken"),
             "interrupted": float(interrupted),
             "unreachable": float(ending == "unreachable"),
+            "broken": float(ending == "broken"),
         },
     )
 

@@ -282,6 +282,19 @@ def test_ctrl_c_stops_the_load_and_keeps_what_was_measured(tmp_path, out, count)
     assert "The load was interrupted" in (out / "report.html").read_text("utf-8")
 
 
+def test_a_generator_that_fails_partway_is_no_success(tmp_path, out):
+    picky = """
+class Picky(Own):
+    def __init__(self, http, student):
+        self.http, self.student = http, {"new1": 1, "new2": 2}[student]
+"""
+    (tmp_path / "picky_client.py").write_text(CLIENT + picky)
+    with server(lambda request: (200, {"token": "t", "items": []})) as target:
+        flags = "--url", target.url, "--client", "picky_client:Picky", "--out", out
+        said = cat("drive", small_load(tmp_path), *flags, status=1).stderr
+    assert "failed partway" in said and "KeyError" in said
+
+
 def test_a_generator_that_cannot_keep_up_is_unsound(tmp_path, out, no_report):
     (tmp_path / "slow_client.py").write_text(CLIENT)
     file = small_load(tmp_path, targets={"latency_p95": {"max": 60}})
