@@ -50,6 +50,11 @@ def value_at(tree: Any, dotted: str) -> Any:
 def _changed(tree: Any, steps: list[str], value: Any, dotted: str) -> Any:
     if not steps:
         return value
+    # A run's scenario.yaml spells out both shorthands, and its keys must still lead somewhere.
+    if isinstance(tree, list) and len(tree) == 1 and not steps[0].isdigit():
+        steps = ["0", *steps]
+    elif isinstance(tree, Mapping) and isinstance(tree.get("of"), list) and steps[0].isdigit():
+        steps = ["of", *steps]
     if isinstance(tree, list) and steps[0].isdigit() and int(steps[0]) < len(tree):
         at = int(steps[0])
         return [*tree[:at], _changed(tree[at], steps[1:], value, dotted), *tree[at + 1 :]]
