@@ -23,6 +23,16 @@ from cat_sim.tracking import Tracker as Tracker
 
 
 @dataclass(frozen=True, eq=False)
+class Takers:
+    """The students who have answered the new items so far, with an entry for each answer."""
+
+    item: Ints
+    """Its number among the new items."""
+    estimate: Floats
+    """(answers, D) the student's estimate at the end of their test."""
+
+
+@dataclass(frozen=True, eq=False)
 class View:
     """What a platform knows of B students. It holds no true ability and no unasked answer."""
 
@@ -40,6 +50,8 @@ class View:
     tracker: Any = None
     length: int | None = None
     """The most items that this test can have."""
+    takers: Takers | None = None
+    """For a rule that assigns new items, where some have been answered."""
 
     @property
     def posterior(self) -> Any:

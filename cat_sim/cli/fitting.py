@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from threadpoolctl import threadpool_limits
 
 from cat_sim.cli.endings import say
@@ -15,6 +16,7 @@ from cat_sim.data.bank import Bank
 from cat_sim.data.csv_out import write_csv
 from cat_sim.data.cutting import cut_in_two
 from cat_sim.data.dataset import Dataset
+from cat_sim.data.pool import ItemPool, merged_attributes
 from cat_sim.data.readers import ReadOptions, read_bank, write_bank
 from cat_sim.data.readers.descriptions import described_pool
 from cat_sim.data.readers.recoding import least_right
@@ -24,7 +26,7 @@ from cat_sim.errors import InputError, collected_notes, listing, note
 from cat_sim.models import GDM
 from cat_sim.models.calibrating import Calibration, calibrate
 from cat_sim.models.gdm import FittedGDM
-from cat_sim.models.gdm.extending import merged_attributes, with_whole_bank
+from cat_sim.models.gdm.extending import with_whole_bank
 from cat_sim.models.store import files_of_model_in, model_files
 from cat_sim.models.suitable import check_suitable
 from cat_sim.outputs import OutputFolder
@@ -32,6 +34,7 @@ from cat_sim.outputs import OutputFolder
 FORMAT_VERSION = 1
 """Of fit.json."""
 
+_FEW_ANSWERS = 20
 _BANK, _SUMMARY, _ITEMS, _REPORT = "bank.csv", "fit.json", "items.csv", "report.html"
 
 
@@ -120,9 +123,13 @@ class FitCommand:
             bank = read_bank(self.anchor, undescribed)
             if options.pass_mark and bank.polytomous:
                 bank = cut_in_two(bank, None, least_right(options, bank.coding))[0]
-        anchors = None if bank is None else bank.qmatrix
-        log, everyone = read_responses(self.responses, self.qmatrix, options, anchors)
+        anchors = None if bank is None else bank.qmatrix.whole
+        new = None if bank is None else bank.new_items
+        # A bank that lists its new items has the concepts and the scores of every item.
+        qmatrix = self.qmatrix or (anchors if new else None)
+        log, everyone = read_responses(self.responses, qmatrix, options, anchors)
         data = log.answered(everyone)
+        data = _without_unanswered(data, new) if new else data
         if len(data.students) < 2:
             raise InputError(
                 f"{self.responses}: one student is too few to fit a model to. Add others."
@@ -148,6 +155,24 @@ class FitCommand:
             with progress_bar("Drawing the report"):
                 files |= fit_page(calibration, self.responses.name, notes).files()
         return files
+
+
+def _without_unanswered(data: Dataset, new: ItemPool) -> Dataset:
+    """A new item that nobody answered stays new."""
+    pool = data.qmatrix
+    asked = np.bincount(data.answers.item, minlength=len(pool))
+    counts = np.array(
+        [asked[pool.position[one]] if one in pool.position else 0 for one in new.items]
+    )
+    if not counts.all():
+        note(f"Nobody answered these items, so they stay new: {listing(new.items[counts == 0])}.")
+    if (few := (counts > 0) & (counts < _FEW_ANSWERS)).any():
+        note(
+            f"These new items have fewer than {_FEW_ANSWERS} answers, so their parameters are "
+            f"mostly the prior's. Empty them to pretest them again: {listing(new.items[few])}."
+        )
+    is_old = [one not in new.position for one in pool.items]
+    return data.on_items(pool.take(np.flatnonzero(is_old | (asked > 0))))
 
 
 def _whole(fitted: FittedGDM, anchor: Bank, options: ReadOptions) -> FittedGDM:

@@ -11,6 +11,7 @@ KINDS = {
     "first": "First stages (first)",
     "rule": "Adaptive rules (then)",
     "stop": "Stop rules (stop)",
+    "assign": "Assignments of new items (pretest.assign)",
     "model": "Trackers (model)",
     "diagnoser": "Diagnosers (diagnoser, diagnosers)",
     "population": "Populations (population)",

@@ -24,6 +24,7 @@ from cat_sim.data.responses.logistic import plain_information
 from cat_sim.errors import InputError, listing, suggestion
 
 MAX_SCORE = 127
+_DESCRIPTION = "attributes", "passages", "coding", "new_items"
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +48,8 @@ class Bank:
     mean: float = 0.0
     sd: float = 1.0
     coding: Coding | None = None
+    new_items: ItemPool | None = None
+    """Further items, which have no parameters yet."""
 
     @classmethod
     def of(
@@ -130,8 +133,13 @@ class Bank:
         return len(self.items)
 
     def described_by(self, pool: ItemPool) -> "Bank":
-        """With the attributes, passages and coding of a pool of the same items."""
-        return replace(self, attributes=pool.attributes, passages=pool.passages, coding=pool.coding)
+        """With the attributes, passages, coding and new items of a pool of the same items."""
+        return replace(self, **{name: getattr(pool, name) for name in _DESCRIPTION})
+
+    def with_new(self, items: Ints) -> "Bank":
+        """The bank in which these of its items are the new ones, and have lost their parameters."""
+        old = np.setdiff1d(np.arange(len(self)), items)
+        return self.take(old).described_by(self.qmatrix.with_new(items))
 
     def take(self, items: Rows) -> "Bank":
         """Some of the items, in the order given."""
@@ -160,7 +168,7 @@ class Bank:
     @cached_property
     def qmatrix(self) -> ItemPool:
         categories = self.packed.top.astype(np.int64) + 1 if self.polytomous else None
-        described = self.attributes, self.passages, self.coding
+        described = (getattr(self, name) for name in _DESCRIPTION)
         return ItemPool(self.items, self.concepts, self.slopes != 0, categories, *described)
 
     @cached_property

@@ -25,7 +25,8 @@ def cut_in_two(bank: Bank, dataset: Dataset | None, least: float) -> tuple[Bank,
         )
     passing = np.minimum(max(math.ceil(least), 1), bank.qmatrix.top_scores.astype(int))
     intercepts = bank.steps[np.arange(len(bank)), passing - 1]
-    bank = replace(bank, intercepts=intercepts, models=None, step_offsets=None)
+    new = bank.new_items and replace(bank.new_items, categories=None)
+    bank = replace(bank, intercepts=intercepts, models=None, step_offsets=None, new_items=new)
     if dataset is not None:
         answers = dataset.answers
         answers = replace(answers, correct=answers.correct >= passing[answers.item])

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cat_sim.arrays import Floats, Ints, Labels, Mask
+from cat_sim.arrays import NO_ITEM, Floats, Ints, Labels, Mask
 from cat_sim.data.answers import Answers
 from cat_sim.data.attributes import Attributes
 from cat_sim.data.pool import ItemPool
@@ -50,6 +50,16 @@ class Dataset:
             self.item_model,
             None if self.order is None else self.order[positions],
         )
+
+    def on_items(self, pool: ItemPool) -> "Dataset":
+        """The same students, with their answers to the items of `pool`, which are matched by id."""
+        places = np.array([pool.position.get(item, NO_ITEM) for item in self.qmatrix.items])
+        kept = self.where(places[self.answers.item] != NO_ITEM)
+        items = places[kept.answers.item]
+        at = np.lexsort((items, kept.answers.student))
+        answers = Answers(kept.answers.starts, items[at], kept.answers.correct[at])
+        seconds, order = (None if one is None else one[at] for one in (kept.seconds, kept.order))
+        return replace(self, qmatrix=pool, answers=answers, seconds=seconds, order=order)
 
     def where(self, keep: Mask) -> "Dataset":
         """The same students, with only some of their answers."""

@@ -36,6 +36,8 @@ class ItemPool:
     passages: Passages | None = None
     coding: Coding | None = None
     """How the answers to these items were read."""
+    new_items: "ItemPool | None" = None
+    """Further items, which have no parameters yet. Only pretest slots ask them."""
 
     def __len__(self) -> int:
         return len(self.items)
@@ -52,6 +54,27 @@ class ItemPool:
     def position(self) -> dict[str, int]:
         """Item id -> item number."""
         return {item: number for number, item in enumerate(self.items)}
+
+    @cached_property
+    def whole(self) -> "ItemPool":
+        """These items, and after them the new ones."""
+        if (new := self.new_items) is None:
+            return self
+        items, tops = np.append(self.items, new.items), np.append(self.top_scores, new.top_scores)
+        return ItemPool(
+            items,
+            self.concepts,
+            np.vstack([self.needs, new.needs]),
+            tops.astype(np.int64) + 1 if tops.max() > 1 else None,
+            merged_attributes(items, self, new),
+            coding=self.coding,
+        )
+
+    def with_new(self, items: Ints) -> "ItemPool":
+        """The pool in which these of its items are the new ones."""
+        new = replace(self.take(items), passages=None, coding=None, new_items=None)
+        old = self.take(np.setdiff1d(np.arange(len(self)), items))
+        return replace(old, new_items=new if len(new) else None)
 
     def take(self, items: Rows) -> "ItemPool":
         """Some of the items, in the order given."""
@@ -76,6 +99,12 @@ class ItemPool:
     def numbers(self, ids: list[str], place: str) -> Ints:
         """The positions of the items that the user named at `place`."""
         if unknown := [item for item in ids if item not in self.position]:
+            if new := [item for item in unknown if item in self.whole.position]:
+                raise InputError(
+                    f"the new item {listing(new)} has no parameters yet, so only `pretest` can ask "
+                    "it. Name another item.",
+                    key=place,
+                )
             raise InputError(
                 f"the bank has no item {listing(unknown)}. "
                 f"Use its ids, such as {listing(self.items[:3])}.",
@@ -98,3 +127,21 @@ class ItemPool:
                 key=place,
             )
         return self.attributes.column(name, place)
+
+
+def merged_attributes(items: Labels, *pools: ItemPool) -> Attributes | None:
+    """A row for each of `items`. Where several pools describe an item, the last one holds."""
+    position = {item: number for number, item in enumerate(items)}
+    columns: dict[str, tuple[str, Labels]] = {}
+    for pool in pools:
+        if pool.attributes is not None:
+            rows = np.array([position[item] for item in pool.items], np.int64)
+            for name, texts in zip(pool.attributes.names, pool.attributes.values.T, strict=True):
+                _, column = columns.setdefault(
+                    name.casefold(), (name, np.full(len(items), "", object))
+                )
+                column[rows[texts != ""]] = texts[texts != ""]
+    if not columns:
+        return None
+    names, values = zip(*columns.values(), strict=True)
+    return Attributes(np.array(names, object), np.column_stack(values))

@@ -98,7 +98,10 @@ class Pilot:
 
         The students of a small pilot sit more than once.
         """
-        release, everyone = replace(self.release, exposure=table), self.students.students
+        release, everyone = (
+            replace(self.release, exposure=table, pretester=None),
+            self.students.students,
+        )
         a_round = release.selector.pilot_students
         seats = number * a_round + np.arange(rounds * a_round)
         by_item = self.students.cohort(everyone[:1]).askable is not None

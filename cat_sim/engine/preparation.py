@@ -12,6 +12,7 @@ from cat_sim.engine.design import assembly_of, routes_of, selector_of
 from cat_sim.engine.exposure import ExposureTable
 from cat_sim.engine.feasibility import Outline, check_promises, least_cap
 from cat_sim.engine.pilot import Pilot
+from cat_sim.engine.pretest import Pretester
 from cat_sim.engine.release import Release
 from cat_sim.engine.strategy import Strategy
 from cat_sim.errors import InputError, note
@@ -49,7 +50,7 @@ def prepare_release(
         InputError: The strategy cannot keep its form, length, constraints, balance and cap.
     """
     release = unpiloted_release(as_tracker(tracker), strategy, length)
-    check_promises(replace(release, tracker=Outline(release.tracker.bank)), length)
+    check_promises(replace(release, tracker=Outline(release.tracker.bank), pretester=None), length)
     if release.exposure is None:
         return release
     table, unmet_peak = Pilot.of(release, pilot, draws).run()
@@ -63,7 +64,8 @@ def prepare_release(
 
 def unpiloted_release(tracker: Tracker, strategy: Strategy, length: int | None) -> Release:
     """A release whose exposure table knows nothing yet, and whose promises are not checked."""
-    return _release(tracker, strategy, length, tracker.offers)
+    release = _release(tracker, strategy, length, tracker.offers)
+    return replace(release, pretester=Pretester.of(release))
 
 
 class Checked(NamedTuple):
@@ -98,6 +100,9 @@ def _release(
     bank, pool = tracker.bank, tracker.bank.qmatrix
     for key, kind in (("first", "first"), ("then", "rule"), ("stop", "stop")):
         _check_part(key, kind, getattr(strategy, key), bank, offers)
+    if (pretest := strategy.pretest) is not None:
+        pretest.check(bank)
+        _check_part("pretest.assign", "assign", pretest.assign, bank, offers)
     if strategy.exposure and strategy.exposure.bands and offers is not None and not offers >= IRT:
         raise InputError(
             "this model has no ability scale to cut. Remove them, or use `gdm`.",
@@ -122,10 +127,8 @@ def _release(
         blueprint.check_length(length)
     balance = Balancer.of(pool, strategy.balance) if strategy.balance else None
     exposure = ExposureTable.cautious(strategy.exposure, pool) if strategy.exposure else None
-    selector, audited = (
-        selector_of(strategy, pool, length, assembly),
-        assembly and Audited(assembly),
-    )
+    selector = selector_of(strategy, pool, length, assembly)
+    audited = Audited(assembly) if assembly else None
     return Release(tracker, strategy, length, selector, blueprint, balance, exposure, audited)
 
 

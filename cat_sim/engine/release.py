@@ -12,6 +12,7 @@ from cat_sim.engine.balance import Balancer
 from cat_sim.engine.constraint import Audited, Constraint
 from cat_sim.engine.content import Blueprint
 from cat_sim.engine.exposure import ExposureTable
+from cat_sim.engine.pretest import Pretester
 from cat_sim.engine.selector import Selector
 from cat_sim.engine.state import Purpose, State
 from cat_sim.engine.strategy import Strategy
@@ -33,6 +34,12 @@ class Release:
     exposure: ExposureTable | None = None
     assembly: Audited | None = None
     """What the shadow tests keep, `content` and `enemies` included."""
+    pretester: Pretester | None = None
+
+    @property
+    def most_shown(self) -> int:
+        """The most items that a student can be shown, new ones included."""
+        return self.length + (self.pretester.pretest.slots if self.pretester else 0)
 
     @property
     def bundle(self) -> int:
@@ -57,7 +64,7 @@ class Release:
     def included(self) -> Mask:
         """The items that a constraint puts into every test."""
         none = np.zeros(len(self.tracker.pool), bool)
-        return none if self.assembly is None else self.assembly.assembly.included
+        return none if self.assembly is None else self.assembly.forced
 
     @cached_property
     def stop(self) -> StopRule | None:

@@ -15,6 +15,7 @@ from cat_sim.data.answers import Answers
 from cat_sim.data.attributes import Attributes
 from cat_sim.data.readers.recoding import score_of
 from cat_sim.draws import Draws
+from cat_sim.engine.pretest import Slots
 from cat_sim.engine.release import Release
 from cat_sim.engine.sessions import ending_names
 from cat_sim.engine.state import State
@@ -28,6 +29,13 @@ class _Progress(NamedTuple):
     state: State
     scores: dict[int, int]
     """Item -> score, in the order given. Those that came before their turn are not in `state`."""
+    slots: Slots | None
+
+    @property
+    def new_items(self) -> list[tuple[int, int, bool]]:
+        """The place, the item and `alone` of each slot that is filled and not yet answered."""
+        slots = zip(*(table[0].tolist() for table in self.slots or ()), strict=True)
+        return [slot for slot in slots if slot[1] >= 0 and slot[1] not in self.scores]
 
 
 class Session:
@@ -35,7 +43,8 @@ class Session:
 
     `student` is an id or a number. With `seed` it keys the student's draws: number i has those of
     row i in `administer`. `past` maps items to a returning student's earlier scores, and
-    `covariates` maps column names to what is known of the student.
+    `covariates` maps column names to what is known of the student. Under a strategy with
+    `pretest`, new items are offered and answered like any other, and move no estimate.
     """
 
     def __init__(
@@ -59,8 +68,12 @@ class Session:
             names, values = zip(*self._covariates.items(), strict=True)
             known = Attributes(np.array(names, object), np.array([values], object))
         draws = Draws(self.seed).of("selection", np.array([_number(self.student)]))
-        state = start(release, draws, _one_student(self._past), known)
-        self._progress = _Progress(select(release, state)[0], {})
+        scored = {
+            one: score for one, score in self._past.items() if one < len(release.tracker.pool)
+        }
+        state = start(release, draws, _one_student(scored), known)
+        slots = release.pretester and release.pretester.empty_slots(draws)
+        self._progress = self._selected(state, {}, slots)
         self._lock = threading.Lock()
 
     @property
@@ -71,7 +84,7 @@ class Session:
     def stopped_by(self) -> str | None:
         """`length`, `bank_exhausted` or the name of the stop rule, once the test is done."""
         ending = self._progress.state.offered[0, 0]
-        return ending_names(self.release)[-ending] if ending < 0 else None
+        return ending_names(self.release)[-ending] if self.done else None
 
     @property
     def estimate(self) -> Floats:
@@ -95,7 +108,7 @@ class Session:
         """Record a score, from 0 up. Giving the same answer again changes nothing."""
         number, score = self._checked(item, score)
         with self._lock:
-            state, scores = progress = self._progress
+            _, scores, _ = progress = self._progress
             if number in scores:
                 if scores[number] == score:
                     return
@@ -107,16 +120,19 @@ class Session:
                 cure = f"Answer {listing(self._ids(offered))}." if offered else "The test is over."
                 raise InputError(f"item {item} is not on offer. {cure}")
             scores = {**scores, number: score}
-            while (due := int(state.offered[0, 0])) in scores:
-                state = select(self.release, record(state, np.array([scores[due]], np.int8)))[0]
-            self._progress = _Progress(state, scores)
+            progress = progress._replace(scores=scores)
+            # A stage is not over while a new item of it is unanswered.
+            while (due := int(progress.state.offered[0, 0])) in scores and not progress.new_items:
+                state = record(progress.state, np.array([scores[due]], np.int8))
+                progress = self._selected(state, scores, progress.slots)
+            self._progress = progress
 
     def respond(self, item: str, response: object) -> None:
         """Record an answer as the model's own files had it: a rating, a word or a chosen option.
 
         The model's coding, such as `lowest_score`, `reverse` or `key`, turns it into a score.
         """
-        self.answer(item, score_of(self.release.tracker.pool, str(item), response))
+        self.answer(item, score_of(self.release.tracker.pool.whole, str(item), response))
 
     def to_json(self) -> str:
         """All that `from_json` needs, besides the release."""
@@ -161,8 +177,14 @@ class Session:
             raise InputError(f"this release would not have given the saved test. {cure}") from error
         return session
 
+    def _selected(self, state: State, scores: dict[int, int], slots: Slots | None) -> _Progress:
+        state, offer = select(self.release, state)
+        if slots and (pretester := self.release.pretester) and offer.opens[0]:
+            slots = pretester.filled(slots, state, np.zeros(1, int), state.draws, None)
+        return _Progress(state, scores, slots)
+
     def _checked(self, item: object, score: Any) -> tuple[int, int]:
-        pool = self.release.tracker.pool
+        pool = self.release.tracker.pool.whole
         number = int(pool.numbers([str(item)], "item")[0])
         top = int(pool.top_scores[number])
         if not isinstance(score, Real | np.bool_) or score not in range(top + 1):
@@ -174,10 +196,10 @@ class Session:
         return number, int(float(score))
 
     def _ids(self, numbers: list[int]) -> list[str]:
-        return [str(self.release.tracker.pool.items[number]) for number in numbers]
+        return [str(self.release.tracker.pool.whole.items[number]) for number in numbers]
 
     def _posterior(self) -> Any:
-        tracker, (state, scores) = self.release.tracker, self._progress
+        tracker, (state, scores, _) = self.release.tracker, self._progress
         posterior = state.informed(tracker).posterior
         if early := {item: scores[item] for item in state.offered[0].tolist() if item in scores}:
             posterior = tracker.update(posterior, _one_student(early))
@@ -185,7 +207,12 @@ class Session:
 
 
 def _on_offer(progress: _Progress) -> list[int]:
-    stage = takewhile(lambda item: item >= 0, progress.state.offered[0].tolist())
+    state, new = progress.state, progress.new_items
+    if alone := [item for _, item, is_alone in new if is_alone]:
+        return alone[:1]
+    stage = [*takewhile(lambda item: item >= 0, state.offered[0].tolist())]
+    for place, item, _ in reversed(new):
+        stage.insert(place - state.step, item)
     return [item for item in stage if item not in progress.scores]
 
 
@@ -206,4 +233,6 @@ def _fingerprint(release: Release) -> str:
     digest = hashlib.sha256(json.dumps([str(item) for item in bank.items]).encode())
     for numbers in (bank.slopes, np.nan_to_num(bank.steps), bank.lower, bank.upper):
         digest.update(numbers.astype("<f4").tobytes())
+    if release.pretester:
+        digest.update(json.dumps([str(item) for item in release.pretester.bank.items]).encode())
     return digest.hexdigest()[:16]

@@ -10,6 +10,7 @@ from cat_sim.data.answers import Answers
 from cat_sim.data.bank import Bank
 from cat_sim.draws import StudentDraws
 from cat_sim.engine.paths import Paths
+from cat_sim.engine.pretest import Pretester, Slots
 from cat_sim.engine.release import Release
 from cat_sim.engine.state import Ending, State
 from cat_sim.engine.stepping import select, start
@@ -38,6 +39,10 @@ class Sessions:
     """How many steps the first stage planned, or 0."""
     distinct_steps: int
     """Steps that were worked out; students with the same history share one."""
+    slots: Slots | None = None
+    """The new items, under a strategy with `pretest`. The fields above are of the scored items."""
+    slot_scores: Ints | None = None
+    """The scores on them, or -1 where the cohort knows nothing of the new items."""
 
     @property
     def length(self) -> Ints:
@@ -60,6 +65,27 @@ class Sessions:
         """The answers of the first `steps` steps, or of all."""
         return Answers.from_table(self.items[:, :steps], self.correct[:, :steps])
 
+    def as_shown(self) -> "Sessions":
+        """With the new items in their places, numbered on from the bank's last."""
+        if self.slots is None or self.slot_scores is None:
+            return self
+        place, new, alone = self.slots
+        items, steps = np.hstack([new, self.items]), np.indices(self.items.shape)[1]
+        turns = np.where(items == NO_ITEM, items.shape[1], np.hstack([place, steps]))
+        order = np.argsort(turns, axis=1, kind="stable")
+        # Each item gets the number of its request. A slot that has its own gets a negative one.
+        stage = np.pad(self.opens, ((0, 0), (0, 1))).cumsum(axis=1)
+        joined = np.take_along_axis(stage, np.minimum(place, self.items.shape[1]), axis=1)
+        request = np.hstack([np.where(alone, -1 - np.arange(new.shape[1]), joined), stage[:, :-1]])
+        items, correct, request = (
+            np.take_along_axis(table, order, axis=1)
+            for table in (items, np.hstack([self.slot_scores, self.correct]), request)
+        )
+        opens = (np.diff(request, prepend=0) != 0) & (items != NO_ITEM)
+        return replace(
+            self, items=items, correct=correct, opens=opens, slots=None, slot_scores=None
+        )
+
 
 def cohort_size(bank: Bank, by_item: bool) -> int:
     """How many students fit a cohort. `by_item`: it holds a value for each student and item."""
@@ -72,12 +98,15 @@ def run_sessions(
     cohort: Cohort,
     draws: StudentDraws,
     posteriors: dict[int | None, Any] | None = None,
+    knows_new_items: bool = False,
 ) -> Sessions:
     """Test a cohort. A student's session does not depend on who else is in it.
 
     A cohort is all newcomers or all returning students, who skip the first stage. Under each
     step that is a key of `posteriors` goes the whole cohort's posterior, if it was at hand then.
+    A cohort that `knows_new_items` numbers them on from the bank's last, and is asked them too.
     """
+    pretest = release.pretester and _Pretest(release.pretester, cohort, draws, knows_new_items)
     log, waiting = _Log(len(cohort)), [_at_start(release, cohort, draws)]
     most = min(_PATHS_IN_CACHE, cohort_size(release.tracker.bank, release.blueprint is not None))
     while waiting:
@@ -94,12 +123,18 @@ def run_sessions(
             if posteriors and state.step in posteriors and len(paths.students) == len(cohort):
                 informed = state.digested == state.items.shape[1]
                 posteriors[state.step] = state.posterior.take(paths.path) if informed else None
-            paths = log.going_on(replace(paths, state=state), offer.opens)
+            paths = replace(paths, state=state)
+            if pretest:
+                pretest.show(paths)
+            paths = log.going_on(paths, offer.opens)
             if len(paths):
                 items = paths.state.offered[:, 0][paths.path]
                 waiting.append(paths.after(cohort.answer(paths.students, items)))
     returning = len(cohort.past.item) > 0 and release.strategy.then is not None
-    return log.sessions(release, 0 if returning else release.bundle)
+    sessions = log.sessions(release, 0 if returning else release.bundle)
+    return (
+        replace(sessions, slots=pretest.slots, slot_scores=pretest.scores) if pretest else sessions
+    )
 
 
 def _can_share(release: Release, state: State) -> bool:
@@ -109,11 +144,38 @@ def _can_share(release: Release, state: State) -> bool:
 def _at_start(release: Release, cohort: Cohort, draws: StudentDraws) -> Paths:
     students, past = np.arange(len(cohort)), cohort.past
     covariates = getattr(cohort, "covariates", None)
-    personal = (covariates, cohort.askable, release.exposure)
+    askable = None if cohort.askable is None else cohort.askable[:, : len(release.tracker.pool)]
+    personal = (covariates, askable, release.exposure)
     if len(past.item) or any(one is not None for one in personal):
-        return Paths(students, students, start(release, draws, past, covariates, cohort.askable))
+        return Paths(students, students, start(release, draws, past, covariates, askable))
     state = start(release, draws.take(students[:1]))
     return Paths(students, np.zeros_like(students), state, shared=True)
+
+
+class _Pretest:
+    """A cohort's slots, which are filled as its tests go on."""
+
+    def __init__(
+        self, pretester: Pretester, cohort: Cohort, draws: StudentDraws, answered: bool
+    ) -> None:
+        self._pretester, self._cohort, self._draws = pretester, cohort, draws
+        self._answered, askable = answered, cohort.askable if answered else None
+        self._askable = None if askable is None else askable[:, len(pretester.tracker.pool) :]
+        self.slots = pretester.empty_slots(draws)
+        self.scores = np.full(self.slots.item.shape, -1, np.int8)
+
+    def show(self, paths: Paths) -> None:
+        """The new items that come before the scored item on offer, or at the end of the test."""
+        students, state = paths.students, paths.state
+        askable = None if self._askable is None else self._askable[students]
+        draws, slots = self._draws.take(students), self.slots.take(students)
+        slots = self._pretester.filled(slots, state, paths.path, draws, askable)
+        for table, theirs in zip(self.slots, slots, strict=True):
+            table[students] = theirs
+        due = (slots.place == state.step) & (slots.item >= 0) & self._answered
+        for slot in np.flatnonzero(due.any(axis=0)):
+            rows = students[due[:, slot]]
+            self.scores[rows, slot] = self._cohort.answer(rows, self.slots.item[rows, slot])
 
 
 class _Log:

@@ -27,6 +27,8 @@ class Purpose(IntEnum):
     ELIGIBILITY = 0
     SELECTION = 1
     REPAIR = 2
+    PRETEST_PLACES = 3
+    PRETEST_ITEMS = 4
 
 
 class Offer(NamedTuple):

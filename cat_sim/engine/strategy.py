@@ -11,6 +11,7 @@ from cat_sim.data.options import Options
 from cat_sim.engine.balance import Balance
 from cat_sim.engine.content import ContentBound
 from cat_sim.engine.exposure import Exposure
+from cat_sim.engine.pretest import Pretest
 from cat_sim.plugins import component
 from cat_sim.protocols import FirstStage, ItemRule, Model, StopRule, traits
 
@@ -36,6 +37,8 @@ class Strategy(Options):
     """A blueprint that shadow tests keep: a file in TestDesign's form, or a list."""
     panel: Panel | None = None
     """A multistage test of fixed modules, in place of `first` and `then`."""
+    pretest: Pretest | None = None
+    """Unscored new items, which count towards no length, constraint or estimate."""
     model: Annotated[Model, component("model", "fit", default="gdm")] | None = None
     """This strategy's own tracker, in place of the scenario's."""
 
@@ -43,7 +46,7 @@ class Strategy(Options):
     def _can_run(self) -> Self:
         if self.panel is not None:
             for key in type(self).model_fields:
-                if key not in ("panel", "stop", "model") and getattr(self, key):
+                if key not in ("panel", "stop", "pretest", "model") and getattr(self, key):
                     raise ValueError(f"the modules of a `panel` are fixed. Remove `{key}`.")
         elif self.first is None and self.then is None:
             raise ValueError("nothing picks items. Give `first`, `then` or both.")

@@ -67,8 +67,8 @@ class Exam:
             answers += [(item, 0) for item in items]
 
     def _session(self, student: str, known: _Known, answers: tuple[Answer, ...]) -> Session:
-        if len(answers) > self.release.length:
-            raise InputError(f"this test has at most {self.release.length} items.", key="answers")
+        if len(answers) > (most := self.release.most_shown):
+            raise InputError(f"this test has at most {most} items.", key="answers")
         seen = len(answers)
         while (session := self._recent.get((student, known, answers[:seen]))) is None and seen:
             seen -= 1
@@ -92,6 +92,7 @@ class Exam:
         if self._diagnoser is None:
             return session.mastery
         pool = self.release.tracker.pool
+        answers = [answer for answer in answers if answer[0] in pool.position]  # No new item.
         items = pool.numbers([item for item, _ in answers], "item")
         scores = np.array([[score for _, score in answers]], np.int8)
         pairs = np.array(known, object)

@@ -1,5 +1,6 @@
 """The built-in first stages, item rules and stop rules. Importing them registers their names."""
 
+from cat_sim.selection.assignment import DiverseStudents, DOptimal, RandomAssignment
 from cat_sim.selection.diagnostic import GDI, JSD, MPWKL, PWKL, PosteriorStop
 from cat_sim.selection.expected_change import ExpectedChange
 from cat_sim.selection.first_stages import FixedForm, GreedyVolume, TemperedBundle
@@ -26,7 +27,9 @@ __all__ = [
     "AStratified",
     "AmongBest",
     "Classification",
+    "DOptimal",
     "DRule",
+    "DiverseStudents",
     "ExpectedChange",
     "FixedForm",
     "GreedyVolume",
@@ -36,6 +39,7 @@ __all__ = [
     "Multistage",
     "PosteriorStop",
     "Progressive",
+    "RandomAssignment",
     "RandomBundle",
     "RandomRule",
     "StandardError",

@@ -1,5 +1,6 @@
 """A bank as a CSV file that mirt's or catR's users know, and that `read_bank` reads back."""
 
+from itertools import compress
 from pathlib import Path
 from typing import IO, Any, Literal
 
@@ -9,8 +10,11 @@ import pandas as pd
 from cat_sim.arrays import Floats
 from cat_sim.data.bank import Bank
 from cat_sim.data.csv_out import write_csv
+from cat_sim.data.new_items import with_typical_items
 from cat_sim.data.readers.bank_extras import extra_columns, is_extra
+from cat_sim.data.readers.blank_rows import CONCEPTS, SEPARATOR
 from cat_sim.data.readers.descriptions import ESCAPE
+from cat_sim.data.readers.names import key_of
 from cat_sim.data.readers.parameters import is_parameter
 from cat_sim.errors import InputError
 
@@ -26,8 +30,11 @@ def write_bank(
 
     Polytomous items have a `model`, and `d1..dK` or `b1..bK`. The parameters are those of a
     model whose constant D is `scaling`. After them come the population, the concepts' names and
-    correlations, the coding of the answers and the attributes, as far as the bank has any.
+    correlations, the coding of the answers and the attributes, as far as the bank has any. New
+    items come last, with empty parameters.
     """
+    new = np.arange(len(bank.qmatrix.whole)) >= len(bank)
+    bank = with_typical_items(bank)
     slopes, steps = bank.slopes / scaling, bank.steps / scaling
     columns: dict[str, Any] = {"item": bank.items}
     columns |= {"model": bank.item_models} if bank.polytomous else {}
@@ -48,13 +55,26 @@ def write_bank(
             f"a bank of {bank.dimensions} concepts cannot be written in the form '{form}'. "
             "Use 'mirt', or 'catr' for one concept and no slope of 0."
         )
+    if new.any():
+        columns |= {name: pd.Series(columns[name]).mask(new) for name in [*columns][1:]}
+        if bank.polytomous:
+            columns["categories"] = bank.qmatrix.top_scores.astype(int) + 1
     if (bank.mean, bank.sd) != (0, 1):
         columns |= {"ability_mean": bank.mean, "ability_sd": bank.sd}
     columns |= extra_columns(bank)
     if bank.attributes is not None:
         for name, values in zip(bank.attributes.names, bank.attributes.values.T, strict=True):
             columns[ESCAPE * (is_parameter(name) or is_extra(name)) + name] = values
+    if new.any() and bank.dimensions > 1:
+        name = next((one for one in columns if key_of(one) == CONCEPTS), CONCEPTS)
+        columns[name] = np.where(new, _listed_concepts(bank), columns.get(name, ""))
     write_csv(pd.DataFrame(columns), target)
+
+
+def _listed_concepts(bank: Bank) -> list[str]:
+    """Each item's. One whose name would be cut in two goes by its slope's."""
+    names = [f"a{at}" if SEPARATOR in name else name for at, name in enumerate(bank.concepts, 1)]
+    return [f"{SEPARATOR} ".join(compress(names, needs)) for needs in bank.qmatrix.needs]
 
 
 def _numbered(name: str, values: Floats) -> dict[str, Floats]:

@@ -16,6 +16,7 @@ from cat_sim.data.bank import Bank
 from cat_sim.data.csv_out import unguarded
 from cat_sim.data.readers import names
 from cat_sim.data.readers.bank_extras import coding_columns, coding_in, concepts_in
+from cat_sim.data.readers.blank_rows import blank_rows, new_items_in
 from cat_sim.data.readers.descriptions import ESCAPE, attributes_in
 from cat_sim.data.readers.layouts import BANKS, layout_of
 from cat_sim.data.readers.options import Ability, ReadOptions
@@ -42,29 +43,36 @@ def bank_of(table: Table, options: ReadOptions) -> Bank:
             f"{_FORMS} Or name them, as in `columns: {{a: HEADER, b: HEADER, c: HEADER}}`.",
             option="columns",
         )
-    slopes = _slopes(found, slope_columns)
-    _settle_c_and_d(found, slopes)
-    steps, models = _steps(found, slopes, thresholds, intercepts, options)
-    lower, upper = _asymptotes(found, models != "logistic")
+    blank = blank_rows(found, slope_columns, [*thresholds, *intercepts])
+    old = found.where(~blank)
+    slopes = _slopes(old, slope_columns)
+    _settle_c_and_d(old, slopes)
+    steps, models = _steps(old, slopes, thresholds, intercepts, options)
+    lower, upper = _asymptotes(old, models != "logistic")
     concepts, correlation = concepts_in(found, slopes.shape[1])
     coded = coding_columns(found)
-    items = [unguarded(item) for item in _items(found, options)]
-    ability = options.ability or _ability(found, slopes)
-    _note_other_meanings(found, slopes, steps, ability)
+    items = np.array([unguarded(item) for item in _items(found, options)], object)
+    ability = options.ability or _ability(old, slopes)
+    _note_other_meanings(old, slopes, steps, ability)
+    attributes = attributes_in(found.table, _others(found, bool(slope_columns)))
     bank = Bank.of(
         options.scaling * slopes,
         options.scaling * steps,
         lower=lower,
         upper=upper,
         correlation=correlation,
-        items=items,
+        items=items[~blank],
         concepts=concepts,
         item_models=models,
-        attributes=attributes_in(found.table, _others(found, bool(slope_columns))),
+        attributes=attributes and attributes.take(np.flatnonzero(~blank)),
         mean=ability.mean,
         sd=ability.sd,
     )
-    return replace(bank, coding=coding_in(found, coded, items))
+    if blank.any():
+        new = new_items_in(found.where(blank), slope_columns, items[blank], bank)
+        theirs = attributes and attributes.take(np.flatnonzero(blank))
+        bank = replace(bank, new_items=replace(new, attributes=theirs))
+    return replace(bank, coding=coding_in(found, coded, items.tolist()))
 
 
 def _slopes(found: Parameters, columns: list[int]) -> Floats:
@@ -185,7 +193,8 @@ def _intercepts(found: Parameters, slopes: Floats, rows: Mask) -> Floats:
     given, implied = found["d"], -slopes.sum(axis=1) * found["b"]
     column = found.columns.get("b", found.columns.get("d", 0))
     absent, several = rows & np.isnan(given), np.count_nonzero(slopes, axis=1) > 1
-    found.refuse(absent & np.isnan(implied), column, "the difficulty is missing. Give one.")
+    problem = "the difficulty is missing. Give one or, for a new item, empty its slopes too."
+    found.refuse(absent & np.isnan(implied), column, problem)
     found.refuse(absent & several, column, "an item with several slopes needs d, not b.")
     unlike = rows & ~several & _unlike(given, implied)
     found.refuse(unlike, column, f"the intercept d is not -a * b. {_FORMS}")

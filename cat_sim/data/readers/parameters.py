@@ -1,5 +1,6 @@
 """Which of a bank's columns hold which parameter, and the numbers in them."""
 
+import copy
 import re
 from dataclasses import replace
 
@@ -74,6 +75,12 @@ class Parameters:
         }
         self.columns = {name: column for name, column in found.items() if column is not None}
         self.used |= {*self.columns.values()}
+
+    def where(self, keep: Mask) -> "Parameters":
+        """Some of the rows. A column that they have read counts as read here too."""
+        some = copy.copy(self)
+        some.table = self.table.where(keep)
+        return some
 
     def _agrees(self, column: int) -> bool:
         """A `difficulty` of easy and hard is an attribute. One stray word is a fault."""
@@ -154,12 +161,15 @@ class Parameters:
         table.read_as("parameters", *places)
         forms = _IN_ORDER | {str(number): form for number, form in enumerate(_IN_ORDER.values(), 1)}
         form = np.array([forms.get(names.key_of(text), "") for text in table.texts(model)])
-        self.refuse(form == "", model, "TestDesign's models are 1PL, 2PL, 3PL, PC, GPC and GR.")
+        new = np.isnan(self.matrix(places)).all(axis=1)
+        self.refuse(
+            (form == "") & ~new, model, "TestDesign's models are 1PL, 2PL, 3PL, PC, GPC and GR."
+        )
         steps = [f"b{number}" for number in range(1, len(places) + 1)]
         cells = {name: np.full(len(table), "", object) for name in ("a", "b", "c", *steps)}
-        cells["a"][:] = "1"
-        for one in set(form):
-            order, rows = [*one.rstrip("#"), *steps * one.endswith("#")], form == one
+        cells["a"][~new] = "1"
+        for one in set(form[~new]):
+            order, rows = [*one.rstrip("#"), *steps * one.endswith("#")], (form == one) & ~new
             for number, column in enumerate(places):
                 given, wanted = ~np.isnan(self.values(column)), number < len(one)
                 self.refuse(rows & ~given & wanted, column, "the item's model needs a value here.")

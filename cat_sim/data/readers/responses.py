@@ -38,8 +38,12 @@ def read_responses(
     """Every attempt, and the answers that count, with the students who gave none.
 
     The answers are coded as were those to the items of `qmatrix`, if it is a pool, or of `model`.
-    If `ordered`, they come with any order that the file gives them.
+    If `ordered`, they come with any order that the file gives them. Answers to a pool's new items
+    count for nothing, and are left out.
     """
+    if isinstance(qmatrix, ItemPool) and qmatrix.new_items:
+        log, whole = read_responses(responses, qmatrix.whole, options, model, ordered)
+        return log, whole.on_items(replace(qmatrix, coding=whole.qmatrix.coding))
     model = qmatrix if isinstance(qmatrix, ItemPool) else model
     with reading_for(model, options) as merged:
         return _read(responses, qmatrix, merged, model, ordered)

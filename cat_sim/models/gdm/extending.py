@@ -8,15 +8,17 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from cat_sim.arrays import Floats, Ints, Labels
-from cat_sim.data.attributes import Attributes
 from cat_sim.data.bank import Bank
-from cat_sim.data.pool import ItemPool
+from cat_sim.data.pool import merged_attributes
 from cat_sim.models.gdm.fitted import FittedGDM
 
 
 def with_whole_bank(model: FittedGDM, old: Bank) -> FittedGDM:
-    """`old`'s items and concepts, and then the new ones. The population is that of `model`."""
-    new = model.bank
+    """`old`'s items and concepts, and then the new ones. The population is that of `model`.
+
+    A new item of `old` that `model` lacks stays without parameters.
+    """
+    new, described = model.bank, old.qmatrix.whole
     if old.dimensions == new.dimensions == 1:
         old = replace(old, concepts=new.concepts)
     items, from_old, from_new = _union(old.items, new.items)
@@ -48,10 +50,19 @@ def with_whole_bank(model: FittedGDM, old: Bank) -> FittedGDM:
         items=items,
         concepts=concepts,
         item_models=joined(old.item_models, new.item_models),
-        attributes=merged_attributes(items, old, new),
         mean=new.mean,
         sd=new.sd,
     )
+    waiting = described.take(
+        np.flatnonzero([one not in bank.qmatrix.position for one in described.items])
+    )
+    attributes = merged_attributes(np.append(items, waiting.items), described, new.qmatrix)
+    bank = replace(bank, attributes=attributes and attributes.take(slice(len(items))))
+    if len(waiting):
+        needs = waiting.needs @ np.eye(len(concepts), dtype=bool)[old_concepts]
+        bank = replace(
+            bank, new_items=replace(waiting, concepts=concepts, needs=needs, coding=None)
+        )
     if regression := model.regression:
         regression = replace(regression, directions=regression.directions @ weights / sds)
     return replace(model, bank=replace(bank, coding=new.coding), regression=regression)
@@ -77,20 +88,3 @@ def _regressed(old_correlation: Floats, old: Ints, new: Ints, size: int) -> tupl
     block = np.ix_(untested, untested)
     rest[block] = old_correlation[block] - across.T @ slopes
     return weights, rest
-
-
-def merged_attributes(items: Labels, *pools: Bank | ItemPool) -> Attributes | None:
-    """Where several pools describe an item, the last one holds."""
-    columns: dict[str, tuple[str, Labels]] = {}
-    for pool in pools:
-        if pool.attributes is not None:
-            rows = pd.Index(items).get_indexer(pd.Index(pool.items))
-            for name, texts in zip(pool.attributes.names, pool.attributes.values.T, strict=True):
-                empty = name, np.full(len(items), "", object)
-                columns.setdefault(name.casefold(), empty)[1][rows[texts != ""]] = texts[
-                    texts != ""
-                ]
-    if not columns:
-        return None
-    names, values = zip(*columns.values(), strict=True)
-    return Attributes(np.array(names, object), np.column_stack(values))

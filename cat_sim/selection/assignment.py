@@ -1,0 +1,139 @@
+"""Who gets which new item. A rule's view has the new items as its bank."""
+
+from abc import abstractmethod
+from functools import lru_cache
+from typing import ClassVar
+
+import numpy as np
+
+from cat_sim.arrays import Floats, Ints
+from cat_sim.data.bank import Bank
+from cat_sim.data.options import Options
+from cat_sim.data.synthetic import draw_abilities
+from cat_sim.draws import SEED_ZERO, StudentDraws
+from cat_sim.plugins import register
+from cat_sim.protocols import Takers, View
+from cat_sim.selection.bundle import tempered
+from cat_sim.tracking import IRT, Belief
+
+_TYPICAL_STUDENTS = 64
+_RELIABILITIES = np.linspace(0, 1, 11)
+_EVENING_ROUNDS = 30
+_MASTERY_SCALE = 0.5, 0.25
+"""About the mean and the SD of the estimates of a tracker that has no ability scale."""
+
+
+@register("assign", "random")
+class RandomAssignment(Options):
+    """Every new item is equally likely."""
+
+    def scores(self, view: View, draws: StudentDraws) -> Floats:
+        return draws.uniform(len(view.bank))
+
+
+class _ByVolume(Options):
+    """A student is a vector for each item: a 1, and their abilities on the item's concepts.
+
+    Their gain is what that vector adds to the volume which the item's earlier takers span. It is
+    set against a typical student's gain, so that every item gets about the same number of them.
+    """
+
+    SHARPNESS: ClassVar[float]
+    """An item's chance is in proportion to this power of the gain."""
+    PRIOR_STUDENTS: ClassVar[float]
+    """What is known of an item beforehand is worth so many typical students."""
+
+    def scores(self, view: View, draws: StudentDraws) -> Floats:
+        bank, belief = view.bank, view.belief
+        unknown, typical = _yardsticks(self, bank, view.takers, _scale(view))
+        mean, sd = _scale(view)
+        own = self._vectors(bank, np.arange(len(bank)), (belief.mean[:, None] - mean) / sd)
+        gains = np.einsum("bjp,jpq,bjq->bj", own, unknown, own)
+        # Estimates spread less than abilities do, so the typical student is known equally well.
+        reliability = np.ones(gains.shape)
+        if isinstance(belief, Belief):
+            needs = bank.qmatrix.needs
+            reliability -= np.einsum("bd,jd->bj", (belief.error / sd) ** 2, needs) / needs.sum(
+                axis=1
+            )
+        nearest = np.rint(reliability.clip(0, 1) * (len(typical) - 1)).astype(int)
+        return tempered(gains / np.take_along_axis(typical, nearest, 0), self.SHARPNESS, draws)
+
+    def _vectors(self, bank: Bank, items: Ints, abilities: Floats) -> Floats:
+        """(B, items, parameters), from standardised abilities that are (B, 1 or items, D)."""
+        needs = bank.qmatrix.needs[items]
+        concepts = np.argsort(~needs, axis=1, kind="stable")[:, : _widest(bank)]
+        needed, slopes = (
+            np.take_along_axis(one, concepts, 1) for one in (needs, bank.slopes[items])
+        )
+        own = np.take_along_axis(abilities, concepts[None], axis=2) * needed
+        logits = np.einsum("bjp,jp->bj", bank.mean + bank.sd * own, slopes) + bank.intercepts[items]
+        vectors = np.concatenate([np.ones((*logits.shape, 1)), own], axis=2)
+        return vectors * np.sqrt(self._weights(bank, items, logits))[:, :, None]
+
+    @abstractmethod
+    def _weights(self, bank: Bank, items: Ints, logits: Floats) -> Floats:
+        """Of each student's vector for each item."""
+
+
+@register("assign", "initiald")
+class DiverseStudents(_ByVolume):
+    """InitialD over students: an item's next taker is drawn by the volume that they add."""
+
+    SHARPNESS: ClassVar[float] = 1.0
+    PRIOR_STUDENTS: ClassVar[float] = 1.0
+
+    def _weights(self, bank: Bank, items: Ints, logits: Floats) -> Floats:
+        return np.ones(logits.shape)
+
+
+@register("assign", "d_optimal")
+class DOptimal(_ByVolume):
+    """The new item that this student's answer would tell most about, beside another student's."""
+
+    needs: ClassVar[frozenset[str]] = IRT
+    # Nearly always the best item, yet one that is second best for everyone still gets answers.
+    SHARPNESS: ClassVar[float] = 10.0
+    PRIOR_STUDENTS: ClassVar[float] = 10.0
+
+    def _weights(self, bank: Bank, items: Ints, logits: Floats) -> Floats:
+        return bank.take(items).information_at(logits)
+
+
+def _widest(bank: Bank) -> int:
+    return int(bank.qmatrix.needs.sum(axis=1).max())
+
+
+def _scale(view: View) -> tuple[float, float]:
+    return (view.bank.mean, view.bank.sd) if isinstance(view.belief, Belief) else _MASTERY_SCALE
+
+
+@lru_cache(maxsize=8)
+def _yardsticks(
+    rule: _ByVolume, bank: Bank, takers: Takers | None, scale: tuple[float, float]
+) -> tuple[Floats, Floats]:
+    """The inverse of what each item's takers span, and a typical gain at each reliability."""
+    half = draw_abilities(bank.correlation, SEED_ZERO.of("typical", np.arange(_TYPICAL_STUDENTS)))
+    abilities = np.vstack([half, -half])[:, None] / np.sqrt(np.mean(half**2, axis=0))
+    every = np.arange(len(bank))
+    vectors = np.array([rule._vectors(bank, every, np.sqrt(r) * abilities) for r in _RELIABILITIES])
+    usual = np.einsum("sjp,sjq->jpq", vectors[-1], vectors[-1]) / len(abilities)
+    # The ridge stands for the concepts that an item lacks, beside the widest item.
+    spanned = rule.PRIOR_STUDENTS * usual + 1e-9 * np.eye(usual.shape[1])
+    if takers is not None:
+        [theirs] = rule._vectors(bank, takers.item, (takers.estimate[None] - scale[0]) / scale[1])
+        np.add.at(spanned, takers.item, theirs[:, :, None] * theirs[:, None, :])
+    unknown = np.linalg.inv(spanned)
+    gains = np.einsum("rsjp,jpq,rsjq->rsj", vectors, unknown, vectors)
+    return unknown, _evening_out(gains, rule.SHARPNESS)
+
+
+def _evening_out(gains: Floats, sharpness: float) -> Floats:
+    """(reliabilities, items) divisors under which all items get equal shares (by Sinkhorn)."""
+    typical = gains.mean(axis=1)
+    weights, prices = (gains / typical[:, None]) ** sharpness + 1e-30, np.ones(typical.shape)
+    for _ in range(_EVENING_ROUNDS):
+        totals = np.einsum("rsj,rj->rs", weights, 1 / prices)
+        prices = np.einsum("rsj,rs->rj", weights, 1 / totals)
+        prices /= np.exp(np.log(prices).mean(axis=1, keepdims=True))
+    return typical * prices ** (1 / sharpness)
