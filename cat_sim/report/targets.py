@@ -86,7 +86,8 @@ def by_case(results: Results) -> dict[tuple[int, str], list[Target]]:
 
 def counted_in(results: Results) -> str:
     """What a verdict rests on, so that more of them would decide it."""
-    calibrated = (results.scenario.get("data") or {}).get("calibration")
+    sources = (results.scenario_of(cell).get("data") or {} for cell in results.cells)
+    calibrated = any(data.get("calibration") for data in sources)
     return "student" if results.manifest.study == "cold_start" and not calibrated else "replication"
 
 
