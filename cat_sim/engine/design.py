@@ -84,11 +84,6 @@ def assembly_of(strategy: Strategy, pool: ItemPool, length: int | None) -> Assem
             f"The constraints allow only tests of {assembly.length} items, so the stop rule never "
             "ends one sooner. Give the length a range, or leave it to `stop`."
         )
-    if strategy.exposure and strategy.exposure.max < 1 and assembly.included.any():
-        note(
-            f"The constraints put {listing(pool.items[assembly.included])} into every test, so the "
-            "exposure cap cannot hold for them."
-        )
     return assembly
 
 

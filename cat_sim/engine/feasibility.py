@@ -17,10 +17,11 @@ from cat_sim.data.populations import SyntheticStudents
 from cat_sim.draws import Draws, StudentDraws
 from cat_sim.engine.audit import Promise, audit
 from cat_sim.engine.by_panel import ByPanel
+from cat_sim.engine.constraint import relaxed_optimum
 from cat_sim.engine.design import selector_of
 from cat_sim.engine.release import Release
 from cat_sim.engine.sessions import run_sessions
-from cat_sim.errors import InputError
+from cat_sim.errors import InputError, listing, note
 from cat_sim.protocols import View
 from cat_sim.tracking import Belief, Tracker
 
@@ -45,6 +46,11 @@ def check_promises(release: Release, limit: int | None) -> None:
         least, reason = least_cap(release, release.shortest)
         if exposure.max < least - 1e-9:
             raise cap_refusal(reason, least)
+        if exposure.max < 1 and release.included.any():
+            note(
+                f"The constraints put {listing(release.tracker.pool.items[release.included])} into "
+                "every test, so the exposure cap cannot hold for them."
+            )
 
 
 def cap_refusal(reason: str, least: float) -> InputError:
@@ -92,20 +98,12 @@ def _programme(release: Release, length: int) -> Programme | None:
 
 def _evenest_use(programme: Programme, items: Ints) -> float:
     """The least peak exposure of `items`: that of the linear relaxation, so a lower bound."""
-    from scipy.optimize import Bounds, LinearConstraint, milp  # Slow to import, and rarely needed.
-
     rows, width = programme.matrix.shape
-    kept = hstack([programme.matrix, csr_array((rows, 1))])
+    kept = replace(programme, matrix=hstack([programme.matrix, csr_array((rows, 1))]))
     below_peak = hstack([eye_array(width, format="csr")[items], -np.ones((len(items), 1))])
-    solved = milp(
-        np.append(np.zeros(width), 1),
-        bounds=Bounds(0, 1),
-        constraints=[
-            LinearConstraint(kept, programme.lower, programme.upper),
-            LinearConstraint(below_peak, ub=0),
-        ],
-    )
-    return float(solved.fun) if solved.success else 0.0
+    with_peak = Programme.joined([kept, Programme.of(below_peak, -np.inf, 0)])
+    shares = relaxed_optimum(with_peak, np.append(np.zeros(width), 1))
+    return 0.0 if shares is None else float(shares[-1])
 
 
 def _check_length(release: Release) -> None:

@@ -71,8 +71,9 @@ def test_the_page_has_the_figures_of_a_design_study_and_folds_its_long_tables(ex
     for label in ("Bias", "RMSE", "test length", "pass rate", "peak item exposure"):
         assert label in page.select_one("#by_ability h3").text
     assert "Every test of “capped” keeps all its constraints." in findings(exam)
-    [kept] = [one for one in page.select(".table") if "always keeps 2 of its 2" in one.h3.text]
-    assert [row("td")[-2].text for row in kept.select("tbody tr")] == ["9", "3"]
+    [kept] = [one for one in page.select(".table") if "always keeps 3 of its 3" in one.h3.text]
+    assert [row("td")[-2].text for row in kept.select("tbody tr")] == ["9", "3", "0.1"]
+    assert [row("td")[-1].text for row in kept.select("tbody tr")] == ["100%", "100%", "yes"]
     every = [one.name for one in page.select(".table") if "Every metric" in one.h3.text]
     assert set(every) == {"details"}
 

@@ -231,6 +231,14 @@ def test_a_cap_that_only_the_run_shows_to_fail_is_reported_as_broken(study):
     assert "cap of x does not hold" in notes(result) and "does not hold" in told(result)
 
 
+def test_a_cap_yields_to_items_that_the_counts_force_and_the_others_are_judged_apart():
+    bounds = [{"where": 'ID %in% c("1", "2")', "min": 1}, {"exclude": 'ID == "2"'}]
+    strategy = RULE | {"stop": {"length": 3}, "constraints": bounds, "exposure": {"max": 0.4}}
+    result = cat_sim.run(cold_start(strategy, metrics="test_length"))
+    assert result.table("constraints").query("kind == 'cap'")["met"].tolist() == [0, 1]
+    assert "put 1 into every test" in notes(result) and "does not hold" in told(result)
+
+
 def test_a_stop_rule_sees_the_posterior_that_is_reported():
     data = {"synthetic": {"students": 300, "items": 30, "answers": 30, "covariate": 0.85}}
     model = {"covariates": ["covariate"], "covariates_in_score": False}

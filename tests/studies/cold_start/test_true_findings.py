@@ -14,6 +14,7 @@ FORM = {
     "form": {"first": {"use": "fixed", "items": list(range(1, 11))}},
     "cat": {"then": "d_rule", "stop": {"length": 10}},
 }
+WHOLE = {"whole": {"then": "random", "stop": {"use": "standard_error", "error": 0.01}}}
 
 
 def classifying(cut):
@@ -32,8 +33,9 @@ def test_synthetic_students_can_be_asked_every_item():
 
 
 def test_a_written_held_out_still_closes_items_and_survives_in_the_stored_scenario():
-    result = cat_sim.run(known_bank_scenario(k=[], strategies=FORM, held_out=0.2))
-    assert figure(result.summary, "form", "test_length") == pytest.approx(8, abs=0.3)
+    result = cat_sim.run(known_bank_scenario(k=[], strategies=FORM | WHOLE, held_out=0.2))
+    assert figure(result.summary, "form", "test_length") == 10
+    assert figure(result.summary, "whole", "test_length") == 24
     assert cat_sim.run(result.folder / "scenario.yaml").summary.equals(result.summary)
 
 
