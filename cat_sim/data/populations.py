@@ -194,7 +194,7 @@ class _SyntheticCohort:
             return None
         ranks = self._draws("held out").uniform(items)
         if (listed := self.population.listed) is not None:
-            ranks, hidden = ranks + listed, min(hidden, np.count_nonzero(~listed))
+            ranks, hidden = ranks + listed, min(hidden, int((~listed).sum()))
         return ranks >= np.partition(ranks, hidden, axis=1)[:, hidden, None]
 
     @cached_property

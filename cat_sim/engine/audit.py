@@ -102,7 +102,7 @@ def _figures(one: Audit) -> tuple[Floats, Floats, Floats]:
     )
 
 
-def _bounded(label: str, description: str, counts: Ints | Mask, low: int, high: int) -> Audit:
+def _bounded(label: str, description: str, counts: Ints, low: int, high: int) -> Audit:
     return Audit([label], counts[:, None], np.array([low]), np.array([high]), [description])
 
 
@@ -112,7 +112,7 @@ def _shape(release: Release, items: Ints) -> Audit:
         tests, which = np.unique(items, axis=0, return_inverse=True)
         routes = release.selector.routes
         whole = np.array([_follows(routes, test[test != NO_ITEM], release) for test in tests])
-        return _bounded("panel", "whole modules along a route (1 if not)", ~whole[which], 0, 0)
+        return _bounded("panel", "whole modules along a route (1 if not)", 1 - whole[which], 0, 0)
     least, most = min(release.strategy.shortest, release.length), release.length
     lengths = np.count_nonzero(items != NO_ITEM, axis=1)
     description = f"a length of {bounds_in_words(least, most)} items"

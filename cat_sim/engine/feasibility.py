@@ -56,7 +56,8 @@ def check_promises(release: Release, limit: int | None) -> None:
 def cap_refusal(reason: str, least: float) -> InputError:
     least = math.ceil(least * 1000 - 1e-6) / 1000
     cure = f"Raise it to {least:g} or more, or shorten the test" if least < 1 else "Remove the cap"
-    return InputError(f"this cap cannot hold, since {reason}. {cure}.", key="exposure.max")
+    problem = f"no cap below {least:g} can hold, since {reason}. {cure}."
+    return InputError(problem, key="exposure.max")
 
 
 def least_cap(release: Release, length: int) -> tuple[float, str]:
@@ -144,7 +145,7 @@ def _rehearse(release: Release, limited: bool) -> None:
     if not limited:
         owed = 0 if release.blueprint is None else int(release.blueprint.least.sum())
         length = min(length, max(release.shortest, release.bundle, owed, 10))
-    assembly = release.assembly and release.assembly.assembly
+    assembly = release.assembly.assembly if release.assembly else None
     numbers = np.arange(_REHEARSED_SHADOW_TESTS if assembly else _REHEARSED_TESTS)
     cohort = SyntheticStudents(Bank.outlining(pool), len(numbers), Draws()).cohort(numbers)
     for preference in (0.0, 1.0):
