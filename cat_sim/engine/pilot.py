@@ -73,7 +73,7 @@ class Pilot:
             table = ExposureTable.cautious(self._exposure.model_copy(update={"max": middle}), pool)
             holds = self._tightened(table).unmet_peak is None
             too_low, enough = (too_low, middle) if holds else (middle, enough)
-        reason = "a pilot's tests needed more items than it leaves open"
+        reason = "a pilot's tests needed more items than a lower one leaves open"
         raise cap_refusal(reason, min(round(enough + _CAP_STEP / 2, 2), 1))
 
     @property
