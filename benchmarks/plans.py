@@ -47,7 +47,10 @@ def holds_afresh(document: Document, plan: Plan, count: int, session: Session) -
 def agrees_with_a_sweep(document: Document, plan: Plan, session: Session) -> tuple[bool, str]:
     """For the least whole number, where the strategies are the only alternatives."""
     assert plan.value is not None
-    name, more = plan.chosen["name"], {"replications": 10 * plan.run.scenario["replications"]}
+    name, more = (
+        plan.chosen["name"],
+        {"replications": 10 * document.cells()[0].scenario.replications},
+    )
     [cell] = session.evaluate(
         with_only(document, [name]).changing(more | {plan.parameter: plan.value})
     )
