@@ -37,7 +37,7 @@ from cat_sim.data.readers.recoding import least_right
 from cat_sim.data.readers.responses import read_responses
 from cat_sim.data.synthetic import synthetic_bank, synthetic_dataset, under_model, with_areas
 from cat_sim.draws import Draws
-from cat_sim.errors import InputError, listing, suggestion
+from cat_sim.errors import InputError, listing, note, suggestion
 
 
 def _refuse_above_limit(what: str, cells: int) -> None:
@@ -209,6 +209,12 @@ class DataSource(ReadOptions):
             options = self.model_copy(update={"pass_mark": None}) if cut_later else self
             log, everyone = read_responses(self.responses, given, options, saved, ordered)
             dataset = log.answered(everyone)
+            if ordered and dataset.order is None and dataset.is_sparse:
+                note(
+                    f"{log.source}: the order of the answers is unknown, so random ones are hidden "
+                    "from training. That spoils a fit if a platform chose the items adaptively. If "
+                    "a column tells the order, set `columns: {order: HEADER}`."
+                )
         elif truth is not None and (size := self.synthetic):
             dataset = synthetic_dataset(truth, size.students, size.answers, draws, size.covariate)
             dataset = described_dataset(dataset, self)

@@ -58,7 +58,7 @@ class Split:
                 ranks = from_last
         if listed is not None:
             spared = listed[answers.item] & ~known
-            ranks = np.where(spared, counts, answers.ranks(ranks + spared * counts))
+            ranks = np.where(spared, counts, answers.ranks(ranks + spared * counts.astype(float)))
         return cls(new, ranks < hidden, known & (ranks >= withheld))
 
     def training(self, data: Dataset) -> Dataset:

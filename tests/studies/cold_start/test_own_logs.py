@@ -5,6 +5,7 @@ import pytest
 
 import cat_sim
 from cat_sim.config.loading import Document
+from cat_sim.errors import collected_notes
 from cat_sim.report import findings
 from cat_sim.runs import RunFolder
 from cat_sim.studies.runner import open_studies
@@ -68,6 +69,16 @@ def test_no_model_trains_on_a_record_with_a_gap(changes, as_dates):
         assert (step < answers.counts[answers.student]).all()
         lengths |= set(answers.counts)
     assert lengths == ({8, 10} if "retrained" in changes else {8} if "setting" in changes else {5})
+
+
+def test_a_note_asks_for_the_order_where_it_would_matter():
+    log = tutored_log(**SMALL).rename(columns={"order_id": "nth"})
+    for columns, asked in (({}, True), ({"order": "nth"}, False)):
+        data = {"responses": log, "columns": columns}
+        document = Document.open(on_log(log, data=data, population={"returning": True}))
+        with collected_notes() as notes:
+            open_studies(document, document.cells())
+        assert any("columns: {order: HEADER}" in one for one in notes) == asked
 
 
 def test_a_sparse_replay_says_what_could_be_asked_and_gives_no_exposure():
