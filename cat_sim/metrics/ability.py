@@ -83,7 +83,7 @@ def standard_error(tested: Tested) -> Floats:
 
 
 @metric(
-    "share of tests that reach their precision",
+    "share of precise enough tests",
     "%",
     "higher",
     SHARE,

@@ -38,6 +38,7 @@ _WORDINGS = {
     "*.workers": _Wording("number of workers", "workers"),
     "*.replicas": _Wording("number of replicas", "replicas"),
     "*.stop.length": _Wording("test length", "items a test"),
+    "*.stop.max_length": _Wording("limit on the test length", "items at most"),
     "*.first.k": _Wording("length of the first stage", "items in the first stage"),
     "*.exposure.max": _Wording("exposure cap", share=True),
     "*.stop.error": _Wording("standard error to stop at"),

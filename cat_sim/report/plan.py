@@ -1,8 +1,9 @@
 """What `cat-sim plan` recommends, the alternatives, and the search behind them."""
 
+import json
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import combinations
 from typing import Any
@@ -167,14 +168,15 @@ class Recommendation(Section):
         return metric.text(one.cost) if self._minimized and one.cost is not None else ""
 
     def _alternative(self, stored: dict[str, Any]) -> Alternative:
-        choices = []
-        for dotted, value in stored["chosen"].items():
-            listed = [one["chosen"].get(dotted, value) for one in self.plan["alternatives"]]
-            if dotted != "name":
-                choices.append(Key.of(dotted, self.results.scenario, listed).phrase(value))
+        name, choices = stored["chosen"].get("name", ""), []
+        for dotted in (key for key in stored["chosen"] if key != "name"):
+            taken = (one["chosen"] for one in self.plan["alternatives"])
+            listed = [_as_swept(chosen[dotted]) for chosen in taken if dotted in chosen]
+            key = Key.of(dotted, self.results.scenario, listed)
+            key = replace(key, owner="") if key.owner == name else key
+            choices.append(key.phrase(_as_swept(stored["chosen"][dotted])))
         points = [Point.of(self.results, point) for point in stored["points"]]
         nearest = next((point for point in points if point.value == stored["nearest"]), None)
-        name = stored["chosen"].get("name", "")
         return Alternative(name, choices, stored["value"], stored["cost"], points, nearest)
 
     def _why_not(self, one: Alternative) -> str:
@@ -293,6 +295,11 @@ class Recommendation(Section):
         header += [metric.axis, *(one.heading for one in bounds.values())]
         caption = self.say("tried", self.plan, self._several)
         return bounded("The values tried", caption, header, rows, 3, "plan.json", folded=True)
+
+
+def _as_swept(value: Any) -> Any:
+    """A list or a block of options as one line of text, which is how `Key` takes it."""
+    return value if isinstance(value, str | int | float) else json.dumps(value)
 
 
 def cost_metric(plan: dict[str, Any]) -> str:

@@ -26,7 +26,8 @@ class Sensitivity(PlatformSection):
             first = where(clear, metric=min(clear["metric"], key=self._metrics.index))
             row = next(first.sort_values("mean", key=abs, ascending=False).itertuples())
             metric, ends = self.results.metric(row.metric), self._ranges[row.key]
-            yield self.say("most", row.key, ends, metric, value_of(row), len(self._ranges))
+            several, case = len(self._ranges) > 1, self.cases.hardest
+            yield self.say("most", row.key, ends, metric, value_of(row), several, case)
         else:
             yield self.say("none_clear")
 

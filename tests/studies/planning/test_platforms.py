@@ -51,6 +51,13 @@ def test_the_least_workers_are_found_and_written_down(tmp_path):
     assert make_plan(document(CROWD), tmp_path).points == plan.points
 
 
+def test_a_choice_may_be_a_block_of_options_and_the_first_listed_wins_a_tie(tmp_path):
+    choices = {"plan.choices": {"platform.retry": [{"attempts": 2}, None]}}
+    plan = make_plan(document(CROWD, choices), tmp_path)
+    assert plan.chosen == {"platform.retry": {"attempts": 2}}
+    assert "With no retry, it takes 7 workers." in findings(plan.run)
+
+
 def test_the_search_starts_from_the_demand(tmp_path):
     steady = {"arrivals": {"rate": 9.5, "duration": 10}, "targets": {"overload": {"max": 0}}}
     plan = make_plan(document(CROWD, steady, {"plan.between": [1, 100_000]}), tmp_path)

@@ -31,7 +31,7 @@ def test_effects_are_those_of_the_model_and_the_stored_scenario_gives_them_again
     assert effects["arrivals"].tolist() == pytest.approx([0, 7, 0], abs=1e-6)
     drawn = result.table("uncertain").pivot(index="replication", columns="key")["value"]
     assert sorted(drawn[STUDENTS]) == list(range(11, 19)), "Without targets the draws are even."
-    assert f"{SERVICE} matters most" in " ".join(findings(RunFolder.open(result.folder)))
+    assert f"is {SERVICE}: going from 0.1 to 2" in " ".join(findings(RunFolder.open(result.folder)))
     assert cat_sim.run(result.folder / "scenario.yaml").summary.equals(result.summary)
 
 
