@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from cat_sim.arrays import Floats, Ints
 from cat_sim.models.gdm.calibration.design import Design
@@ -18,6 +19,7 @@ _USUAL_SDS = np.array([0.35, 1.25, 0.5, 0.5])
 _SD_OF_LOG_SDS = np.array([0.3, 0.5, 0.7, 0.3])
 _SD_OF_MEANS = np.array([1.0, 2.0, 2.0, 0.3])
 _SD_BETWEEN_KINDS = np.array([0.3, 0.5, 1.0, 0.0])
+_SD_OF_TAKERS_TERM = 2.0
 _HELD = 0.02
 
 Covariances = Iterable[tuple[Ints, Floats]]
@@ -28,28 +30,28 @@ class Hyperprior:
     """Normal for the means of the kinds, and log-normal for the SDs."""
 
     def __init__(self, prior: ItemPrior) -> None:
-        self.features, self.centres = prior.features, prior.asked.means[prior.features.of_kind]
-        features, feature, sds = self.features, self.features.of_kind, _SD_OF_MEANS.copy()
+        features, feature, sds = prior.features, prior.features.of_term[:-1], _SD_OF_MEANS.copy()
         if not (features.informative & ~features.free)[features.feature == GUESS].any():
             # Less guessing lets the other parameters fit more noise, so a mean that was learned
             # from estimates would sink towards 0. Only anchors can move it.
             sds[GUESS] = 1e-4
         alike = (feature[:, None] == feature) * sds[feature] ** 2
-        self.precision = np.linalg.inv(alike + np.diag(_SD_BETWEEN_KINDS[feature] ** 2))
+        of_kinds = alike + np.diag(_SD_BETWEEN_KINDS[feature] ** 2)
+        self.centres = np.append(prior.asked.means[feature], 0)
+        self.precision = np.linalg.inv(block_diag(of_kinds, _SD_OF_TAKERS_TERM**2))
 
-    def first_guess(self, prior: ItemPrior, values: Floats) -> ItemPrior:
-        """Where learning starts."""
-        return self.with_best_means(replace(prior, sds=_USUAL_SDS), values)[0]
+    def first_guess(self, prior: ItemPrior, values: Floats, takers: Floats) -> ItemPrior:
+        """Where learning starts. See `Features.given_takers` for `takers`."""
+        prior = replace(prior, features=prior.features.given_takers(takers), sds=_USUAL_SDS)
+        return self.with_best_means(prior, values)[0]
 
     def next_means(self, prior: ItemPrior, values: Floats, spread: Covariances) -> Floats:
         """A Newton step, which allows for how the items will follow their means."""
-        features, kinds = self.features, len(self.centres)
-        weights = self._weights(prior)
-        curvature = self._curvature(prior)
+        pulls = prior.features.regressors * self._weights(prior)[:, None]
+        followed = np.empty_like(pulls)
         for at, covariance in spread:
-            cells = features.kind[at][:, :, None] * kinds + features.kind[at][:, None, :]
-            followed = weights[at][:, :, None] * covariance * weights[at][:, None, :]
-            curvature -= np.bincount(cells.ravel(), followed.ravel(), kinds**2).reshape(kinds, -1)
+            followed[at] = covariance @ pulls[at]
+        curvature = self._curvature(prior) - pulls.T @ followed
         step = np.linalg.solve(curvature, self._pull(prior, values))
         return prior.means + step / max(1.0, 2 * float(np.abs(step).max()))
 
@@ -63,23 +65,19 @@ class Hyperprior:
         self, prior: ItemPrior, design: Design, values: Floats, spread: Covariances, students: int
     ) -> ItemPrior:
         """A step towards the SDs under which the answers are likeliest."""
-        features, weights = self.features, self._weights(prior)
+        features, weights = prior.features, self._weights(prior)
         known = features.informative.astype(float)
         for at, covariance in spread:
             known[at] -= weights[at] * np.diagonal(covariance, 0, 1, 2)
         # Each mean that is learned uses up some of what the answers show.
-        of_means = features.totals(known * weights)
-        used = of_means * np.diag(np.linalg.inv(np.diag(of_means) + self.precision))
+        of_means = features.products(known * weights)
+        used = np.diag(np.linalg.solve(of_means + self.precision, of_means))
         squares = weights * prior.deviations(values) ** 2
         usual = _USUAL_SDS.copy()
-        usual[SLOPE] *= np.abs(prior.means[features.of_kind == SLOPE]).max(initial=1)
-        pull, curvature = (
-            np.bincount(features.of_kind, totals, len(FEATURES))
-            for totals in (
-                features.totals(squares - known) + used,
-                features.totals(known * (squares + known)),
-            )
-        )
+        usual[SLOPE] *= np.abs(prior.means[features.of_term == SLOPE]).max(initial=1)
+        pull = np.bincount(features.feature, squares - known, len(FEATURES))
+        pull += np.bincount(features.of_term, used, len(FEATURES))
+        curvature = np.bincount(features.feature, known * (squares + known), len(FEATURES))
         pull -= np.log(prior.sds / usual) / _SD_OF_LOG_SDS**2
         sds = prior.sds * np.exp(np.clip(pull / (curvature + _SD_OF_LOG_SDS**-2), -0.7, 0.7))
         fitted = (known * design.free)[design.slopes]
@@ -88,40 +86,36 @@ class Hyperprior:
 
     def slack(self, prior: ItemPrior) -> Floats:
         """What the means' own uncertainty takes off the prior's precision matrix."""
-        features = self.features
-        members = features.kind[:, None] == np.arange(len(self.centres))
-        pulls = features.transposed @ (members * (prior.precisions * features.informative)[:, None])
+        features, weights = prior.features, prior.precisions * prior.features.informative
+        pulls = features.transposed @ (features.regressors * weights[:, None])
         return pulls @ np.linalg.solve(self._curvature(prior), pulls.T)
 
     def _weights(self, prior: ItemPrior) -> Floats:
-        return self.features.informative / prior.sds[self.features.feature] ** 2
+        return prior.features.informative / prior.sds[prior.features.feature] ** 2
 
     def _curvature(self, prior: ItemPrior) -> Floats:
-        return self.precision + np.diag(self.features.totals(self._weights(prior)))
+        return self.precision + prior.features.products(self._weights(prior))
 
     def _pull(self, prior: ItemPrior, values: Floats) -> Floats:
         """The gradient of the log posterior in the means."""
-        from_items = self.features.totals(self._weights(prior) * prior.deviations(values))
+        from_items = prior.features.totals(self._weights(prior) * prior.deviations(values))
         return from_items - self.precision @ (prior.means - self.centres)
 
 
 def holding_slopes(prior: ItemPrior, values: Floats) -> ItemPrior:
-    """A prior that holds the slopes near `values`, for as long as the intercepts spread out.
+    """A prior that holds the slopes near `values`, while the intercepts spread out.
 
-    A platform that adapts gives every item about the same share of right answers. Priors that were
-    learned at once would conclude that the items are all alike, and measure nothing.
+    A platform that adapts gives all items about the same share of right answers, so they start alike.
     """
     features, sds = prior.features, prior.sds.copy()
     sds[SLOPE] = _HELD
-    own = features.totals(features.matrix @ values) / np.maximum(features.totals(1.0), 1)
-    return replace(prior, means=np.where(features.of_kind == SLOPE, own, prior.means), sds=sds)
+    means = np.where(features.of_term == SLOPE, features.means_of(values), prior.means)
+    return replace(prior, means=means, sds=sds)
 
 
 def moved_with(prior: ItemPrior, change: Floats) -> ItemPrior:
     """The means, after a change of scale has added `change` to the items' parameters."""
-    features = prior.features
-    shifts = features.totals(features.matrix @ change) / np.maximum(features.totals(1.0), 1)
-    return replace(prior, means=prior.means + shifts)
+    return replace(prior, means=prior.means + prior.features.means_of(change))
 
 
 def with_own_slope_mean(prior: ItemPrior, values: Floats) -> ItemPrior:
@@ -130,5 +124,6 @@ def with_own_slope_mean(prior: ItemPrior, values: Floats) -> ItemPrior:
     Rating items often have slopes near 3, and a prior about 1 would shrink their whole scale.
     """
     features = prior.features
-    own = np.abs(features.totals(features.matrix @ values) + 1) / (features.totals(1.0) + 1)
-    return replace(prior, means=np.where(features.of_kind == SLOPE, own, prior.means))
+    sums, counts = features.totals(features.matrix @ values), features.totals(np.ones(len(values)))
+    own = np.abs(sums + 1) / (counts + 1)
+    return replace(prior, means=np.where(features.of_term == SLOPE, own, prior.means))

@@ -1,6 +1,6 @@
 """The normal priors of a calibration, on the standard scale."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -58,8 +58,14 @@ class Features:
     """Gives the numbers from the parameters."""
     feature: Ints
     """Of each number: its position in `FEATURES`. A feature has one SD."""
-    kind: Ints
-    """Of each number. A kind has one mean, such as the slopes of items that need two concepts."""
+    regressors: Floats
+    """(numbers, terms). A number's prior mean is its row times the terms' coefficients.
+
+    Each kind of number is a term, such as the slopes of items that need two concepts. So is the
+    mean ability of an item's takers, which comes last.
+    """
+    of_term: Ints
+    """The feature of each term."""
     free: Mask
     informative: Mask
     """Whether a number says something of its prior: its item has answers, or is an anchor."""
@@ -86,21 +92,36 @@ class Features:
             informative |= design.anchored[design.item]
             informative[design.guesses] &= design.fixed[design.guesses] > _LOWEST_GUESS
         codes = np.ravel_multi_index(tuple(kinds.T), kinds.max(axis=0) + 1)
-        kind = np.unique(codes, return_inverse=True)[1]
-        return cls(matrix, feature, kind, design.free, informative)
+        terms, first = np.unique(codes, return_index=True)
+        regressors = (codes[:, None] == np.append(terms, -1)).astype(float)
+        of_term = np.append(feature[first], INTERCEPT)
+        return cls(matrix, feature, regressors, of_term, design.free, informative)
+
+    def given_takers(self, abilities: Floats) -> "Features":
+        """With, for each parameter, the mean ability of the students who were asked its item.
+
+        A platform that adapts gives hard items to able students. A prior that ignored this would
+        pull all items together, and the answers to such a platform could not pull them apart.
+        """
+        takers = np.where(self.free & (self.feature == INTERCEPT), abilities, 0)
+        return replace(self, regressors=np.column_stack([self.regressors[:, :-1], takers]))
 
     @cached_property
     def transposed(self) -> csr_array:
         return csr_array(self.matrix.T)
 
-    @cached_property
-    def of_kind(self) -> Ints:
-        """The feature of each kind."""
-        return self.feature[np.unique(self.kind, return_index=True)[1]]
+    def totals(self, numbers: Floats) -> Floats:
+        """For each term, the sum of the informative numbers, times their regressors."""
+        return numbers * self.informative @ self.regressors
 
-    def totals(self, numbers: Floats | float) -> Floats:
-        """For each kind, the sum of its informative numbers."""
-        return np.bincount(self.kind, numbers * self.informative)
+    def products(self, weights: Floats) -> Floats:
+        """(terms, terms) weighted sums of the informative numbers' products of regressors."""
+        return self.regressors.T * (weights * self.informative) @ self.regressors
+
+    def means_of(self, values: Floats) -> Floats:
+        """For each kind, the mean of the informative numbers that parameters give."""
+        counts = self.totals(np.ones(len(values)))[:-1]
+        return np.append(self.totals(self.matrix @ values)[:-1] / np.maximum(counts, 1), 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,7 +131,7 @@ class ItemPrior:
     asked: Priors
     features: Features
     means: Floats
-    """Of each kind."""
+    """The coefficient of each term."""
     sds: Floats
     """Of each feature."""
     restraint: Floats
@@ -123,7 +144,7 @@ class ItemPrior:
     @classmethod
     def initial(cls, asked: Priors, design: Design, answers: Answers) -> "ItemPrior":
         features = Features.of(design, answers, asked.learned)
-        means = asked.means[features.of_kind]
+        means = np.append(asked.means[features.of_term[:-1]], 0)
         sds = np.array([asked.slope_sd, asked.intercept_sd, 1.0, _GUESSING_SD])
         return cls(asked, features, means, sds, np.zeros(len(design.pool.concepts)))
 
@@ -134,7 +155,7 @@ class ItemPrior:
 
     def deviations(self, values: Floats) -> Floats:
         """Of each of the features' numbers from its mean."""
-        return self.features.matrix @ values - self.means[self.features.kind]
+        return self.features.matrix @ values - self.features.regressors @ self.means
 
     def log_density(self, values: Floats) -> tuple[float, Floats]:
         """Up to a constant, and its gradient in the parameters."""

@@ -26,6 +26,9 @@ from cat_sim.models.gdm.calibration.sites import Posteriors, Sums
 _MAX_ROUNDS = 200
 _MAX_ROUNDS_WITH_FACTORS = 30
 _TOLERANCE = 2e-3
+_TOLERANCE_WITH_FACTORS = 0.03
+_LARGEST = 3
+"""The largest of many changes is about so many times their root mean square."""
 _SPREADING = 1.01
 FACTORS = 3
 _MIN_UNIQUENESS = 0.02
@@ -44,7 +47,7 @@ def fit_variational(
     factored = concepts > MAX_FREE_CONCEPTS
     most = _MAX_ROUNDS_WITH_FACTORS if factored else _MAX_ROUNDS
     watched = design.slopes if design.plain and len(groups) == 1 else slice(None)
-    tolerance = _TOLERANCE
+    tolerance = _TOLERANCE_WITH_FACTORS if factored and priors.learned else _TOLERANCE
     if len(groups) > 1:
         # A chain of forms settles slowly, so small changes add up. L-BFGS gets there much sooner.
         tolerance = tolerance / len(groups) if final else 10 * tolerance
@@ -78,18 +81,34 @@ def fit_variational(
             correlation = _low_rank_plus_diagonal(correlation) if factored else correlation
 
         rounds += 1
-        converged = bool(np.abs(values - previous)[watched].max(initial=0) < tolerance)
+        change = np.abs(values - previous)
+        # Learned priors keep a few items on the move long after the bank has settled.
+        change = _LARGEST * np.sqrt(np.mean(change**2)) if learning else change[watched]
+        converged = bool(np.max(change, initial=0) < tolerance)
         if learning:
             prior = moved_with(prior, values - unfolded)
         elif priors.learned:
+            if not design.anchors:  # A Rasch model's SD is its slope, so it is held too.
+                values = design.tied(values, design.is_sd.astype(float))
             spreading = values[design.steps].std() > _SPREADING * previous[design.steps].std()
             learning, converged = not spreading or 3 * rounds >= most, False
-            prior = hyperprior.first_guess(prior, values) if learning else prior
+            if learning:
+                prior = hyperprior.first_guess(prior, values, _takers(design, values, posteriors))
         elif not design.plain:
             prior = with_own_slope_mean(prior, values)
     return Estimate(
         design, values, groups, correlation, correlated, prior, "variational", rounds, converged
     )
+
+
+def _takers(design: Design, values: Floats, posteriors: list[Posteriors]) -> Floats:
+    """For each parameter, the mean of slopes . ability among the students who answered its item."""
+    sums, counts = np.zeros(design.pool.needs.shape), np.ones(len(design.pool))
+    for own in posteriors:
+        asked = own.answers.matrix(np.ones(len(own.answers.item)), len(design.pool))
+        sums += asked.T @ own.means
+        counts += asked.sum(axis=0)
+    return ((sums * design.slope_table(values)).sum(axis=1) / counts)[design.item]
 
 
 def _restrained(mean: Floats, covariance: Floats, restraint: Floats) -> tuple[Floats, Floats]:

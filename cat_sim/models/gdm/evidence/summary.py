@@ -86,7 +86,7 @@ def _priors(estimate: Estimate) -> dict[str, Any]:
     prior, priors, features = estimate.prior, estimate.prior.asked, estimate.prior.features
     weighed: dict[str, Any] = {}
     for feature in np.unique(features.feature[features.free]):
-        mean = float(prior.means[features.kind[features.feature == feature]].mean())
+        mean = float((features.regressors @ prior.means)[features.feature == feature].mean())
         name, sd = FEATURES[feature], float(prior.sds[feature])
         if name == "guessing":
             weighed[name] = {"median": round(float(expit(mean)), 9), "sd_of_logit": sd}
