@@ -60,7 +60,8 @@ class ItemSteps:
         """As `_by_width`, but each tied parameter is cut off from the others."""
         for (at, curvature), matrix in zip(self._by_width(cells), self._to_features, strict=True):
             free = self.design.free[at]
-            curvature += (matrix.transpose(0, 2, 1) * prior.precisions[at][:, None, :]) @ matrix
+            precisions = prior.precisions[at] + prior.tethers[at]
+            curvature += (matrix.transpose(0, 2, 1) * precisions[:, None, :]) @ matrix
             yield at, np.where(free[:, :, None] & free[:, None, :], curvature, np.eye(at.shape[1]))
 
     def _population_step(self, sums: Sums, pull: Floats) -> Floats:

@@ -11,7 +11,7 @@ from scipy.linalg import block_diag
 
 from cat_sim.arrays import Floats, Ints
 from cat_sim.models.gdm.calibration.design import Design
-from cat_sim.models.gdm.calibration.priors import FEATURES, GUESS, SLOPE, ItemPrior
+from cat_sim.models.gdm.calibration.priors import FEATURES, GUESS, INTERCEPT, SLOPE, ItemPrior
 
 # Each has an entry for the slopes, the intercepts, the gaps and the logits of guessing.
 _USUAL_SDS = np.array([0.35, 1.25, 0.5, 0.5])
@@ -20,6 +20,8 @@ _SD_OF_LOG_SDS = np.array([0.3, 0.5, 0.7, 0.3])
 _SD_OF_MEANS = np.array([1.0, 2.0, 2.0, 0.3])
 _SD_BETWEEN_KINDS = np.array([0.3, 0.5, 1.0, 0.0])
 _SD_OF_TAKERS_TERM = 2.0
+_NEGLIGIBLE = 1e-3
+_DAMPING = 0.5
 _HELD = 0.02
 
 Covariances = Iterable[tuple[Ints, Floats]]
@@ -40,9 +42,16 @@ class Hyperprior:
         self.centres = np.append(prior.asked.means[feature], 0)
         self.precision = np.linalg.inv(block_diag(of_kinds, _SD_OF_TAKERS_TERM**2))
 
-    def first_guess(self, prior: ItemPrior, values: Floats, takers: Floats) -> ItemPrior:
+    def first_guess(
+        self, prior: ItemPrior, design: Design, values: Floats, takers: Floats
+    ) -> ItemPrior:
         """Where learning starts. See `Features.given_takers` for `takers`."""
-        prior = replace(prior, features=prior.features.given_takers(takers), sds=_USUAL_SDS)
+        features = prior.features.given_takers(takers)
+        at = features.informative & (features.feature == INTERCEPT)
+        moments = np.cov(takers[at], (features.matrix @ values)[at]) if at.sum() > 2 else np.eye(2)
+        explained = moments[0, 1] ** 2 / (moments[0, 0] * moments[1, 1] + _NEGLIGIBLE)
+        tether = 0.0 if design.anchors else float(explained) ** 2
+        prior = replace(prior, features=features, sds=_USUAL_SDS, tether=tether)
         return self.with_best_means(prior, values)[0]
 
     def next_means(self, prior: ItemPrior, values: Floats, spread: Covariances) -> Floats:
@@ -77,7 +86,9 @@ class Hyperprior:
         usual[SLOPE] *= np.abs(prior.means[features.of_term == SLOPE]).max(initial=1)
         pull = np.bincount(features.feature, squares - known, len(FEATURES))
         pull += np.bincount(features.of_term, used, len(FEATURES))
-        curvature = np.bincount(features.feature, known * (squares + known), len(FEATURES))
+        # Fisher scoring, with a damping term because the items follow an SD a round late.
+        bends = known * (squares + known + _DAMPING)
+        curvature = np.bincount(features.feature, bends, len(FEATURES))
         pull -= np.log(prior.sds / usual) / _SD_OF_LOG_SDS**2
         sds = prior.sds * np.exp(np.clip(pull / (curvature + _SD_OF_LOG_SDS**-2), -0.7, 0.7))
         fitted = (known * design.free)[design.slopes]

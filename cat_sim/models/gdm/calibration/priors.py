@@ -140,6 +140,9 @@ class ItemPrior:
     Point estimates of the slopes have been fitted to the student's own answers, and so make them
     seem to say more than they do. Without this term abilities spread, and the slopes shrink.
     """
+    tether: float = 0.0
+    """The precision of a second prior on each slope, about 1. It grows to 1 as a log gets more
+    adaptive, since such answers say little of the unit of the scale."""
 
     @classmethod
     def initial(cls, asked: Priors, design: Design, answers: Answers) -> "ItemPrior":
@@ -153,6 +156,11 @@ class ItemPrior:
         """Of each of the features' numbers. A tied one has no prior."""
         return self.features.free / self.sds[self.features.feature] ** 2
 
+    @cached_property
+    def tethers(self) -> Floats:
+        """Of each of those numbers."""
+        return self.tether * (self.features.feature == SLOPE) * self.features.informative
+
     def deviations(self, values: Floats) -> Floats:
         """Of each of the features' numbers from its mean."""
         return self.features.matrix @ values - self.features.regressors @ self.means
@@ -161,11 +169,15 @@ class ItemPrior:
         """Up to a constant, and its gradient in the parameters."""
         deviations = self.deviations(values)
         pull = -self.precisions * deviations
-        return float(pull @ deviations) / 2, self.features.transposed @ pull
+        from_one = self.features.matrix @ values - 1
+        tug = -self.tethers * from_one
+        total = float(pull @ deviations + tug @ from_one) / 2
+        return total, self.features.transposed @ (pull + tug)
 
     def curvature(self) -> csr_array:
         """The precision matrix of the parameters."""
-        return self.features.transposed @ diags_array(self.precisions) @ self.features.matrix
+        precisions = self.precisions + self.tethers
+        return self.features.transposed @ diags_array(precisions) @ self.features.matrix
 
 
 def _widths(design: Design) -> Ints:

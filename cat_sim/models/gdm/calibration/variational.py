@@ -93,7 +93,8 @@ def fit_variational(
             spreading = values[design.steps].std() > _SPREADING * previous[design.steps].std()
             learning, converged = not spreading or 3 * rounds >= most, False
             if learning:
-                prior = hyperprior.first_guess(prior, values, _takers(design, values, posteriors))
+                takers = _takers(design, values, posteriors)
+                prior = hyperprior.first_guess(prior, design, values, takers)
         elif not design.plain:
             prior = with_own_slope_mean(prior, values)
     return Estimate(
