@@ -116,7 +116,7 @@ class Hyperprior:
 def holding_slopes(prior: ItemPrior, values: Floats) -> ItemPrior:
     """A prior that holds the slopes near `values`, while the intercepts spread out.
 
-    A platform that adapts gives all items about the same share of right answers, so they start alike.
+    A platform that adapts gives all items a similar share of right answers, so they start alike.
     """
     features, sds = prior.features, prior.sds.copy()
     sds[SLOPE] = _HELD
