@@ -127,8 +127,10 @@ def _build(kind: str, value: Any, default: str | None, context: Any) -> Any:
     cls = _find(kind, name, (context or {}).get("folder", Path.cwd()))
     if issubclass(cls, BaseModel):
         return cls.model_validate(options, context=context)
-    # A bundle's size is the engine's business, so a user's class need not ask for it.
-    engines = {"k"} - set(_parameters(cls)) if hasattr(cls, "choose") else set()
+    # A bundle's size and a behaviour's share are the engine's business, so a user's class need not
+    # ask for them.
+    engines = {"share"} if kind == "behavior" else {"k"} if hasattr(cls, "choose") else set()
+    engines = engines and engines - set(_parameters(cls))
     try:
         built = cls(**{key: value for key, value in options.items() if key not in engines})
     except TypeError as error:

@@ -166,7 +166,12 @@ class Model(Protocol):
 
 
 class Cohort(Protocol):
-    """A batch of students, with what only the simulator may know of them."""
+    """A batch of students, with what only the simulator may know of them.
+
+    Where it has `respond(rows, items, step, elapsed)`, a test asks that in place of `answer`. It is
+    told how many items each student has answered and how many seconds they have thought about
+    those, and returns their scores and the seconds that they take.
+    """
 
     @property
     def askable(self) -> Mask | None:

@@ -5,6 +5,7 @@ from cat_sim.api.classroom import diagnoses, worksheets
 from cat_sim.api.conformance import ConformanceError, check_component
 from cat_sim.api.releases import load_release, save_release
 from cat_sim.api.running import CellsFailed, Result, run
+from cat_sim.behaviors import Response
 from cat_sim.data.answers import Answers
 from cat_sim.data.bank import Bank
 from cat_sim.data.dataset import Dataset
@@ -32,6 +33,7 @@ __all__ = [
     "Note",
     "ReadOptions",
     "ReplayedStudents",
+    "Response",
     "Result",
     "Session",
     "Strategy",

@@ -15,6 +15,7 @@ KINDS = {
     "model": "Trackers (model)",
     "diagnoser": "Diagnosers (diagnoser, diagnosers)",
     "population": "Populations (population)",
+    "behavior": "Behaviours (population.behaviors)",
     "arrivals": "Arrivals (arrivals)",
     "think_time": "Think times (think_time)",
     "distribution": "Service times (platform.service)",

@@ -11,6 +11,8 @@ from cat_sim.engine import Strategy
 from cat_sim.errors import InputError
 from cat_sim.metrics.metric import names_without
 from cat_sim.selection import Length
+from cat_sim.serving.think import ThinkTime
+from cat_sim.serving.units import Period
 
 
 class Test(NamedTuple):
@@ -39,6 +41,10 @@ class ColdStartScenario(Targeted):
     """The test lengths to score. Without it, each test is scored where it ends."""
     groups: Annotated[list[Label], OneOrMore] = Field(default_factory=list)
     """Covariates of the students, by which `by_group.csv` breaks the results down."""
+    think_time: ThinkTime | None = None
+    """The time on each item. By default fitted to the data's `seconds`, or lognormal(30s, 0.6)."""
+    time_limit: Period | None = None
+    """How long a student may think in all. A test that runs out of time is scored as it stands."""
 
     @model_validator(mode="after")
     def _can_run(self) -> Self:
@@ -61,6 +67,10 @@ class ColdStartScenario(Targeted):
             )
         self.check_targets([*self.METRICS, *(one.name for one in self.own_metrics)])
         return self
+
+    @property
+    def keeps_time(self) -> bool:
+        return self.think_time is not None or self.time_limit is not None
 
     @property
     def grid(self) -> tuple[float, ...]:

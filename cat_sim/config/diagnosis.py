@@ -40,10 +40,8 @@ class DiagnosisScenario(Scenario):
                     f"the label '{retrained_label(label)}' is taken. Rename that diagnoser.",
                     key="retrained",
                 )
-        if self.students.returning:
-            raise InputError(
-                "a diagnosis study gives no test. Remove it.", key="population.returning"
-            )
+        for key in (key for key in ("returning", "behaviors") if getattr(self.students, key)):
+            raise InputError("a diagnosis study gives no test. Remove it.", key=f"population.{key}")
         if self.keep:
             raise InputError(
                 "a diagnosis study runs no sessions to log. Remove this key.", key="keep"

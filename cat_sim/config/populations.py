@@ -1,11 +1,20 @@
 """A scenario's `population:` block."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import (
+    Field,
+    PlainSerializer,
+    ValidationInfo,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+    model_validator,
+)
 
+from cat_sim.behaviors import Behaviors
 from cat_sim.data.bank import Bank, correlation_matrix
 from cat_sim.data.dataset import Dataset
 from cat_sim.data.options import Options, Share
@@ -15,7 +24,7 @@ from cat_sim.data.source import DataSource
 from cat_sim.data.splits import Split
 from cat_sim.draws import Draws
 from cat_sim.errors import InputError
-from cat_sim.plugins import register
+from cat_sim.plugins import built_ins, component, register, spell
 from cat_sim.protocols import Population
 
 MAX_STUDENTS = 100_000_000
@@ -35,6 +44,21 @@ class Students(Options):
     """Known students are tested too, with their past, so that a share `p_n` of all is new."""
     past: Annotated[float, Field(gt=0, lt=1)] = 0.5
     """The share of a returning student's answers that they gave before."""
+    behaviors: Behaviors = ()
+    """What made-up students do in a test that the model does not expect. They act in this order."""
+
+    @model_validator(mode="after")
+    def _can_behave(self) -> Self:
+        if self.behaviors and (self.returning or not self.made_up):
+            who, cure = "replayed", "Use {use: synthetic, students: 1000}"
+            if self.made_up:
+                who, cure = "returning", "Remove `returning`"
+            raise InputError(
+                f"{who} students give their recorded answers, which already hold whatever they did "
+                f"and cannot change. {cure}, or remove this key.",
+                key="behaviors",
+            )
+        return self
 
     @property
     def drawn_anew(self) -> bool:
@@ -181,9 +205,11 @@ class Own(Students):
     source: Any
 
     @classmethod
-    def of(cls, source: Any) -> "Own":
+    def of(cls, source: Any, behaviors: Any = (), context: Any = None) -> "Own":
         shared = {key: getattr(source, key) for key in ("returning",) if hasattr(source, key)}
-        return cls(source=source, **shared)
+        return cls.model_validate(
+            shared | {"source": source, "behaviors": behaviors}, context=context
+        )
 
     @property
     def drawn_anew(self) -> bool:
@@ -202,3 +228,27 @@ class Own(Students):
 
     def pilot(self, bank: Bank, draws: Draws, held_out: float | None) -> Population:
         return self.draw(bank, draws.aside("pilot"), held_out)
+
+
+def _with_behaviors(value: Any, build: ValidatorFunctionWrapHandler, info: ValidationInfo) -> Any:
+    """A user's class knows nothing of `behaviors`, so they are set beside it."""
+    options = dict(value) if isinstance(value, Mapping) else {}
+    if "behaviors" not in options or str(options.get("use", "replay")) in built_ins()["population"]:
+        return build(value)
+    behaviors = options.pop("behaviors")
+    return Own.of(build(options), behaviors, info.context)
+
+
+def _spelt(students: Any) -> dict[str, Any]:
+    if not isinstance(students, Own):
+        return spell("population", students)
+    behaviors = [spell("behavior", one) for one in students.behaviors]
+    return spell("population", students.source) | {"behaviors": behaviors}
+
+
+AnyStudents = Annotated[
+    Any,
+    component("population", "draw", "cohort", "replay", default="replay"),
+    WrapValidator(_with_behaviors),
+    PlainSerializer(_spelt, when_used="unless-none"),
+]

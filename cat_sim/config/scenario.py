@@ -14,7 +14,7 @@ from pydantic import (
     model_validator,
 )
 
-from cat_sim.config.populations import Own, Replay, Students, Synthetic
+from cat_sim.config.populations import AnyStudents, Own, Replay, Students, Synthetic
 from cat_sim.data.options import Options
 from cat_sim.data.readers.descriptions import described_pool
 from cat_sim.data.source import DataSource, Inputs
@@ -43,7 +43,6 @@ OneOrMore = BeforeValidator(_as_list)
 
 Label = Annotated[str, Field(min_length=1, max_length=200)]
 Lengths = Annotated[list[Annotated[int, Field(ge=0, le=100_000)]], OneOrMore]
-_Population = Annotated[Any, component("population", "draw", "cohort", "replay", default="replay")]
 DiagnoserModel = Annotated[Model, component("diagnoser", "fit")]
 Detail = Literal["sessions", "answers", "requests"]
 
@@ -124,7 +123,7 @@ class Scenario(Options):
     """How often the study is repeated, with new splits and draws."""
     data: DataSource = Field(default_factory=DataSource)
     """The items, and the answers to learn from. Only a saved `model` can do without."""
-    population: _Population | None = None
+    population: AnyStudents | None = None
     """Who takes the test: `replay` where there are recorded answers, and else `synthetic`."""
     held_out: Annotated[float, Field(ge=0, lt=1)] | None = None
     """The share of each student's items that only the scoring sees. With 0, all are scored.
@@ -214,6 +213,11 @@ class Scenario(Options):
     def trains_on_scored(self) -> bool:
         """Whether a model trains on some of the answers of students who are scored."""
         return self.students.returning
+
+    @property
+    def keeps_time(self) -> bool:
+        """Whether the results tell how long the students think, whatever their behaviours."""
+        return False
 
     @property
     def own_metrics(self) -> list[Metric]:

@@ -1,5 +1,6 @@
 """A user's population, checked, and with all that it leaves out filled in."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -92,10 +93,17 @@ class _OwnCohort:
         return getattr(self.inner, "expected", None)
 
     def answer(self, rows: Ints, items: Ints) -> Ints:
-        scores, tops = np.asarray(self.inner.answer(rows, items)), self.population.pool.top_scores
-        if scores.shape != items.shape or (scores.astype(int).clip(0, tops[items]) != scores).any():
-            raise self._fault("`answer` must give a score for each row, from 0 to its item's top")
-        return scores.astype(np.int8)
+        if self.respond is None or hasattr(self.inner, "answer"):
+            return self._scores("answer", self.inner.answer(rows, items), items)
+        return self._respond(rows, items, np.zeros(len(rows), np.int64), np.zeros(len(rows)))[0]
+
+    @property
+    def respond(self) -> Callable[..., tuple[Ints, Floats]] | None:
+        return self._respond if hasattr(self.inner, "respond") else None
+
+    @property
+    def answer_weakened(self) -> Callable[..., Ints] | None:
+        return self._answer_weakened if hasattr(self.inner, "answer_weakened") else None
 
     def visible(self) -> Answers:
         return self._visible
@@ -113,6 +121,24 @@ class _OwnCohort:
 
     def scored(self) -> Answers:
         return self.inner.scored() if hasattr(self.inner, "scored") else self.visible()
+
+    def _respond(self, rows: Ints, items: Ints, step: Ints, elapsed: Floats) -> tuple[Ints, Floats]:
+        given = self.inner.respond(rows, items, step, elapsed)
+        seconds = np.asarray(given[1] if type(given) is tuple and len(given) == 2 else None, float)
+        if seconds.shape != items.shape or not (np.isfinite(seconds) & (seconds >= 0)).all():
+            raise self._fault("`respond` must give the scores, and the seconds that each takes")
+        return self._scores("respond", given[0], items), seconds
+
+    def _answer_weakened(self, rows: Ints, items: Ints, loss: Floats) -> Ints:
+        return self._scores("answer_weakened", self.inner.answer_weakened(rows, items, loss), items)
+
+    def _scores(self, method: str, given: Any, items: Ints) -> Ints:
+        scores, tops = np.asarray(given), self.population.pool.top_scores
+        if scores.shape != items.shape or (scores.astype(int).clip(0, tops[items]) != scores).any():
+            raise self._fault(
+                f"`{method}` must give a score for each row, from 0 to its item's top"
+            )
+        return scores.astype(np.int8)
 
     def _table(self, name: str, kind: type, width: int) -> Any:
         if (given := getattr(self.inner, name, None)) is None:

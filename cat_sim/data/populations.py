@@ -216,14 +216,12 @@ class _SyntheticCohort:
         return _probabilities(self.population.bank.packed, self._line, self.abilities, self._sample)
 
     def answer(self, rows: Ints, items: Ints) -> Ints:
-        return _answers(
-            self.population.bank.packed,
-            self._line,
-            self.abilities,
-            self.keys,
-            np.ascontiguousarray(rows, np.int64),
-            np.ascontiguousarray(items, np.int32),
-        )
+        return self._answer(self.abilities, self.keys, rows, items)
+
+    def answer_weakened(self, rows: Ints, items: Ints, loss: Floats) -> Ints:
+        """With the same luck, and every ability of student `rows[i]` lower by `loss[i]`."""
+        abilities = self.abilities[rows] - loss[:, None]
+        return self._answer(abilities, self.keys[rows], np.arange(len(rows)), items)
 
     def visible(self) -> Answers:
         return self._answers_to(self.askable)
@@ -255,6 +253,10 @@ class _SyntheticCohort:
 
     def _draws(self, purpose: str) -> StudentDraws:
         return self.population.draws.of(purpose, self.students)
+
+    def _answer(self, abilities: Floats, keys: Keys, rows: Ints, items: Ints) -> Ints:
+        rows, items = np.ascontiguousarray(rows, np.int64), np.require(items, np.int32, ["C", "W"])
+        return _answers(self.population.bank.packed, self._line, abilities, keys, rows, items)
 
     def _answers_to(self, wanted: Mask | None) -> Answers:
         if wanted is None:

@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from cat_sim.arrays import NO_ITEM, Ints, Labels, Mask
+from cat_sim.arrays import NO_ITEM, Floats, Ints, Labels, Mask
 from cat_sim.data.answers import Answers
 from cat_sim.data.bank import Bank
 from cat_sim.draws import StudentDraws
 from cat_sim.engine.paths import Paths
 from cat_sim.engine.pretest import Pretester, Slots
 from cat_sim.engine.release import Release
+from cat_sim.engine.sitting import Sitting
 from cat_sim.engine.state import Ending, State
 from cat_sim.engine.stepping import select, start
 from cat_sim.plugins import name_of
@@ -20,6 +21,7 @@ from cat_sim.protocols import Cohort
 _COHORT_CELLS = 1 << 22
 _LARGEST_COHORT = 50_000
 _PATHS_IN_CACHE = 16_384
+_ROUNDING = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +45,8 @@ class Sessions:
     """The new items, under a strategy with `pretest`. The fields above are of the scored items."""
     slot_scores: Ints | None = None
     """The scores on them, or -1 where the cohort knows nothing of the new items."""
+    seconds: Floats | None = None
+    """The thinking time on each item in the order shown, new ones included, where time is kept."""
 
     @property
     def length(self) -> Ints:
@@ -58,8 +62,42 @@ class Sessions:
 
     @property
     def stopped_by(self) -> Labels:
-        """`length`, `bank_exhausted` or the name of the stop rule."""
+        """`length`, `bank_exhausted`, `time_limit` or the name of the stop rule."""
         return self.ending_names[-self.ending]
+
+    @property
+    def elapsed(self) -> Floats:
+        """(B, n + 1) the thinking time that has passed after no scored item, one, two and so on."""
+        shown = np.indices(self.items.shape)[1] + 1
+        if self.slots is not None:
+            before = self.slots.place[:, None, :] < shown[:, :, None]
+            shown += (before & (self.slots.item[:, None, :] >= 0)).sum(axis=2)
+        seconds = np.zeros(shown.shape) if self.seconds is None else self.seconds
+        clock = np.pad(seconds.cumsum(axis=1), ((0, 0), (1, 0)))
+        return np.take_along_axis(clock, np.pad(shown, ((0, 0), (1, 0))), axis=1)
+
+    def within(self, limit: float | None) -> "Sessions":
+        """The tests as they stand when the time is up. The item in hand then is not answered."""
+        if limit is None or self.seconds is None:
+            return self
+        lost = (self.elapsed[:, 1:] > limit + _ROUNDING) & (self.items != NO_ITEM)
+        left = limit - (self.seconds.cumsum(axis=1) - self.seconds)
+        return replace(
+            self,
+            items=np.where(lost, NO_ITEM, self.items),
+            correct=np.where(lost, 0, self.correct),
+            opens=self.opens & ~lost,
+            ending=np.where(lost.any(axis=1), np.int8(Ending.TIME_LIMIT), self.ending),
+            seconds=np.minimum(self.seconds, left.clip(0)),
+        )
+
+    def take(self, rows: slice) -> "Sessions":
+        """Some of the students."""
+        tables = {name: one for name, one in vars(self).items() if isinstance(one, np.ndarray)}
+        theirs: Any = {name: one[rows] for name, one in tables.items() if name != "ending_names"}
+        return replace(
+            self, **theirs, slots=self.slots and Slots(*(one[rows] for one in self.slots))
+        )
 
     def answers(self, steps: int | None = None) -> Answers:
         """The answers of the first `steps` steps, or of all."""
@@ -106,7 +144,8 @@ def run_sessions(
     step that is a key of `posteriors` goes the whole cohort's posterior, if it was at hand then.
     A cohort that `knows_new_items` numbers them on from the bank's last, and is asked them too.
     """
-    pretest = release.pretester and _Pretest(release.pretester, cohort, draws, knows_new_items)
+    sitting, pretester = Sitting(cohort, release), release.pretester
+    pretest = pretester and _Pretest(pretester, cohort, draws, knows_new_items)
     log, waiting = _Log(len(cohort)), [_at_start(release, cohort, draws)]
     most = min(_PATHS_IN_CACHE, cohort_size(release.tracker.bank, release.blueprint is not None))
     while waiting:
@@ -125,16 +164,18 @@ def run_sessions(
                 posteriors[state.step] = state.posterior.take(paths.path) if informed else None
             paths = replace(paths, state=state)
             if pretest:
-                pretest.show(paths)
+                pretest.show(paths, sitting)
             paths = log.going_on(paths, offer.opens)
             if len(paths):
                 items = paths.state.offered[:, 0][paths.path]
-                waiting.append(paths.after(cohort.answer(paths.students, items)))
+                waiting.append(paths.after(sitting.answer(paths.students, items)))
     returning = len(cohort.past.item) > 0 and release.strategy.then is not None
     sessions = log.sessions(release, 0 if returning else release.bundle)
-    return (
-        replace(sessions, slots=pretest.slots, slot_scores=pretest.scores) if pretest else sessions
-    )
+    shown = sessions.items.shape[1]
+    if pretest:
+        sessions = replace(sessions, slots=pretest.slots, slot_scores=pretest.scores)
+        shown += pretest.scores.shape[1]
+    return replace(sessions, seconds=sitting.seconds(shown))
 
 
 def _can_share(release: Release, state: State) -> bool:
@@ -158,13 +199,13 @@ class _Pretest:
     def __init__(
         self, pretester: Pretester, cohort: Cohort, draws: StudentDraws, answered: bool
     ) -> None:
-        self._pretester, self._cohort, self._draws = pretester, cohort, draws
+        self._pretester, self._draws = pretester, draws
         self._answered, askable = answered, cohort.askable if answered else None
         self._askable = None if askable is None else askable[:, len(pretester.tracker.pool) :]
         self.slots = pretester.empty_slots(draws)
         self.scores = np.full(self.slots.item.shape, -1, np.int8)
 
-    def show(self, paths: Paths) -> None:
+    def show(self, paths: Paths, sitting: Sitting) -> None:
         """The new items that come before the scored item on offer, or at the end of the test."""
         students, state = paths.students, paths.state
         askable = None if self._askable is None else self._askable[students]
@@ -172,10 +213,13 @@ class _Pretest:
         slots = self._pretester.filled(slots, state, paths.path, draws, askable)
         for table, theirs in zip(self.slots, slots, strict=True):
             table[students] = theirs
-        due = (slots.place == state.step) & (slots.item >= 0) & self._answered
+        due = (slots.place == state.step) & (slots.item >= 0)
         for slot in np.flatnonzero(due.any(axis=0)):
             rows = students[due[:, slot]]
-            self.scores[rows, slot] = self._cohort.answer(rows, self.slots.item[rows, slot])
+            if self._answered:
+                self.scores[rows, slot] = sitting.answer(rows, self.slots.item[rows, slot])
+            else:
+                sitting.pass_over(rows, self.slots.item[rows, slot])
 
 
 class _Log:

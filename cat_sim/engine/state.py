@@ -19,6 +19,7 @@ class Ending(IntEnum):
     BANK_EXHAUSTED = -2
     LENGTH = -3
     STOP_RULE = -4
+    TIME_LIMIT = -5
 
 
 class Purpose(IntEnum):

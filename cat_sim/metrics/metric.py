@@ -26,6 +26,8 @@ NEEDS = {
     "precision": "a test that stops at a `standard_error`",
     "all_answers": "every answer that a student could give, which only a cold start collects",
     "retest": "a second test of each student, which only synthetic students can take",
+    "clock": "a cold start with a `think_time` or a `time_limit`",
+    "time_limit": "a `time_limit`",
     "everyone": "all students at once, as in a diagnosis study",
 }
 """What a metric may need, as the reason that is given when it is left out."""

@@ -118,6 +118,10 @@ class Tested:
     """`passed` on an independent test, for as many of the first students as took one."""
     stand_in: Floats | None = None
     """What takes the place of unknown true abilities."""
+    seconds: Floats | None = None
+    """How long each student has thought, for a metric that needs `clock`."""
+    out_of_time: Mask | None = None
+    """Whose time was up before these items were all answered."""
     _terms: dict[str, Terms | None] = field(default_factory=dict, init=False)
 
     def __len__(self) -> int:

@@ -47,12 +47,16 @@ class Thinking:
             return spelt.thinking(items, logged, draws)
         return cls(spelt, np.zeros(items))
 
-    def seconds(self, arrivals: Ints, items: Ints, draws: Draws) -> Floats:
-        """The think time of each arrival on each item in its row of `items`."""
-        logarithm = self.item_effects[items]
+    def seconds(self, arrivals: Ints, items: Ints, draws: Draws, sitting: int = 0) -> Floats:
+        """The think time of each arrival on each item in its row of `items`.
+
+        A student keeps their pace at every `sitting`. A new item, past the bank's last, has none.
+        """
+        logarithm = np.append(self.item_effects, 0.0).take(items, mode="clip")
         if self.student_sigma:
             logarithm += self.student_sigma * draws.of("student pace", arrivals).normal(1)
-        return sample(self.base, draws.of("think", arrivals).at(items)) * np.exp(logarithm)
+        theirs = draws.of(f"think {sitting}" if sitting else "think", arrivals)
+        return sample(self.base, theirs.at(items)) * np.exp(logarithm)
 
 
 @register("think_time", "lognormal")

@@ -144,6 +144,7 @@ def _lacking(replication: Replication, bank: Bank) -> set[str]:
         "right_or_wrong": not bank.polytomous,
         "precision": _stops_at_an_error(scenario),
         "cut": len(scenario.cuts) <= 1,
+        **_of_time(scenario),
     }
     by_tracker = [lacked_by(model) for model in scenario.trackers.values()] or [frozenset()]
     return {need for need, had in has.items() if not had} | frozenset.intersection(*by_tracker)
@@ -161,8 +162,13 @@ def _usual(replication: Replication, bank: Bank) -> set[str | None]:
         "decisions": scenario.decides,
         "profiles": scenario.students.has_profiles or any("profiles" in one for one in offered),
         "few_answers": small or not replication.made_up or scenario.held_out is not None,
+        **_of_time(scenario),
     }
     return {None, *(kind for kind, holds in kinds.items() if holds)}
+
+
+def _of_time(scenario: Scenario) -> dict[str, bool]:
+    return {"clock": scenario.keeps_time, "time_limit": bool(getattr(scenario, "time_limit", 0))}
 
 
 def _stops_at_an_error(scenario: Scenario) -> bool:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cat_sim.arrays import Floats, Mask
+from cat_sim.behaviors import BehavingStudents, needs_time
 from cat_sim.config.scenario import Scenario
 from cat_sim.data.bank import Bank
 from cat_sim.data.dataset import Dataset
@@ -17,10 +18,12 @@ from cat_sim.data.source import Inputs
 from cat_sim.data.splits import Split, newcomers, stratified_folds, stratified_newcomers
 from cat_sim.draws import Draws
 from cat_sim.engine.design import listed_items
+from cat_sim.engine.sitting import Sitting
 from cat_sim.errors import InputError, note
 from cat_sim.models import GDM
 from cat_sim.models.gdm import FittedGDM
 from cat_sim.protocols import Cohort, Diagnoser, Model, Population, Tracker
+from cat_sim.serving.think import Thinking
 from cat_sim.studies.model_checks import check_model, outline
 from cat_sim.studies.study import Fit
 from cat_sim.tracking import IRT, as_tracker
@@ -47,6 +50,8 @@ class Replication:
     """Its place among the study's replications and folds."""
     made_up: int = 0
     """How many students are made up, in place of the data's new ones."""
+    thinking: Thinking | None = None
+    """How long they think, where that bears on their tests or on a cold start's results."""
 
     @cached_property
     def split(self) -> Split:
@@ -108,9 +113,29 @@ class Replication:
     def newcomers(self, truth: Tracker | None) -> Population:
         students: Any = self.scenario.students
         if students.made_up:
-            held_out = self.scenario.held_out
-            return self._sparing(students.draw(self._true_bank(truth), self.draws, held_out))
-        return students.replay(self.data, self.split)
+            bank, held_out = self._true_bank(truth), self.scenario.held_out
+            drawn = self._sparing(students.draw(bank, self.draws, held_out))
+            return self.timed(self.behaving(drawn, bank))
+        return self.timed(students.replay(self.data, self.split))
+
+    def behaving(self, students: Population, bank: Bank, draws: Draws | None = None) -> Population:
+        """Made-up students of this bank, with the scenario's behaviours."""
+        options: Any = self.scenario.students
+        if not (behaviors := options.behaviors):
+            return students
+        thinking = self.thinking if needs_time(behaviors) else None
+        behaving = BehavingStudents(students, bank, draws or self.draws, thinking, behaviors)
+        if not any(getattr(one, "sources", None) for one in behaviors):
+            return behaving
+        others = self._sparing(options.pilot(bank, self.draws, self.scenario.held_out))
+        earlier = replace(behaving, inner=others, draws=self.draws.aside("earlier students"))
+        return replace(behaving, earlier=earlier)
+
+    def timed(self, students: Population) -> Population:
+        """With thinking times, where the results tell of them."""
+        if not self.scenario.keeps_time or self.thinking is None:
+            return students
+        return BehavingStudents.timed(students, outline(self.inputs), self.draws, self.thinking)
 
     def returners(self) -> ReplayedStudents:
         """The known students who have a past to come back with."""
@@ -122,8 +147,9 @@ class Replication:
         """Students like the newcomers, to set an exposure table on."""
         students: Any = self.scenario.students
         if students.made_up:
-            held_out = self.scenario.held_out
-            return self._sparing(students.pilot(self._true_bank(truth), self.draws, held_out))
+            bank, held_out = self._true_bank(truth), self.scenario.held_out
+            drawn = self._sparing(students.pilot(bank, self.draws, held_out))
+            return self.behaving(drawn, bank, self.draws.aside("pilot"))
         if self.new.all():
             return self.newcomers(truth)
         return ReplayedStudents.of(self.data, self._split(~self.new))
@@ -172,7 +198,10 @@ def replications_of(
     """Each replication, or each of its folds, once it is clear that they can work."""
     made_up = _check_population(scenario, inputs)
     data, replications = inputs.dataset, list[Replication]()
-    students = 0 if data is None else len(data.students)
+    students, thinking = 0 if data is None else len(data.students), None
+    if scenario.keeps_time or needs_time(scenario.students.behaviors):
+        spelt, items = getattr(scenario, "think_time", None), len(outline(inputs))
+        thinking = Thinking.of(spelt, items, data, Draws(scenario.seed))
     for repeat in range(scenario.replications):
         draws = Draws(scenario.seed, repeat)
         if data is None or inputs.bank is not None:
@@ -190,9 +219,10 @@ def replications_of(
             masks = [fold == number for number in range(folds)]
         for new in masks:
             replications.append(
-                Replication(scenario, inputs, draws, new, len(replications), made_up)
+                Replication(scenario, inputs, draws, new, len(replications), made_up, thinking)
             )
     _check_trackers(replications[0])
+    _check_behaviors(replications[0])
     if scenario.data.calibration and scenario.replications == 1:
         note(
             "One replication is one calibration, which cannot show how much calibrations vary, so "
@@ -244,6 +274,21 @@ def _check_population(scenario: Scenario, inputs: Inputs) -> int:
     except InputError as error:
         raise error.under("population") from error
     return size
+
+
+def _check_behaviors(replication: Replication) -> None:
+    """Try them on one item, so that one that cannot work is refused before any fit."""
+    scenario, bank = replication.scenario, outline(replication.inputs)
+    for place, behavior in enumerate(scenario.students.behaviors):
+        try:
+            getattr(behavior, "check", lambda bank: None)(bank)
+        except InputError as error:
+            raise error.under(f"population.behaviors.{place}") from error
+    if scenario.students.behaviors:
+        students = replication.behaving(_on_outline(scenario, replication.inputs), bank)
+        cohort = students.cohort(first := np.arange(1))
+        item = first if cohort.askable is None else cohort.askable.argmax(axis=1)
+        Sitting(cohort, None).answer(first, item.astype(np.int32))
 
 
 def _check_trackers(replication: Replication) -> None:

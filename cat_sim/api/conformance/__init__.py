@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from cat_sim.api.conformance.behaviors import behavior_fault
 from cat_sim.api.conformance.metrics import metric_fault
 from cat_sim.api.conformance.populations import population_fault
 from cat_sim.api.conformance.strategies import strategy_fault
@@ -21,6 +22,7 @@ _CHECKS: dict[str, _Check] = {
     **dict.fromkeys(("fit", "prior"), tracker_fault),
     "measure": metric_fault,
     **dict.fromkeys(("draw", "cohort"), population_fault),
+    "respond": behavior_fault,
 }
 
 
@@ -36,10 +38,13 @@ def check_component(component: object, bank: Bank | None = None) -> None:
     """
     name = type(component).__name__
     checks = {one: None for key, one in _CHECKS.items() if callable(getattr(component, key, None))}
+    if population_fault in checks:  # It may be its own cohort, whose `respond` is another.
+        checks.pop(behavior_fault, None)
     if isinstance(component, type) or not checks:
         raise ConformanceError(
-            f"{component!r} is no first stage, item rule or stop rule, nor a tracker, a metric or "
-            f"a population. Pass an instance with one of the methods {', '.join(_CHECKS)}."
+            f"{component!r} is no first stage, item rule or stop rule, nor a tracker, a metric, a "
+            "population or a behaviour. Pass an instance with one of the methods "
+            f"{', '.join(_CHECKS)}."
         )
     banks = _accepted(component, bank)
     for one in banks:

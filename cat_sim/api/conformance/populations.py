@@ -46,6 +46,8 @@ def _portrait(
 ) -> Floats:
     """A row for each student: their score on each item, or -1, and then their abilities.
 
+    A cohort that has `respond` is also asked each item at a step and a time, and its seconds count.
+
     With `again`, the cohort has answered everything once before.
     """
     cohort, scores = population.cohort(students), np.full((len(students), items), -1.0)
@@ -53,4 +55,9 @@ def _portrait(
     rows, asked = (one[::-1].copy() if backwards else one for one in np.nonzero(askable))
     for _ in range(1 + again):
         scores[rows, asked] = cohort.answer(rows, asked)
-    return scores if cohort.abilities is None else np.hstack([scores, cohort.abilities])
+    tables = [scores] if cohort.abilities is None else [scores, cohort.abilities]
+    if (respond := getattr(cohort, "respond", None)) is not None:
+        responses = np.zeros((2, *scores.shape))
+        responses[:, rows, asked] = respond(rows, asked, asked, 60.0 * asked)
+        tables += [*responses]
+    return np.hstack(tables)

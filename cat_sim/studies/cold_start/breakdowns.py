@@ -1,4 +1,4 @@
-"""The ways in which a cold start sorts its students: by true ability, and by group."""
+"""The ways in which a cold start sorts its students: by true ability, by group and by behaviour."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from cat_sim.arrays import Floats, Ints, Labels, blocks
+from cat_sim.behaviors import BehavingStudents
 from cat_sim.config.cold_start import ColdStartScenario
 from cat_sim.data.attributes import Attributes, checked_numbers
 from cat_sim.data.numerals import numbers_in
@@ -35,7 +36,12 @@ _MAX_MEASURES_APART = 12
 _BY_BAND = ("rmse", "bias", "coverage")
 _CONDITIONAL = ("rmse", "bias", "standard_error", "test_length", "pass_rate", "max_exposure")
 _BY_GROUP = ("rmse", "bias", "prior_shift", "pass_rate")
-_BY_GROUP_IF_WANTED = ("log_loss", "test_length", "false_pass", "false_fail", "attribute_accuracy")
+_BY_GROUP_IF_WANTED = (
+    *("log_loss", "test_length", "false_pass", "false_fail", "attribute_accuracy"),
+    *("test_time", "out_of_time"),
+)
+_BY_BEHAVIOR = ("coverage",)
+_BY_BEHAVIOR_WITH_A_CUT = ("false_pass", "false_fail")
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +81,12 @@ def breakdowns_of(
         yield Breakdown(
             "by_group", [("student", "new"), ("student", "returning")], metrics, _returns
         )
+    if isinstance(first := populations[0], BehavingStudents):
+        more = measuring.possible(_BY_BEHAVIOR + _BY_BEHAVIOR_WITH_A_CUT * measuring.has_cut)
+        theirs = [one for one in dict.fromkeys([*metrics, *more]) if one.name != "prior_shift"]
+        for name in first.names:
+            labels = [(name, "without"), (name, "with")]
+            yield Breakdown("by_group", labels, theirs, partial(_has, name))
     made_up = scenario.students.made_up
     if scenario.groups and made_up:
         sample = sample or list(_sample(populations, measuring.bank.dimensions))
@@ -169,6 +181,10 @@ def _overall_band(edges: Floats, cohort: Cohort) -> Ints | None:
 
 def _returns(cohort: Cohort) -> Ints:
     return (cohort.past.counts > 0).astype(int)
+
+
+def _has(behavior: str, cohort: Any) -> Ints:
+    return cohort.has[behavior].astype(int)
 
 
 def _group(column: str, values: pd.Index, edges: Floats | None, cohort: Cohort) -> Ints | None:

@@ -6,11 +6,12 @@ import numpy as np
 import pandas as pd
 
 from cat_sim.arrays import NO_ITEM, Ints
+from cat_sim.behaviors.students import BehavingCohort
 from cat_sim.data.answers import Answers
 from cat_sim.data.pool import ItemPool
 from cat_sim.engine import Sessions
 from cat_sim.metrics.tested import Tested, lacked_by, with_past
-from cat_sim.protocols import Population, Tracker
+from cat_sim.protocols import Cohort, Population, Tracker
 
 _EXAMPLE_STUDENTS = 3
 _EXAMPLE_CONCEPTS = 4
@@ -22,6 +23,7 @@ _Columns = dict[str, np.ndarray]
 def answer_log(sessions: Sessions, ids: pd.Index, pool: ItemPool) -> pd.DataFrame:
     asked = sessions.items != NO_ITEM
     (rows, steps), items, scores = np.nonzero(asked), sessions.items[asked], sessions.correct[asked]
+    timed = {} if sessions.seconds is None else {"elapsed": sessions.elapsed[:, 1:][asked]}
     return pd.DataFrame(
         {
             "student": pd.Categorical.from_codes(rows, ids),
@@ -29,12 +31,15 @@ def answer_log(sessions: Sessions, ids: pd.Index, pool: ItemPool) -> pd.DataFram
             "item": pd.Categorical.from_codes(items, pool.items),
             "correct": (scores == pool.top_scores[items]).astype(np.int8),
             "score": scores,
+            **timed,
         },
         copy=False,
     )
 
 
-def session_log(sessions: Sessions, ids: pd.Index, estimates: list[_Columns]) -> pd.DataFrame:
+def session_log(
+    sessions: Sessions, cohort: Cohort, ids: pd.Index, estimates: list[_Columns]
+) -> pd.DataFrame:
     """`estimates` has the `estimate_log` of each batch."""
     columns = {
         "student": ids,
@@ -43,6 +48,10 @@ def session_log(sessions: Sessions, ids: pd.Index, estimates: list[_Columns]) ->
         "outcome": pd.Categorical(sessions.outcome),
         "stopped_by": pd.Categorical(sessions.stopped_by),
     }
+    if sessions.seconds is not None:
+        columns["seconds"] = sessions.elapsed[:, -1]
+    if isinstance(cohort, BehavingCohort):
+        columns |= {f"behavior.{name}": has for name, has in cohort.has.items()}
     joined = {name: np.concatenate([one[name] for one in estimates]) for name in estimates[0]}
     # The copy lays equal types side by side, or pandas would warn of hundreds of separate columns.
     return pd.DataFrame(columns | joined, copy=True)

@@ -13,7 +13,8 @@ from cat_sim.config.cold_start import Test
 from cat_sim.data.answers import Answers
 from cat_sim.draws import Draws
 from cat_sim.engine import Release, Sessions, run_sessions
-from cat_sim.engine.audit import Findings, audit
+from cat_sim.engine.audit import Findings, audit, within_constraints
+from cat_sim.engine.state import Ending
 from cat_sim.metrics import BUILT_IN
 from cat_sim.metrics.exposure import Exposure
 from cat_sim.metrics.levels import Levels
@@ -85,6 +86,7 @@ class Scoring:
     breakdowns: Sequence[Breakdown]
     sitting: int
     """What the logs call the replication. A student is tested once in each."""
+    time_limit: float | None = None
 
 
 class Batch:
@@ -106,13 +108,20 @@ class Batch:
     def score(
         self, test: Test, release: Release, sessions: Sessions, known: _Posteriors, to_the_end: bool
     ) -> Tested:
-        """Returns the students at the last scored length, or else at the end of the test."""
+        """Returns the students at the last scored length, or else at the end of the test.
+
+        `sessions` know no time limit. One that it cuts short is no fault of the design, so the
+        audit is of whole tests, and the scores are of what is left.
+        """
         lengths, result, stop = list(test.scored_at), self.result, release.strategy.stop
         if to_the_end and not _is_whole(lengths[-1], release):
             lengths.append(None)
         new = not len(self.cohort.past.item)
         findings, within = audit(release, sessions.items, new, self.cohort.abilities)
         add_tallies(result.constraints, {(test.name, test.redrawn): findings})
+        sessions = sessions.within(self.scoring.time_limit)
+        if (sessions.ending == Ending.TIME_LIMIT).any():
+            known, within = {}, within_constraints(release, sessions.items)
         scorer, again = self._scorer(release), self._retest(test, release, lengths)
         if test.is_longest:
             before = self._untested(scorer).items()
@@ -122,6 +131,7 @@ class Batch:
         ):
             whole = within if _is_whole(k, release) else None
             tested = Tested(scorer, sessions.answers(k), posterior, stop, whole, next(again, None))
+            tested = tested if sessions.seconds is None else _with_time(tested, sessions, k)
             if k in test.scored_at:
                 self._score(test.name, k, tested)
             if test.is_longest and k == test.scored_at[-1] and self._lists_exposure:
@@ -165,6 +175,7 @@ class Batch:
         cohort, draws = population.cohort(students), scoring.draws.of("retest", students)
         started = time.perf_counter()
         sessions = run_sessions(release, cohort, draws.fork(test.redrawn or 0))
+        sessions = sessions.within(scoring.time_limit)
         self.retest_seconds = time.perf_counter() - started
         scorer = scoring.measuring.scorer(cohort, students, release.tracker, None)
         for k, posterior in zip(lengths, _posteriors(scorer, sessions, lengths, {}), strict=True):
@@ -207,6 +218,12 @@ def _posteriors(
                 posterior, Answers.from_table(items, sessions.correct[:, steps])
             )
         yield posterior
+
+
+def _with_time(tested: Tested, sessions: Sessions, k: int | None) -> Tested:
+    late = (sessions.ending == Ending.TIME_LIMIT) & (k is None or sessions.length < k)
+    seconds = sessions.elapsed[:, : None if k is None else k + 1][:, -1]
+    return replace(tested, seconds=seconds, out_of_time=late)
 
 
 def _is_whole(k: int | None, release: Release) -> bool:

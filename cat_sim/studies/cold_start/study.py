@@ -13,6 +13,7 @@ from cat_sim.config.scenario import Detail
 from cat_sim.data.bank import Bank
 from cat_sim.data.source import Inputs
 from cat_sim.engine import Release, cohort_size, prepare_release
+from cat_sim.engine.preparation import Checked
 from cat_sim.errors import InputError, listing, note
 from cat_sim.metrics import Metric
 from cat_sim.metrics.metric import NEEDS
@@ -55,7 +56,8 @@ class ColdStartStudy:
             checked(self.replications[0], f"strategies.{test.name}", test.strategy, test.limit)
             for test in self.tests
         ]
-        self.measuring = Measuring.of(self.replications[0], self._lacks(), scenario.aims)
+        insisted = [*scenario.aims, *["out_of_time"] * (scenario.time_limit is not None)]
+        self.measuring = Measuring.of(self.replications[0], self._lacks(), insisted)
         for metric, key in scenario.aims.items():
             if need := self.measuring.lack_of(metric):
                 raise InputError(f"{metric} needs {NEEDS[need]}. Choose another.", key=key)
@@ -111,7 +113,8 @@ class ColdStartStudy:
             for test in self.tests
         ]
         tested = [(newcomers, replication.first_number)] if replication.size else []
-        tested += [(replication.returners(), 0)] if self.scenario.students.returning else []
+        if self.scenario.students.returning:
+            tested.append((replication.timed(replication.returners()), 0))
         for order, (population, first_number) in enumerate(tested):
             scoring = Scoring(
                 replication.number,
@@ -123,6 +126,7 @@ class ColdStartStudy:
                 breakdowns,
                 # With returning students, every fold tests everyone again.
                 replication.number if self.scenario.students.returning else draws.replication,
+                self.scenario.time_limit,
             )
             shows_examples = replication.number == 0 and order == 0
             yield from self._cut_up(scoring, releases, logs, shows_examples)
@@ -222,9 +226,24 @@ class ColdStartStudy:
                 "test is a coin toss. They count as students who should pass, which raises the "
                 "false fails."
             )
+        for name in dict.fromkeys(name for name, _ in whole.constraints):
+            late = [
+                one.mean for row, one in whole.tallies.items() if row[::2] == (name, "out_of_time")
+            ]
+            if any(late) and any(one.has_constraints for one in self._checked_as(name)):
+                note(
+                    f"{max(late):.1%} of the tests of {name} run out of time, and may lack what "
+                    "its constraints ask for. `constraints.csv` audits them as they would have "
+                    "gone on, and the metric `constraints_met` as they stand."
+                )
         scored = {row.name for row in whole.tallies if row.metric == "rmse"}
         if scored and (others := [name for name in scenario.strategies if name not in scored]):
             note(f"No RMSE is given for {listing(others)}, whose model has no ability scale.")
+
+    def _checked_as(self, name: str) -> list[Checked]:
+        return [
+            one for test, one in zip(self.tests, self._checked, strict=True) if test.name == name
+        ]
 
     def _in_order(self, summary: pd.DataFrame) -> pd.DataFrame:
         places = {name: place for place, name in enumerate(self.scenario.strategies)}

@@ -1,14 +1,14 @@
 """One piece of a cold-start study: some students take every test, and are scored."""
 
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from cat_sim.arrays import Ints
 from cat_sim.config.cold_start import Test
-from cat_sim.engine import Release, Sessions, run_sessions
+from cat_sim.engine import Release, run_sessions
 from cat_sim.studies.cold_start.logs import answer_log, estimate_log, session_log, step_by_step
 from cat_sim.studies.cold_start.scoring import Batch, Result, Scoring
 
@@ -42,20 +42,21 @@ class Task:
             known = dict.fromkeys(test.scored_at if fits else ())
             # A cohort that remembers what it was asked must not carry that to the next strategy.
             cohort = scoring.population.cohort(students)
-            sessions = run_sessions(release, cohort, draws.fork(test.redrawn or 0), known)
+            whole = run_sessions(release, cohort, draws.fork(test.redrawn or 0), known)
+            sessions = whole.within(scoring.time_limit)
             ended, estimates = time.perf_counter(), []
             for rows, batch in batches:
-                at_end = batch.score(test, release, _some(sessions, rows), known, to_the_end=logged)
+                at_end = batch.score(test, release, whole.take(rows), known, to_the_end=logged)
                 estimates += [estimate_log(at_end, scoring.measuring.has_cut)] if logged else []
             if "answers" in self.logs:
                 self._log(result, "answers", test, answer_log(sessions, ids, at_end.pool))
             if logged:
-                self._log(result, "sessions", test, session_log(sessions, ids, estimates))
+                self._log(result, "sessions", test, session_log(sessions, cohort, ids, estimates))
             if "examples" in self.logs and students is self.cohorts[0] and test.is_longest:
                 shown = scoring.population, students, release.tracker, at_end.pool
                 self._log(result, "examples", test, step_by_step(sessions, *shown))
             who = test.name, scoring.draws.replication
-            steps = sessions.length.sum(), sessions.distinct_steps
+            steps = whole.length.sum(), whole.distinct_steps
             result.timings.append((*who, "sessions", ended - started, *steps))
             if retest := sum(batch.retest_seconds for _, batch in batches):
                 result.timings.append((*who, "retest", retest, 0, 0))
@@ -90,8 +91,3 @@ def width(release: Release) -> int:
     concepts = len(release.tracker.pool.concepts)
     profiles = 2 ** min(concepts, 20) if "profiles" in release.tracker.offers else 0
     return concepts**2 + profiles + release.length + 1
-
-
-def _some(sessions: Sessions, rows: slice) -> Sessions:
-    tables = ("items", "correct", "opens", "ending")
-    return replace(sessions, **{name: getattr(sessions, name)[rows] for name in tables})

@@ -1,0 +1,233 @@
+"""A population whose responses have a position and a time."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from cat_sim.arrays import Floats, Ints, Labels, Mask
+from cat_sim.behaviors.built_in import Preknowledge, names_of
+from cat_sim.behaviors.response import UNSET, Response
+from cat_sim.data.answers import Answers
+from cat_sim.data.attributes import Attributes
+from cat_sim.data.bank import Bank
+from cat_sim.draws import Draws, StudentDraws
+from cat_sim.engine import Release, cohort_size, run_sessions
+from cat_sim.errors import InputError
+from cat_sim.plugins import spell
+from cat_sim.protocols import Cohort, Population
+from cat_sim.serving.think import Thinking
+
+_EARLIER_TESTS: WeakKeyDictionary[Release, tuple["BehavingStudents", Ints]] = WeakKeyDictionary()
+"""Under each release, the students whose items leak and their tests, which all cohorts share."""
+
+
+def needs_time(behaviors: Iterable[Any]) -> bool:
+    """A user's behaviour is taken to, unless it says `timed = False`."""
+    return any(getattr(one, "timed", True) for one in behaviors)
+
+
+@dataclass(frozen=True, eq=False)
+class BehavingStudents:
+    """The students of `inner`, who take time to think, and some of whom have behaviours.
+
+    A behaviour belongs to the test. Abilities, and the answers that predictions are scored on, stay
+    those of `inner`.
+    """
+
+    inner: Population
+    bank: Bank
+    """Its items and their highest scores."""
+    draws: Draws
+    thinking: Thinking | None
+    """None where nothing depends on time."""
+    behaviors: tuple[Any, ...] = ()
+    earlier: "BehavingStudents | None" = None
+    """Those whose items leak. They have no such students of their own."""
+    sitting: int = 0
+
+    @classmethod
+    def timed(
+        cls, students: Population, bank: Bank, draws: Draws, thinking: Thinking
+    ) -> "BehavingStudents":
+        """Any population, with thinking times."""
+        if isinstance(students, BehavingStudents):
+            return replace(students, thinking=thinking)
+        return cls(students, bank, draws, thinking)
+
+    @property
+    def students(self) -> Ints:
+        return self.inner.students
+
+    @property
+    def answers_any_item(self) -> bool:
+        return getattr(self.inner, "answers_any_item", False)
+
+    @cached_property
+    def names(self) -> list[str]:
+        return names_of(spell("behavior", one)["use"] for one in self.behaviors)
+
+    def ids(self, students: Ints) -> Labels:
+        return self.inner.ids(students)
+
+    def cohort(self, students: Ints) -> "BehavingCohort":
+        return BehavingCohort(self, self.inner.cohort(students), students, students)
+
+    def retested(self) -> "BehavingStudents | None":
+        """The same students with the same behaviours, on another day."""
+        again = getattr(self.inner, "retested", lambda: None)()
+        return None if again is None else replace(self, inner=again, sitting=self.sitting + 1)
+
+    def under(self, release: Release | None) -> list[Any]:
+        """The behaviours, with the items that this release leaks."""
+        tests = self._earlier_tests(release) if self.earlier and release else None
+        return [
+            one.leak(self.bank, tests) if isinstance(one, Preknowledge) else one
+            for one in self.behaviors
+        ]
+
+    def _earlier_tests(self, release: Release) -> Ints:
+        earlier, known = self.earlier, _EARLIER_TESTS.get(release)
+        assert earlier is not None
+        if known is not None and known[0] is earlier:
+            return known[1]
+        most = max(one.sources or 0 for one in self.behaviors if isinstance(one, Preknowledge))
+        seats, everyone = np.arange(release.selector.pilot_students + most), earlier.students
+        size, tests = cohort_size(release.tracker.bank, by_item=True), []
+        for block in np.split(seats, range(size, len(seats), size)):
+            cohort = earlier.cohort(everyone[block % len(everyone)])
+            sessions = run_sessions(release, cohort, earlier.draws.of("selection", block))
+            tests.append(sessions.answers())
+        _EARLIER_TESTS[release] = earlier, (table := Answers.stack(tests).table()[0])
+        return table
+
+
+@dataclass(frozen=True, eq=False)
+class BehavingCohort:
+    population: BehavingStudents
+    inner: Cohort
+    students: Ints
+    arrivals: Ints
+    """The numbers that key their thinking times. A platform may see one student several times."""
+    release: Release | None = None
+
+    def __len__(self) -> int:
+        return len(self.inner)
+
+    @property
+    def askable(self) -> Mask | None:
+        return self.inner.askable
+
+    @property
+    def past(self) -> Answers:
+        return self.inner.past
+
+    @property
+    def abilities(self) -> Floats | None:
+        return self.inner.abilities
+
+    @property
+    def covariates(self) -> Attributes | None:
+        return getattr(self.inner, "covariates", None)
+
+    @property
+    def expected(self) -> Floats | None:
+        return getattr(self.inner, "expected", None)
+
+    @cached_property
+    def has(self) -> dict[str, Mask]:
+        """A behaviour's name -> who has it. A larger share keeps the students of a smaller one."""
+        population = self.population
+        return {
+            name: population.draws.of(f"has {name}", self.students).uniform(1)[:, 0]
+            < getattr(behavior, "share", 1)
+            for name, behavior in zip(population.names, population.behaviors, strict=True)
+        }
+
+    def answer(self, rows: Ints, items: Ints) -> Ints:
+        """Outside a test, where no behaviour acts."""
+        return self.inner.answer(rows, items)
+
+    def visible(self) -> Answers:
+        return self.inner.visible()
+
+    def scored(self) -> Answers:
+        return self.inner.scored()
+
+    def facing(self, release: Release) -> "BehavingCohort":
+        return replace(self, release=release)
+
+    def arriving(self, arrivals: Ints) -> "BehavingCohort":
+        return replace(self, arrivals=arrivals)
+
+    def respond(
+        self, rows: Ints, items: Ints, step: Ints, elapsed: Floats
+    ) -> tuple[Ints, Floats | None]:
+        """A new item that the bank lacks takes its time, but its score means nothing."""
+        population, bank, seconds = self.population, self.population.bank, None
+        known = np.where(items < len(bank), items, 0)
+        answer = partial(self._answer, rows, known)
+        if (respond := getattr(self.inner, "respond", None)) is not None:
+            scores, seconds = respond(rows, known, step, elapsed)
+            answer = partial(_unable_to_tire, scores)
+        elif population.thinking is not None:
+            day = population.draws, population.sitting
+            seconds = population.thinking.seconds(self.arrivals[rows], items[:, None], *day)[:, 0]
+        if not population.behaviors:
+            return answer(None), seconds
+        # Read-only, since what a behaviour wrote into them would reach students who lack it.
+        shown = (
+            known,
+            bank.qmatrix.top_scores[known],
+            step,
+            elapsed,
+            0.0 if seconds is None else seconds,
+        )
+        known, top, step, elapsed, times = (np.broadcast_to(one, rows.shape) for one in shown)
+        unset, nobodys = np.full(len(rows), UNSET, np.int8), StudentDraws(np.empty(0, np.uint64))
+        response = Response(bank, known, top, step, elapsed, times, nobodys, unset, None, answer)
+        for place, (behavior, has, lasting, passing) in enumerate(self._acting):
+            before = replace(response, student_draws=lasting.take(rows))
+            response = _changed(behavior, place, before, passing.take(rows).fork(items))
+            response = response if has is None else response.only_for(has[rows], before)
+        return response.score, None if seconds is None else response.seconds
+
+    @cached_property
+    def _acting(self) -> list[tuple[Any, Mask | None, StudentDraws, StudentDraws]]:
+        """Each behaviour, who has it unless all do, and the draws of a student and of a sitting."""
+        population, acting = self.population, []
+        for behavior, (name, has) in zip(
+            population.under(self.release), self.has.items(), strict=True
+        ):
+            lasting = population.draws.of(f"kind of {name}", self.students)
+            passing = population.draws.of(name, self.students).fork(population.sitting)
+            acting.append((behavior, None if has.all() else has, lasting, passing))
+        return acting
+
+    def _answer(self, rows: Ints, items: Ints, loss: Floats | None) -> Ints:
+        if loss is None or (weakened := getattr(self.inner, "answer_weakened", None)) is None:
+            return _unable_to_tire(self.inner.answer(rows, items), loss)
+        return weakened(rows, items, loss)
+
+
+def _unable_to_tire(scores: Ints, loss: Floats | None) -> Ints:
+    if loss is not None:
+        raise InputError(
+            "one of them lowers abilities, and these students cannot answer with a lower one. Give "
+            "their cohort `answer_weakened(rows, items, loss)` and no `respond`, or remove it.",
+            key="population.behaviors",
+        )
+    return scores
+
+
+def _changed(behavior: Any, place: int, response: Response, draws: StudentDraws) -> Response:
+    try:
+        changed = behavior.respond(response, draws)
+        if not isinstance(changed, Response):
+            raise InputError("`respond` must return the response, as in `response.scoring(0)`.")
+    except InputError as error:
+        raise (error if error.key else error.under(f"population.behaviors.{place}")) from None
+    return changed
