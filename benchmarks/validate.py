@@ -171,7 +171,7 @@ def capacity(platform: Platform) -> float:
     work = dict.fromkeys(network.pools, 0.0)
     for kind, count in (("next_item", LENGTH), ("diagnosis", 1)):
         for hop in network.routes[kind]:
-            for pool in (hop.pool, *hop.callers):
+            for pool in filter(None, (hop.pool, *hop.callers)):
                 work[pool] += count * mean_of(hop.service) / (LENGTH + 1)
     pools = network.pools.items()
     return float(min(pool.workers * pool.replicas / work[name] for name, pool in pools))

@@ -89,7 +89,8 @@ def peak_rate(task: Task) -> int:
     platform = task.scenario.platform
     at_once = {kind: {"pool": MAIN_POOL, "service": 0} for kind in platform.network.routes}
     unlimited = Platform.model_validate(
-        {"workers": 10**6, "routes": at_once, "every": platform.every}
+        {"workers": 10**6, "routes": at_once}
+        | {key: getattr(platform, key) for key in ("every", "visit", "time_limit", "closes")}
     )
     scenario = task.scenario.model_copy(update={"platform": unlimited})
     sent = replace(task, scenario=scenario).simulate().requests["ended"]

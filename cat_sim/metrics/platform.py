@@ -30,6 +30,7 @@ OF_POOLS = _table(
     Metric("queue_mean", "mean queue", "requests", "lower", POSITIVE),
     Metric("queue_max", "longest queue", "requests", "lower", POSITIVE),
     Metric("wasted_share", "wasted work", "%", "lower", SHARE),
+    Metric("cpu_utilization", "CPU utilisation", "%", None, SHARE),
     Metric("worst_utilization", "worst-window utilisation", "%", None, SHARE),
     Metric("peak_demand", "peak demand", "workers", None, POSITIVE),
     Metric("peak_load", "peak load", "%", None, POSITIVE),

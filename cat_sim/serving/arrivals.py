@@ -175,7 +175,7 @@ def arrival_times(arrivals: Arrivals, draws: Draws) -> Floats:
     return np.sort(np.concatenate([drawn_times(part, draws, n) for n, part in enumerate(parts)]))
 
 
-def _expected_before(arrivals: Arrivals, moments: Floats, draws: Draws) -> Floats:
+def expected_before(arrivals: Arrivals, moments: Floats, draws: Draws) -> Floats:
     """The arrivals expected before each moment. Where no rate is known, those that came."""
     total = np.zeros(len(moments))
     for number, part in enumerate(parts_of(arrivals)):
@@ -188,7 +188,7 @@ def _expected_before(arrivals: Arrivals, moments: Floats, draws: Draws) -> Float
 
 def expected_total(arrivals: Arrivals, until: float | None, draws: Draws) -> float:
     """The arrivals expected in a run, which a trace or a user's class could make too many."""
-    in_time, total = _expected_before(arrivals, np.array([until or inf, inf]), draws).tolist()
+    in_time, total = expected_before(arrivals, np.array([until or inf, inf]), draws).tolist()
     if total > MAX_ARRIVALS:
         raise InputError(f"a run holds at most {MAX_ARRIVALS:,}. Ask for fewer.", key="arrivals")
     if total == 0:

@@ -6,15 +6,14 @@ from collections.abc import Iterator, Sequence
 
 from simpy import Environment
 
-from cat_sim.serving.events import Process, ticks
-from cat_sim.serving.history import Journal
 from cat_sim.serving.network import Autoscale, Outage, WorkerPool
 from cat_sim.serving.pool import Pool
+from cat_sim.serving.processes import Event, Process, ticks
 
-# Kubernetes' defaults: no change within 10% of the target, and in any 15 s at most 4 more replicas
-# or twice as many, whichever is more.
+# Kubernetes without a `behavior` block: no change within 10% of the target, and in one step at most
+# twice as many replicas, or 4.
 _HPA_TOLERANCE = 0.1
-_HPA_PERIOD, _HPA_ADDED, _HPA_FACTOR = 15.0, 4, 2
+_HPA_FACTOR, _HPA_ALWAYS_ALLOWED = 2, 4
 _ROUNDING = 1e-9
 
 
@@ -22,10 +21,11 @@ def suffer(env: Environment, pool: Pool, outages: Sequence[Outage]) -> Process:
     """Take workers down and bring them back. Each outage takes its share of those left up."""
     for moment in sorted({time for o in outages for time in (o.at, o.at + o.duration)}):
         yield env.timeout(max(0.0, moment - env.now))
-        pool.set_up(math.prod(1 - o.share for o in outages if o.at <= moment < o.at + o.duration))
+        left = math.prod(1 - o.share for o in outages if o.at <= moment < o.at + o.duration)
+        pool.leave_up(left, "outages")
 
 
-def troubles(name: str, pool: WorkerPool) -> Iterator[tuple[float, str, str]]:
+def troubles(name: str, pool: WorkerPool) -> Iterator[Event]:
     """The start and the end of each outage and stall, as events."""
     for kind, planned in (("outage", pool.outages), ("stall", pool.stalls)):
         yield from ((trouble.at, f"{kind}_start", name) for trouble in planned)
@@ -48,9 +48,10 @@ def hpa_recommendation(utilization: float, target: float, ready: int, current: i
 class Scaler:
     """Follows a pool's schedule and its autoscaling rule."""
 
-    def __init__(self, pool: Pool, name: str, options: WorkerPool, journal: Journal) -> None:
-        self._env, self._pool, self._name = pool.env, pool, name
-        self._options, self._journal = options, journal
+    def __init__(self, pool: Pool, events: list[Event]) -> None:
+        self._env, self._pool, self._events = pool.env, pool, events
+        self._options = options = pool.options
+        self._noted: set[str] = set()
         self._least = pool.size
         self._orders: list[list[int]] = []
         """How many units each order still waits for, oldest first."""
@@ -73,14 +74,20 @@ class Scaler:
 
     def _by_work_and_queue(self, scale: Autoscale) -> Process:
         """Ask for what the last interval's work and the present queue would keep on target."""
-        pool, meter, worked_before = self._pool, self._pool.meter, 0.0
+        pool, options = self._pool, self._options
+        units: dict[str, float] = {"worked": pool.unit}
+        if options.cores and options.is_replicated:
+            units["computed"] = options.cores
+        before = dict.fromkeys(units, 0.0)
         for tick in ticks(self._env, scale.every, "autoscale"):
             yield tick
-            worked = meter.work_done(self._env.now)
-            backlog = meter.waiting * worked / max(1, meter.started)
-            load = (worked - worked_before + backlog) / scale.every
-            worked_before = worked
-            wish = self._bounded(math.ceil(load / scale.utilization / pool.unit - _ROUNDING))
+            meter, needed = pool.meter, 0.0
+            for total, unit in units.items():
+                done = pool.total(total)
+                backlog = meter.waiting * done / max(1, meter.started)
+                load, before[total] = (done - before[total] + backlog) / scale.every, done
+                needed = max(needed, load / scale.utilization / unit)
+            wish = self._bounded(math.ceil(needed - _ROUNDING))
             kept = max(self._highest_lately(wish, scale), math.ceil(meter.busy / pool.unit))
             if (more := wish - pool.size - pool.starting) > 0:
                 self._grow(more, scale)
@@ -88,28 +95,31 @@ class Scaler:
                 self._shrink(kept)
 
     def _hpa(self, scale: Autoscale) -> Process:
-        env, pool, meter = self._env, self._pool, self._pool.meter
-        worked_before = supplied_before = 0.0
-        added: deque[tuple[float, int]] = deque()
+        """It watches the CPU, or the workers of a pool without `cores`."""
+        pool, cores = self._pool, self._options.cores
+        watched = ("computed", "cores_supplied") if cores else ("worked", "supplied")
+        requested = scale.cpu_request / cores if scale.cpu_request and cores else 1.0
+        used_before = supplied_before = 0.0
         self._highest_lately(pool.size, scale)
-        for tick in ticks(env, scale.every, "autoscale"):
+        for tick in ticks(self._env, scale.every, "autoscale"):
             yield tick
-            worked, supplied = meter.work_done(env.now), meter.supplied.area(env.now)
+            used, supplied = map(pool.total, watched)
             span, current = supplied - supplied_before, pool.size + pool.starting
-            utilization = (worked - worked_before) / max(span, _ROUNDING)
-            worked_before, supplied_before = worked, supplied
+            utilization = (used - used_before) / max(span * requested, _ROUNDING)
+            used_before, supplied_before = used, supplied
             ready = pool.up if span > _ROUNDING else 0
             wish = hpa_recommendation(utilization, scale.utilization, ready, current)
-            kept = self._bounded(self._highest_lately(wish, scale))
-            while added and added[0][0] <= env.now - _HPA_PERIOD + _ROUNDING:
-                added.popleft()
-            before = current - sum(count for _, count in added)
-            allowed = max(before + _HPA_ADDED, before * _HPA_FACTOR)
-            if (more := self._bounded(min(wish, allowed)) - current) > 0:
-                added.append((env.now, more))
-                self._grow(more, scale)
-            elif kept < current:
-                self._shrink(kept)
+            allowed = max(current * _HPA_FACTOR, _HPA_ALWAYS_ALLOWED)
+            wanted = self._bounded(min(self._highest_lately(wish, scale), allowed))
+            if wanted > current:
+                self._grow(wanted - current, scale)
+            elif wanted < current:
+                self._shrink(wanted)
+
+    def _note(self, event: str) -> None:
+        if event not in self._noted:
+            self._noted.add(event)
+            self._events.append((self._env.now, event, self._pool.name))
 
     def _bounded(self, wish: int) -> int:
         return min(max(wish, self._least), self._most)
@@ -124,7 +134,7 @@ class Scaler:
         return wishes[0][1]
 
     def _grow(self, more: int, scale: Autoscale) -> None:
-        self._journal.first("scale_up", self._env.now, self._name)
+        self._note("first_scale_up")
         self._orders.append(order := [more])
         self._pool.resize(self._pool.size, self._pool.starting + more)
         self._env.process(self._start_up(order, scale.start_up))
@@ -137,7 +147,7 @@ class Scaler:
     def _shrink(self, kept: int) -> None:
         """Those that are still starting go first."""
         pool = self._pool
-        self._journal.first("scale_down", self._env.now, self._name)
+        self._note("first_scale_down")
         self._cancel_orders(pool.size + pool.starting - kept)
         pool.resize(kept - pool.starting, pool.starting)
 

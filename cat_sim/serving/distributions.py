@@ -59,15 +59,16 @@ class Lognormal(Options):
     def _one_spread(self) -> Self:
         if (self.sigma is None) == (self.p95 is None):
             raise ValueError("give either `sigma` or `p95`, to say how widely the times spread.")
-        if not 0 <= self._sigma() <= _MAX_SIGMA:
+        if not 0 <= self.log_sd <= _MAX_SIGMA:
             most = int(np.exp(_MAX_SIGMA * ndtri(0.95)))
             raise ValueError(f"`p95` must be from 1 to {most} times `median`. Check their units.")
         return self
 
     def quantile(self, uniforms: Floats) -> Floats:
-        return self.median * np.exp(self._sigma() * ndtri(uniforms))
+        return self.median * np.exp(self.log_sd * ndtri(uniforms))
 
-    def _sigma(self) -> float:
+    @property
+    def log_sd(self) -> float:
         if self.p95 is None:
             return self.sigma or 0.0
         return float(np.log(self.p95 / self.median) / ndtri(0.95))

@@ -1,8 +1,5 @@
 """What happened in a run, as flat records. Every statistic is derived from them afterwards."""
 
-import struct
-from dataclasses import dataclass, field
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -10,6 +7,8 @@ KINDS = ("first_stage", "next_item", "diagnosis")
 """The requests of a test. A platform's other kinds are numbered after them, `login` first."""
 FIRST_STAGE, NEXT_ITEM, DIAGNOSIS = range(3)
 LOGIN = "login"
+NO_REQUEST = -1
+"""In place of a kind, for an item that came with an earlier one, in a stage."""
 
 OUTCOMES = ("completed", "abandoned", "rejected", "unfinished")
 COMPLETED, ABANDONED, REJECTED, UNFINISHED = range(4)
@@ -30,15 +29,16 @@ REQUEST = np.dtype(
         ("wait", "<f8"),  # in the queue, over all attempts
     ]
 )
-pack_request = struct.Struct("<iiBBBBBddd").pack
 
 VISIT = np.dtype(
     [
         ("admitted", "f8"),  # NaN for a student who never left the waiting room
-        ("finished", "f8"),  # the last answer of a whole test, or NaN
+        ("finished", "f8"),  # when the test was handed in, or NaN
+        ("diagnosed", "f8"),
         ("left", "f8"),
         ("outcome", "u1"),
         ("fallback", "?"),
+        ("timed_out", "?"),  # a deadline ended the test
         ("seen", "i4"),
         ("answered", "i4"),
         ("release", "i4"),  # how many retrainings came before the models that steered the test
@@ -46,30 +46,3 @@ VISIT = np.dtype(
         ("reconnects", "u1"),
     ]
 )
-
-
-@dataclass(eq=False)
-class Journal:
-    """The records of a run, while it is under way."""
-
-    visits: Records
-    """A row for each arrival."""
-    requests: bytearray = field(default_factory=bytearray)
-    """Packed rows, in the order in which the requests ended."""
-    events: list[tuple[float, str, str]] = field(default_factory=list)
-    """When, what, and to which pool, if it happened to one."""
-    timeouts: int = 0
-    retries: int = 0
-    refusals: int = 0
-    reconnects: int = 0
-    _happened: set[tuple[str, str]] = field(default_factory=set)
-
-    def first(self, event: str, now: float, pool: str = "") -> None:
-        """Record only the first time that something happens."""
-        if (event, pool) not in self._happened:
-            self._happened.add((event, pool))
-            self.events.append((now, f"first_{event}", pool))
-
-    @property
-    def request_count(self) -> int:
-        return len(self.requests) // REQUEST.itemsize

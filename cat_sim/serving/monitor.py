@@ -1,18 +1,17 @@
 """Running totals of a platform, read at regular times."""
 
-from collections.abc import Generator, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
-from simpy import Environment, Event
 
-from cat_sim.serving.history import Journal, Records
-from cat_sim.serving.replica import Meter
+from cat_sim.serving.history import Records
+from cat_sim.serving.kernel.driver import Kernel
+from cat_sim.serving.kernel.state import AREAS, METER
+from cat_sim.serving.pool import Pool
+from cat_sim.serving.processes import Process
 
 MAX_READINGS = 4096
 COUNTERS = ("timeouts", "retries", "refusals", "reconnects")
-
-POOL_READING = np.dtype([(name, float) for name in Meter.READING])
 
 
 class Monitor:
@@ -22,39 +21,40 @@ class Monitor:
     is `longest`, the longest queue since the reading before.
     """
 
-    def __init__(self, env: Environment, pools: Sequence[Meter], journal: Journal) -> None:
-        self._env, self._pools, self._journal = env, pools, journal
-        counters = ("time", "requests", *COUNTERS)
-        self._dtype = np.dtype(
-            [*((name, float) for name in counters), ("pools", POOL_READING, (len(pools),))]
-        )
-        self._readings = np.zeros(MAX_READINGS + 1, self._dtype)
-        self._count = 1
-        env.process(self._watch())
-
-    def read(self) -> Any:
-        journal = self._journal
-        pools = [pool.read(self._env.now) for pool in self._pools]
-        counts = journal.request_count, *(getattr(journal, name) for name in COUNTERS)
-        return np.array((self._env.now, *counts, pools), self._dtype)
+    def __init__(self, kernel: Kernel, pools: Sequence[Pool]) -> None:
+        self._kernel, self._pools = kernel, pools
+        counters = [(name, float) for name in ("time", "requests", *COUNTERS)]
+        meters = "pools", np.dtype(METER.descr), (len(pools),)
+        self._readings = np.zeros(MAX_READINGS + 1, [*counters, meters])
+        # A row of plain numbers is many times quicker to write than a record.
+        self._rows = self._readings.view(float).reshape(len(self._readings), -1)
+        self._meters, self._count = kernel.state.meters.view(float), 1
+        kernel.env.process(self._watch())
 
     def close(self) -> Records:
         """All the readings, from time 0 to now."""
-        last = self.read()
-        if self._count > 1 and self._readings["time"][self._count - 1] == self._env.now:
+        now, longest = self._kernel.now, self._kernel.state.meters["longest"]
+        if self._count > 1 and self._readings["time"][self._count - 1] == now:
             self._count -= 1
-            longest = last["pools"]["longest"]
             np.maximum(longest, self._readings["pools"]["longest"][self._count], out=longest)
-        self._readings[self._count] = last
-        return self._readings[: self._count + 1].copy()
+        self._read(now)
+        readings = self._readings[: self._count + 1].copy()
+        for pool, meter in zip(self._pools, readings["pools"].T, strict=True):
+            for area in AREAS:
+                meter[area] = pool.area(meter, area, readings["time"])
+        return readings
 
-    def _watch(self) -> Generator[Event, None, None]:
-        step = 1
+    def _read(self, now: float) -> None:
+        row, counts = self._rows[self._count], self._kernel.counts
+        row[0], row[1 : 1 + len(counts)], row[1 + len(counts) :] = now, counts, self._meters
+
+    def _watch(self) -> Process:
+        env, meters, step = self._kernel.env, self._kernel.state.meters, 1
+        longest, waiting = meters["longest"], meters["waiting"]
         while True:
-            yield self._env.timeout(step)
-            self._readings[self._count] = self.read()
-            for pool in self._pools:
-                pool.longest = pool.waiting
+            yield env.timeout(step)
+            self._read(env.now)
+            longest[:] = waiting
             if self._count == MAX_READINGS:
                 self._count //= 2
                 self._readings[: self._count + 1] = thinned(self._readings, 2)

@@ -7,9 +7,11 @@ from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
+import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from cat_sim.data.options import Options
+from cat_sim.arrays import Floats
+from cat_sim.data.options import Options, Share
 from cat_sim.errors import suggestion
 from cat_sim.serving.distributions import Distribution, Times
 from cat_sim.serving.history import KINDS, LOGIN
@@ -17,11 +19,15 @@ from cat_sim.serving.units import Duration, Interval, Period
 
 MAX_POOLS = 32
 MAX_ROUTES = 32
+MAX_REPLICAS = 10_000
+MAX_WORKERS = 1_000_000
 
-Workers = Annotated[int, Field(ge=1, le=1_000_000)]
-Replicas = Annotated[int, Field(ge=1, le=10_000)]
+Workers = Annotated[int, Field(ge=1, le=MAX_WORKERS)]
+Replicas = Annotated[int, Field(ge=1, le=MAX_REPLICAS)]
 Places = Annotated[int, Field(ge=0)]
 Price = Annotated[float, Field(ge=0, le=1e12)]
+Cores = Annotated[float, Field(ge=0.001, le=1_000_000)]
+Slowdown = Annotated[float, Field(ge=0.001, le=1000)]
 Balance = Literal["round_robin", "random", "least_busy", "sticky"]
 
 
@@ -68,8 +74,10 @@ class Autoscale(Options):
     """The most replicas there can be."""
     max_workers: Workers | None = None
     """In place of `max_replicas`: the most workers behind the pool's one queue."""
-    utilization: float = Field(0.7, gt=0, le=1)
-    """The share of their time that workers should be busy."""
+    utilization: float = Field(0.7, gt=0)
+    """The share of their time that workers should be busy, or cores where the pool has them."""
+    cpu_request: Cores | None = None
+    """With `hpa`: the cores that a replica requests, which `utilization` is a share of."""
     every: Interval = 15.0
     """How often the load is looked at."""
     start_up: Duration = 60.0
@@ -91,6 +99,10 @@ class WorkerPool(Options):
 
     workers: Workers
     """How many requests one replica can serve at once."""
+    cores: Cores | None = None
+    """The CPU cores of one replica. Its busy workers share them, so `service` is CPU time."""
+    slowdown: Slowdown = 1.0
+    """A factor on every service time in the pool."""
     replicas: Replicas = 1
     """How many replicas there are at the start, and at least, until a `schedule` says otherwise."""
     balance: Balance = "round_robin"
@@ -99,6 +111,8 @@ class WorkerPool(Options):
     """The most requests that may wait at one replica. More are refused."""
     price: Price | None = None
     """The price of one replica for an hour."""
+    worker_price: Price | None = None
+    """The price of one worker for an hour, on top of `price`."""
     schedule: tuple[Scheduled, ...] = ()
     """Planned changes in the least number of replicas."""
     autoscale: Autoscale | None = None
@@ -132,6 +146,38 @@ class WorkerPool(Options):
                 f"`autoscale.max_replicas` is below the {least} replicas that are asked for. "
                 f"Raise it to {least} or more."
             )
+        if scale:
+            self._check_target(scale)
+
+    def _check_target(self, scale: Autoscale) -> None:
+        most = 1.0
+        if scale.cpu_request:
+            if not scale.use or not self.cores or scale.cpu_request > self.cores:
+                raise ValueError(
+                    "`autoscale.cpu_request` is a part of the pool's `cores`, for `use: hpa`. "
+                    "Give both, with at least as many cores, or remove it."
+                )
+            most = self.cores / scale.cpu_request
+        if scale.utilization > most:
+            raise ValueError(
+                f"`autoscale.utilization` can never be reached. Give a share up to {most:g}, "
+                "such as 0.7."
+            )
+
+    @property
+    def is_priced(self) -> bool:
+        return self.price is not None or self.worker_price is not None
+
+    @property
+    def frozen(self) -> Floats:
+        """(n, 2) the starts and ends of its stalls, in order, with overlapping ones joined."""
+        spans: list[list[float]] = []
+        for start, end in sorted((stall.at, stall.at + stall.duration) for stall in self.stalls):
+            if spans and start <= spans[-1][1]:
+                spans[-1][1] = max(spans[-1][1], end)
+            else:
+                spans.append([start, end])
+        return np.array(spans, float).reshape(-1, 2)
 
     @property
     def is_replicated(self) -> bool:
@@ -140,39 +186,66 @@ class WorkerPool(Options):
         return self.replicas > 1 or bool(self.schedule) or scales
 
 
-def _one_step(value: Any) -> Any:
-    return [value] if isinstance(value, Mapping) else value
+def one_as_list(value: Any) -> Any:
+    return [value] if isinstance(value, Mapping | str) else value
 
 
 class RouteStep(Options):
-    """A piece of a request's work, on one pool."""
+    """A piece of a request's work on one pool, or a delay."""
 
-    pool: Name
+    pool: Name | None = None
     """The pool that does it."""
-    service: Times
+    service: Times | None = None
     """The worker's own time, without that of the calls."""
-    calls: Annotated[tuple["RouteStep", ...], BeforeValidator(_one_step)] = ()
+    calls: Annotated[tuple["RouteStep", ...], BeforeValidator(one_as_list)] = ()
     """Steps that follow one another after `service`, while this step's worker stays held."""
+    delay: Times | None = None
+    """In place of the above: time that takes no worker of its own. A caller stays held."""
+    chance: Share = 1.0
+    """The probability that the step, with its calls, is made at all."""
+
+    @model_validator(mode="after")
+    def _work_or_delay(self) -> Self:
+        if self.delay is None:
+            for key in ("pool", "service"):
+                if getattr(self, key) is None:
+                    raise ValueError(f"`{key}` is missing. Give `pool` and `service`, or `delay`.")
+        elif self.pool or self.service or self.calls:
+            raise ValueError(
+                "a `delay` takes no worker, so it has no `pool`, `service` or `calls`. "
+                "Make it a step of its own."
+            )
+        return self
 
 
-Route = Annotated[tuple[RouteStep, ...], Field(min_length=1), BeforeValidator(_one_step)]
+Route = Annotated[tuple[RouteStep, ...], Field(min_length=1), BeforeValidator(one_as_list)]
 
 
 class Hop(NamedTuple):
     """A step of a route, in the order in which the steps start."""
 
-    pool: str
+    pool: str | None
+    """None for a delay."""
     service: Distribution
-    callers: tuple[str, ...]
+    callers: tuple[str, ...] = ()
     """The pools whose workers are held meanwhile, outermost first."""
-    holds: bool
-    """Whether it makes calls."""
+    calls: int = 0
+    """How many of the following hops are its calls, or theirs."""
+    chance: float = 1.0
+    """That it is made, once its caller is."""
+    expected: float = 1.0
+    """The share of all attempts that make it."""
 
 
-def hops_of(steps: Sequence[RouteStep], callers: tuple[str, ...] = ()) -> Iterator[Hop]:
+def hops_of(
+    steps: Sequence[RouteStep], callers: tuple[str, ...] = (), reached: float = 1.0
+) -> Iterator[Hop]:
     for step in steps:
-        yield Hop(step.pool, step.service, callers, bool(step.calls))
-        yield from hops_of(step.calls, (*callers, step.pool))
+        expected, times = reached * step.chance, step.service or step.delay
+        assert times is not None
+        calls = list(hops_of(step.calls, (*callers, step.pool), expected)) if step.pool else []
+        yield Hop(step.pool, times, callers, len(calls), step.chance, expected)
+        yield from calls
 
 
 class Batching(NamedTuple):
@@ -201,6 +274,8 @@ class Network:
         waits_for: dict[str, set[str]] = {name: set() for name in self.pools}
         for kind, hops in self.routes.items():
             for hop in hops:
+                if hop.pool is None:
+                    continue
                 if hop.pool not in self.pools:
                     cure = suggestion(hop.pool, self.pools)
                     raise ValueError(f"`routes.{kind}`: there is no pool '{hop.pool}'. {cure}")

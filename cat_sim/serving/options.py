@@ -1,11 +1,15 @@
 """A scenario's `platform:` block: the system that serves the tests."""
 
+import inspect
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, model_validator
 
 from cat_sim.data.options import Count, Options, Share
 from cat_sim.engine import Strategy
+from cat_sim.errors import InputError, suggestion
+from cat_sim.plugins import component
 from cat_sim.serving.distributions import Constant, Times
 from cat_sim.serving.history import KINDS, LOGIN
 from cat_sim.serving.network import (
@@ -14,6 +18,7 @@ from cat_sim.serving.network import (
     Autoscale,
     Balance,
     Batching,
+    Cores,
     Hop,
     Name,
     Network,
@@ -23,10 +28,12 @@ from cat_sim.serving.network import (
     Replicas,
     Route,
     Scheduled,
+    Slowdown,
     Stall,
     WorkerPool,
     Workers,
     hops_of,
+    one_as_list,
 )
 from cat_sim.serving.units import LONGEST, Duration, Interval, Period, Rate
 
@@ -56,6 +63,54 @@ class Service(Options):
     """To log a student in, before the first item and after each reconnection."""
     autosave: Times | None = None
     """To save a student's work. `every` says how often."""
+
+
+class Timer(Options):
+    """When a kind of background request goes out. A bare duration is its `interval`."""
+
+    interval: Interval
+    """The thinking time from one to the next."""
+    share: Share = 1.0
+    """The share of students who make it at all."""
+
+
+def _bare_interval(value: Any) -> Any:
+    return value if isinstance(value, Mapping | Timer) else {"interval": value}
+
+
+Every = Annotated[Timer, BeforeValidator(_bare_interval, json_schema_input_type=Timer | Interval)]
+
+
+class Pause(Options):
+    """A student's own time between two requests, such as for reading instructions."""
+
+    pause: Times
+    """How long it lasts."""
+
+
+Page = Annotated[
+    Annotated[Name, Tag("a kind")] | Annotated[Pause, Tag("a pause")],
+    Discriminator(lambda page: "a pause" if isinstance(page, Mapping | Pause) else "a kind"),
+]
+Pages = Annotated[tuple[Page, ...], Field(max_length=100), BeforeValidator(one_as_list)]
+
+
+class Visit(Options):
+    """Further requests that a student waits for, in order. `{pause: 5s}` may stand among them."""
+
+    start: Pages = ()
+    """The kinds that follow each login."""
+    answer: Pages = ()
+    """Those that follow each answer. The answer is lost if the student gives up on one."""
+    end: Pages = ()
+    """Those that follow the diagnosis."""
+
+    @property
+    def kinds(self) -> list[str]:
+        return [page for page in (*self.start, *self.answer, *self.end) if isinstance(page, str)]
+
+
+Controller = Annotated[Any, component("controller", "run")]
 
 
 class Retry(Options):
@@ -161,6 +216,14 @@ class Retraining(Options):
         return self
 
 
+def _is_process(run: Any) -> bool:
+    try:
+        inspect.signature(run).bind("env", "platform")
+    except TypeError:
+        return False
+    return inspect.isgeneratorfunction(run)
+
+
 class Platform(Options):
     """The system that serves the tests: `pools` and `routes`, or `workers` and `service`."""
 
@@ -172,21 +235,29 @@ class Platform(Options):
     """The short form of one pool, called `main`: how many requests it can serve at once."""
     service: Service | None = None
     """The short form of routes of one step: the service time of each kind of request."""
+    cores: Cores | None = None
+    """With `workers`: the CPU cores that they share."""
+    slowdown: Slowdown | None = None
+    """With `workers`: a factor on their service times; 1 by default."""
     replicas: Replicas | None = None
     """With `workers`: how many replicas the pool has; 1 by default."""
     balance: Balance | None = None
     """With `workers`: how a replica is chosen; `round_robin` by default."""
     price: Price | None = None
     """With `workers`: the price of one replica for an hour."""
+    worker_price: Price | None = None
+    """With `workers`: the price of one worker for an hour, on top of `price`."""
     schedule: tuple[Scheduled, ...] = ()
     """With `workers`: planned changes in the least number of replicas."""
     queue: Places | None = None
     """With `workers`: the most requests that may wait. More are refused."""
-    every: dict[Name, Interval] = Field(default_factory=dict)
+    visit: Visit | None = None
+    """Further requests that students wait for, at the start, after each answer and at the end."""
+    every: dict[Name, Every] = Field(default_factory=dict)
     """For each kind of background request, the thinking time from one to the next."""
     timeout: Period | None = None
     """How long one attempt at a request may take."""
-    cancel: Literal["never", "queued", "running"] = "queued"
+    cancel: Literal["never", "queued", "running"] = "never"
     """Drops an attempt that nobody waits for: never, from the queue, or from its worker too."""
     retry: Retry | None = None
     """Further attempts after a failure. Without it there is one attempt."""
@@ -195,7 +266,9 @@ class Platform(Options):
     patience: Patience | None = None
     """How long a student waits for any one request, over all its attempts, before abandoning."""
     time_limit: Period | None = None
-    """How long the test may last, from admission to the last answer."""
+    """How long the test may last, from admission. A student then hands in what they have."""
+    closes: Period | None = None
+    """The time at which every test ends, however late it began."""
     diagnosis_pool: DiagnosisPool | None = None
     """With `workers`: separate workers for diagnosis."""
     waiting_room: WaitingRoom | None = None
@@ -210,6 +283,8 @@ class Platform(Options):
     """A cheaper strategy under load."""
     retraining: Retraining | None = None
     """When the models are refitted. By default, never."""
+    controllers: Annotated[tuple[Controller, ...], BeforeValidator(one_as_list)] = ()
+    """Your own SimPy processes, each a `module:Class` with a generator `run(env, platform)`."""
 
     @model_validator(mode="after")
     def _one_form(self) -> Self:
@@ -240,11 +315,19 @@ class Platform(Options):
                 raise ValueError(f"`every.{kind}`: students wait for this request. Remove it.")
             if kind not in network.routes:
                 raise ValueError(f"`every.{kind}`: this kind has no route. Add `routes.{kind}`.")
-        for kind in network.routes.keys() - {*KINDS, LOGIN, *self.every}:
+        self._check_visit(network)
+        for kind in network.routes.keys() - {*KINDS, LOGIN, *self.every, *self.pages.kinds}:
             raise ValueError(
-                f"`{key}.{kind}`: nobody makes this request. Add `every: {{{kind}: 60s}}`, or "
-                f"name one of {', '.join([LOGIN, *KINDS])}."
+                f"`{key}.{kind}`: nobody makes this request. List it under `visit`, add "
+                f"`every: {{{kind}: 60s}}`, or name one of {', '.join([LOGIN, *KINDS])}."
             )
+        for number, controller in enumerate(self.controllers):
+            if not _is_process(controller.run):
+                raise InputError(
+                    "`run(self, env, platform)` must be a generator with these arguments. "
+                    "Let it wait, as in `yield env.timeout(10)`.",
+                    key=f"controllers.{number}",
+                )
         first = next(iter(network.pools.values()))
         if self.retraining and self.retraining.workers > (there := first.workers * first.replicas):
             raise ValueError(
@@ -252,6 +335,26 @@ class Platform(Options):
                 "Lower it, or set it to 0 for another machine."
             )
         return self
+
+    def _check_visit(self, network: Network) -> None:
+        for part, pages in self.pages:
+            for kind in (page for page in pages if isinstance(page, str)):
+                if kind in (*KINDS, LOGIN):
+                    problem = f"every visit makes its {kind} requests already. Remove it."
+                elif kind in self.every:
+                    problem = f"{kind} is a background request too. Give one of them another name."
+                elif kind not in network.routes:
+                    own = network.routes.keys() - {*KINDS, LOGIN, *self.every}
+                    cure = suggestion(kind, own) if own else f"Add `routes.{kind}`."
+                    problem = f"'{kind}' has no route. {cure}"
+                else:
+                    continue
+                raise InputError(problem, key=f"visit.{part}")
+
+    @property
+    def pages(self) -> Visit:
+        """The `visit`, which may be empty."""
+        return self.visit or Visit()
 
     @property
     def routes_key(self) -> str:
@@ -269,9 +372,9 @@ class Platform(Options):
         for kind, times in self.service or ():
             if times is not None:
                 pool = DIAGNOSIS_POOL if kind == "diagnosis" and self.diagnosis_pool else MAIN_POOL
-                routes[kind] = (Hop(pool, times, (), False),)
+                routes[kind] = (Hop(pool, times),)
         if self.fallback and (times := self.fallback.first_stage):
-            routes.setdefault("first_stage", (Hop(next(iter(pools)), times, (), False),))
+            routes.setdefault("first_stage", (Hop(next(iter(pools)), times),))
         if (own := self.diagnosis_pool) is None:
             return Network(pools, routes)
         pools[DIAGNOSIS_POOL] = WorkerPool(workers=own.workers, queue=own.queue)

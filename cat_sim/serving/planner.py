@@ -8,10 +8,11 @@ import numpy as np
 
 from cat_sim.arrays import NO_ITEM, Ints, Labels, Mask
 from cat_sim.data.answers import Answers
+from cat_sim.data.populations import SyntheticStudents
+from cat_sim.draws import Draws
 from cat_sim.engine import Release, Sessions, cohort_size, run_sessions
 from cat_sim.protocols import Cohort, Population
-from cat_sim.serving.history import FIRST_STAGE, NEXT_ITEM
-from cat_sim.serving.scripts import NO_REQUEST, Script, Timing
+from cat_sim.serving.history import FIRST_STAGE, NEXT_ITEM, NO_REQUEST
 
 _FIRST_BLOCK = 64
 
@@ -53,51 +54,67 @@ class Planner:
     """The sessions of one strategy. A session depends on its release, never on its block."""
 
     def __init__(
-        self, release: Release, students: ArrivingStudents, timing: Timing, block: int
+        self, release: Release, students: ArrivingStudents, draws: Draws, block: int
     ) -> None:
-        self._students, self.timing = students, timing
-        self._largest = min(block, cohort_size(release.tracker.bank, by_item=True))
+        self.release, self._students, self._draws = release, students, draws
+        self._largest = self._block = min(block, cohort_size(release.tracker.bank, by_item=True))
         self._start = np.zeros(len(students.numbers), np.int64)
         self.length = np.zeros(len(students.numbers), np.int32)
-        self.stopped_by = np.empty(len(students.numbers), object)
-        """Why each whole test would end."""
+        self.postponed = np.zeros(len(students.numbers), bool)
+        """Whose test is simulated only once something asks for it."""
+        self._stopped_by = np.empty(len(students.numbers), object)
         self._items, self._correct, self._kinds = array("i"), array("b"), array("b")
         self.distinct_steps = 0
-        self.publish(release)
-        self._block = self._largest
 
     @property
     def steps(self) -> int:
         """How many have been planned, those of dropped plans included."""
         return len(self._items)
 
-    def publish(self, release: Release) -> None:
-        """Drop the plans that nobody has claimed, and start again with a small block."""
-        self.release = release
-        self._script: Script | None = None
-        self._block = min(_FIRST_BLOCK, self._largest)
+    @property
+    def stopped_by(self) -> Labels:
+        """Why each whole test would end."""
+        self.plan(np.flatnonzero(self.postponed))
+        return self._stopped_by
 
-    def claim(self, arrival: int) -> Script:
-        """The script that holds an arrival, who comes after all that were claimed before."""
-        if self._script is None or arrival >= self._script.stop:
-            arrivals = np.arange(arrival, min(arrival + self._block, len(self.length)))
-            self.plan(arrivals)
-            self._script = self.script(arrivals)
-            self._block = min(2 * self._block, self._largest)
-        return self._script
+    @property
+    def stages_are_alike(self) -> bool:
+        """Whether every test has the same length and stages, whatever the student answers."""
+        release, students = self.release, self._students
+        shaping = release.stop, release.exposure, release.strategy.panel, students.known
+        return (
+            all(part is None for part in (*shaping, release.tracker.pool.passages))
+            and not release.constraints
+            and type(students.newcomers) is SyntheticStudents
+        )
+
+    def publish(self, release: Release) -> None:
+        """Start again with a small block, since the next release may come soon too."""
+        self.release, self._block = release, min(_FIRST_BLOCK, self._largest)
+
+    def next_block(self, arrival: int) -> Ints:
+        """The arrivals to plan together, from this one on."""
+        arrivals = np.arange(arrival, min(arrival + self._block, len(self.length)))
+        self._block = min(2 * self._block, self._largest)
+        return arrivals
 
     def plan(self, arrivals: Ints) -> None:
         """Record the sessions that these arrivals get under the release in force."""
+        self.postponed[arrivals] = False
         for start in range(0, len(arrivals), self._largest):
             for group, cohort in self._students.cohorts(arrivals[start : start + self._largest]):
                 self._record(group, cohort)
 
-    def script(self, arrivals: Ints) -> Script:
-        items, kinds = self._gather(self._kinds, arrivals, self.length[arrivals]).table()
-        return Script(arrivals, items, kinds, self.timing)
+    def postpone(self, arrivals: Ints, length: int) -> None:
+        self.postponed[arrivals], self.length[arrivals] = True, length
+
+    def stages(self, arrivals: Ints) -> tuple[Ints, Ints]:
+        """A padded row for each planned arrival: their items, and the request that each needs."""
+        return self._gather(self._kinds, arrivals, self.length[arrivals]).table()
 
     def answers(self, arrivals: Ints, counts: Ints) -> Answers:
         """The first `counts` answers of each arrival's session."""
+        self.plan(arrivals[self.postponed[arrivals]])
         return self._gather(self._correct, arrivals, counts)
 
     def _gather(self, values: "array[int]", arrivals: Ints, counts: Ints) -> Answers:
@@ -106,14 +123,14 @@ class Planner:
         return Answers.from_counts(counts, np.asarray(self._items)[at], np.asarray(values)[at])
 
     def _record(self, arrivals: Ints, cohort: Cohort) -> None:
-        sessions = run_sessions(self.release, cohort, self.timing.draws.of("selection", arrivals))
+        sessions = run_sessions(self.release, cohort, self._draws.of("selection", arrivals))
         kinds = np.where(sessions.opens, NEXT_ITEM, NO_REQUEST).astype(np.int8)
         kinds[:, :1] = first_kind(self.release, sessions)
         answers = sessions.answers()
         self.distinct_steps += sessions.distinct_steps
         self._start[arrivals] = len(self._items) + answers.starts[:-1]
         self.length[arrivals] = answers.counts
-        self.stopped_by[arrivals] = sessions.stopped_by
+        self._stopped_by[arrivals] = sessions.stopped_by
         self._items.frombytes(answers.item.tobytes())
         self._correct.frombytes(answers.correct.tobytes())
         self._kinds.frombytes(kinds[sessions.items != NO_ITEM].tobytes())

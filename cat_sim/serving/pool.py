@@ -1,149 +1,154 @@
-"""A pool: its replicas, and the load balancer in front of them."""
+"""A pool as its SimPy processes see it: how large it is, and how much of it is up."""
 
 import math
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from typing import Any
 
-from cat_sim.draws import Draws
-from cat_sim.serving.events import Clock, Process
-from cat_sim.serving.network import Network, WorkerPool
-from cat_sim.serving.replica import BatchReplica, Meter, Replica
+import numpy as np
+
+from cat_sim.serving.kernel import state
+from cat_sim.serving.kernel.driver import Kernel
+from cat_sim.serving.kernel.state import AREAS, Record
+from cat_sim.serving.network import WorkerPool
+from cat_sim.serving.processes import Process
+
+_ROUNDING = 1e-9
 
 
-class Pool(ABC):
-    """`size` units serve, and `starting` more are paid for. A unit has `unit` workers."""
+class Pool:
+    """`size` units serve, and `starting` more are paid for.
 
-    pick: Callable[[int], Replica]
-    """The replica that gets a student's next job."""
-    only: Replica | None = None
-    """Where there is never a choice. It saves the inner loop a call."""
+    A unit is a replica, or a worker where the scenario never gives the pool a second replica.
+    """
 
-    def __init__(self, env: Clock, meter: Meter, unit: int) -> None:
-        self.env, self.meter, self.unit = env, meter, unit
-        self.size = self.starting = 0
-        self._share_up = 1.0
+    def __init__(self, kernel: Kernel, number: int, name: str, options: WorkerPool) -> None:
+        self.env, self.name, self.options = kernel.env, name, options
+        self._kernel, self._number, self._frozen = kernel, number, options.frozen
+        self.meter: Record = kernel.state.meters[number]
+        self.replicas, self.workers, self.starting = options.replicas, options.workers, 0
+        self._serving: list[int] = []
+        self._draining: list[int] = []
+        self._left_up: dict[str, float] = {}
+        self._adjust(crash=False)
+
+    @property
+    def size(self) -> int:
+        return self.replicas if self.options.is_replicated else self.workers
+
+    @property
+    def unit(self) -> int:
+        """The workers of one unit."""
+        return self.workers if self.options.is_replicated else self.replicas
+
+    @property
+    def share_up(self) -> float:
+        return math.prod(self._left_up.values())
+
+    @property
+    def is_taken_down(self) -> bool:
+        """Whether a controller has begun an outage."""
+        return self._left_up.get("controllers", 1) < 1
 
     @property
     def up(self) -> int:
-        """The units that no outage has taken down."""
-        return math.floor(self.size * self._share_up + 1e-9)
+        """The units that are not down."""
+        return math.floor(self.size * self.share_up + _ROUNDING)
 
     def resize(self, size: int, starting: int) -> None:
-        self.size, self.starting = size, starting
+        self.starting = starting
+        self.reshape(
+            *((size, self.workers) if self.options.is_replicated else (self.replicas, size))
+        )
+
+    def reshape(self, replicas: int, workers: int) -> None:
+        """Replicas and workers that are let go first finish what they have taken on."""
+        self.replicas, self.workers = replicas, workers
         self._adjust(crash=False)
 
-    def set_up(self, share: float) -> None:
-        """Leave only a share of the units up. The jobs of those that go down crash."""
-        self._share_up = share
+    def leave_up(self, share: float, cause: str) -> None:
+        """Each cause takes its share of what the others leave. The jobs of those who go crash."""
+        self._left_up[cause] = share
         self._adjust(crash=True)
 
-    def _bill(self, units: int) -> None:
-        self.meter.ready.set(units * self.unit, self.env.now)
-        self.meter.paid.set((units + self.starting) * self.unit, self.env.now)
+    def total(self, area: str) -> float:
+        """One of the meter's areas, up to now."""
+        return float(self.area(self.meter, area, self.env.now))
 
-    @abstractmethod
-    def _adjust(self, crash: bool) -> None: ...
-
-
-class OneQueue(Pool):
-    """One replica, whose workers may come and go."""
-
-    only: Replica
-
-    def __init__(self, replica: Replica, workers: int) -> None:
-        super().__init__(replica.env, replica.meter, unit=1)
-        self.only, self.pick = replica, lambda student: replica
-        self.resize(workers, 0)
+    def area(self, meter: Any, area: str, times: Any) -> Any:
+        """From readings of the meter at some times. Cores compute nothing during a stall."""
+        if area == "computed":
+            times = times - sum(np.clip(times, start, end) - start for start, end in self._frozen)
+        return meter[area] + meter[AREAS[area]] * times
 
     def _adjust(self, crash: bool) -> None:
-        self._bill(self.size)
-        self.only.set_capacity(self.up, crash)
-
-
-class Replicated(Pool):
-    """Replicas that come and go whole. One that is let go first finishes what it has taken on."""
-
-    def __init__(self, env: Clock, options: WorkerPool, uniforms: Iterator[float]) -> None:
-        super().__init__(env, Meter(), unit=options.workers)
-        self._options, self._uniforms = options, uniforms
-        self._replicas: list[Replica] = []
-        self._draining: list[Replica] = []
-        self._homes: dict[int, Replica] = {}
-        self._turn = -1
-        self.pick = {
-            "round_robin": self._in_turn,
-            "random": self._at_random,
-            "least_busy": self._least_busy,
-            "sticky": self._sticky,
-        }[options.balance]
-        self.resize(options.replicas, 0)
-
-    def _adjust(self, crash: bool) -> None:
-        options, replicas, up = self._options, self._replicas, self.up
-        while len(replicas) < self.size:
-            replicas.append(Replica(self.env, self.meter, options.queue, options.stalls))
-        while len(replicas) > self.size:
-            self._draining.append(leaving := replicas.pop())
+        serving, share = self._serving, self.share_up
+        more = max(self.replicas - len(serving), 0)
+        serving += self._kernel.add_replicas(self._number, more).tolist()
+        while len(serving) > self.replicas:
+            self._draining.append(leaving := serving.pop())
             self.env.process(self._drain(leaving))
-        self._bill(self.size + len(self._draining))
-        # Health checks steer round replicas that are down. With none up, jobs wait in the queues.
-        self._targets = replicas[: up or self.size]
-        self._is_target = set(self._targets)
-        for number, replica in enumerate(replicas):
-            replica.set_capacity(self.unit if number < up else 0, crash)
-        for replica in self._draining:
-            replica.set_capacity(self.unit if self._share_up else 0, crash)
-
-    def _drain(self, replica: Replica) -> Process:
-        since = self.env.now
-        while replica.busy or replica.waiting:
-            # Looking now and then keeps a check out of the inner loop.
-            yield self.env.timeout(max(1.0, (self.env.now - since) / 100))
-        self._draining.remove(replica)
-        replica.set_capacity(0, crash=False)
-        self._bill(self.size + len(self._draining))
-
-    def _in_turn(self, student: int) -> Replica:
-        self._turn = turn = (self._turn + 1) % len(self._targets)
-        return self._targets[turn]
-
-    def _at_random(self, student: int) -> Replica:
-        return self._targets[int(next(self._uniforms) * len(self._targets))]
-
-    def _least_busy(self, student: int) -> Replica:
-        """The one with the fewest jobs. Equals take turns."""
-        targets, best = self._targets, self._in_turn(student)
-        fewest = best.busy + best.waiting
-        for place in range(self._turn + 1 - len(targets), self._turn):
-            if not fewest:
-                break
-            replica = targets[place]
-            if (jobs := replica.busy + replica.waiting) < fewest:
-                best, fewest = replica, jobs
-        return best
-
-    def _sticky(self, student: int) -> Replica:
-        """Students are dealt out in turn, and move only when their replica goes."""
-        if self._homes.get(student) not in self._is_target:
-            self._homes[student] = self._in_turn(student)
-        return self._homes[student]
-
-
-def open_pools(env: Clock, network: Network, draws: Draws) -> dict[str, Pool]:
-    pools: dict[str, Pool] = {}
-    for name, options in network.pools.items():
-        if options.is_replicated:
-            pools[name] = Replicated(env, options, _uniforms(draws, f"balance {name}"))
-        elif batching := network.batching.get(name):
-            replica = BatchReplica(env, Meter(), options.queue, batching)
-            pools[name] = OneQueue(replica, options.workers)
+        if self.options.is_replicated or self.replicas > 1:
+            up, workers = math.floor(self.replicas * share + _ROUNDING), self.workers
         else:
-            plain = Replica(env, Meter(), options.queue, options.stalls)
-            pools[name] = OneQueue(plain, options.workers)
-    return pools
+            up, workers = 1, self.up
+        # Health checks steer round replicas that are down. With none up, jobs wait in the queues.
+        targets, tables = serving[: up or self.replicas], self._kernel.state
+        rows = np.array(serving + self._draining)
+        tables.replicas["is_target"][rows] = np.arange(len(rows)) < len(targets)
+        tables.targets[self._number, : len(targets)] = targets
+        tables.pools["targets"][self._number] = len(targets)
+        capacities = np.where(np.arange(len(rows)) < up, workers, 0)
+        capacities[len(serving) :] = self.workers if share else 0
+        cores = (self.options.cores or 0) * capacities / self.workers
+        changed = capacities != tables.replicas["capacity"][rows]
+        for row, capacity, own in zip(
+            *(a[changed].tolist() for a in (rows, capacities, cores)), strict=True
+        ):
+            self._set_capacity(row, capacity, own, crash)
+        self._bill()
 
+    def _set_capacity(self, row: int, capacity: int, cores: float, crash: bool) -> None:
+        kernel = self._kernel
+        replica, lost = kernel.state.replicas[row], np.zeros(0, int)
+        if crash and replica.busy and capacity < replica.capacity:
+            lost = self._latest_jobs(row, replica.busy * capacity // replica.capacity)
+        trips = kernel.state.jobs["trip"][lost].tolist()
+        for job in lost.tolist():
+            kernel.do(state.INTERRUPT, job)
+        replica.capacity, replica.cores = capacity, cores
+        if replica.waiting or replica.sharing:
+            kernel.do(state.ADJUST, row)
+        for trip in trips:
+            if trip == state.RETRAINING:
+                kernel.do(state.RETRAIN, 0)
+            elif trip >= 0:
+                kernel.do(state.CRASH, trip)
 
-def _uniforms(draws: Draws, purpose: str) -> Iterator[float]:
-    rng = draws.generator(purpose)
-    while True:
-        yield from rng.random(4096).tolist()
+    def _latest_jobs(self, row: int, spared: int) -> Any:
+        """The jobs on a replica's workers and in their batches, but for those that began first."""
+        jobs = self._kernel.state.jobs
+        own = np.flatnonzero(np.isin(jobs["state"], (state.RUNNING, state.RIDING)))
+        own = own[jobs["replica"][own] == row]
+        orders = jobs["order"][own]
+        return own[np.argsort(orders, kind="stable")][np.sort(orders) >= np.unique(orders)[spared]]
+
+    def _drain(self, row: int) -> Process:
+        since = self.env.now
+        while (replica := self._kernel.state.replicas[row]).busy or replica.waiting:
+            # Looking now and then keeps a check out of the kernel.
+            yield self.env.timeout(max(1.0, (self.env.now - since) / 100))
+        self._draining.remove(row)
+        self._bill()
+
+    def _bill(self) -> None:
+        rows, meter = self._serving + self._draining, self.meter
+        replicas, ready = self._kernel.state.replicas, len(rows) * self.workers
+        levels = {
+            "supplied": replicas["capacity"][rows].sum(),
+            "ready": ready,
+            "paid": ready + self.starting * self.unit,
+            "cores_supplied": replicas["cores"][rows].sum(),
+            "cores_ready": len(rows) * (self.options.cores or 0),
+        }
+        for area, level in levels.items():
+            meter[area] -= (level - meter[AREAS[area]]) * self.env.now
+            meter[AREAS[area]] = level

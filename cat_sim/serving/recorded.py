@@ -84,6 +84,11 @@ class Samples(_Recorded):
             raise table.error(0, column, "the column has no times. Choose another with `column`.")
         return seconds[~np.isnan(seconds)]
 
+    @property
+    def seconds(self) -> Floats:
+        """All the times that can be drawn, in order."""
+        return self.plus + np.frombuffer(self._sorted)
+
     def quantile(self, uniforms: Floats) -> Floats:
         seconds = np.frombuffer(self._sorted)
         return self.plus + seconds[(uniforms * len(seconds)).astype(int)]

@@ -1,16 +1,13 @@
 """When the models are retrained, and who waits for it."""
 
-from collections import deque
 from collections.abc import Callable
+from math import inf
 
-from simpy import Environment, Timeout
-
-from cat_sim.serving.events import Process, ticks
-from cat_sim.serving.history import Journal
+from cat_sim.arrays import Ints
+from cat_sim.serving.kernel.driver import Kernel
+from cat_sim.serving.kernel.state import GO_ON, RETRAIN
 from cat_sim.serving.options import Retraining
-from cat_sim.serving.pool import Pool
-from cat_sim.serving.replica import Job
-from cat_sim.serving.visit import Visit
+from cat_sim.serving.processes import Event, Process, ticks
 
 
 class Retrainer:
@@ -18,75 +15,57 @@ class Retrainer:
 
     def __init__(
         self,
-        env: Environment,
+        kernel: Kernel,
         options: Retraining,
-        pool: Pool,
-        journal: Journal,
-        publish: Callable[[list[int]], int],
+        events: list[Event],
+        publish: Callable[[Ints], int],
     ) -> None:
         """`publish` refits on the given arrivals, and returns the number of the new release."""
-        self._env, self._options, self._pool = env, options, pool
-        self._journal, self._publish = journal, publish
-        self._ended: list[int] = []
-        self._parked: deque[tuple[int, Visit]] = deque()
-        self._used = self._newcomers = self._jobs = 0
-        self._due = self._closed = False
+        self._kernel, self._options, self._events, self._publish = kernel, options, events, publish
+        self._crowd, self._visits = kernel.state.crowd, kernel.state.visits
+        self._learnt = 0
+        """How many tests had ended when the last retraining began."""
+        self._due = False
+        kernel.env.process(self._retrain())
         if options.every:
-            env.process(self._schedule(options.every))
+            kernel.env.process(self._schedule(options.every))
 
-    def add(self, visit: Visit, new: bool, park: bool) -> None:
-        """Take in a test that has ended. A parked visit waits for the release that uses it."""
-        if park:
-            self._parked.append((len(self._ended), visit))
-        if visit.answered or park:
-            self._ended.append(visit.arrival)
-            self._newcomers += new
-            self._consider()
-
-    def close(self) -> None:
-        """No more tests will end, so those who wait for N more newcomers would wait for ever."""
-        self._closed = True
-        self._consider()
-
-    def served(self, job: Job, now: float) -> None:
-        self._count_done(now)
-
-    def crashed(self, job: Job, now: float) -> None:
-        self._take_worker(0, now)
-
-    def _take_worker(self, number: int, now: float) -> None:
-        self._pool.pick(-1 - number).submit(self, self._options.duration, now, first=True)
-
-    def _count_done(self, now: float) -> None:
-        self._jobs -= 1
-        if not self._jobs:
-            self._finish(now)
+    def _retrain(self) -> Process:
+        kernel, options, crowd = self._kernel, self._options, self._crowd
+        while True:
+            crowd.retrain_after = options.after or inf
+            yield kernel.when(self._is_wanted)
+            fresh, lessons = self._lessons(self._learnt), self._lessons(0)
+            self._learnt, self._due = crowd.ended, False
+            crowd.newcomers, crowd.retrain_after, crowd.retraining = 0, inf, options.workers
+            self._events.append((kernel.now, "retraining", ""))
+            for worker in range(options.workers):
+                kernel.do(RETRAIN, worker)
+            if options.workers:
+                yield kernel.when(lambda: not crowd.retraining)
+            else:
+                yield kernel.env.timeout(options.duration)
+            crowd.release = self._publish(lessons)
+            self._events.append((kernel.now, "release", ""))
+            for arrival in fresh[self._visits["parks"][fresh]].tolist():
+                self._visits["diagnosed_by"][arrival] = crowd.release
+                kernel.do(GO_ON, arrival)
 
     def _schedule(self, every: float) -> Process:
-        for tick in ticks(self._env, every, "retraining"):
+        for tick in ticks(self._kernel.env, every, "retraining"):
             yield tick
-            self._due = len(self._ended) > self._used
-            self._consider()
+            self._due = len(self._lessons(self._learnt)) > 0
+            self._kernel.look()
 
-    def _consider(self) -> None:
-        after, now = self._options.after, self._env.now
-        enough = after and (self._newcomers >= after or (self._closed and self._parked))
-        if self._jobs or not (self._due or enough):
-            return
-        self._used, self._newcomers, self._due = len(self._ended), 0, False
-        self._journal.events.append((now, "retraining", ""))
-        self._jobs = max(1, self._options.workers)
-        for number in range(self._options.workers):
-            self._take_worker(number, now)
-        if not self._options.workers:
-            elsewhere = Timeout(self._env, self._options.duration)
-            elsewhere.callbacks.append(lambda _: self._count_done(self._env.now))
+    def _is_wanted(self) -> bool:
+        after, crowd = self._options.after, self._crowd
+        if after is None:
+            return self._due
+        # Once no more tests will end, those who wait for more newcomers would wait for ever.
+        stranded = not crowd.untested and self._visits["parks"][self._lessons(self._learnt)].any()
+        return bool(crowd.newcomers >= after or stranded)
 
-    def _finish(self, now: float) -> None:
-        release = self._publish(self._ended[: self._used])
-        self._journal.events.append((now, "release", ""))
-        while self._parked and self._parked[0][0] < self._used:
-            visit = self._parked.popleft()[1]
-            self._journal.visits["diagnosed_by"][visit.arrival] = release
-            visit.diagnose(now)
-        self._consider()
+    def _lessons(self, first: int) -> Ints:
+        """The ended tests, from this one on, that have answers or wait for a release."""
+        ended = self._kernel.state.ended[first : self._crowd.ended]
+        return ended[(self._visits["answered"][ended] > 0) | self._visits["parks"][ended]]

@@ -1,38 +1,28 @@
-"""One run of a platform: its parts wired together, and the history that it leaves."""
+"""One run of a platform: SimPy's processes round the kernel, and the history that they leave."""
 
 from dataclasses import dataclass
-from math import inf, isnan, nan
+from math import inf
 
 import numpy as np
+from simpy import Environment
 
-from cat_sim.arrays import Floats
+from cat_sim.arrays import Floats, Ints
+from cat_sim.data.answers import Answers
 from cat_sim.draws import Draws
-from cat_sim.serving import capacity
-from cat_sim.serving.admission import Admission
-from cat_sim.serving.events import Clock, rare_collections
-from cat_sim.serving.history import (
-    ABANDONED,
-    COMPLETED,
-    FIRST_STAGE,
-    LOGIN,
-    OUTCOMES,
-    REQUEST,
-    UNFINISHED,
-    VISIT,
-    Journal,
-    Records,
-)
+from cat_sim.serving import capacity, controllers
+from cat_sim.serving.history import OUTCOMES, UNFINISHED, VISIT, Records
+from cat_sim.serving.kernel.driver import Kernel
+from cat_sim.serving.kernel.state import BREAK_OFF, CUT_SHORT, NONE
 from cat_sim.serving.monitor import Monitor
 from cat_sim.serving.options import Platform
 from cat_sim.serving.planner import ArrivingStudents
-from cat_sim.serving.pool import open_pools
+from cat_sim.serving.pool import Pool
+from cat_sim.serving.processes import Event, Process
 from cat_sim.serving.releases import ModelVersion, Releases, Retrain
 from cat_sim.serving.retraining import Retrainer
-from cat_sim.serving.scripts import Timing
+from cat_sim.serving.scripts import Scripts
 from cat_sim.serving.think import Thinking
 from cat_sim.serving.traffic import Traffic
-from cat_sim.serving.trip import legs_of
-from cat_sim.serving.visit import Background, Visit
 
 BLOCK = 2048
 
@@ -44,12 +34,19 @@ class History(Traffic):
     students: ArrivingStudents
     readings: Records
     """Running totals, with a column of `pools` for each pool of the network."""
-    events: list[tuple[float, str, str]]
+    events: list[Event]
     releases: Releases
+    scripts: Scripts
+    unloaded_length: Ints
+    """The items that each arrival would answer, under the same deadlines, if nothing queued."""
+
+    def unloaded(self, arrivals: Ints) -> Answers:
+        """What some arrivals would have answered without load, under the main strategy."""
+        return self.releases.planners[0].answers(arrivals, self.unloaded_length[arrivals])
 
 
 class Simulation:
-    """The host of every visit. No result depends on `block`, the most sessions planned at once."""
+    """No result depends on `block`, the most sessions that are planned at once."""
 
     def __init__(
         self,
@@ -62,145 +59,113 @@ class Simulation:
         draws: Draws,
         block: int = BLOCK,
     ) -> None:
-        self.env = env = Clock()
-        self.options, self.timeout = options, options.timeout or inf
-        self._visits = np.zeros(len(times), VISIT)
-        for name in ("admitted", "finished", "left"):
-            self._visits[name] = nan
-        self.journal = Journal(self._visits)
-        self._times, self._students = times, students
-        timings = _timings(options, thinking, draws)
-        self._releases = Releases(version, retrain, students, timings, self._visits, block)
-        network = options.network
-        self._kinds, pools = network.kinds, open_pools(env, network, draws)
-        self.routes = [legs_of(network.routes.get(kind, ()), pools) for kind in self._kinds]
-        self.login = self._kinds.index(LOGIN) if LOGIN in self._kinds else None
-        self.every = [(self._kinds.index(kind), every) for kind, every in options.every.items()]
-        self._monitor = Monitor(env, [pool.meter for pool in pools.values()], self.journal)
-        for name, own in network.pools.items():
-            env.process(capacity.suffer(env, pools[name], own.outages))
-            capacity.Scaler(pools[name], name, own, self.journal)
-        self._queues = [pool.meter for name, pool in pools.items() if name not in network.batching]
-        self._retrainer = options.retraining and Retrainer(
-            env,
-            options.retraining,
-            next(iter(pools.values())),
-            self.journal,
-            self._releases.retrain,
-        )
-        room = options.waiting_room
-        self._admission = Admission(env, times, room, draws, self._admit, self._lose)
-        self.background: dict[Background, None] = {}
-        self._inside: dict[Visit, tuple[bool, int]] = {}
-        """Whether each visit fell back, and its release."""
-        self._untested = self._remaining = len(times)
-        self._empty = env.event()
+        env, self._options, self._students = Environment(), options, students
+        self._kernel = kernel = Kernel(env, options, times, students.new, draws)
+        self._events: list[Event] = []
+        self._releases = Releases(version, retrain, students, draws, kernel.state.visits, block)
+        self._scripts = Scripts(self._releases.planners, thinking, draws, bool(options.retraining))
+        named = enumerate(options.network.pools.items())
+        pools = [Pool(kernel, number, name, own) for number, (name, own) in named]
+        self._monitor = Monitor(kernel, pools)
+        self._sender = self._send_students()
+        env.process(self._sender)
+        for pool in pools:
+            env.process(capacity.suffer(env, pool, pool.options.outages))
+            capacity.Scaler(pool, self._events)
+        if options.retraining:
+            Retrainer(kernel, options.retraining, self._events, self._publish)
+        controllers.start(options.controllers, kernel, pools)
 
     def run(self, closing: float, until: float | None = None) -> History:
         """Until `closing` has passed and everyone has left, or `until` if that comes first."""
-        env, visits, options = self.env, self._visits, self.options
-        self._close_if_empty()
-        over = self._empty & env.timeout(closing)
-        with rare_collections():
+        kernel, releases = self._kernel, self._releases
+        env, crowd = kernel.env, kernel.state.crowd
+        over = kernel.when(lambda: not (crowd.remaining or crowd.background)) & env.timeout(closing)
+        try:
             env.run(over if until is None else over | env.timeout(until))
+        except Exception as copy:
+            # SimPy raises a copy of a process's error, without its attributes and its traceback.
+            raise copy.__cause__ or copy from None
+        kernel.finish_instant()
         readings = self._monitor.close()
-        self._retrainer = None
-        for visit in list(self._inside):
-            visit.cut_short()
-        for request in self.background:
-            request.break_off(env.now)
-        for arrival in np.flatnonzero(np.isnan(visits["left"])).tolist():
-            self._lose(arrival, UNFINISHED)
+        self._cut_short()
+        state, visits = kernel.state, np.zeros(len(kernel.state.visits), VISIT)
+        for name in VISIT.names or ():
+            visits[name] = state.visits[name]
         outside = np.flatnonzero(np.isnan(visits["admitted"]))
-        self._releases.planners[0].plan(outside)
-        visits["release"][outside] = len(self._releases.versions) - 1
+        for start in range(0, len(outside), BLOCK):
+            self._scripts.write(0, outside[start : start + BLOCK])
+        visits["release"][outside] = crowd.release
         visits["diagnosed_by"] = np.maximum(visits["diagnosed_by"], visits["release"])
-        events = list(self.journal.events)
-        for name, pool in options.network.pools.items():
+        releases.visits, unloaded = visits, self._unloaded_length(visits)
+        events, scripts = self._log(visits), self._scripts
+        traffic = self._options.network.kinds, state.arrivals, visits, kernel.close()
+        del self._scripts, self._releases, self._monitor
+        self._sender.close()
+        return History(*traffic, self._students, readings, events, releases, scripts, unloaded)
+
+    def _send_students(self) -> Process:
+        """Whenever the kernel admits a student who has no script, write those of the next block.
+
+        A strategy's exposure table learns from its ended tests after every so many admissions.
+        """
+        kernel, releases, scripts = self._kernel, self._releases, self._scripts
+        crowd, supply = kernel.state.crowd, kernel.state.supply
+        caps = [planner.release.strategy.exposure for planner in releases.planners]
+        supply["refresh_at"] = [cap.refresh if cap and cap.refresh else NONE for cap in caps]
+        every, reported = supply["refresh_at"].tolist(), [0] * len(caps)
+        while True:
+            yield kernel.when(lambda: crowd.unscripted != NONE)
+            arrival, own, crowd.unscripted = crowd.unscripted, int(crowd.falls_back), NONE
+            if supply[own].admissions == supply[own].refresh_at:
+                supply[own].refresh_at += every[own]
+                ended, reported[own] = kernel.state.ended[reported[own] : crowd.ended], crowd.ended
+                if len(ended := ended[releases.visits["fallback"][ended] == own]):
+                    releases.refresh(own, ended)
+                    supply[own].stop = 0
+            for strategy in range(own + 1):
+                if arrival >= supply[strategy].stop:
+                    scripts.write(
+                        strategy, block := releases.planners[strategy].next_block(arrival)
+                    )
+                    supply[strategy].stop = block[-1] + 1
+            kernel.use_scripts(scripts.first, scripts.steps, scripts.longest)
+
+    def _publish(self, lessons: Ints) -> int:
+        """Retrain, and drop the scripts that nobody has claimed."""
+        self._kernel.state.supply["stop"] = 0
+        return self._releases.retrain(lessons)
+
+    def _cut_short(self) -> None:
+        """End whatever is still under way when the run does."""
+        kernel = self._kernel
+        visits = kernel.state.visits
+        staying = np.isnan(visits["left"])
+        for arrival in np.flatnonzero(staying & ~np.isnan(visits["admitted"])).tolist():
+            kernel.do(CUT_SHORT, arrival)
+        requests = kernel.state.requests
+        going = np.flatnonzero(requests["attempts"])
+        for request in going[np.argsort(requests["since"][going], kind="stable")].tolist():
+            kernel.do(BREAK_OFF, request)
+        outside = np.isnan(visits["left"])
+        visits["left"][outside], visits["outcome"][outside] = kernel.now, UNFINISHED
+
+    def _unloaded_length(self, visits: Records) -> Ints:
+        lengths, scripts = self._releases.planners[0].length.copy(), self._scripts
+        if self._options.time_limit or self._options.closes:
+            self._kernel.use_scripts(scripts.first, scripts.steps, scripts.longest)
+            short = np.flatnonzero(visits["fallback"] | (visits["answered"] < lengths))
+            self._kernel.answer_unloaded(short, lengths)
+        return lengths
+
+    def _log(self, visits: Records) -> list[Event]:
+        firsts = self._kernel.state.firsts
+        times = {name: firsts[name] for name in firsts.dtype.names}
+        times["fallback"] = visits["admitted"][visits["fallback"]].min(initial=inf)
+        for number, outcome in list(enumerate(OUTCOMES))[1:]:
+            times[outcome] = visits["left"][visits["outcome"] == number].min(initial=inf)
+        events = [*((float(time), f"first_{name}", "") for name, time in times.items())]
+        events += self._events
+        for name, pool in self._options.network.pools.items():
             events += capacity.troubles(name, pool)
-        events = sorted((event for event in events if event[0] <= env.now), key=lambda e: e[0])
-        requests, releases = np.frombuffer(self.journal.requests, REQUEST), self._releases
-        # A simulation is full of cycles, which would keep its logs alive into the next run.
-        self.journal.requests = bytearray()
-        del self._releases
-        return History(
-            self._kinds, self._times, visits, requests, self._students, readings, events, releases
-        )
-
-    def test_over(self, visit: Visit, now: float) -> None:
-        retraining = self.options.retraining
-        waits = bool(retraining and retraining.wait and self._students.new[visit.arrival])
-        self._end_test(visit, waits)
-        if not waits:
-            visit.diagnose(now)
-
-    def leave(self, visit: Visit, outcome: int, now: float) -> None:
-        if isnan(visit.finished):
-            self._end_test(visit, waits=False)
-        del self._inside[visit]
-        if visit.reconnects:
-            self._visits["reconnects"][visit.arrival] = visit.reconnects
-        self._count_out(visit.arrival, outcome, now)
-
-    def is_inside(self, visit: Visit) -> bool:
-        return visit in self._inside
-
-    def settle(self, request: Background) -> None:
-        del self.background[request]
-        if not self._remaining:
-            self._close_if_empty()
-
-    def _admit(self, arrival: int) -> None:
-        fallback, now = self.options.fallback, self.env.now
-        falls_back = (
-            fallback is not None
-            and sum(queue.waiting for queue in self._queues) >= fallback.when_queue
-        )
-        if falls_back:
-            self.journal.first("fallback", now)
-        visit = Visit(self, arrival, self._releases.admit(arrival, falls_back), now)
-        self._inside[visit] = falls_back, len(self._releases.versions) - 1
-        visit.connect(now)
-
-    def _lose(self, arrival: int, outcome: int = ABANDONED) -> None:
-        self._count_tested()
-        self._count_out(arrival, outcome, self.env.now)
-
-    def _end_test(self, visit: Visit, waits: bool) -> None:
-        fell_back, release = self._inside[visit]
-        times = visit.admitted, visit.finished, nan
-        counts = visit.seen, visit.answered, release, 0, 0
-        self._visits[visit.arrival] = *times, 0, fell_back, *counts
-        self._releases.report(visit.arrival, fell_back)
-        self._admission.free_seat()
-        if self._retrainer:
-            self._retrainer.add(visit, bool(self._students.new[visit.arrival]), waits)
-        self._count_tested()
-
-    def _count_tested(self) -> None:
-        self._untested -= 1
-        if self._retrainer and not self._untested:
-            self._retrainer.close()
-
-    def _count_out(self, arrival: int, outcome: int, now: float) -> None:
-        self._visits["left"][arrival] = now
-        if outcome != COMPLETED:
-            self._visits["outcome"][arrival] = outcome
-            self.journal.first(OUTCOMES[outcome], now)
-        self._remaining -= 1
-        self._close_if_empty()
-
-    def _close_if_empty(self) -> None:
-        if not (self._remaining or self.background or self._empty.triggered):
-            self._empty.succeed()
-
-
-def _timings(options: Platform, thinking: Thinking, draws: Draws) -> list[Timing]:
-    """Of the strategy, and of its fallback if it has one."""
-    kinds, routes = options.network.kinds, options.network.routes
-    services = [{kinds.index(kind): [hop.service for hop in hops] for kind, hops in routes.items()}]
-    if fallback := options.fallback:
-        services.append(dict(services[0]))
-        if fallback.first_stage:
-            services[1][FIRST_STAGE] = [fallback.first_stage, *services[0][FIRST_STAGE][1:]]
-    return [Timing(thinking, kinds, own, options.patience, draws) for own in services]
+        return sorted((one for one in events if one[0] <= self._kernel.now), key=lambda one: one[0])

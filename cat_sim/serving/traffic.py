@@ -40,6 +40,7 @@ class Traffic:
         given = {"admitted": sessions["arrived"], "finished": np.nan, "reconnects": 0}
         for name, default in (given | {"fallback": False, "left": np.nan}).items():
             visits[name] = sessions.get(name, default)
+        visits["diagnosed"] = sessions.get("diagnosed", visits["left"])
         visits["outcome"] = _outcome_codes(sessions)
         records = np.zeros(len(requests), REQUEST)
         for name, default in {"wait": np.nan, "attempts": 1, "refused": 0, "timeouts": 0}.items():
@@ -155,6 +156,7 @@ class Traffic:
         visits, requests = self.visits, self.requests
         outcomes = np.bincount(visits["outcome"], minlength=len(OUTCOMES))
         completed = visits["outcome"] == COMPLETED
+        diagnosing = visits["diagnosed"] - visits["finished"]
         held = np.where(np.isnan(visits["admitted"]), visits["left"], visits["admitted"])
         return {
             "arrivals": len(visits),
@@ -165,7 +167,7 @@ class Traffic:
             "retries": requests["attempts"].sum(dtype=int) - len(requests),
             "refusals": requests["refused"].sum(dtype=int),
             "reconnects": visits["reconnects"].sum(dtype=int),
-            **_mean_and_p95("time_to_diagnosis", (visits["left"] - visits["finished"])[completed]),
+            **_mean_and_p95("time_to_diagnosis", diagnosing[completed]),
             **_mean_and_p95("admission_wait", np.maximum(held - self.times, 0)),
             "fallback_rate": _mean(visits["fallback"]),
         }

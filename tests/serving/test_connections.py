@@ -50,8 +50,62 @@ def test_the_time_limit_runs_on_while_a_student_is_away():
     history = simulate(
         burst(1), service=WITH_LOGIN, outages=OUTAGE, reconnect={"after": 20}, time_limit=45
     )
-    assert outcomes(history) == ["unfinished"]
-    assert history.visits[["left", "answered", "reconnects"]].tolist() == [(45, 3, 0)]
+    assert story(history)[-1] == ["diagnosis", "completed", 45]
+    assert history.visits[["left", "answered", "reconnects"]].tolist() == [(46, 3, 0)]
+
+
+PAGES = {kind: step("main", 1) for kind in (*WITH_LOGIN, "rules", "save", "survey")}
+VISIT = {"start": [{"pause": 5}, "rules"], "answer": ["save"], "end": ["survey"]}
+TWO_AT_ONCE = {"first": {"use": "random", "k": 2}}
+
+
+def with_pages(**platform):
+    return simulate(burst(1), TWO_AT_ONCE, service=None, routes=PAGES, visit=VISIT, **platform)
+
+
+def test_further_requests_follow_the_login_each_answer_and_the_diagnosis():
+    history = with_pages()
+    assert history.request_table()[["kind", "step", "sent"]].to_numpy().tolist() == [
+        ["login", 1, 0],
+        ["rules", 1, 6],
+        ["first_stage", 1, 7],
+        ["save", 1, 18],
+        ["save", 2, 29],
+        ["diagnosis", 3, 30],
+        ["survey", 3, 31],
+    ]
+    assert (history.visits["left"][0], history.metrics()["time_to_diagnosis_mean"]) == (32, 1)
+
+
+def test_an_answer_that_is_never_saved_is_lost_and_a_reconnection_saves_it():
+    outage = [{"at": 29.5, "duration": 1}]
+    assert with_pages(outages=outage).visits["answered"].tolist() == [1]
+    history = with_pages(outages=outage, reconnect={"after": 5})
+    assert [row[0] for row in story(history)[5:8]] == ["login", "rules", "save"]
+    assert history.visits[["answered", "outcome"]].tolist() == [(2, COMPLETED)]
+
+
+def test_a_failure_after_the_diagnosis_leaves_the_test_completed():
+    history = with_pages(outages=[{"at": 31.5, "duration": 1}])
+    assert (story(history)[-1][1], outcomes(history)) == ("abandoned", ["completed"])
+
+
+@pytest.mark.parametrize(("limit", "answered"), [(3, 0), (18.5, 1), (28.5, 1), (29.5, 2)])
+def test_a_deadline_ends_a_visit_with_further_requests_at_any_point(limit, answered):
+    history = with_pages(time_limit=limit, workers=2)
+    assert story(history)[-2:] == [
+        ["diagnosis", "completed", limit],
+        ["survey", "completed", limit + 1],
+    ]
+    assert history.visits["answered"].tolist() == history.unloaded_length.tolist() == [answered]
+
+
+def test_only_a_share_of_the_students_make_a_background_request():
+    service, every = {**WITH_LOGIN, "autosave": 1}, {"autosave": {"interval": 4, "share": 0.3}}
+    history = simulate(burst(2000), ONE_ITEM, workers=9000, service=service, every=every)
+    saves = history.request_table().query("kind == 'autosave'")["arrival"].value_counts()
+    assert set(saves) == {2}
+    assert len(saves) / 2000 == pytest.approx(0.3, abs=0.035)
 
 
 def test_autosaves_go_out_while_a_student_thinks_and_hold_nobody_up():
@@ -80,6 +134,7 @@ TROUBLE = st.sampled_from([[], [{"at": 20, "duration": 9}], [{"at": 31, "duratio
 POOLS = st.fixed_dictionaries(
     {
         "workers": st.integers(1, 3),
+        "cores": optional(st.sampled_from([0.7, 2])),
         "replicas": st.integers(1, 3),
         "balance": st.sampled_from(["round_robin", "random", "least_busy", "sticky"]),
         "queue": optional(st.integers(0, 5)),
@@ -96,7 +151,8 @@ POOLS = st.fixed_dictionaries(
 WORK = exponential(0.3)
 ROUTES = {
     "login": [step("app", WORK, step("db", WORK, step("disk", WORK))), step("db", WORK)],
-    "first_stage": [step("app", WORK)],
+    "first_stage": [{"delay": WORK}, step("app", WORK)],
+    "save": [step("app", WORK, {"delay": WORK}, {**step("db", WORK), "chance": 0.5})],
     "next_item": [step("app", WORK, step("db", WORK), step("disk", WORK))],
     "autosave": [step("app", WORK, step("db", WORK))],
     "diagnosis": [step("db", WORK), step("app", WORK)],
@@ -114,6 +170,7 @@ ROUTES = {
             "reconnect": optional(st.just({"share": 0.8, "after": exponential(3)})),
             "patience": optional(st.just(exponential(6))),
             "time_limit": optional(st.just(40)),
+            "closes": optional(st.just(45)),
             "until": optional(st.just(50)),
             "waiting_room": optional(st.just({"seats": 15, "patience": 20})),
             "retraining": optional(st.just({"after": 9, "duration": 8, "wait": True})),
@@ -123,7 +180,14 @@ ROUTES = {
 def test_every_arrival_request_and_worker_is_accounted_for(options):
     arrivals = [burst(40, spread=40), {"rate": 1e-9, "duration": 900}]
     every = {"autosave": 7}
-    history = simulate(arrivals, think=exponential(4), routes=ROUTES, every=every, **options)
+    history = simulate(
+        arrivals,
+        think=exponential(4),
+        routes=ROUTES,
+        every=every,
+        visit={"answer": "save"},
+        **options,
+    )
     visits, counts, last = history.visits, history.metrics(), history.readings[-1]
     requests = history.request_table()
     assert (visits["left"] >= history.times).all()
@@ -135,8 +199,11 @@ def test_every_arrival_request_and_worker_is_accounted_for(options):
     steps = served[served["kind"].isin(KINDS)].groupby("arrival")["step"].agg(list)
     for arrival, visit in enumerate(visits, 1):
         own, whole = steps.get(arrival, []), [1, 4, 5, 6]
-        assert own == whole[: len(own)]
-        assert (own == whole and visit["answered"] == 5) == (visit["outcome"] == COMPLETED)
+        completed = visit["outcome"] == COMPLETED
+        assert own[: len(own) - completed] == whole[: len(own) - completed]
+        assert not completed or (
+            own[-1] == visit["answered"] + 1 and (own[-1] < 6) == visit["timed_out"]
+        )
     logins = np.bincount(requests.query("kind == 'login'")["arrival"] - 1, minlength=len(visits))
     assert (logins == ~np.isnan(visits["admitted"]) + visits["reconnects"]).all()
 

@@ -5,7 +5,7 @@ import pytest
 from pydantic import ValidationError
 
 from cat_sim.serving.options import Platform
-from tests.serving.harness import burst, network, outcomes, step, total
+from tests.serving.harness import ONE_ITEM, burst, network, outcomes, simulate, step, total
 
 APP, DB = 0, 1
 STAYS_OPEN = {"rate": 1e-9, "duration": 100}
@@ -79,21 +79,17 @@ def test_a_stall_of_either_pool_holds_the_request_up(frozen, latency, db_worked)
     assert network(burst(1), pools, route, timeout=8)[1]["latency"].tolist() == [8]
 
 
-def waits(arrivals, balance, service, **pool):
-    pools = {"app": {"workers": 1, "replicas": 2, "balance": balance, **pool}}
-    _, requests = network(arrivals, pools, step("app", service))
-    return requests["wait"][np.argsort(requests["arrival"])].tolist()
-
-
-class LongThenShort:
-    def quantile(self, uniforms):
-        return np.where(np.arange(uniforms.size) == 0, 100.0, 1.0).reshape(uniforms.shape)
-
-
-def test_round_robin_queues_behind_a_long_request_and_least_busy_does_not():
-    arrivals = [burst(1, at=at) for at in (0, 10, 20, 30)]
-    assert waits(arrivals, "round_robin", LongThenShort()) == [0, 0, 80, 0]
-    assert waits(arrivals, "least_busy", LongThenShort()) == [0, 0, 0, 0]
+@pytest.mark.parametrize(
+    ("balance", "waits"), [("round_robin", [0, 80, 0]), ("least_busy", [0] * 3)]
+)
+def test_round_robin_queues_behind_a_long_request_and_least_busy_does_not(balance, waits):
+    """The first student's diagnosis holds one replica from 26 to 126."""
+    pools = {"app": {"workers": 1, "replicas": 2, "balance": balance}}
+    routes = {"first_stage": step("app", 1), "diagnosis": step("app", 100)}
+    arrivals = [burst(1, at=at) for at in (0, 36, 46, 56)]
+    history = simulate(arrivals, ONE_ITEM, think=25, until=200, pools=pools, routes=routes)
+    firsts = np.sort(history.requests[history.requests["kind"] == 0], order="arrival")
+    assert firsts["wait"][1:].tolist() == waits
 
 
 def test_each_replica_has_its_own_queue_limit():
@@ -121,6 +117,7 @@ def test_an_outage_takes_whole_replicas_and_the_balancer_steers_round_them():
 
 
 ONE = {"workers": 1}
+HPA = {"use": "hpa", "max_replicas": 4}
 
 
 @pytest.mark.parametrize(
@@ -153,9 +150,56 @@ ONE = {"workers": 1}
         ),
         ({"pools": {"app": {**ONE, "replicas": 5, "autoscale": {"max_replicas": 4}}}}, "to 5 or"),
         ({"pools": {"app": {**ONE, "schedule": [{"at": 9, "replicas": 2}] * 2}}}, "back in time"),
+        ({"routes": {"diagnosis": {"pool": "app"}}}, "`service` is missing"),
+        ({"routes": {"diagnosis": {"delay": 1, "pool": "app"}}}, "takes no worker"),
+        ({"routes": {"diagnosis": {"delay": 1, "chance": 20}}}, "less than or equal to 1"),
+        ({"pools": {"app": {**ONE, "cores": 0}}}, "greater than or equal to"),
+        ({"pools": {"app": {**ONE, "slowdown": -1}}}, "greater than or equal to"),
+        ({"cores": 2}, "`cores` belongs to one of them"),
+        ({"visit": {"start": ["rules"]}}, r"visit\.start: 'rules' has no route"),
+        ({"visit": {"end": "diagnosis"}}, "makes its diagnosis requests already"),
+        ({"pools": {"app": {**ONE, "autoscale": {**HPA, "utilization": 70}}}}, "up to 1,"),
+        ({"pools": {"app": {**ONE, "autoscale": {**HPA, "cpu_request": 1}}}}, "Give both"),
     ],
 )
 def test_a_network_that_cannot_work_is_refused(platform, message):
     working = {"pools": tiers(), "routes": {"diagnosis": step("app", 1)}}
     with pytest.raises(ValidationError, match=message):
         Platform.model_validate(working | platform)
+
+
+def test_a_delay_holds_its_caller_and_no_slowdown_stretches_it():
+    route = [{"delay": 2}, step("app", 1, {"delay": 10}, step("db", 1))]
+    history, requests = network(burst(3), tiers(app={"slowdown": 3}, db={"workers": 2}), route)
+    assert requests["latency"].tolist() == [16, 16, 30]
+    assert (total(history, "worked", APP), total(history, "worked", DB)) == (3 * 14, 3)
+
+
+def test_busy_workers_share_the_cores_and_a_held_one_uses_none():
+    pools = tiers(app={"workers": 3, "cores": 1}, db={"workers": 9})
+    arrivals, route = [burst(2), burst(1, at=5)], step("app", 2, step("db", 10))
+    history, requests = network(arrivals, pools, route)
+    assert requests["latency"] == pytest.approx([14, 14, 12])
+    assert total(history, "computed", APP) == pytest.approx(6)
+
+
+@pytest.mark.parametrize(
+    ("trouble", "ended"),
+    [
+        ({}, [7, 8]),
+        ({"stalls": [{"at": 2, "duration": 10}]}, [17, 18]),
+        ({"outages": [{"at": 3, "duration": 99, "share": 0.5}]}, [3, 7]),
+    ],
+)
+def test_a_stall_stops_shared_cores_and_an_outage_takes_its_share_of_them(trouble, ended):
+    pools = {"app": {"workers": 2, "cores": 1, **trouble}}
+    history, requests = network([burst(1), burst(1, at=1)], pools, step("app", 4))
+    assert requests["ended"] == pytest.approx(ended)
+    assert total(history, "computed") == pytest.approx(5 if "outages" in trouble else 8)
+
+
+@pytest.mark.parametrize(("cancel", "latency"), [("never", 6.5), ("running", 5.5)])
+def test_a_request_that_is_cancelled_frees_its_share_of_the_cores(cancel, latency):
+    pools, arrivals = {"app": {"workers": 9, "cores": 1}}, [burst(2), burst(1, at=5)]
+    _, requests = network(arrivals, pools, step("app", 4.5), timeout=6.5, cancel=cancel)
+    assert requests["latency"][-1] == pytest.approx(latency)

@@ -49,11 +49,30 @@ def test_the_recommendation(utilization, target, ready, current, wanted):
     assert hpa_recommendation(utilization, target, ready, current) == wanted
 
 
-def test_it_adds_at_most_four_replicas_or_doubles_every_15_seconds():
+def test_it_scales_up_to_at_most_twice_the_replicas_or_four():
     paid = replicas(scaled(Even((60, 80)), utilization=0.05), "paid")
-    assert paid[[14, 15, 30, 45, 60, 75]].tolist() == [1, 5, 10, 20, 40, 80]
-    often = replicas(scaled(Even((60, 40)), utilization=0.05, every=5), "paid")
-    assert often[[5, 19, 20, 34, 35]].tolist() == [5, 5, 10, 10, 20]
+    assert paid[[14, 15, 30, 45, 60, 75]].tolist() == [1, 4, 8, 16, 32, 64]
+
+
+def on_cores(route, **autoscale):
+    rule = {"use": "hpa", "max_replicas": 20, "utilization": 0.5, "start_up": 0, **autoscale}
+    pools = {"app": {"workers": 16, "cores": 2, "autoscale": rule}}
+    return replicas(network(Even((10, 200)), pools, route)[0], "supplied") / 16
+
+
+def test_it_watches_the_cpu_and_not_the_workers_that_are_held():
+    assert on_cores(step("app", 0.01, {"delay": 1.5})).max() == 1
+    assert on_cores(step("app", 0.28), cool_down=30)[150] == 3
+
+
+def test_utilisation_is_a_share_of_the_request_and_can_pass_one():
+    assert on_cores(step("app", 0.19), cpu_request=0.5, utilization=1.3)[
+        [14, 15, 150]
+    ].tolist() == [1, 3, 3]
+
+
+def test_the_rule_that_counts_the_queue_minds_the_cores_too():
+    assert on_cores(step("app", 0.19), use=None)[150] == 2
 
 
 def test_it_is_slow_in_an_overload_since_utilisation_cannot_pass_one():

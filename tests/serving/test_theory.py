@@ -8,8 +8,18 @@ import pytest
 import simpy
 from scipy.optimize import brentq
 
+from cat_sim.draws import Draws
 from cat_sim.serving.history import COMPLETED, REJECTED
-from tests.serving.harness import HYBRID, exponential, network, plain_queue, simulate, step, total
+from tests.serving.harness import (
+    HYBRID,
+    burst,
+    exponential,
+    network,
+    plain_queue,
+    simulate,
+    step,
+    total,
+)
 
 STUDENTS = 30_000
 
@@ -46,7 +56,11 @@ def test_erlang_c():
 def test_erlang_a():
     rate, workers, patience = 3.3, 3, 4.0
     _, requests = plain_queue(
-        poisson(rate), exponential(1), workers=workers, patience=exponential(patience)
+        poisson(rate),
+        exponential(1),
+        workers=workers,
+        patience=exponential(patience),
+        cancel="queued",
     )
     present = np.arange(200)
     waiting = np.maximum(present - workers, 0)
@@ -87,7 +101,12 @@ def test_whole_tests_make_a_jackson_network():
 
 def test_littles_law_holds_exactly_with_timeouts_and_retries():
     history = simulate(
-        poisson(0.3, 1000), think=exponential(5), timeout=6, retry={"attempts": 3}, patience=15
+        poisson(0.3, 1000),
+        think=exponential(5),
+        timeout=6,
+        retry={"attempts": 3},
+        patience=15,
+        cancel="queued",
     )
     assert history.readings["timeouts"][-1] > 100
     assert total(history, "waited") == pytest.approx(history.requests["wait"].sum())
@@ -147,34 +166,32 @@ def test_random_balancing_makes_m_m_1_queues_and_round_robin_erlang_arrivals():
 
 
 class Listed:
-    """Gives the same times to both simulators, in the order of arrival."""
-
     def __init__(self, values):
         self.values = values
 
     def times(self, draws):
         return self.values
 
-    def quantile(self, uniforms):
-        return self.values[: len(uniforms)]
+
+def listed(count, gap, *means):
+    """Arrival times, and the exponential times that each step of the first request will draw."""
+    purposes = ["service", *(f"service {step}" for step in range(1, len(means)))]
+    uniforms = [Draws(1).of(one, np.arange(count)).fork(0).uniform(2)[:, 1] for one in purposes]
+    services = [-mean * np.log1p(-own) for mean, own in zip(means, uniforms, strict=True)]
+    return np.random.default_rng(count).exponential(gap, count).cumsum(), *services
 
 
-def listed(count, *means):
-    """Arrival times, and then service times, for few enough students to make one block."""
-    gaps, *services = np.random.default_rng(count).exponential(means, (count, len(means))).T
-    return gaps.cumsum(), *services
+class OwnTime(ciw.dists.Distribution):
+    def __init__(self, values):
+        self.values = values
+
+    def sample(self, t=None, ind=None):
+        return float(self.values[ind.id_number - 1])
 
 
-@pytest.mark.parametrize("count", [62, 63, 64])
-def test_ciw_gives_each_request_the_same_latency_on_an_open_route(count):
+def test_ciw_gives_each_request_the_same_latency_on_an_open_route():
+    count = 300
     times, first, second = listed(count, 1, 1.8, 0.9)
-
-    class OwnTime(ciw.dists.Distribution):
-        def __init__(self, values):
-            self.values = values
-
-        def sample(self, t=None, ind=None):
-            return float(self.values[ind.id_number - 1])
 
     run = ciw.Simulation(
         ciw.create_network(
@@ -186,14 +203,14 @@ def test_ciw_gives_each_request_the_same_latency_on_an_open_route(count):
     )
     run.simulate_until_max_time(1e6)
     theirs = sorted((r.id_number, r.exit_date) for r in run.get_all_records() if r.node == 2)
-    route = [step("a", Listed(first)), step("b", Listed(second))]
+    route = [step("a", exponential(1.8)), step("b", exponential(0.9))]
     _, requests = network(Listed(times), {"a": {"workers": 2}, "b": {"workers": 1}}, route)
     assert requests["wait"].max() > 1
     assert np.sort(requests, order="arrival")["ended"] == pytest.approx([t for _, t in theirs])
 
 
-@pytest.mark.parametrize("count", [62, 63, 64])
-def test_plain_simpy_resources_give_each_request_the_same_latency_with_held_workers(count):
+def test_plain_simpy_resources_give_each_request_the_same_latency_with_held_workers():
+    count = 300
     times, own, query, write = listed(count, 1, 1.5, 0.9, 0.8)
     env, theirs = simpy.Environment(), {}
     pods, database = [simpy.Resource(env, 2) for _ in range(2)], simpy.Resource(env, 2)
@@ -213,7 +230,52 @@ def test_plain_simpy_resources_give_each_request_the_same_latency_with_held_work
         env.process(request(n))
     env.run()
     pools = {"app": {"workers": 2, "replicas": 2}, "db": {"workers": 2}}
-    route = [step("app", Listed(own), step("db", Listed(query)), step("db", Listed(write)))]
+    route = [
+        step("app", exponential(1.5), step("db", exponential(0.9)), step("db", exponential(0.8)))
+    ]
     history, requests = network(Listed(times), pools, route)
     assert min(total(history, "waited", pool) for pool in (0, 1)) > 1
     assert dict(requests[["arrival", "ended"]].tolist()) == pytest.approx(theirs)
+
+
+@pytest.mark.parametrize(
+    "service", [1, {"use": "lognormal", "median": np.exp(-0.32), "sigma": 0.8}]
+)
+@pytest.mark.parametrize("cores", [0.5, 1, 3])
+def test_shared_cores_care_only_for_the_mean_service_time(service, cores):
+    """Processor sharing is insensitive: the jobs present are those of a birth-and-death chain."""
+    rate, present = 0.7 * cores, np.arange(400)
+    history, requests = plain_queue(poisson(rate), service, workers=1000, cores=cores)
+    law = birth_and_death(rate, np.minimum(present, cores)[1:])
+    assert_mean(requests["latency"], law @ present / rate)
+    used = total(history, "computed") / total(history, "cores_supplied")
+    assert used == pytest.approx(0.7, abs=0.02)
+
+
+@pytest.mark.parametrize(("workers", "cores"), [(float("inf"), 1), (5, 2)])
+def test_ciw_gives_each_request_the_same_latency_on_shared_cores(workers, cores):
+    times, work = listed(300, 1, 0.9 * cores)
+    run = ciw.Simulation(
+        ciw.create_network(
+            arrival_distributions=[ciw.dists.Sequential([*np.diff(times, prepend=0), 1e9])],
+            service_distributions=[OwnTime(work)],
+            number_of_servers=[workers],
+            ps_thresholds=[cores],
+        ),
+        node_class=ciw.PSNode,
+    )
+    run.simulate_until_max_time(1e6)
+    theirs = {record.id_number - 1: record.exit_date for record in run.get_all_records()}
+    pool = {"workers": min(workers, 1000), "cores": cores}
+    _, requests = plain_queue(Listed(times), exponential(0.9 * cores), **pool)
+    assert (requests["wait"].max() > 1) == (workers == 5)
+    assert dict(requests[["arrival", "ended"]].tolist()) == pytest.approx(theirs)
+
+
+def test_a_step_is_made_by_its_chance_and_takes_its_calls_with_it():
+    miss = {**step("db", 2, {"delay": 4, "chance": 0.5}), "chance": 0.2}
+    pools = {"app": {"workers": 9000}, "db": {"workers": 9000}}
+    _, requests = network(burst(9000), pools, [step("app", 1, miss), {"delay": 8}])
+    latencies, counts = np.unique(requests["latency"], return_counts=True)
+    assert latencies.tolist() == [9, 11, 15]
+    assert counts / 9000 == pytest.approx([0.8, 0.1, 0.1], abs=0.012)

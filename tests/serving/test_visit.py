@@ -88,16 +88,33 @@ def test_running_out_of_retries_is_abandoning_even_if_each_was_refused():
     assert outcomes(history) == ["completed", "abandoned"]
 
 
+@pytest.mark.parametrize("key", ["time_limit", "closes"])
 @pytest.mark.parametrize(
     ("limit", "seen", "answered"), [(0.5, 0, 0), (25, 3, 2), (31.5, 3, 3), (52, 5, 4)]
 )
-def test_a_time_limit_cuts_the_test_to_what_was_answered(limit, seen, answered):
-    history = simulate(burst(1, at=7), time_limit=limit)
-    assert outcomes(history) == ["unfinished"]
-    assert history.visits[["left", "seen", "answered"]].tolist() == [(7 + limit, seen, answered)]
+def test_a_student_hands_in_what_was_answered_in_time(key, limit, seen, answered):
+    history = simulate(burst(1, at=7), workers=2, **{key: limit + 7 * (key == "closes")})
+    assert outcomes(history) == ["completed"]
+    visit = history.visits[["finished", "left", "seen", "answered"]]
+    assert visit.tolist() == [(7 + limit, 8 + limit, seen, answered)]
+    assert history.releases.stopped_by().tolist() == ["time_limit"]
     arrival = np.array([0])
-    whole = history.releases.unloaded(arrival).item
-    assert history.releases.served(arrival).item.tolist() == whole[:answered].tolist()
+    whole = simulate(burst(1)).unloaded(arrival).item[:answered].tolist()
+    assert history.releases.served(arrival).item.tolist() == whole
+    assert history.unloaded(arrival).item.tolist() == whole
+
+
+def test_only_the_time_spent_in_queues_counts_as_lost_to_the_load():
+    history = simulate(burst(12), time_limit=43.5)
+    assert set(history.unloaded_length) == {4}
+    assert history.visits["answered"].tolist() == [4] * 2 + [3] * 10
+
+
+def test_nobody_is_let_in_once_the_exam_has_closed():
+    history = simulate([burst(2), burst(1, at=30)], closes=20, waiting_room={"seats": 1})
+    assert outcomes(history) == ["completed", "unfinished", "unfinished"]
+    assert history.visits["left"].tolist() == [21, 20, 30]
+    assert history.unloaded_length.tolist() == [1, 1, 0]
 
 
 def test_the_diagnosis_may_come_after_the_time_limit():
@@ -108,4 +125,4 @@ def test_the_end_of_the_run_leaves_everyone_inside_unfinished():
     history = simulate(burst(4), until=22.5, waiting_room={"seats": 3})
     assert outcomes(history) == ["unfinished"] * 4
     assert history.visits["answered"].tolist() == [2, 2, 1, 0]
-    assert history.releases.unloaded(np.arange(4)).counts.tolist() == [5] * 4
+    assert history.unloaded(np.arange(4)).counts.tolist() == [5] * 4

@@ -144,7 +144,7 @@ class PlatformScenario(Targeted):
     def has_price(self, pool: str = "") -> bool:
         """Of one pool, or else of any."""
         pools = self.platform.network.pools
-        return any(pools[one].price is not None for one in ([pool] if pool else pools))
+        return any(pools[one].is_priced for one in ([pool] if pool else pools))
 
     def targets_of(self, name: str) -> dict[str, Target]:
         return {

@@ -127,7 +127,8 @@ def _not_sent(plan: LoadPlan, client: Any) -> list[str]:
         f"The scenario has `{kind}` requests, but the client has no method `{kind}`. They were "
         "predicted, and not sent."
         for kind in plan.platform.network.routes
-        if kind in (LOGIN, *plan.platform.every) and not hasattr(client, kind)
+        if kind in (LOGIN, *plan.platform.every, *plan.platform.pages.kinds)
+        and not hasattr(client, kind)
     ]
     if plan.students.covariates and not takes_covariates(client):
         notes.append(

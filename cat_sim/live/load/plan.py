@@ -14,7 +14,7 @@ REQUEST_COLUMNS = (
     *("attempts", "refused", "timeouts"),
 )
 SESSION_COLUMNS = (
-    *("arrival", "student", "outcome", "arrived", "finished", "left"),
+    *("arrival", "student", "outcome", "arrived", "finished", "diagnosed", "left"),
     *("length", "reconnects"),
 )
 ANSWER_COLUMNS = ("arrival", "student", "step", "item", "score")

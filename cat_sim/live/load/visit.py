@@ -3,10 +3,11 @@
 import errno
 import socket
 import ssl
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property
-from math import ceil, inf, nan
+from functools import cached_property, partial
+from math import ceil, inf, isnan, nan
 from typing import Any, Protocol
 
 import gevent
@@ -19,6 +20,7 @@ from cat_sim.live.load.plan import DEFAULT_TIMEOUT_SECONDS, LoadPlan, Records
 from cat_sim.live.students import Student
 from cat_sim.serving.distributions import Distribution, sample
 from cat_sim.serving.history import LOGIN
+from cat_sim.serving.options import Pause
 
 _BUSY = (429, 503)
 _OUT_OF_SOCKETS = (errno.EMFILE, errno.ENFILE, errno.EADDRNOTAVAIL, errno.ENOBUFS)
@@ -48,6 +50,10 @@ class _TimedOut(BaseException):
     """No Exception, so that neither Locust nor a user's client swallows it."""
 
 
+class _OutOfTime(Exception):
+    pass
+
+
 class _Failed(Exception):
     def __init__(self, outcome: str) -> None:
         self.outcome = outcome
@@ -60,20 +66,26 @@ class Visit:
         self._answers: list[dict[str, Any]] = []
         self._background, self._left = Group(), False
         self._thought, self._finished, self._deadline, self._reconnects = 0.0, nan, inf, 0
+        self._diagnosed, self._handing_in = nan, False
+        self._items: deque[tuple[str, int, float]] = deque()
+        """Those on the screen, each with its score and its seconds."""
+        self._pages: deque[str | Pause] = deque()
+        """What is still to follow the last answer, or the diagnosis."""
 
     def __call__(self) -> None:
         load, outcome = self._load, "unfinished"
         arrived = load.now()
-        self._deadline = arrived + (self._options.time_limit or inf)
+        limit, closes = self._options.time_limit or inf, self._options.closes or inf
+        self._deadline = min(arrived + limit, closes)
         http = Http(load.plan.url, load.requests)
         try:
             known = {}
             if takes_covariates(load.client_class):
                 known["covariates"] = load.plan.students.covariates_of(self._arrival)
             self._client = load.client_class(http, self._id, **known)
-            outcome = self._sit()
+            outcome = self._sit() if arrived < closes else outcome
         finally:
-            times = arrived, self._finished, load.now()
+            times = arrived, self._finished, self._diagnosed, load.now()
             load.records.sessions.append(
                 (self._arrival + 1, self._id, outcome, *times, len(self._answers), self._reconnects)
             )
@@ -82,19 +94,49 @@ class Visit:
         http.close()
 
     def _sit(self) -> str:
+        connects, away = True, None
         while True:
             try:
-                if hasattr(self._client, LOGIN):
-                    self._request(LOGIN, self._client.login)
-                while items := self._request(self._expected_kind(), self._next):
-                    self._answer(items)
+                if away is not None:
+                    self._pause(away)
+                    self._reconnects += 1
+                if connects:
+                    if hasattr(self._client, LOGIN):
+                        self._request(LOGIN, self._client.login)
+                    self._follow(deque(self._options.pages.start))
+                self._take_test()
                 return "completed"
+            except _OutOfTime:
+                self._finished, self._deadline, self._handing_in = self._load.now(), inf, True
+                self._items.clear()
+                self._pages.clear()
+                connects, away = False, None
             except _Failed as failed:
-                if failed.outcome == "unfinished" or (absence := self._absence()) is None:
-                    return failed.outcome
-            if not self._pause(absence):
-                return "unfinished"
-            self._reconnects += 1
+                connects, away = True, self._absence()
+                if failed.outcome == "unfinished" or away is None:
+                    return failed.outcome if isnan(self._diagnosed) else "completed"
+
+    def _take_test(self) -> None:
+        """Go on from wherever the student was."""
+        self._follow(self._pages)
+        while isnan(self._diagnosed):
+            if self._items:
+                self._answer()
+            elif items := self._request(self._expected_kind(), self._next):
+                self._read(items)
+            else:
+                self._diagnosed, self._deadline = self._load.now(), inf
+                self._pages.extend(self._options.pages.end)
+            self._follow(self._pages)
+
+    def _follow(self, pages: deque[str | Pause]) -> None:
+        """Make a visit's further requests. Each is taken off once it is served."""
+        while pages:
+            if isinstance(page := pages[0], Pause):
+                self._pause(self._drawn(page.pause))
+            elif hasattr(self._client, page):
+                self._request(page, partial(getattr(self._client, page), list(self._answers)))
+            pages.popleft()
 
     def _absence(self) -> float | None:
         """How long a dropped student stays away. None if they do not come back."""
@@ -105,37 +147,42 @@ class Visit:
         return self._drawn(reconnect.after) if comes_back else None
 
     def _expected_kind(self) -> str:
-        if len(self._answers) == self._load.plan.length:
+        if self._handing_in or len(self._answers) == self._load.plan.length:
             return "diagnosis"
         return "next_item" if self._answers else self._load.plan.first_kind
 
     def _next(self) -> list[str]:
+        if self._handing_in:
+            getattr(self._client, "hand_in", self._client.next)(list(self._answers))
+            return []
         items = self._client.next(list(self._answers))
         if isinstance(items, str):
             raise TypeError("`next` must return a list of item ids")
         return [str(item) for item in items or ()]
 
-    def _answer(self, items: list[str]) -> None:
+    def _read(self, items: list[str]) -> None:
         load, student = self._load, self._student
         if len(self._answers) + len(items) > max(_MIN_ITEM_LIMIT, load.plan.length):
             load.records.notes.append("The server never ended some tests, which are unfinished.")
             raise _Failed("unfinished")
-        moment, student.stand_ins = load.now(), 0
+        student.stand_ins = 0
         taken = student.take(items)
         load.records.stand_ins += student.stand_ins
-        for item, (score, seconds) in zip(items, taken, strict=True):
-            self._schedule_background(moment, seconds)
-            moment += seconds
-            if not self._pause(moment - load.now()):
-                raise _Failed("unfinished")
-            self._answers.append({"item": item, "score": score})
-            row = self._arrival + 1, self._id, len(self._answers), item, score
-            load.records.answers.append(row)
+        self._items.extend((item, *own) for item, own in zip(items, taken, strict=True))
+
+    def _answer(self) -> None:
+        item, score, seconds = self._items.popleft()
+        self._schedule_background(self._load.now(), seconds)
+        self._pause(seconds)
+        self._answers.append({"item": item, "score": score})
+        row = self._arrival + 1, self._id, len(self._answers), item, score
+        self._load.records.answers.append(row)
+        self._pages.extend(self._options.pages.answer)
 
     def _schedule_background(self, now: float, seconds: float) -> None:
         """A request goes out at each multiple of its interval, on the clock of thinking time."""
         start, self._thought = self._thought, self._thought + seconds
-        for kind, every in self._options.every.items():
+        for kind, every in self._intervals.items():
             for number in range(ceil(start / every) or 1, ceil(self._thought / every)):
                 due = now + number * every - start
                 if hasattr(self._client, kind) and due < self._deadline:
@@ -149,7 +196,7 @@ class Visit:
     def _request(self, kind: str, call: Callable[[], Any]) -> Any:
         """What `call` returns, after as many attempts as the scenario allows."""
         load, options, in_background = self._load, self._options, kind in self._options.every
-        sent, step = load.now(), len(self._answers) + 1
+        sent, step = load.now(), len(self._answers) + (kind not in options.pages.answer)
         deadline = inf if in_background or kind == "diagnosis" else self._deadline
         patience = inf if in_background or not options.patience else self._drawn(options.patience)
         gives_up, timeout = (
@@ -182,7 +229,9 @@ class Visit:
                     raise _Failed(outcome)
                 share = self._rng.random() if options.retry.jitter else 1.0
                 load.sleep_until(min(load.now() + share * options.retry.pause(attempts), gives_up))
-            outcome = "unfinished" if gives_up == deadline else "abandoned"
+            if gives_up == deadline:
+                raise _OutOfTime
+            outcome = "abandoned"
             raise _Failed(outcome)
         finally:
             counts = max(attempts, 1), refused, timeouts
@@ -192,7 +241,7 @@ class Visit:
     def _real_kind(self, expected: str, items: list[str], sent: float) -> str:
         """Only the reply shows whether a request was the test's last."""
         if not items:
-            self._finished = sent
+            self._finished = min(sent, self._finished) if self._handing_in else sent
             return "diagnosis"
         return "next_item" if expected == "diagnosis" else expected
 
@@ -214,14 +263,24 @@ class Visit:
             self._load.heard(True)
         return code == errno.ECONNREFUSED or (isinstance(error, BadReply) and error.status in _BUSY)
 
-    def _pause(self, seconds: float) -> bool:
-        """False if the test's time runs out first."""
+    def _pause(self, seconds: float) -> None:
         moment = self._load.now() + seconds
         self._load.sleep_until(min(moment, self._deadline))
-        return moment <= self._deadline
+        if moment > self._deadline:
+            raise _OutOfTime
 
     def _drawn(self, distribution: Distribution) -> float:
         return float(sample(distribution, np.array([self._rng.random()]))[0])
+
+    @cached_property
+    def _intervals(self) -> dict[str, float]:
+        """Of the background requests that this student makes, as in the simulation."""
+        draws, own = self._load.plan.students.draws, np.array([self._arrival])
+        return {
+            kind: timer.interval
+            for kind, timer in self._options.every.items()
+            if draws.of(f"{kind}: share", own).uniform(1)[0, 0] < timer.share
+        }
 
     @cached_property
     def _rng(self) -> np.random.Generator:

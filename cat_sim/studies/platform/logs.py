@@ -97,7 +97,7 @@ def _sessions(history: History, ids: Labels, measuring: Measuring) -> pd.DataFra
             "arrived": history.times,
             **{name: visits[name] for name in ("admitted", "finished", "left")},
             "length": visits["answered"],
-            "items_lost": history.releases.planners[0].length - visits["answered"],
+            "items_lost": history.unloaded_length - visits["answered"],
             "fallback": visits["fallback"],
             "release": visits["release"],
             **by_student(history, measuring, by_concept),

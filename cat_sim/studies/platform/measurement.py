@@ -33,7 +33,7 @@ def scores(history: History, measuring: Measuring, wanted: Collection[str]) -> d
     ]
     releases, visits = history.releases, history.visits
     release = releases.planners[0].release
-    disturbed = visits["fallback"] | (visits["answered"] < releases.planners[0].length)
+    disturbed = visits["fallback"] | (visits["answered"] != history.unloaded_length)
     loaded: dict[str, Tally] = {}
     unloaded: dict[str, Tally] = {}
     batches = _cohorts(history, measuring.has_diagnoser) if metrics or harmed else ()
@@ -50,7 +50,7 @@ def scores(history: History, measuring: Measuring, wanted: Collection[str]) -> d
         tallies = tested.tallies([*metrics, *harmed])
         add_tallies(loaded, tallies)
         if harmed and disturbed[arrivals].any():
-            tallies = Tested(scorer, releases.unloaded(arrivals)).tallies(harmed)
+            tallies = Tested(scorer, history.unloaded(arrivals)).tallies(harmed)
         add_tallies(unloaded, {name: tallies[name] for name in harms.values() if name in tallies})
     changes = {c: loaded[n].mean - unloaded[n].mean for c, n in harms.items() if n in loaded}
     return {name: tally.mean for name, tally in loaded.items()} | changes
@@ -92,7 +92,7 @@ def usage(history: History, window: float, wanted: Collection[str]) -> dict[str,
     visits, main = history.visits, history.releases.planners[0]
     if not len(visits):
         return {}
-    metrics = {"items_lost": (main.length - visits["answered"]).mean()}
+    metrics = {"items_lost": (history.unloaded_length - visits["answered"]).mean()}
     tested = np.flatnonzero(visits["seen"])
     if not len(tested) or set(wanted).isdisjoint(names.EXPOSURE):
         return metrics
@@ -116,11 +116,13 @@ def audits(history: History, name: str) -> dict[tuple[str, int | None], Findings
     """Of the strategy and of its fallback: the whole tests that they had for their students.
 
     A test that the load cut short is no fault of its design, and counts in `constraints_met`.
+    Tests that nothing needed were never simulated, and so are not audited.
     """
     visits, found = history.visits, dict[tuple[str, int | None], Findings]()
     for is_fallback, planner in enumerate(history.releases.planners):
         label = f"{name} (fallback)" if is_fallback else name
         tested = np.flatnonzero((visits["seen"] > 0) & (visits["fallback"] == is_fallback))
+        tested = tested[~planner.postponed[tested]]
         for rows in blocks(len(tested), len(planner.release.tracker.pool)):
             some = tested[rows]
             items = planner.answers(some, planner.length[some]).table()[0]

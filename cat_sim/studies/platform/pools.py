@@ -22,9 +22,9 @@ def usage(readings: Records, platform: Platform, span: Span) -> ByPool:
     for (name, options), pool in zip(
         platform.network.pools.items(), readings["pools"].T, strict=True
     ):
-        worked, supplied, waited, wasted = (
+        worked, supplied, waited, wasted, computed, cores = (
             max(0.0, np.diff(np.interp([start, end], times, pool[total]))[0])
-            for total in ("worked", "supplied", "waited", "wasted")
+            for total in ("worked", "supplied", "waited", "wasted", "computed", "cores_supplied")
         )
         found[name] = {
             "utilization": min(worked / supplied, 1) if supplied else math.nan,
@@ -33,8 +33,11 @@ def usage(readings: Records, platform: Platform, span: Span) -> ByPool:
             "wasted_share": min(wasted / worked, 1) if worked else 0.0,
             "worker_hours": pool["paid"][-1] / 3600,
         }
-        if options.price is not None:
-            found[name]["cost"] = options.price * found[name]["worker_hours"] / options.workers
+        if options.cores:
+            found[name]["cpu_utilization"] = min(computed / cores, 1) if cores else math.nan
+        if options.is_priced:
+            hourly = (options.price or 0) / options.workers + (options.worker_price or 0)
+            found[name]["cost"] = hourly * found[name]["worker_hours"]
     return found
 
 

@@ -86,7 +86,10 @@ def _without_service_times(platform: Any) -> dict[str, Any]:
 
     def untimed(value: Any) -> Any:
         if isinstance(value, dict):
-            return {key: 1 if key == "service" else untimed(one) for key, one in value.items()}
+            return {
+                key: 1 if key in ("service", "delay") else untimed(one)
+                for key, one in value.items()
+            }
         return [untimed(one) for one in value] if isinstance(value, list) else value
 
     return {"platform.routes": untimed(platform["routes"])}

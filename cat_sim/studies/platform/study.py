@@ -18,7 +18,7 @@ from cat_sim.errors import InputError, note
 from cat_sim.metrics.metric import NEEDS
 from cat_sim.metrics.platform import platform_metric
 from cat_sim.metrics.verdicts import needed_for
-from cat_sim.serving.arrivals import closing_time, expected_total, is_steady
+from cat_sim.serving.arrivals import closing_time, expected_before, expected_total, is_steady
 from cat_sim.serving.demand import mean_of
 from cat_sim.serving.think import Thinking
 from cat_sim.studies import promises, targets
@@ -56,6 +56,7 @@ class PlatformStudy:
         self._check_metrics()
         self._check_returning()
         self._check_retraining()
+        self._check_closing()
 
     def fits(self) -> dict[Hashable, Fit]:
         scenario, metrics = self.scenario, self.measuring.metrics.values()
@@ -150,13 +151,23 @@ class PlatformStudy:
         return {"sessions": visits, "answers": visits * self.longest, "requests": requests}
 
     def _other_requests(self) -> float:
-        """The logins and background requests of one visit."""
+        """The logins, further requests and background requests of one visit."""
         platform, thinking = self.scenario.platform, self.thinking
-        count = float(platform.gives("login"))
-        for kind, every in platform.every.items():
+        pages = platform.pages
+        further = len(pages.start) + self.longest * len(pages.answer) + len(pages.end)
+        if self.arrivals * further > MAX_BACKGROUND_REQUESTS:
+            raise InputError(
+                f"about {self.arrivals * further:,.0f} requests are above the limit of "
+                f"{MAX_BACKGROUND_REQUESTS:,} in a run. List fewer, or shorten the arrivals.",
+                key="platform.visit",
+            )
+        count = float(platform.gives("login") + further)
+        ends = platform.time_limit, platform.closes, self.scenario.until
+        for kind, timer in platform.every.items():
             pace = np.exp(thinking.item_effects + thinking.student_sigma**2 / 2).mean()
-            limit = min(platform.time_limit or np.inf, self.scenario.until or np.inf)
-            count += min(self.longest * mean_of(thinking.base) * pace, limit) / every
+            limit = min(end or np.inf for end in ends)
+            thought = min(self.longest * mean_of(thinking.base) * pace, limit)
+            count += timer.share * thought / timer.interval
             if self.arrivals * count > MAX_BACKGROUND_REQUESTS:
                 raise InputError(
                     f"about {self.arrivals * count:,.0f} requests are above "
@@ -186,6 +197,24 @@ class PlatformStudy:
             raise InputError(f"{lacking[metric]}. Choose another.", key=scenario.aims[metric])
         if len(lacking) == len(scenario.wanted_metrics):
             raise InputError(f"{next(iter(lacking.values()))}. Add log_loss.", key="metrics")
+
+    def _check_closing(self) -> None:
+        scenario, closes = self.scenario, self.scenario.platform.closes
+        if closes is None:
+            return
+        everyone = expected_total(scenario.arrivals, None, Draws(scenario.seed))
+        [in_time] = expected_before(scenario.arrivals, np.array([closes]), Draws(scenario.seed))
+        if not in_time:
+            raise InputError(
+                "the exam would close before anyone arrives. It is a time since the start of the "
+                "run, so raise it. For the length of a test, give `time_limit`.",
+                key="platform.closes",
+            )
+        if everyone - in_time >= 0.5:
+            note(
+                f"platform.closes: about {everyone - in_time:,.0f} students arrive after it. They "
+                "take no test, and count as `unfinished`."
+            )
 
     def _check_returning(self) -> None:
         scenario = self.scenario

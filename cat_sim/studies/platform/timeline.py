@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pandas as pd
 
+from cat_sim.arrays import Floats
 from cat_sim.config.platform.names import LATENCIES
 from cat_sim.config.platform.scenario import PlatformScenario
 from cat_sim.serving.arrivals import Arrivals, closing_time
@@ -43,8 +44,8 @@ def _windows(
 ) -> pd.DataFrame:
     """The first pool has the bare columns. Where there are several, each also has its own."""
     pools = {
-        name: _pool(readings, number, name, demand, max(width, 1))
-        for number, name in enumerate(scenario.platform.network.pools)
+        name: _pool(readings, number, name, demand, max(width, 1), bool(options.cores))
+        for number, (name, options) in enumerate(scenario.platform.network.pools.items())
     }
     targets = (metric.partition(".") for metric in scenario.targets)
     kinds = dict.fromkeys(kind for name, _, kind in targets if kind and name in LATENCIES)
@@ -63,23 +64,33 @@ def _windows(
     return pd.concat(parts, axis=1).round(9)
 
 
-def _pool(readings: Records, number: int, name: str, demand: Demand, usual: float) -> pd.DataFrame:
+def _pool(
+    readings: Records, number: int, name: str, demand: Demand, usual: float, has_cores: bool
+) -> pd.DataFrame:
     edges, pool = readings["time"], readings["pools"][:, number]
+    ends = edges[:-1] + usual
     with np.errstate(invalid="ignore", divide="ignore"):
-        waited, worked, supplied = (
-            np.diff(pool[total]) / np.diff(edges) for total in ("waited", "worked", "supplied")
+        waited, worked, supplied, computed, cores = (
+            np.diff(pool[total]) / np.diff(edges)
+            for total in ("waited", "worked", "supplied", "computed", "cores_supplied")
         )
         utilization = np.clip(worked / supplied, 0, 1)
-    return pd.DataFrame(
-        {
-            "queue": np.maximum(waited, 0),
-            "queue_max": pool["longest"][1:].astype(int),
-            "workers": supplied,
-            "busy": np.maximum(worked, 0),
-            "demand": demand.on(name, edges[:-1] + usual, usual),
-            "utilization": utilization,
-        }
-    )
+
+    def asked(of_cores: bool) -> Floats:
+        last = demand.on(name, edges[-1:], max(edges[-1] - edges[-2], usual), of_cores)
+        return np.append(demand.on(name, ends, usual, of_cores)[:-1], last)
+
+    columns = {
+        "queue": np.maximum(waited, 0),
+        "queue_max": pool["longest"][1:].astype(int),
+        "workers": supplied,
+        "busy": np.maximum(worked, 0),
+        "demand": asked(False),
+        "utilization": utilization,
+    }
+    if has_cores:
+        columns |= {"cores": cores, "cpu": np.maximum(computed, 0), "cpu_demand": asked(True)}
+    return pd.DataFrame(columns)
 
 
 def _incident(readings: Records) -> Records | None:
@@ -95,15 +106,25 @@ def _incident(readings: Records) -> Records | None:
         return None
     margin = max((stop - start) // 2, 10)
     around = readings[max(start - margin, 0) : stop + 2 * margin + 1]
-    return thinned(around, math.ceil(len(around) / _INCIDENT_WINDOWS))
+    return _in_windows(around, math.ceil(len(around) / _INCIDENT_WINDOWS))
 
 
 def _coarse(history: History, arrivals: Arrivals) -> Records:
     """The width follows from the scenario, so replications share it unless one runs very long."""
     readings, planner = history.readings, history.releases.planners[0]
-    median_think = planner.timing.thinking.base.quantile(np.array([0.5]))[0]
+    median_think = history.scripts.thinking.base.quantile(np.array([0.5]))[0]
     last_arrival = max(closing_time(arrivals), history.times.max(initial=0))
     expected = min(last_arrival + planner.release.length * median_think, 4 * readings["time"][-1])
     width = max(expected / _USUAL_WINDOWS, readings["time"][-1] / _MAX_WINDOWS, 1)
     step = max(readings["time"][1], 1)
-    return thinned(readings, max(1, round(2 ** math.ceil(math.log2(width)) / step)))
+    return _in_windows(readings, max(1, round(2 ** math.ceil(math.log2(width)) / step)))
+
+
+def _in_windows(readings: Records, every: int) -> Records:
+    """A short last window joins the one before, since its few seconds would give wild rates."""
+    kept = thinned(readings, every)
+    if len(kept) > 2 and np.diff(kept["time"][-2:])[0] < 0.999 * np.diff(kept["time"][:2])[0]:
+        longest = kept["pools"]["longest"]
+        longest[-1] = np.maximum(longest[-1], longest[-2])
+        return np.delete(kept, -2)
+    return kept
