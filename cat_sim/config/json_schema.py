@@ -84,12 +84,12 @@ def _with_components(schema: Any, named: dict[str, dict[str, type]]) -> Any:
     if "default_use" not in rest:
         return rest
     kind, default = rest.pop("component"), rest.pop("default_use")
-    options = {name: {"$ref": f"#/$defs/{kind}.{name}"} for name in named[kind]}
+    options = {name: {"$ref": f"#/$defs/{kind}.{name}"} for name in named.get(kind, ())}
     name = {"anyOf": [{"enum": list(options)}, _USERS_OWN]}
     with_options = {
         "type": "object",
         "properties": {"use": name},
-        "allOf": [_when("use", *option) for option in options.items()],
+        "allOf": [_when("use", *option) for option in options.items()] or [True],
         "if": {"not": {"required": ["use"]}},
         "then": options[default] if default else {"required": ["use"]},
     }

@@ -127,7 +127,8 @@ def audits(history: History, name: str) -> dict[tuple[str, int | None], Findings
             some = tested[rows]
             items = planner.answers(some, planner.length[some]).table()[0]
             findings = audit(planner.release, items, history.students.new[some])[0]
-            add_tallies(found, {(label, None): findings})
+            key: tuple[str, int | None] = label, None
+            add_tallies(found, {key: findings})
     return found
 
 

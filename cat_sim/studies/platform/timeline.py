@@ -77,7 +77,9 @@ def _pool(
         utilization = np.clip(worked / supplied, 0, 1)
 
     def asked(of_cores: bool) -> Floats:
-        last = demand.on(name, edges[-1:], max(edges[-1] - edges[-2], usual), of_cores)
+        last = demand.on(
+            name, np.maximum(edges, ends[-1])[-1:], max(edges[-1] - edges[-2], usual), of_cores
+        )
         return np.append(demand.on(name, ends, usual, of_cores)[:-1], last)
 
     columns = {

@@ -25,6 +25,7 @@ TROUBLED = {
     "platform.queue": 12,
     "platform.timeout": 2,
     "platform.retry": {"attempts": 2},
+    "platform.cancel": "queued",
     "platform.time_limit": 45,
 }
 

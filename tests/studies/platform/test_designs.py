@@ -105,7 +105,7 @@ def test_a_shadow_test_keeps_its_blueprint_unless_it_is_cut_short(bank):
     assert means(served)["constraints_met"] == 1
     hurried = SMALL | {"data": bank, "strategies": {"s": SHADOW}, "arrivals": burst(STUDENTS)}
     result = cat_sim.run(hurried, changes={"platform.time_limit": 35})
-    whole = result.table("sessions")["stopped_by"] != "interrupted"
+    whole = result.table("sessions")["stopped_by"] != "time_limit"
     assert 0 < means(result)["constraints_met"] == pytest.approx(whole.mean()) != 1
 
 

@@ -10,6 +10,8 @@ from cat_sim.serving.traffic import Traffic
 from tests.serving.harness import HYBRID, ONE_ITEM, burst
 from tests.studies.platform.examples import ONE_QUEUE, SMALL, TROUBLED, means, run
 
+CALM = {"platform.workers": 100, "platform.timeout": None}
+
 
 @pytest.fixture(scope="module")
 def troubled():
@@ -35,7 +37,7 @@ def test_the_summary_has_a_row_for_each_metric_and_no_k(troubled):
 
 def test_counts_are_means_per_replication_and_the_outcomes_add_up(troubled):
     counts = troubled.table("sessions").groupby("replication")["outcome"].value_counts().unstack()
-    assert set(counts) == {"completed", "abandoned", "unfinished"}
+    assert set(counts) == {"completed", "abandoned"}
     for outcome in counts:
         assert_row(troubled, outcome, counts[outcome])
     assert_row(troubled, "completion_rate", counts["completed"] / counts.sum(axis=1))
@@ -68,7 +70,8 @@ def test_the_answer_log_holds_what_was_answered(troubled):
     assert tests.max().tolist() == sessions["length"][sessions["length"] > 0].tolist()
     lengths = sessions.groupby("replication")["length"].mean()
     assert_row(troubled, "test_length", lengths)
-    assert_row(troubled, "items_lost", 5 - lengths)
+    calm = run(TROUBLED, CALM).table("sessions")
+    assert_row(troubled, "items_lost", calm.groupby("replication")["length"].mean() - lengths)
 
 
 def test_the_timeline_adds_up_to_the_summary(troubled):
@@ -96,8 +99,7 @@ def test_events_say_what_broke_first(troubled):
 
 
 def test_harm_is_the_gap_to_the_same_students_on_an_unloaded_platform(troubled):
-    calm = {"platform.workers": 100, "platform.timeout": None, "platform.time_limit": None}
-    loaded, unloaded = means(troubled), means(run(TROUBLED, calm))
+    loaded, unloaded = means(troubled), means(run(TROUBLED, CALM))
     assert unloaded[["items_lost", "log_loss_change", "rmse_change"]].tolist() == [0, 0, 0]
     for metric in ("log_loss", "rmse"):
         assert loaded[f"{metric}_change"] == pytest.approx(loaded[metric] - unloaded[metric])

@@ -179,7 +179,7 @@ def test_retraining_never_learns_a_held_out_answer():
     """Everyone comes, and is asked all that they can be: 16 of their 20 items."""
     watched, retraining = Watched(), {"after": 400, "duration": 1, "tracker": False}
     everyone = {"population": {"returning": True}, "p_n": 0.5, "arrivals": burst(900, spread=2000)}
-    changes = {"strategies.hybrid.stop.length": 20, "platform.retraining": retraining}
+    changes = {"strategies.hybrid.stop.length": 16, "platform.retraining": retraining}
     run(FITTED, everyone, changes, {"diagnoser": watched})
     assert watched.lessons[-1].counts.tolist() == [16] * 300
 
