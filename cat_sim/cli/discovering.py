@@ -78,7 +78,7 @@ def init(
     if log:
         text = _from_log(file, log, data, changes, kind)
     else:
-        name = study or "cold_start"
+        name: str = study or "cold_start"
         name = "sparse_cold_start" if sparse and name == "cold_start" else name
         starter = files(__package__) / "starters" / f"{name}.yaml"
         text = Template(starter.read_text("utf-8")).substitute(data="\n  ".join(data or _MADE_UP))
