@@ -1,10 +1,59 @@
-"""What a bank's old items say of its new ones, before anyone has answered those."""
+"""New items beside old ones: which they are, and what is known before anyone answers them."""
 
 from dataclasses import replace
 
 import numpy as np
 
+from cat_sim.arrays import Ints, Mask
 from cat_sim.data.bank import Bank
+from cat_sim.data.pool import ItemPool
+from cat_sim.draws import Draws
+from cat_sim.errors import InputError, listing
+
+
+def items_in_turn(pool: ItemPool, count: int, turn: int, spared: Mask, seed: int) -> Ints:
+    """`count` items to treat as new. Each turn takes the next ones of a shuffled pool.
+
+    It passes over those that are `spared`, and over the last old item of a concept.
+    """
+    order = Draws(seed).generator("new items").permutation(np.flatnonzero(~spared))
+    left, new = pool.needs.sum(axis=0), []
+    for item in np.roll(order, -turn * count):
+        if len(new) < count and (left[pool.needs[item]] > 1).all():
+            left -= pool.needs[item]
+            new.append(item)
+    if len(new) < count:
+        raise InputError(
+            f"only {len(new):,} of the {len(pool):,} items can be new, since each concept needs an "
+            "old item, and the strategies need those that they name. Lower it.",
+            key="new_items",
+        )
+    return np.sort(new)
+
+
+def named_items(pool: ItemPool, ids: list[str]) -> Ints:
+    """The items that the user wants treated as new."""
+    new = np.unique(pool.numbers(ids, "new_items"))
+    if (lost := pool.needs.any(axis=0) & ~np.delete(pool.needs, new, axis=0).any(axis=0)).any():
+        raise InputError(
+            f"no old item is left for the concept {listing(pool.concepts[lost])}, so nothing would "
+            "put the new ones on its scale. Name fewer of its items.",
+            key="new_items",
+        )
+    return new
+
+
+def with_items_of(old: ItemPool, other: ItemPool) -> ItemPool:
+    """`old`'s items, and after them those of `other` that it lacks, on `old`'s concepts."""
+    new = other.take(np.flatnonzero([item not in old.position for item in other.items]))
+    same = (new.concepts[:, None] == old.concepts) | (len(new.concepts) == len(old.concepts) == 1)
+    if (unknown := new.needs.any(axis=0) & ~same.any(axis=1)).any():
+        raise InputError(
+            f"the new items need {listing(new.concepts[unknown])}, and the model's concepts are "
+            f"{listing(old.concepts)}. Give a Q-matrix that names them as the model does."
+        )
+    new = replace(new, concepts=old.concepts, needs=new.needs @ same)
+    return replace(old, new_items=new).whole
 
 
 def with_typical_items(bank: Bank) -> Bank:

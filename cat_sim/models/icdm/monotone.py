@@ -37,7 +37,7 @@ class MonotoneICDM:
 
     def mastery(self, sums: Floats) -> Floats:
         """The expected share of right answers on each concept's items."""
-        return mean_chances(self._states(sums), self._slopes, self._shares)
+        return mean_chances(self.states(sums), self._slopes, self._shares)
 
     def sums(self, answers: Answers) -> Floats:
         """(students, 1 + 2C + 2Z): the number of answers, and the evidence against and for."""
@@ -46,7 +46,7 @@ class MonotoneICDM:
         return np.column_stack([answers.counts, given @ self._channel_table, on_concepts])
 
     def logits(self, sums: Floats, wanted: Answers) -> Floats:
-        states = self._states(sums)
+        states = self.states(sums)
         logits = np.empty(len(wanted.item))
         for block in blocks(len(logits), self.loadings.shape[1]):
             slopes = self._slopes[wanted.item[block]].tocoo()
@@ -73,7 +73,7 @@ class MonotoneICDM:
             links=self._links.toarray()[cells][self.needs[cells]],
         )
 
-    def _states(self, sums: Floats) -> Floats:
+    def states(self, sums: Floats) -> Floats:
         """(students, 1 + C + Z): a one for the intercept and the levels, all flattened by doubt."""
         counts, *evidence = np.hsplit(sums, [1, 1 + self._channel_table.shape[1]])
         channels, concepts = (np.stack(np.hsplit(sides, 2)) for sides in evidence)

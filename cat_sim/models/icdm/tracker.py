@@ -11,10 +11,14 @@ from cat_sim.arrays import Floats, Ints, Rows
 from cat_sim.data.answers import Answers
 from cat_sim.data.attributes import Attributes
 from cat_sim.data.bank import Bank
+from cat_sim.data.dataset import Dataset
+from cat_sim.data.new_items import with_items_of
 from cat_sim.data.pool import ItemPool
 from cat_sim.models.icdm.monotone import MonotoneICDM
+from cat_sim.models.icdm.new_items import with_new_items
 from cat_sim.models.icdm.signed import SignedICDM
 from cat_sim.models.icdm.uncertainty import mastery_errors
+from cat_sim.models.suitable import require_right_or_wrong
 from cat_sim.tracking import Tracker
 
 
@@ -71,6 +75,17 @@ class FittedICDM(Tracker):
 
     def predict(self, answers: Answers, wanted: Answers) -> Floats:
         return expit(self.model.logits(self.model.sums(answers), wanted))
+
+    def extended(self, data: Dataset) -> "FittedICDM":
+        """The model with the items of `data` that it lacks, which come after its own.
+
+        Each is learned from its concepts and from the students who answered it, who are known by
+        their answers to the old items. Nothing is trained again, so no old prediction changes.
+        """
+        require_right_or_wrong("icdm", data.qmatrix)
+        pool = with_items_of(self.pool, data.qmatrix)
+        needs, answers = pool.needs[len(self.pool) :], data.on_items(pool).answers
+        return FittedICDM(with_new_items(self.model, needs, answers), pool)
 
     def matching(self, pool: ItemPool, items: Ints, concepts: Ints) -> "FittedICDM":
         """For a `pool` that has these of the model's items and concepts, in this order."""
