@@ -14,6 +14,11 @@ _LEADING = {
     "diagnosis": ("accuracy", "auc", "log_loss", "doa"),
     "platform": ("completion_rate", "latency_p95", "worst_utilization", "log_loss", "rmse"),
 }
+_BY_K = {
+    "cold_start": (("log_loss", "rmse"), "test length", "At the end of the test"),
+    "new_items": (("log_loss", "students_needed"), "an item's answers", "Once well known"),
+}
+"""Study -> the metrics that get a table by k, what k is, and what an empty k stands for."""
 _DECISIONS = ("classification_accuracy", "false_pass", "false_fail", "test_length", "max_exposure")
 _INTERVALS = "with 95% intervals"
 
@@ -28,14 +33,15 @@ def print_results(run: RunFolder) -> None:
     rows = rows.assign(
         figure=[_figure(results.metric(row.metric), value_of(row)) for row in rows.itertuples()]
     )
-    for name in (results.having(["log_loss", "rmse"]) or metrics[:1]) if tests else ():
+    curves, along, at_end = _BY_K.get(run.manifest.study, ((), "", "Main results"))
+    for name in curves and (results.having(curves) or metrics[:1]):
         if len(curve := where(rows[rows["k"] != END], metric=name)):
-            heading = f"{results.metric(name).heading} by test length, {_INTERVALS}"
+            heading = f"{results.metric(name).heading} by {along}, {_INTERVALS}"
             _print(results, _wide(curve, "k", "name"), heading, 1)
     if len(shown := where(rows, k=END, metric=metrics)):
         wide = _wide(shown, "name", "metric")
         headings = [results.metric(name).heading for name in wide.columns[2:]]
-        heading = f"{'At the end of the test' if tests else 'Main results'}, {_INTERVALS}"
+        heading = f"{at_end}, {_INTERVALS}"
         _print(results, wide.set_axis(["cell", results.words.who, *headings], axis=1), heading, 1)
     if len(targets := results.table("targets")):
         _print(results, _targets(results, targets), "Targets", 2)

@@ -23,6 +23,7 @@ from cat_sim.errors import InputError, suggestion
 SCHEMAS = {
     "cold_start": "cat_sim.config.cold_start:ColdStartScenario",
     "diagnosis": "cat_sim.config.diagnosis:DiagnosisScenario",
+    "new_items": "cat_sim.config.new_items:NewItemsScenario",
     "platform": "cat_sim.config.platform.scenario:PlatformScenario",
 }
 

@@ -14,13 +14,17 @@ from pydantic import (
     model_validator,
 )
 
+from cat_sim.arrays import Ints
 from cat_sim.config.populations import AnyStudents, Own, Replay, Students, Synthetic
+from cat_sim.data.new_items import items_in_turn, named_items
 from cat_sim.data.options import Options
+from cat_sim.data.pool import ItemPool
 from cat_sim.data.readers.descriptions import described_pool
 from cat_sim.data.source import DataSource, Inputs
 from cat_sim.data.splits import RECORDED_HELD_OUT
 from cat_sim.draws import Draws
 from cat_sim.engine import Strategy
+from cat_sim.engine.design import listed_items
 from cat_sim.errors import InputError, note, suggestion
 from cat_sim.metrics import BUILT_IN, Metric
 from cat_sim.metrics.platform import platform_metric
@@ -44,6 +48,7 @@ OneOrMore = BeforeValidator(_as_list)
 Label = Annotated[str, Field(min_length=1, max_length=200)]
 Lengths = Annotated[list[Annotated[int, Field(ge=0, le=100_000)]], OneOrMore]
 DiagnoserModel = Annotated[Model, component("diagnoser", "fit")]
+NewItems = Annotated[int, Field(ge=1, strict=True)] | Annotated[list[Label], Field(min_length=1)]
 Detail = Literal["sessions", "answers", "requests"]
 
 
@@ -114,7 +119,7 @@ class Scenario(Options):
     format: int = SCENARIO_FORMAT
     """The version of the scenario format."""
     study: str
-    """`cold_start`, `diagnosis` or `platform`."""
+    """`cold_start`, `diagnosis`, `new_items` or `platform`."""
     title: str | None = None
     """The heading of the report; the scenario's name by default."""
     seed: int = 0
@@ -188,6 +193,10 @@ class Scenario(Options):
         return self.data.load(
             Draws(self.seed), next(iter(coded or pools), None), self.trains_on_scored
         )
+
+    def studied(self, inputs: Inputs) -> Inputs:
+        """What the study is to know of the data."""
+        return inputs
 
     @property
     def saved_models(self) -> list[Any]:
@@ -279,6 +288,26 @@ class Testing(Scenario):
     default."""
     cut: float | None = None
     """The ability above which a student passes: by default the stop rules' cut, or the mean."""
+    new_items: NewItems | None = None
+    """How many of the items count as new, or their ids. Only `pretest` slots ask them."""
+
+    def studied(self, inputs: Inputs) -> Inputs:
+        if self.new_items is None:
+            return inputs
+        source = inputs.bank or inputs.dataset
+        assert source is not None
+        return inputs.with_new(self.new_in(source.qmatrix))
+
+    def new_in(self, pool: ItemPool, turn: int = 0) -> Ints:
+        """The items that `new_items` stands for. A number stands for other ones in each turn."""
+        if pool.new_items:
+            note("`new_items` says which items are new, so those without parameters are left out.")
+        if not isinstance(self.new_items, int):
+            return named_items(pool, self.new_items or [])
+        strategies = self.strategies.values()
+        enemies = {item for one in strategies for group in one.enemies for item in group}
+        spared = listed_items(strategies, pool) | [item in enemies for item in pool.items]
+        return items_in_turn(pool, self.new_items, turn, spared, self.seed)
 
     def placed_strategies(self) -> dict[str, Strategy]:
         return {f"strategies.{name}": one for name, one in self.strategies.items()}

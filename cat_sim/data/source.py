@@ -18,6 +18,7 @@ from pydantic import (
     model_validator,
 )
 
+from cat_sim.arrays import Ints
 from cat_sim.data.bank import Bank, correlation_matrix
 from cat_sim.data.coding import Coding
 from cat_sim.data.cutting import cut_in_two
@@ -117,6 +118,12 @@ class Inputs:
     """Known parameters, so that nothing is fitted."""
     generating: Bank | None
     """The truth: the bank behind made-up answers, or the known bank."""
+
+    def with_new(self, items: Ints) -> "Inputs":
+        """The same, where nothing is known of these items but their concepts."""
+        data = self.dataset and self.dataset.on_items(self.dataset.qmatrix.with_new(items))
+        bank, truth = (one and one.with_new(items) for one in (self.bank, self.generating))
+        return Inputs(data, bank, truth)
 
 
 class DataSource(ReadOptions):

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from cat_sim.config.loading import Document
+from cat_sim.config.new_items import NewItemsScenario
 from cat_sim.config.platform.scenario import PlatformScenario
 from cat_sim.data.answers import Answers
 from cat_sim.data.attributes import Attributes
@@ -105,6 +106,8 @@ def open_exam(document: Document) -> Exam:
     """The first strategy's test. Where a study scores it at several lengths, it is the longest."""
     document = narrowed(document)
     seed = document.cells()[0].scenario.seed
+    if document.schema is NewItemsScenario:
+        document = document.changing({"study": "cold_start", "k": [], "metrics": None})
     if document.schema is not PlatformScenario:
         task = first_task(document.changing({"folds": None}))
         return Exam(task.tests[-1][1], seed, task.scoring.diagnoser)

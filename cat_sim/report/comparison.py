@@ -23,6 +23,7 @@ _say = Prose("comparison")
 class Comparison:
     def __init__(self, results: Results) -> None:
         self.results, self._tests = results, results.manifest.study == "cold_start"
+        self._pretests = results.manifest.study == "new_items"
         preferred: Sequence[str] = _PREDICTIONS
         if self._tests:
             # A diagnoser shows only in the log-loss.
@@ -36,7 +37,7 @@ class Comparison:
         self.main = max(self.metrics, key=lambda m: (bool(results.metric(m).better), cases[m]))
         self.ranked = rankings(results, self.main)
         self.lengths = sorted({k for _, k in self.ranked} - {END})
-        self.k = self._main_length() if self._tests else END
+        self.k = self._main_length() if self._tests or self._pretests else END
         self.at_k = [one for one in self.ranked.values() if one.k == self.k]
         self.shown: list[Ranking] = spaced(self.at_k, _MAX_CELLS)
         """The cells that get a panel each."""
@@ -54,6 +55,8 @@ class Comparison:
     def when(self, k: int) -> str:
         """Such as `after 8 items`."""
         length = None if k == END else k
+        if self._pretests:
+            return _say("after_answers", length)
         if not self._tests:
             return _say("from_answers", length)
         asked = where(self.results.summary, metric="test_length", k=k)["mean"]
@@ -88,7 +91,7 @@ class Comparison:
         """The middle one, of those published or else of all: at the ends, strategies are alike."""
         published = sorted({*self.results.table("published")["k"]} & {*self.lengths})
         lengths = published or [k for k in self.lengths if k] or self.lengths
-        if any(one.get("constraints") for _, one in self.results.strategies(0)):
+        if self._tests and any(one.get("constraints") for _, one in self.results.strategies(0)):
             lengths = lengths[-1:]  # A blueprint holds for the whole test only.
         return lengths[len(lengths) // 2] if lengths else END
 

@@ -20,7 +20,7 @@ _Shared = TypeVar("_Shared")
 
 _ESTIMATES = frozenset({"scale", "profiles"})
 """A metric that needs one of these reads the tracker's estimates."""
-_DIFFERENCES = ("differences", "gains", "savings")
+_DIFFERENCES = ("differences", "gains", "gaps", "savings")
 """The intervals of these tables are not bound by their metric's limits."""
 _NO_ROWS = ["cell", "name", "versus", "k", "metric", "mean", "low", "high", "n", "met", "verdict"]
 

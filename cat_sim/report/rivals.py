@@ -135,7 +135,7 @@ class Differences(ComparisonSection):
         if rows:
             title = self.say("leads_title", metric, comparison.when(comparison.k))
             header = ["", "Leader", "Rival", "Lead", "Verdict"]
-            caption = self.say("leads_caption")
+            caption = self.say("leads_caption", self.results.words.unit)
             yield tables.bounded(title, caption, header, rows, 3, "differences.csv", folded=True)
 
 

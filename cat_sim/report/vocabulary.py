@@ -33,9 +33,14 @@ class Words(NamedTuple):
     who: str = "Strategy"
     plural: str = "strategies"
     k_axis: str = "Test length k (items)"
+    unit: str = "student"
+    """What its intervals take to be independent."""
 
 
-WORDS = {"diagnosis": Words("Diagnoser", "diagnosers", "Answers seen, k")}
+WORDS = {
+    "diagnosis": Words("Diagnoser", "diagnosers", "Answers seen, k"),
+    "new_items": Words(k_axis="Answers that each new item has had, k", unit="new item"),
+}
 
 
 @dataclass(frozen=True)

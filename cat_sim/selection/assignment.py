@@ -9,7 +9,6 @@ import numpy as np
 from cat_sim.arrays import Floats, Ints
 from cat_sim.data.bank import Bank
 from cat_sim.data.options import Options
-from cat_sim.data.synthetic import draw_abilities
 from cat_sim.draws import SEED_ZERO, StudentDraws
 from cat_sim.plugins import register
 from cat_sim.protocols import Takers, View
@@ -113,19 +112,31 @@ def _yardsticks(
     rule: _ByVolume, bank: Bank, takers: Takers | None, scale: tuple[float, float]
 ) -> tuple[Floats, Floats]:
     """The inverse of what each item's takers span, and a typical gain at each reliability."""
-    half = draw_abilities(bank.correlation, SEED_ZERO.of("typical", np.arange(_TYPICAL_STUDENTS)))
-    abilities = np.vstack([half, -half])[:, None] / np.sqrt(np.mean(half**2, axis=0))
-    every = np.arange(len(bank))
-    vectors = np.array([rule._vectors(bank, every, np.sqrt(r) * abilities) for r in _RELIABILITIES])
-    usual = np.einsum("sjp,sjq->jpq", vectors[-1], vectors[-1]) / len(abilities)
+    every, typical = np.arange(len(bank)), _typical_estimates(bank.correlation)
+    vectors = np.array([rule._vectors(bank, every, some[:, None]) for some in typical])
+    usual = np.einsum("sjp,sjq->jpq", vectors[-1], vectors[-1]) / typical.shape[1]
+    students = np.full(len(bank), rule.PRIOR_STUDENTS)
     # The ridge stands for the concepts that an item lacks, beside the widest item.
     spanned = rule.PRIOR_STUDENTS * usual + 1e-9 * np.eye(usual.shape[1])
     if takers is not None:
         [theirs] = rule._vectors(bank, takers.item, (takers.estimate[None] - scale[0]) / scale[1])
         np.add.at(spanned, takers.item, theirs[:, :, None] * theirs[:, None, :])
+        students += np.bincount(takers.item, minlength=len(bank))
     unknown = np.linalg.inv(spanned)
     gains = np.einsum("rsjp,jpq,rsjq->rsj", vectors, unknown, vectors)
-    return unknown, _evening_out(gains, rule.SHARPNESS)
+    # One more answer tells less about an item that has had more of them.
+    return unknown, _evening_out(gains, rule.SHARPNESS) * students
+
+
+def _typical_estimates(correlation: Floats) -> Floats:
+    """(reliabilities, students, D). What concepts share is known before what sets them apart."""
+    variances, axes = np.linalg.eigh(correlation)
+    information = np.append(0, np.logspace(-3, 6, 200))[:, None] * variances
+    explained = variances * information / (1 + information)
+    at = np.abs(explained.mean(axis=1) - _RELIABILITIES[:, None]).argmin(axis=1)
+    half = SEED_ZERO.of("typical", np.arange(_TYPICAL_STUDENTS)).normal(len(variances))
+    standard = np.vstack([half, -half]) / np.sqrt(np.mean(half**2, axis=0))
+    return standard * np.sqrt(explained[at, None]) @ axes.T
 
 
 def _evening_out(gains: Floats, sharpness: float) -> Floats:

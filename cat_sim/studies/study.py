@@ -22,6 +22,7 @@ from cat_sim.protocols import Diagnoser, Model
 STUDIES = {
     "cold_start": "cat_sim.studies.cold_start:ColdStartStudy",
     "diagnosis": "cat_sim.studies.diagnosis:DiagnosisStudy",
+    "new_items": "cat_sim.studies.new_items:NewItemsStudy",
     "platform": "cat_sim.studies.platform:PlatformStudy",
 }
 
@@ -95,4 +96,4 @@ class Study(Protocol):
 
 
 def open_study(scenario: Scenario, inputs: Inputs) -> Study:
-    return pkgutil.resolve_name(STUDIES[scenario.study])(scenario, inputs)
+    return pkgutil.resolve_name(STUDIES[scenario.study])(scenario, scenario.studied(inputs))
