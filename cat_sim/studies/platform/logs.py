@@ -56,19 +56,23 @@ def example_visits(history: History, background: Collection[str]) -> pd.DataFram
     requests, pool = history.requests, history.releases.planners[0].release.tracker.pool
     if not len(requests):
         return pd.DataFrame()
-    waited, called = np.zeros(len(history.times)), np.zeros(len(history.times), bool)
+    students = len(history.times)
+    waited, called = np.zeros(students), np.zeros(students, bool)
     awaited = np.array([kind not in background for kind in history.kinds])
+    whose = np.ascontiguousarray(requests["arrival"])
     for rows in blocks(len(requests), _COLUMNS):
-        latency = requests["latency"][rows] * awaited[requests["kind"][rows]]
-        np.add.at(waited, requests["arrival"][rows], latency)
-        called[requests["arrival"][rows]] = True
+        latency = requests["latency"][rows] * awaited.take(requests["kind"][rows])
+        np.add.at(waited, whose[rows], latency)
+        called[whose[rows]] = True
     by_wait = np.flatnonzero(called)[np.argsort(waited[called], kind="stable")]
     chosen = by_wait[np.unique([0, len(by_wait) // 2, len(by_wait) - 1])]
-    visits = []
-    for arrival, student in zip(chosen, history.students.ids(chosen), strict=True):
-        served = history.releases.served(np.array([arrival]))
+    theirs, visits = history.releases.served(chosen), []
+    for row, (arrival, student) in enumerate(
+        zip(chosen, history.students.ids(chosen), strict=True)
+    ):
+        served = theirs.take(np.array([row]))
         answers = pd.DataFrame({"item": pool.items[served.item], **_marks(served, pool)})
-        own = history.request_table(requests["arrival"] == arrival).set_index("step")
+        own = history.request_table(np.flatnonzero(whose == arrival)).set_index("step")
         own = own[~own["kind"].isin(background)]
         own = own[["kind", "outcome", "sent", "latency"]].astype({"kind": str, "outcome": str})
         steps = answers.set_axis(answers.index + 1).astype(
