@@ -5,10 +5,13 @@ the true numbers of workers, the simulation then predicts a high load and an ove
 was measured at those loads is used. Nothing else should run on the machine meanwhile.
 """
 
+import argparse
 import copy
+import json
 import os
 import sys
 import tempfile
+import time
 import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -26,32 +29,41 @@ from benchmarks.servers import nginx, nginx_program, started
 from cat_sim.config.loading import Document
 from cat_sim.data.readers.requests import read_requests
 from cat_sim.errors import Note
-from cat_sim.live.comparison import Comparison
 from cat_sim.live.drive import Target, load_plan, send_load
 from cat_sim.live.logs.starter import starter
 from cat_sim.live.logs.visits import LoggedVisits
+from cat_sim.live.measurement import Measurement
+from cat_sim.live.opening import open_task
+from cat_sim.live.prediction import Prediction
+from cat_sim.metrics.agreement import agrees
 from cat_sim.serving.demand import mean_of
 
 LENGTH = 5
 HEALTHY, OVERLOADED = 0.8, 1.5
-TOLERANCE = 0.15
+HIGHEST_CALIBRATION = 0.6
 COLLAPSED_BELOW = 0.9
 """The completion rate."""
+REPLICATIONS = 20
 
 Platform = dict[str, Any]
 
 
 @dataclass(frozen=True)
 class System:
+    key: str
     name: str
     start: Callable[[Path], AbstractContextManager[str]]
-    model: Callable[[Platform, Path], Platform]
-    """From the service times at low load, and that run's folder, to a scenario's `platform`."""
+    workers: int
+    """How many requests it serves at once."""
+    model: Callable[[Platform, Path], Platform] = lambda platform, folder: platform
+    """From what `init --log` writes, and the calibration's folder, to a scenario's `platform`."""
     low_rate: float = 9.0
     """Requests a second."""
     timeout: float = 3.0
     seconds: tuple[int, int, int] = (180, 180, 60)
     """Of arrivals, at each of the three loads."""
+    computes: bool = False
+    """Then it needs a core to itself, and a calibration whose load rises."""
 
 
 @contextmanager
@@ -81,93 +93,136 @@ def cat_sim_serve(rule: str, items: int, folder: Path) -> Iterator[str]:
     test = {"strategies": {"test": {"then": rule, "stop": {"length": LENGTH}}}}
     test["data"] = {"bank": {"items": items, "concepts": 8}}
     file = folder / "served.yaml"
-    file.write_text(yaml.dump(scenario(SIMPLE, 1, 1) | test))
+    file.write_text(yaml.dump(scenario(SIMPLE) | test))
     with started("cat_sim", "serve", file, "--port", 0) as (url, _):
         yield url
 
 
-def database_model(service: Platform, folder: Path) -> Platform:
+def database_model(platform: Platform, folder: Path) -> Platform:
     """The database's own log times the queries. The rest of a latency is the web worker's."""
     queries = np.loadtxt(folder / "queries.txt")
     pd.DataFrame({"seconds": queries}).to_csv(file := folder / "queries.csv", index=False)
-    own = pd.read_parquet(folder / "run/requests.parquet")["latency"].mean() - queries.mean()
+    own = pd.read_parquet(folder / "requests.parquet")["latency"].mean() - queries.mean()
     query = {"pool": "db", "service": {"use": "samples", "file": str(file)}}
     step = {"pool": "web", "service": float(own), "calls": [query]}
     pools = {"web": {"workers": 32}, "db": {"workers": 6}}
-    return {"pools": pools, "routes": {kind: copy.deepcopy(step) for kind in service}}
+    return {"pools": pools, "routes": {kind: copy.deepcopy(step) for kind in SIMPLE["service"]}}
 
 
-def pods_of(workers: int, replicas: int = 1) -> Callable[[Platform, Path], Platform]:
-    return lambda service, folder: {"workers": workers, "replicas": replicas, "service": service}
+def in_four_pods(platform: Platform, folder: Path) -> Platform:
+    return platform | {"workers": 2, "replicas": 4}
 
 
-SIMPLE = {"workers": 8, "service": {"next_item": 0.2, "diagnosis": 0.2}}
+SIMPLE: Platform = {"workers": 8, "service": {"next_item": 0.2, "diagnosis": 0.2}}
 STEADY = partial(cat_sim_serve, "benchmarks.steady_rule:SteadyRule", 1000)
-SLEEPERS = [
-    System("One queue", one_queue, pods_of(8)),
-    System("Four pods behind nginx", four_pods, pods_of(2, replicas=4)),
-    System("A database pool", with_database, database_model),
-    System("cat-sim serve, waiting", STEADY, pods_of(1), low_rate=3.0),
-]
 QUICK = partial(cat_sim_serve, "a_rule", 100_000)
-COMPUTING = System("cat-sim serve, computing", QUICK, pods_of(1), 12.0, 1.0, (70, 40, 20))
-"""A known limit: a core that was idle is slower than a busy one, unlike a simulated worker."""
+SYSTEMS = [
+    System("queue", "One queue", one_queue, 8),
+    System("pods", "Four pods behind nginx", four_pods, 8, in_four_pods),
+    System("database", "A database pool", with_database, 6, database_model),
+    System("waiting", "cat-sim serve, waiting", STEADY, 1, low_rate=3.0),
+    System(
+        "computing",
+        "cat-sim serve, computing",
+        QUICK,
+        1,
+        low_rate=12.0,
+        timeout=1.0,
+        seconds=(60, 40, 20),
+        computes=True,
+    ),
+]
 
 
-def scenario(
-    platform: Platform, rate: float, seconds: float, replications: int = 1
-) -> dict[str, Any]:
+def scenario(platform: Platform, arrivals: Path | None = None) -> dict[str, Any]:
+    trace = {"use": "trace", "file": str(arrivals)} if arrivals else {"rate": 1, "duration": 1}
     return {
         "study": "platform",
         "seed": 1,
         "data": {"bank": {"items": 20, "concepts": 1}},
         "strategies": {"test": {"then": "random", "stop": {"length": LENGTH}}},
-        "arrivals": {"rate": rate / (LENGTH + 1), "duration": seconds},
+        "arrivals": trace,
         "think_time": {"use": "lognormal", "median": 0.8, "sigma": 0.5},
-        "replications": replications,
         "platform": platform,
     }
 
 
-def drive_together(cases: list[tuple[System, Path, dict[str, Any]]]) -> None:
-    """Drive each system with a scenario, into `run` in its folder, as `cat-sim drive` does.
+@dataclass(frozen=True)
+class Drive:
+    """One load on one system. What it measured is kept in its folder, and is not measured again."""
 
-    All predictions are made first, so that making them disturbs no measurement.
-    """
-    comparisons = []
-    for _, folder, values in cases:
-        folder.mkdir()
-        comparisons.append(Comparison(Document.open(values), folder / "run", overwrite=False))
-        comparisons[-1].predict()
-    with ExitStack() as stack, ThreadPoolExecutor(len(cases)) as threads:
-        urls = [stack.enter_context(system.start(folder)) for system, folder, _ in cases]
-        plans = [
-            load_plan(one.task, Target(url)) for one, url in zip(comparisons, urls, strict=True)
-        ]
-        measurements = list(threads.map(send_load, plans))
-    for comparison, measured in zip(comparisons, measurements, strict=True):
-        comparison.write(measured, [])
+    system: System
+    folder: Path
+    platform: Platform
+    rates: list[float]
+    """Requests a second, in equal parts of `seconds`."""
+    seconds: float
+
+    @property
+    def is_done(self) -> bool:
+        return (self.folder / "conduct.json").exists()
+
+    def task(self) -> Any:
+        """The drive and every replication share random arrivals, so that all meet the same load."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        if not (file := self.folder / "arrivals.csv").exists():
+            rng, part = np.random.default_rng(1), self.seconds / len(self.rates)
+            times = [
+                rng.uniform(at * part, (at + 1) * part, round(rate * part / (LENGTH + 1)))
+                for at, rate in enumerate(self.rates)
+            ]
+            pd.DataFrame({"time": np.sort(np.concatenate(times))}).to_csv(file, index=False)
+        return open_task(Document.open(scenario(self.platform, file)))
+
+    def keep(self, measured: Measurement) -> None:
+        measured.requests.to_parquet(self.folder / "requests.parquet", index=False)
+        measured.sessions.to_parquet(self.folder / "sessions.parquet", index=False)
+        conduct = measured.conduct | {"load_average": os.getloadavg()[0]}
+        (self.folder / "conduct.json").write_text(json.dumps(conduct))
+
+    def measured(self) -> Measurement:
+        tables = (
+            pd.read_parquet(self.folder / f"{one}.parquet") for one in ("sessions", "requests")
+        )
+        return Measurement(*tables, conduct=json.loads((self.folder / "conduct.json").read_text()))
 
 
-def calibrate(systems: list[System], home: Path) -> list[Platform]:
-    cases = [
-        (one, home / f"{one.name}, low", scenario(SIMPLE, one.low_rate, one.seconds[0], 2))
-        for one in systems
-    ]
-    drive_together(cases)
-    platforms = []
-    for system, folder, _ in cases:
-        visits = LoggedVisits.of(read_requests(folder / "run/requests.parquet"), {})
-        service = yaml.safe_load(starter(visits, [], "unused")[0])["platform"]["service"]
-        # These servers finish a request that nobody waits for any more.
-        browser = {"timeout": system.timeout, "retry": {"attempts": 3}, "cancel": "never"}
-        platforms.append(system.model(service, folder) | browser)
-    return platforms
+def drive_together(drives: list[Drive]) -> None:
+    if not (drives := [one for one in drives if not one.is_done]):
+        return
+    names = ", ".join(one.folder.name for one in drives)
+    print(f"{time.strftime('%H:%M:%S')} Driving {names}", file=sys.stderr)
+    tasks = [one.task() for one in drives]
+    with ExitStack() as stack, ThreadPoolExecutor(len(drives)) as threads:
+        urls = [stack.enter_context(one.system.start(one.folder)) for one in drives]
+        plans = [load_plan(task, Target(url)) for task, url in zip(tasks, urls, strict=True)]
+        for drive, measured in zip(drives, threads.map(send_load, plans), strict=True):
+            drive.keep(measured)
+
+
+def calibration(system: System, home: Path) -> Drive:
+    rates, seconds = [system.low_rate], system.seconds[0]
+    if system.computes:
+        # A quiet latency is longer than the work, so the true load stays below this share.
+        drive_together([probe := Drive(system, home / f"{system.key}-probe", SIMPLE, rates, 15)])
+        most = HIGHEST_CALIBRATION / probe.measured().requests["latency"].mean()
+        rates = np.linspace(most / 4, most, 4).tolist()
+    return Drive(system, home / f"{system.key}-low", SIMPLE, rates, seconds)
+
+
+def calibrated(drive: Drive) -> Platform:
+    system, folder = drive.system, drive.folder
+    visits = LoggedVisits.of(read_requests(folder / "requests.parquet"), {})
+    made = starter(visits, str(folder.resolve() / "made"), [], system.workers)
+    for file, table in made.tables.items():
+        table.to_csv(file, index=False)
+    browser = {"timeout": system.timeout, "retry": {"attempts": 3}}
+    return system.model(yaml.safe_load(made.text)["platform"], folder) | browser
 
 
 def capacity(platform: Platform) -> float:
     """The requests a second that fill the busiest pool."""
-    network = Document.open(scenario(platform, 1, 1)).cells()[0].scenario.platform.network
+    network = Document.open(scenario(platform)).cells()[0].scenario.platform.network
     work = dict.fromkeys(network.pools, 0.0)
     for kind, count in (("next_item", LENGTH), ("diagnosis", 1)):
         for hop in network.routes[kind]:
@@ -185,65 +240,69 @@ def p95_interval(requests: pd.DataFrame) -> tuple[float, float]:
     return tuple(np.percentile(p95s, [2.5, 97.5]))
 
 
-def fixed_arrivals(file: Path, rate: float, seconds: float) -> dict[str, Any]:
-    """Random times that the drive and every replication share, so that all meet the same load."""
-    times = np.random.default_rng(1).uniform(0, seconds, round(rate * seconds))
-    pd.DataFrame({"time": np.sort(times)}).to_csv(file, index=False)
-    return {"arrivals": {"use": "trace", "file": str(file)}}
-
-
-def check(trials: list[tuple[System, Platform, float]], home: Path) -> list[dict[str, str]]:
-    cases, rows = [], []
-    for system, platform, load in trials:
-        rate, seconds = load * capacity(platform), system.seconds[1 if load < 1 else 2]
-        folder = home / f"{system.name}, {load:.0%}"
-        arrivals = fixed_arrivals(home / f"{folder.name}.csv", rate / (LENGTH + 1), seconds)
-        cases.append((system, folder, scenario(platform, rate, seconds, 20) | arrivals))
-        rows.append({"System": system.name, "Load": f"{load:.0%}", "Requests/s": f"{rate:.0f}"})
-    drive_together(cases)
-    return [row | outcome(folder / "run") for row, (_, folder, _) in zip(rows, cases, strict=True)]
-
-
-def outcome(run: Path) -> dict[str, str]:
-    table = pd.read_csv(run / "comparison.csv", index_col="metric")
-    conduct = pd.read_csv(run / "summary.csv", index_col="metric")["mean"]
+def outcome(drive: Drive) -> dict[str, str]:
+    task, measured = drive.task(), drive.measured()
+    table = Prediction.of(task, REPLICATIONS).beside(measured, task.scenario).set_index("metric")
     p95, completion = table.loc["latency_p95"], table.loc["completion_rate"]
-    low, high = p95_interval(pd.read_parquet(run / "requests.parquet"))
+    low, high = p95_interval(measured.requests)
     error, collapsed = p95.predicted / p95.measured - 1, completion.measured < COLLAPSED_BELOW
-    close = collapsed or abs(error) <= TOLERANCE or low <= p95.predicted <= high
-    agrees = close and collapsed == (completion.predicted < COLLAPSED_BELOW)
+    if drive.system.computes:
+        close = abs(error) <= 0.25
+    else:
+        close = abs(error) <= 0.15 or low <= p95.predicted <= high
+    holds = (collapsed or close) and agrees("completion_rate", *completion)
+    holds = holds and collapsed == (completion.predicted < COLLAPSED_BELOW)
+    rate = len(measured.sessions) * (LENGTH + 1) / drive.seconds
     return {
+        "System": drive.system.name,
+        "Load": f"{rate / capacity(drive.platform):.0%}",
+        "Requests/s": f"{rate:.0f}",
         "Measured p95 (s)": f"{p95.measured:.3f} ({low:.3f} to {high:.3f})",
         "Predicted p95 (s)": f"{p95.predicted:.3f}",
         "Error": f"{error:+.0%}",
         "Completed": f"{completion.measured:.0%}",
-        "Predicted": f"{completion.predicted:.0%}",
-        "p95 lag (ms)": f"{1000 * conduct['lag_p95']:.0f}",
-        "Verdict": "unsound" if not conduct["sound"] else "agrees" if agrees else "DIFFERS",
+        "Predicted": f"{completion.predicted:.0%} ({completion.low:.0%} to {completion.high:.0%})",
+        "p95 lag (ms)": f"{1000 * measured.conduct['lag_p95']:.0f}",
+        "Load average": f"{measured.conduct['load_average']:.1f}",
+        "Verdict": "unsound" if not measured.conduct["sound"] else "agrees" if holds else "DIFFERS",
     }
 
 
-def trials_of(systems: list[System], home: Path) -> list[tuple[System, Platform, float]]:
-    models = zip(systems, calibrate(systems, home), strict=True)
-    return [(*model, load) for model in models for load in (HEALTHY, OVERLOADED)]
+def validated(systems: list[System], loads: list[float], home: Path) -> list[dict[str, str]]:
+    """These systems are driven all at once."""
+    calibrations = [calibration(system, home) for system in systems]
+    drive_together(calibrations)
+    drives = []
+    for system, platform in zip(systems, map(calibrated, calibrations), strict=True):
+        for load in loads:
+            folder, seconds = (
+                home / f"{system.key}-{100 * load:.0f}",
+                system.seconds[1 + (load > 1)],
+            )
+            drives.append(Drive(system, folder, platform, [load * capacity(platform)], seconds))
+    for together in [[one] for one in drives] if systems[0].computes else [drives]:
+        drive_together(together)
+    return [*map(outcome, drives)]
 
 
 def main() -> None:
-    nginx_program()
+    keys = [system.key for system in SYSTEMS]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", nargs="?", type=Path, help="keeps the drives, to use them again")
+    parser.add_argument("--systems", nargs="+", choices=keys, default=keys)
+    parser.add_argument("--loads", nargs="*", type=float, default=[HEALTHY, OVERLOADED])
+    arguments = parser.parse_args()
+    if "pods" in arguments.systems:
+        nginx_program()
     warnings.simplefilter("ignore", Note)
+    chosen, rows = [system for system in SYSTEMS if system.key in arguments.systems], []
     with tempfile.TemporaryDirectory() as temporary:
-        home = Path(sys.argv[1] if sys.argv[1:] else temporary)  # A folder keeps the runs.
-        home.mkdir(exist_ok=True)
-        print("Driving the servers that sleep, all at once", file=sys.stderr)
-        rows = check(trials_of(SLEEPERS, home), home)
-        failed = any(row["Verdict"] != "agrees" for row in rows)
-        print("Driving the server that computes, which needs a core to itself", file=sys.stderr)
-        rows += [check([trial], home)[0] for trial in trials_of([COMPUTING], home)]
-    for cells in (rows[0], ["---"] * len(rows[0]), *(row.values() for row in rows)):
+        for computes in (False, True):
+            if systems := [system for system in chosen if system.computes == computes]:
+                rows += validated(systems, arguments.loads, arguments.folder or Path(temporary))
+    for cells in (rows[0], ["---"] * len(rows[0]), *(row.values() for row in rows)) if rows else ():
         print("|", " | ".join(cells), "|")
-    print(f"Load average: {os.getloadavg()[1]:.1f} over five minutes, on {os.cpu_count()} cores")
-    print(f"'{COMPUTING.name}' shows a known limit, and does not set the exit status.")
-    sys.exit(failed)
+    sys.exit(any(row["Verdict"] != "agrees" for row in rows))
 
 
 if __name__ == "__main__":

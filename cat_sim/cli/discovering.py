@@ -76,15 +76,16 @@ def init(
         raise InputError("--log: a log makes a platform scenario. Remove --study.")
     data, sparse = _data_lines(file, responses, qmatrix, None if log else changes)
     if log:
-        text = _from_log(file, log, data, changes, kind)
-    else:
-        name: str = study or "cold_start"
-        name = "sparse_cold_start" if sparse and name == "cold_start" else name
-        starter = files(__package__) / "starters" / f"{name}.yaml"
-        text = Template(starter.read_text("utf-8")).substitute(data="\n  ".join(data or _MADE_UP))
-    file.parent.mkdir(parents=True, exist_ok=True)
-    _write_schema(file.with_name(_SCHEMA_FILE))
-    file.write_text(f"# yaml-language-server: $schema={_SCHEMA_FILE}\n{text}", "utf-8")
+        from cat_sim.cli.from_log import start_from_log
+
+        start_from_log(file, log, data, changes, kind, _write)
+        return
+    name: str = study or "cold_start"
+    name = "sparse_cold_start" if sparse and name == "cold_start" else name
+    starter = files(__package__) / "starters" / f"{name}.yaml"
+    _write(
+        file, Template(starter.read_text("utf-8")).substitute(data="\n  ".join(data or _MADE_UP))
+    )
     print(f"Wrote {file}. Run it with: cat-sim run {file}")
 
 
@@ -117,21 +118,10 @@ def _data_lines(
     return lines, data.is_sparse
 
 
-def _from_log(
-    file: Path, log: Path, data: list[str], changes: list[str] | None, kinds: list[str] | None
-) -> str:
-    """The scenario's text. Its arrivals are written beside it."""
-    from cat_sim.cli.logs import read_visits
-    from cat_sim.live.logs.starter import starter
-    from cat_sim.outputs import write_table
-
-    beside = file.with_name(f"{file.stem}-arrivals.csv")
-    if beside.exists():
-        raise InputError(f"{beside}: this file exists. Move it away, or name another scenario.")
-    text, arrivals = starter(read_visits(log, changes, kinds), data, beside.name)
-    write_table(arrivals, beside)
-    print(f"Wrote the arrivals to {beside}. The scenario's comments say what was assumed.")
-    return text
+def _write(file: Path, text: str) -> None:
+    file.parent.mkdir(parents=True, exist_ok=True)
+    _write_schema(file.with_name(_SCHEMA_FILE))
+    file.write_text(f"# yaml-language-server: $schema={_SCHEMA_FILE}\n{text}", "utf-8")
 
 
 def _write_schema(path: Path) -> None:

@@ -68,9 +68,9 @@ def times_in(table: Table, column: int, unit: str | None = None) -> Floats:
     if both := _day_and_time(table, column):
         table, column = table.joined(both), len(table.header)
     which, texts = table.distinct(column)
-    read = np.array(readings(texts))[:, which]
+    read = np.array(readings(texts))
     if not (whole := np.isfinite(read).all(axis=1)).any():
-        row = int(np.isnan(read[0]).argmax())
+        row = int(np.isnan(read[0])[which].argmax())
         raise table.error(row, column, f"{table.quoted(row, column)} is no date. {CURE}")
     seconds, *other_way = read[whole] - read[whole].min(axis=1, keepdims=True)
     if any((seconds != other).any() for other in other_way):
@@ -79,7 +79,7 @@ def times_in(table: Table, column: int, unit: str | None = None) -> Floats:
     lull = np.diff(np.sort(seconds)).max(initial=0)
     if lull > _LONGEST_LULL and table.all_match(column, TIME_OF_DAY):
         raise InputError(f"{table.source}: its times seem to cross midnight. {CURE}")
-    return seconds.round(6)
+    return seconds.round(6)[which]
 
 
 def _from_iso(table: Table, column: int) -> Floats | None:

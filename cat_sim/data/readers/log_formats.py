@@ -124,7 +124,7 @@ LAYOUTS = (
     LogLayout("nginx", "timelocal", {"time": "time_local"}, logged_at_end=True),
     *(
         LogLayout("nginx", f"requesttime {variable}", logged_at_end=True)
-        for variable in ("remoteaddr", "remoteuser", "requesturi", "upstreamresponsetime")
+        for variable in ("remoteaddr", "remoteuser", "requesturi")
     ),
     LogLayout(
         "Traefik",

@@ -38,8 +38,8 @@ _MESSAGE = (
 _USUAL = (
     *(*names.TIME, *names.VISITOR, *names.KIND, *names.LATENCY, *names.STATUS),
     *(*names.CLIENT, *names.METHOD, *names.COUNT, "success"),
-    *(names.key_of(header) for layout in LAYOUTS for header in layout.headers),
 )
+_OF_LAYOUTS = {names.key_of(header) for layout in LAYOUTS for header in layout.headers}
 _GIVE_FORMAT = "give the server's own format as `log_format`"
 
 Columns = dict[str, pa.Array]
@@ -92,6 +92,7 @@ def line_table(path: Path, options: LogOptions) -> tuple[Table, LineFormat | Non
             pieces.append(_lean(cut(block, wanted), options))
             numbers.append(block.numbers)
             messages += block.messages
+            pa.default_memory_pool().release_unused()
             lines = sum(map(len, numbers))
             limits.check(source, lines, limits.MAX_ROWS, "lines or more", "Use a part of it.")
     if messages:
@@ -113,7 +114,8 @@ def _in_use(first: Columns, options: LogOptions) -> Wanted:
     """The columns that a long log is cut down to, so that it fits the memory."""
     given = [*chain(*options.columns.values()), *options.where]
     stamps = [name for name, cells in first.items() if re.search(r"\d:\d\d:", cells[0].as_py())]
-    keys = {*_USUAL, *map(names.key_of, given + stamps)}
+    spare = [key for key in names.LATENCY if key in map(names.key_of, first)][1:]
+    keys = {*_USUAL}.difference(spare).union(_OF_LAYOUTS, map(names.key_of, given + stamps))
     return cache(lambda name: names.key_of(name) in keys)
 
 

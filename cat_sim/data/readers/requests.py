@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -71,28 +72,34 @@ def read_requests(source: Source, options: LogOptions | None = None) -> Requests
     table, layout = log_table(source, options)
     time = times_in(table, clock := time_column(table))
     order = slice(None) if (np.diff(time) >= 0).all() else np.argsort(time, kind="stable")
-    latency = None
-    usual = (*names.LATENCY, "seconds")
+    latency, usual = None, (*names.LATENCY, "seconds")
     if (column := table.column("latency", usual, lambda at: at != clock)) is not None:
         unit = options.time_unit or layout.time_unit or unit_of(table, column)
         latency = latencies(table, layout, column, unit)
     status, students = _status_column(table), students_in(table)
-    failed = _failures(table, status)
+    failed, name = _failures(table, status), table.source
+    columns = table.find(names.CLIENT), table.find(names.METHOD), status
+    client, method, statuses = (at if at is None else _labels(table.columns[at]) for at in columns)
+    # Paths with ids take the most memory, so a long log's other text is given back first.
+    paths = None if (column := table.column("kind", names.KIND)) is None else table.columns[column]
+    del table
+    pa.default_memory_pool().release_unused()
+    kind = None if paths is None else _labels(paths, _AROUND_A_PATH)
 
-    def labels(column: int | None, unwanted: str = "") -> pd.Categorical | None:
-        return None if column is None else _labels(table, column, unwanted)[order]
+    def ordered(values: Any) -> Any:
+        return None if values is None else values[order]
 
     return Requests(
-        source=table.source,
+        source=name,
         layout=layout.name,
         time=time[order] - time.min(),
-        student=None if students is None else students[order],
-        client=labels(table.find(names.CLIENT)),
-        kind=labels(table.column("kind", names.KIND), _AROUND_A_PATH),
-        method=labels(table.find(names.METHOD)),
+        student=ordered(students),
+        client=ordered(client),
+        kind=ordered(kind),
+        method=ordered(method),
         latency=None if latency is None or np.isnan(latency).all() else latency[order],
-        status=labels(status),
-        failed=None if failed is None else failed[order],
+        status=ordered(statuses),
+        failed=ordered(failed),
         resolution=resolution_of(time),
         logged_at_end=layout.logged_at_end,
     )
@@ -229,12 +236,13 @@ def path_of(text: str) -> str:
     return re.sub(_AROUND_A_PATH, "", text)
 
 
-def _labels(table: Table, column: int, unwanted: str) -> pd.Categorical:
+def _labels(cells: pa.ChunkedArray, unwanted: str = "") -> pd.Categorical:
     """A column's texts, without what fits the pattern `unwanted`."""
-    chunks = table.columns[column].chunks
-    if unwanted:
-        chunks = (pc.replace_substring_regex(chunk, unwanted, "") for chunk in chunks)
-    return pa.chunked_array(chunk.dictionary_encode() for chunk in chunks).to_pandas().array
+    chunks = cells.dictionary_encode().chunks
+    texts = chunks[-1].dictionary
+    texts = pc.replace_substring_regex(texts, unwanted, "") if unwanted else texts
+    which = np.concatenate([chunk.indices.to_numpy() for chunk in chunks])
+    return texts.dictionary_encode().to_pandas().array[which]
 
 
 def _status_column(table: Table) -> int | None:

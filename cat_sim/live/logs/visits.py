@@ -2,29 +2,53 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from cat_sim.arrays import Floats
-from cat_sim.data.readers.requests import Requests
-from cat_sim.draws import Draws
-from cat_sim.errors import InputError, note
-from cat_sim.live.logs.kinds import BLOCKING, IGNORED, kinds_of, without_ids
+from cat_sim.arrays import Ints, Mask
+from cat_sim.data.readers.requests import Requests, path_of
+from cat_sim.errors import InputError, listing, note, suggestion
+from cat_sim.live.logs import students
+from cat_sim.live.logs.kinds import (
+    ASKING,
+    DIAGNOSIS,
+    FIRST_STAGE,
+    IGNORED,
+    NEXT_ITEM,
+    Shape,
+    shape_of,
+)
+from cat_sim.live.logs.paths import general_paths, renamed, sampled
+from cat_sim.live.logs.stamps import Stamps
+from cat_sim.live.logs.students import NOBODY
 from cat_sim.live.measurement import Measurement
+from cat_sim.serving.history import LOGIN, OUTCOMES
 
 _MAX_OVERLAP = 0.05
+_RETRY_SECONDS, _BACKGROUND_RETRY_SECONDS = 60, 5
+_MAX_ATTEMPTS = 200
+_FIRST_PAUSE_SECONDS = 600
 _OF_STUDENTS = ("arrivals", "completion_rate", "retries")
 _OF_LATENCY = ("latency_mean", "latency_p50", "latency_p95", "latency_p99")
 
 
 @dataclass(frozen=True, eq=False)
 class LoggedVisits:
-    log: Requests
-    kinds: dict[str, str]
-    """Path -> kind."""
+    source: str
+    layout: str
+    stamps: Stamps
+    shape: Shape
     rows: pd.DataFrame
-    """Every row of the log, with `student`, `kind`, `sent`, `latency` and `failed`."""
+    """The log's rows that count, with `student`, `kind`, `sent`, `latency` and `failed`.
+
+    They are in the order of their students, who are numbered from 0, or else `NOBODY`.
+    """
+    logged: pd.Series
+    """The number of the log's rows for each path."""
+    has_latencies: bool
+    has_statuses: bool
 
     @classmethod
     def of(
@@ -37,85 +61,199 @@ class LoggedVisits:
                 "log. Name its columns, as in --set columns.kind=HEADER. If each row is a student, "
                 "give it to a scenario as `arrivals: {use: trace, file: ...}`."
             )
-        latency = np.zeros(len(log.time)) if log.latency is None else log.latency
-        sent = _spread_out(log.time, log.resolution) - np.nan_to_num(latency) * log.logged_at_end
-        rows = pd.DataFrame({"sent": sent - sent.min(), "latency": latency})
-        rows["student"] = "" if log.student is None else np.asarray(log.student)
-        rows["path"] = "request" if log.kind is None else np.asarray(log.kind)
-        rows["path"] = without_ids(rows["path"])
-        rows["failed"] = False if log.failed is None else log.failed
-        rows["latency"] = rows["latency"].fillna(
-            rows.groupby("path")["latency"].transform("median")
-        )
-        rows["latency"] = rows["latency"].fillna(0.0)
-        kinds = kinds_of(rows, chosen, expected)
-        rows["kind"] = rows["path"].map(kinds)
-        if not rows["kind"].isin(["first_stage", "next_item"]).any():
+        stamps = Stamps(log.resolution, log.logged_at_end)
+        for told_by, ids in students.identities(log):
+            rows, shape = _with_kinds(log, stamps, students.numbers_of(ids), chosen, expected)
+            if told_by == students.BY_COLUMN:
+                break
+            if students.stands_for_students(rows):
+                note(f"{log.source} names no students, so they are told apart by {told_by}.")
+                break
+        else:
+            nobody = np.full(len(log.time), NOBODY, np.int32)
+            rows, shape = _with_kinds(log, stamps, nobody, chosen, expected)
+        for path in chosen:
+            if not _choices({path: ""}, shape.kinds):
+                cure = suggestion(path, shape.kinds)
+                raise InputError(f"--kind {path}: the log has no such path. {cure}")
+        if not rows["kind"].isin(ASKING).any():
             raise InputError(
                 f"{log.source}: none of its requests seems to ask for an item. Say which does, as "
-                f"in --kind {next(iter(kinds))}=next_item."
+                f"in --kind {next(iter(shape.kinds))}=next_item."
             )
-        takers = rows.loc[rows["kind"].isin(BLOCKING), "student"]
-        if (takers != "").any():
-            rows.loc[~rows["student"].isin(takers[takers != ""]), "kind"] = IGNORED
+        logged = rows["path"].value_counts()
+        rows = _of_tests(log.source, students.with_logins(rows), shape)
+        if rows["student"].max() != NOBODY:
             _check_students(log.source, rows, log.resolution)
-            _tell_visits_apart(rows)
-            _tell_ends_apart(rows, set(kinds.values()), expected)
-        else:
-            rows["student"] = ""
-        return cls(log, kinds, rows)
+            _tell_ends_apart(rows, set(shape.kinds.values()), expected)
+        rows["sent"] -= rows["sent"].min()
+        timed, failed = log.latency is not None, log.failed is not None
+        return cls(log.source, log.layout, stamps, shape, rows, logged, timed, failed)
+
+    @property
+    def kinds(self) -> dict[str, str]:
+        return self.shape.kinds
 
     @property
     def has_students(self) -> bool:
-        return bool((self.rows["student"] != "").any())
+        return bool(self.rows["student"].iloc[-1] != NOBODY)
 
+    @cached_property
     def requests(self) -> pd.DataFrame:
-        """As in requests.parquet. A student's row after a failure of the same kind is a retry."""
-        rows = self.rows[self.rows["kind"] != IGNORED]
-        rows = rows.assign(ended=rows["sent"] + rows["latency"])
-        own = [rows["student"], rows["kind"]]
-        retry = rows["failed"].groupby(own).shift(fill_value=False) & self.has_students
-        number = pd.Series(np.arange(len(rows)), rows.index).mask(retry).groupby(own).ffill()
-        requests = rows.groupby(number).agg(
-            student=("student", "first"),
-            kind=("kind", "last"),
-            sent=("sent", "min"),
-            ended=("ended", "max"),
-            failed=("failed", "last"),
-            attempts=("sent", "size"),
+        """With their `attempts`. A row that soon follows a failure of its kind is a retry."""
+        rows = self.rows.assign(attempts=np.uint8(1))
+        failed = rows[rows["failed"] & (rows["student"] != NOBODY)]
+        if failed.empty:
+            return rows
+        near = rows[rows["student"].isin(failed["student"])]
+        near = near.assign(ended=near["sent"] + near["latency"])
+        near = near.sort_values(["student", "kind"], kind="stable")
+        last = near.groupby(["student", "kind"], observed=True)[["failed", "ended"]].shift()
+        waited_for = near["kind"].isin(self.shape.waited_for)
+        longest = np.where(waited_for, _RETRY_SECONDS, _BACKGROUND_RETRY_SECONDS)
+        retry = last["failed"].eq(True) & (near["sent"] - last["ended"] < longest)
+        joined = near.groupby((~retry).cumsum()).agg(
+            ended=("ended", "max"), failed=("failed", "last"), attempts=("ended", "size")
         )
-        return requests.reset_index(drop=True).assign(
-            outcome=lambda table: np.where(table["failed"], "abandoned", "completed"),
-            latency=lambda table: table["ended"] - table["sent"],
+        first, rows = near.index[~retry], rows.copy()
+        rows.loc[first, "latency"] = joined["ended"].to_numpy() - near.loc[first, "sent"]
+        rows.loc[first, "failed"] = joined["failed"].to_numpy()
+        attempts = joined["attempts"].clip(upper=_MAX_ATTEMPTS)
+        rows.loc[first, "attempts"] = attempts.to_numpy(np.uint8)
+        return rows.drop(near.index[retry]).reset_index(drop=True)
+
+    @cached_property
+    def sessions(self) -> pd.DataFrame:
+        """A row for each student's number. A test that is `under_way` began before the log."""
+        requests, count = self.requests, self.rows["student"].iloc[-1] + 1
+        waited = requests["kind"].isin(self.shape.waited_for) & (requests["student"] != NOBODY)
+        student, sent, latency, failed = (
+            requests[name].to_numpy()[waited] for name in ("student", "sent", "latency", "failed")
+        )
+        arrived, left, finished = np.full(count, np.inf), np.zeros(count), np.full(count, np.nan)
+        np.minimum.at(arrived, student, sent)
+        np.maximum.at(left, student, sent + latency)
+        handing_in = (requests["kind"] == DIAGNOSIS).to_numpy()[waited]
+        np.fmin.at(finished, student[handing_in], sent[handing_in])
+        outcome = np.full(count, "unfinished", object)
+        outcome[student[failed & (np.diff(student, append=count) > 0)]] = "abandoned"
+        outcome[student[handing_in & ~failed]] = "completed"
+        opened = np.zeros(count, bool)
+        openings = [LOGIN, FIRST_STAGE, *self.shape.steps.get("start", ())]
+        opened[student[requests["kind"].isin(openings).to_numpy()[waited]]] = True
+        under_way = ~opened & (arrived < _FIRST_PAUSE_SECONDS) & (opened.sum() >= count / 4)
+        if under_way.any():
+            note(
+                f"{self.source}: {under_way.sum():,} students were in mid-test when the log began, "
+                "and do not count as arrivals."
+            )
+        order = np.argsort(np.where(under_way, np.inf, arrived), kind="stable")
+        arrival = np.where(under_way, 0, np.argsort(order) + 1).astype(np.int32)
+        times = {"arrived": arrived, "left": left, "finished": finished}
+        return pd.DataFrame(
+            {"arrival": arrival, **times, "outcome": outcome, "under_way": under_way}
         )
 
     def measurement(self) -> Measurement:
-        requests = self.requests()
-        sessions = _sessions(requests[requests["student"] != ""])
+        requests = self.requests
+        outcome = requests["failed"].to_numpy(np.int8) * OUTCOMES.index("abandoned")
+        requests = requests.assign(
+            kind=requests["kind"].cat.remove_unused_categories(),
+            outcome=pd.Categorical.from_codes(outcome, OUTCOMES),
+        )
         if self.has_students:
-            requests["arrival"] = requests["student"].map(sessions.set_index("student")["arrival"])
+            numbers = np.append(self.sessions["arrival"], np.int32(0))
+            requests["arrival"] = numbers[requests["student"]]
+        # Without students, a test's last request cannot be told from the others on its path.
+        has_ends = self.has_students or DIAGNOSIS in self.kinds.values()
         unknown = (
             "timeouts",
+            *(() if has_ends else (f"requests.{NEXT_ITEM}", f"requests.{DIAGNOSIS}")),
             *(() if self.has_students else _OF_STUDENTS),
-            *(_OF_LATENCY if self.log.latency is None else ()),
-            *(("error_rate", "retries") if self.log.failed is None else ()),
+            *(() if self.has_latencies else _OF_LATENCY),
+            *(() if self.has_statuses else ("error_rate", "retries")),
         )
         columns = ["arrival", "kind", "outcome", "sent", "latency", "attempts"]
+        sessions = (
+            self.sessions.query("~under_way").drop(columns="under_way").sort_values("arrival")
+        )
         return Measurement(sessions, requests.filter(columns), unknown=unknown)
 
 
-def _spread_out(times: Floats, resolution: float) -> Floats:
-    """Rounded times get a place within their second, in the order of their rows."""
-    within = resolution * Draws().generator("log").random(len(times))
-    return np.sort(times + within)
+def _with_kinds(
+    log: Requests,
+    stamps: Stamps,
+    student: Ints,
+    chosen: Mapping[str, str],
+    expected: Collection[str],
+) -> tuple[pd.DataFrame, Shape]:
+    """The log's rows, in which `student` numbers the visits."""
+    one_path = pd.Categorical.from_codes(np.zeros(len(student), np.int8), ["request"])
+    path = general_paths(one_path if log.kind is None else log.kind, log.method, student)
+    latency = pd.Series(np.zeros(len(student)) if log.latency is None else log.latency, copy=False)
+    if latency.hasnans:
+        latency = latency.fillna(latency.groupby(path.codes).transform("median")).fillna(0.0)
+    sent = stamps.sent(log.time, latency.to_numpy())
+    failed = False if log.failed is None else log.failed
+    columns = {"student": student, "path": path, "sent": sent, "latency": latency, "failed": failed}
+    rows = students.in_order(pd.DataFrame(columns, copy=False))
+    del columns, sent
+    chosen = _choices(chosen, path.categories)
+    rows["student"] = students.visit_numbers(rows, chosen)
+    shape = shape_of(rows, chosen, expected, log.resolution)
+    kinds = renamed(rows["path"].array, map(shape.kinds.__getitem__, path.categories))
+    missing = [kind for kind in (FIRST_STAGE, DIAGNOSIS) if kind not in kinds.categories]
+    return rows.assign(kind=kinds.add_categories(missing)), shape
+
+
+def _choices(chosen: Mapping[str, str], paths: Collection[str]) -> dict[str, str]:
+    """A path that is chosen without a method stands for all of its methods."""
+    bare = {path_of(path): kind for path, kind in chosen.items()}
+    spellings = ((path, (path.partition(" ")[2], path)) for path in paths if bare)
+    return {path: bare[one] for path, spelt in spellings for one in spelt if one in bare}
+
+
+def _of_tests(source: str, rows: pd.DataFrame, shape: Shape) -> pd.DataFrame:
+    """The rows that a scenario can stand for, with the test takers numbered from 0."""
+    student, sent = rows["student"].to_numpy(), rows["sent"].to_numpy()
+    dropped = (rows["kind"] == IGNORED).to_numpy()
+    _note_left_out(source, rows, dropped, "files, health checks or ignored")
+    waited_for = rows["kind"].isin(shape.waited_for).to_numpy()
+    # Whoever only logs in is no student, unless that fails or the log ends first.
+    cut_short = rows["failed"] | (sent > sent.max() - _FIRST_PAUSE_SECONDS)
+    tries = rows["kind"].isin(ASKING) | ((rows["kind"] == LOGIN) & cut_short)
+    is_taker = np.zeros(student.max() + 2, bool)
+    is_taker[student[tries.to_numpy()]] = True
+    is_taker[NOBODY] = False
+    if not is_taker.any():
+        return rows.loc[~dropped].drop(columns="path").assign(student=np.int32(NOBODY))
+    student = np.where(is_taker, np.cumsum(is_taker, dtype=np.int32) - 1, NOBODY)[student]
+    # Other people's requests load the platform too, as long as a test is under way.
+    stray = (student == NOBODY) & ~dropped
+    spans = (
+        pd.Series(sent[student != NOBODY]).groupby(student[student != NOBODY]).agg(["min", "max"])
+    )
+    began, ended = (np.searchsorted(np.sort(spans[end]), sent[stray]) for end in ("min", "max"))
+    stray[stray] = waited_for[stray] | (began == ended)
+    _note_left_out(source, rows, stray, "no part of any student's test")
+    rows = rows.drop(columns="path").assign(student=student)
+    if dropped.any() or stray.any():
+        rows = rows[~(dropped | stray)]
+    return rows if rows["student"].is_monotonic_increasing else students.in_order(rows)
+
+
+def _note_left_out(source: str, rows: pd.DataFrame, which: Mask, why: str) -> None:
+    if which.any():
+        counts = rows.loc[which, "path"].value_counts().loc[lambda count: count > 0]
+        paths = listing((f"{path[:60] or '-'} ({count:,})" for path, count in counts.items()), 5)
+        note(f"{source}: {which.sum():,} requests are left out as {why}: {paths}.")
 
 
 def _check_students(source: str, rows: pd.DataFrame, resolution: float) -> None:
-    asking = rows[rows["kind"].isin(["first_stage", "next_item"]) & ~rows["failed"]]
-    gaps = asking.groupby("student")["sent"].diff()
-    if (
-        gaps < asking.groupby("student")["latency"].shift() - resolution - 1e-3
-    ).mean() > _MAX_OVERLAP:
+    asking = rows[sampled(rows["student"].to_numpy()) & rows["kind"].isin(ASKING) & ~rows["failed"]]
+    before = asking.groupby("student")[["sent", "latency"]].shift()
+    early = asking["sent"] < before["sent"] + before["latency"] - resolution - 1e-3
+    if early.mean() > _MAX_OVERLAP:
         note(
             f"{source}: one student's requests for items often overlap. Several people may share "
             "an id, or the log may hold several runs. Choose another column with --set "
@@ -123,40 +261,16 @@ def _check_students(source: str, rows: pd.DataFrame, resolution: float) -> None:
         )
 
 
-def _tell_visits_apart(rows: pd.DataFrame) -> None:
-    """Whoever asks for items after their diagnosis has come again, as a load test's threads do."""
-    ended = (rows["kind"] == "diagnosis") & ~rows["failed"]
-    earlier = ended.groupby(rows["student"]).cumsum() - ended
-    asks = rows["kind"].isin(["first_stage", "next_item"])
-    is_a_test = asks.groupby([rows["student"], earlier]).transform("any")
-    visit = earlier.where(is_a_test).groupby(rows["student"]).ffill().fillna(0).astype(int)
-    rows.loc[visit > 0, "student"] += "#" + (visit[visit > 0] + 1).astype(str)
-
-
 def _tell_ends_apart(rows: pd.DataFrame, logged: set[str], expected: Collection[str]) -> None:
     """Where one path serves the whole test, its first and last requests are kinds of their own."""
-    asking = rows[rows["kind"] == "next_item"]
+    lacks_first = FIRST_STAGE in expected and FIRST_STAGE not in logged
+    if DIAGNOSIS in logged and not lacks_first:
+        return
+    asking = rows.loc[rows["kind"] == NEXT_ITEM, ["student", "failed"]]
     served = (~asking["failed"]).groupby(asking["student"])
     step, steps = served.cumsum() - ~asking["failed"], served.transform("sum")
-    if "diagnosis" not in logged:
+    if DIAGNOSIS not in logged:
         ended_well = served.transform("last") & (steps > 1)
-        rows.loc[asking.index[ended_well & (step == steps - 1)], "kind"] = "diagnosis"
-    if "first_stage" in expected and "first_stage" not in logged:
-        rows.loc[asking.index[step == 0], "kind"] = "first_stage"
-
-
-def _sessions(requests: pd.DataFrame) -> pd.DataFrame:
-    waited_for = requests[requests["kind"].isin(BLOCKING)]
-    visits = waited_for.groupby("student")
-    last = waited_for[waited_for["kind"] == "diagnosis"]
-    sessions = visits.agg(arrived=("sent", "min"), left=("ended", "max"))
-    sessions["finished"] = last.groupby("student")["sent"].min()
-    completed = sessions.index.isin(last.loc[~last["failed"], "student"])
-    sessions["outcome"] = np.select(
-        [completed, visits["failed"].last().to_numpy(bool)],
-        ["completed", "abandoned"],
-        "unfinished",
-    )
-    sessions = sessions.sort_values("arrived").reset_index()
-    sessions.insert(0, "arrival", np.arange(1, len(sessions) + 1))
-    return sessions
+        rows.loc[asking.index[ended_well & (step == steps - 1)], "kind"] = DIAGNOSIS
+    if lacks_first:
+        rows.loc[asking.index[step == 0], "kind"] = FIRST_STAGE

@@ -1,0 +1,118 @@
+"""A log's paths without what differs from one student or item to the next, and what names say."""
+
+import re
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+from cat_sim.arrays import Ints, Mask
+
+STATIC = re.compile(
+    r"\.(m?js|css|map|png|jpe?g|gif|svg|webp|ico|woff2?|ttf)$|/(health|ready|live)z?$"
+    r"|^/(metrics|robots\.txt)$",
+    re.I,
+)
+LOGIN_NAME = re.compile(r"(log|sign).?[io]n|auth(?!or\b)|token", re.I)
+ITEM_NAME = re.compile(r"next|item|question|problem|answer", re.I)
+LAST_NAME = re.compile(r"submit|finish|result|diagnos|complete|hand.?in", re.I)
+TIMER_NAME = re.compile(r"auto.?save|heartbeat|ping|poll|keep.?alive", re.I)
+PAGE_NAME = re.compile(r"instruction|intro|rules|dashboard|home|welcome|consent|terms", re.I)
+
+_ID = re.compile(
+    r"(?<=/)(?!(?:v\d|oauth2)(?:/|$))(?:(?=[^/]*\d)[^/.]{8,}|[A-Za-z_-]*\d+)(?=/|$)|(?<= )\d+$"
+)
+_NO_SLUG = re.compile(
+    "|".join(f"({name.pattern})s?" for name in (LOGIN_NAME, LAST_NAME, TIMER_NAME, PAGE_NAME))
+    + r"|next|answers?|start|save|log.?out",
+    re.I,
+)
+_MIN_SLUGS, _MIN_FORM = 8, 3
+_MAX_DEPTH = 8
+_SAMPLED_ROWS = 200_000
+
+
+def general_paths(
+    paths: pd.Categorical, methods: pd.Categorical | None, student: Ints
+) -> pd.Categorical:
+    """`/exam/4711/next` becomes `/exam/*/next`, and `/items/ratio-2` becomes `/items/*`.
+
+    A path that is asked for in several ways starts with its method.
+    """
+    paths = renamed(paths, (_ID.sub("*", path) for path in paths.categories))
+    some = sampled(student)
+    paths = renamed(paths, _without_slugs(paths[some], student[some]))
+    if methods is None or len(methods.categories) < 2:
+        return paths
+    which, pairs = pd.factorize(paths.codes * np.int64(len(methods.categories)) + methods.codes)
+    path, method = np.divmod(pairs, len(methods.categories))
+    counts = np.bincount(which)
+    common = counts >= 0.05 * np.bincount(path, counts)[path]
+    several = np.bincount(path, common)[path] > 1
+    names = zip(methods.categories[method], paths.categories[path], several, strict=True)
+    return pd.Categorical([f"{how} {what}" if split else what for how, what, split in names])[which]
+
+
+def ids_in(paths: pd.Categorical) -> pd.Categorical:
+    """The first id in each path, or ''."""
+    return renamed(paths, (found[0] if (found := _ID.search(p)) else "" for p in paths.categories))
+
+
+def renamed(labels: pd.Categorical, names: Iterable[str]) -> pd.Categorical:
+    """With a new name for each category. Several may get the same."""
+    return pd.Categorical([*names])[labels.codes]
+
+
+def sampled(student: Ints) -> Mask:
+    """All the rows of enough students to show what a visit is like."""
+    every = 1 + len(student) // _SAMPLED_ROWS
+    if student.max() < 0:
+        return np.arange(len(student)) % every == 0
+    return (student >= 0) & (student % every == 0)
+
+
+def _without_slugs(paths: pd.Categorical, student: Ints) -> list[str]:
+    """Names in place of ids show as a folder with many entries, which few students share."""
+    parts = [[path] if STATIC.search(path) else path.split("/") for path in paths.categories]
+    depths = range(1, min(max(map(len, parts)), _MAX_DEPTH))
+    enough = len(np.unique(student)) if student.max() >= 0 else len(student) / 10
+    for depth in depths:
+        for folder, entries in _entries(parts, depth, paths.codes, student).groupby("folder"):
+            rare = entries[entries["loose"] & (entries["share"] < 0.8)]
+            least = max(enough, entries.loc[entries["loose"], "requests"].sum() / 2)
+            if len(rare) >= _MIN_SLUGS and rare["requests"].sum() >= least:
+                _fold(parts, depth, str(folder), entries)
+    tables = {depth: _entries(parts, depth, paths.codes, student) for depth in depths}
+    uses = pd.DataFrame({"path": renamed(paths, map("/".join, parts)), "student": student})
+    counts = uses.groupby(["path", "student"], observed=True).size()
+    repeated = counts.groupby("path", observed=True).median().loc[lambda times: times >= 2]
+    if all(TIMER_NAME.search(path) or STATIC.search(path) for path in repeated.index):
+        # In a fixed form, everyone asks for each item's own path once.
+        folders = [(d, *one) for d, table in tables.items() for one in table.groupby("folder")]
+        for depth, folder, entries in sorted(folders, key=lambda one: -one[2]["loose"].sum())[:1]:
+            if entries["loose"].sum() >= _MIN_FORM and (folder or len(entries) >= _MIN_SLUGS):
+                _fold(parts, depth, str(folder), entries)
+    return [*map("/".join, parts)]
+
+
+def _entries(parts: list[list[str]], depth: int, which: Ints, student: Ints) -> pd.DataFrame:
+    """What the folders at one depth hold. An entry is `loose` if it may be a slug."""
+    nodes = pd.Categorical(["/".join(p[: depth + 1]) if len(p) > depth else None for p in parts])
+    uses = pd.DataFrame({"node": nodes[which], "student": student})
+    counts = uses.groupby(["node", "student"], observed=True).size().groupby("node", observed=True)
+    entries = counts.agg(students="size", requests="sum", times="median")
+    if student.max() < 0:
+        entries = entries.assign(share=entries["requests"] / entries["requests"].max(), times=1)
+    else:
+        entries["share"] = entries["students"] / len(np.unique(student))
+    entries["folder"] = [node.rpartition("/")[0] for node in entries.index]
+    entries["name"] = [node.rpartition("/")[2] for node in entries.index]
+    known = np.array([bool(_NO_SLUG.fullmatch(name)) for name in entries["name"]], bool)
+    return entries.assign(loose=~known & ((entries["times"] < 2) | (entries["share"] < 0.2)))
+
+
+def _fold(parts: list[list[str]], depth: int, folder: str, entries: pd.DataFrame) -> None:
+    kept, start = set(entries.loc[~entries["loose"], "name"]), folder.split("/")
+    for one in parts:
+        if one[:depth] == start and len(one) > depth and one[depth] not in kept:
+            one[depth] = "*"
