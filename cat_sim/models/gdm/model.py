@@ -146,5 +146,7 @@ class GDM(Options):
         else:
             usual = (self.slope_prior, self.intercept_prior) == (_SLOPE_SD, _INTERCEPT_SD)
             learned = usual if self.learned_priors is None else self.learned_priors
-            priors = Priors(self.slope_prior, self.intercept_prior, 1.0, learned=learned)
+            # Few students leave the correlations vague, and high ones make a test overconfident.
+            weight = 3.0 if learned else 1.0
+            priors = Priors(self.slope_prior, self.intercept_prior, weight, learned=learned)
         return priors._replace(guessing=self.guessing_prior or priors.guessing)
