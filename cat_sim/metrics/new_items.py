@@ -10,7 +10,7 @@ NEW_ITEM_METRICS = {
     for one in (
         replace(BUILT_IN["log_loss"], needs=()),
         replace(BUILT_IN["accuracy"], needs=()),
-        Metric("students_needed", "students needed", "students", "lower", POSITIVE),
+        Metric("students_needed", "students needed", "count", "lower", POSITIVE),
         Metric("slope_rmse", "RMSE of slopes", "", "lower", POSITIVE, root=True),
         Metric("intercept_rmse", "RMSE of intercepts", "", "lower", POSITIVE, root=True),
         Metric("parameter_coverage", "coverage of the parameters' intervals", "%", None, SHARE),

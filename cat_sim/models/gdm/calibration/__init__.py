@@ -1,5 +1,7 @@
 """Estimating item parameters from answers, by marginal likelihood times a prior."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from cat_sim.data.answers import Answers
@@ -34,6 +36,14 @@ def calibrate(
         note(
             "The students took linked forms, so each form's group got a mean and an SD of its own. "
             "If their own answers chose their form, set `linked_forms: false`."
+        )
+    elif (
+        design.anchors and priors.correlation_weight and not design.anchors.show_the_spread(answers)
+    ):
+        design = replace(design, holds_spread=True)
+        note(
+            "The anchors have too few answers to show how far these students spread, so their SD "
+            "and correlations are taken to be the bank's."
         )
     estimate = fit_variational(design, answers, groups, priors, correlated, bool(obstacle))
     if obstacle:

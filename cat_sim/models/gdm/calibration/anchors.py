@@ -5,12 +5,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cat_sim.arrays import Ints
+from cat_sim.data.answers import Answers
 from cat_sim.data.bank import Bank
 from cat_sim.data.dataset import Dataset
 from cat_sim.data.pool import ItemPool
 from cat_sim.errors import InputError, listing, note
 
 _FEW = 5
+_ANSWERS_FOR_AN_SD = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +63,16 @@ class Anchors:
         lower = self.bank.lower[self.bank.qmatrix.top_scores == 1]
         return 2 * np.count_nonzero(lower) >= len(lower) > 0
 
+    def show_the_spread(self, answers: Answers) -> bool:
+        """Whether their answers are enough to estimate each concept's SD and the correlations.
+
+        From too few, an SD can fall to 0, and the new items' slopes then run off to infinity.
+        """
+        needs = self.bank.qmatrix.needs
+        asked = np.bincount(answers.item, minlength=self.items.max() + 1)[self.items]
+        has_new_concept = not needs.any(axis=0).all()
+        return has_new_concept or bool(np.median(asked @ needs) >= _ANSWERS_FOR_AN_SD)
+
     def imposed_on(self, pool: ItemPool) -> ItemPool:
         """An anchor item needs the concepts, and has the scores, that its bank gives it."""
         needs, top = pool.needs.copy(), pool.top_scores.astype(np.int64)
@@ -78,7 +90,8 @@ def _on_concepts(bank: Bank, pool: ItemPool) -> Bank:
             f"{listing(pool.concepts)}. Give a Q-matrix that names the concepts as the bank does.",
             key="anchor",
         )
-    correlation = np.eye(len(pool.concepts))
+    correlation = same.T @ bank.correlation @ same
+    np.fill_diagonal(correlation, 1)
     return replace(bank, concepts=pool.concepts, slopes=bank.slopes @ same, correlation=correlation)
 
 

@@ -29,6 +29,8 @@ class Design:
     pool: ItemPool
     item_model: str
     anchors: Anchors | None = None
+    holds_spread: bool = False
+    """The students have the SD and the correlations of the anchors' bank, and their own mean."""
 
     @cached_property
     def layout(self) -> Layout:
@@ -105,6 +107,8 @@ class Design:
     def population(self) -> Floats:
         """(2 D, M): how each of M estimated numbers adds to the concepts' means, and their SDs."""
         concepts = len(self.pool.concepts)
+        if self.holds_spread:
+            return np.repeat([[1.0], [0.0]], concepts, axis=0)
         linked = self.pool.needs[self.anchored].any(axis=0)
         # A bank has one SD for all its concepts.
         common = ~linked & (self.item_model == "rasch")
@@ -137,7 +141,7 @@ class Design:
     @cached_property
     def fixed(self) -> Floats:
         fixed = self._given.copy()
-        fixed[self.slopes] = 0
+        fixed[self.slopes] *= self.holds_spread
         return fixed
 
     def population_at(self, values: Floats) -> Floats:

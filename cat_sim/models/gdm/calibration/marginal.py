@@ -127,10 +127,11 @@ class _Objective:
         self.below = np.tri(len(start.correlation), k=-1, dtype=bool) & start.correlated
         factor = np.linalg.cholesky(start.correlation)
         of_groups = np.column_stack([groups.means @ np.linalg.inv(factor).T, np.log(groups.sds)])
+        self.factor = factor / np.diag(factor)[:, None]
         initial = [
             start.values[self.design.free],
             self.design.population_at(start.values),
-            (factor / np.diag(factor)[:, None])[self.below],
+            self.factor[self.below],
             of_groups.ravel(),
         ]
         self.cuts = np.cumsum([len(part) for part in initial[:-1]])
@@ -155,7 +156,7 @@ class _Objective:
 
     def unpack(self, scaled: Floats) -> tuple[Floats, Floats, Groups]:
         """The items' parameters, a Cholesky factor whose rows have length 1, and the groups."""
-        values, factor = np.zeros(len(self.design.free)), np.eye(len(self.below))
+        values, factor = np.zeros(len(self.design.free)), self.factor.copy()
         parts, groups = np.split(scaled * self.units, self.cuts), self.start.groups
         values[self.design.free], population, factor[self.below], of_groups = parts
         of_groups = of_groups.reshape(len(groups), -1)

@@ -41,6 +41,8 @@ def fit_variational(
     concepts = len(design.pool.concepts)
     values = design.start(answers, priors.guessing)
     correlation = correlation_matrix(0.6 if correlated else 0.0, concepts)
+    if design.holds_spread and design.anchors and correlated:
+        correlation, correlated = design.anchors.bank.correlation, False
     prior = ItemPrior.initial(priors, design, answers)
     items, hyperprior = ItemSteps(design, prior.features), Hyperprior(prior)
     posteriors = [Posteriors.at_prior(design, answers.take(some)) for some in groups.students()]
@@ -65,20 +67,24 @@ def fit_variational(
             prior = hyperprior.with_next_sds(prior, design, values, shown, len(answers))
             prior = replace(prior, means=means)
 
-        # Letting the abilities' mean and scale float, then folding them into the items, spares EM
-        # hundreds of rounds (parameter expansion).
-        means = np.array([own.means.mean(axis=0) for own in posteriors])
-        groups, centre, covariance = groups.refitted(means, moments, correlation)
-        pseudo_students = 2 * priors.correlation_weight + 1e-3
-        covariance += pseudo_students * np.eye(concepts)
-        scale = np.sqrt(np.diag(covariance) / (len(answers) + pseudo_students))
-        for own in posteriors:
-            own.means[:] = (own.means - centre) / scale
-        groups = replace(groups, means=groups.means / scale)
-        unfolded, values = values, _folded(design, values, centre, scale)
-        if correlated:
-            correlation = _normalised(covariance)
-            correlation = _low_rank_plus_diagonal(correlation) if factored else correlation
+        unfolded = values
+        if design.holds_spread:
+            prior = replace(prior, restraint=np.zeros(concepts))
+        else:
+            # Letting the abilities' mean and scale float, then folding them into the items, spares
+            # EM hundreds of rounds (parameter expansion).
+            means = np.array([own.means.mean(axis=0) for own in posteriors])
+            groups, centre, covariance = groups.refitted(means, moments, correlation)
+            pseudo_students = 2 * priors.correlation_weight + 1e-3
+            covariance += pseudo_students * np.eye(concepts)
+            scale = np.sqrt(np.diag(covariance) / (len(answers) + pseudo_students))
+            for own in posteriors:
+                own.means[:] = (own.means - centre) / scale
+            groups = replace(groups, means=groups.means / scale)
+            values = _folded(design, values, centre, scale)
+            if correlated:
+                correlation = _normalised(covariance)
+                correlation = _low_rank_plus_diagonal(correlation) if factored else correlation
 
         rounds += 1
         change = np.abs(values - previous)
@@ -104,6 +110,9 @@ def fit_variational(
 
 def _takers(design: Design, values: Floats, posteriors: list[Posteriors]) -> Floats:
     """For each parameter, the mean of slopes . ability among the students who answered its item."""
+    if design.anchors and design.anchors.bank.new_items:
+        # Whoever assigned a pretest's items knew nothing of them but these same answers.
+        return np.zeros(len(values))
     sums, counts = np.zeros(design.pool.needs.shape), np.ones(len(design.pool))
     for own in posteriors:
         asked = own.answers.matrix(np.ones(len(own.answers.item)), len(design.pool))
