@@ -4,23 +4,25 @@ import math
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from cat_sim.studies.runner import Progress
 
 _CONFIRMING_COST = 2
-"""Until one has run, a replication with all its tables is taken to cost so many of the search's."""
+"""Until it is measured, a whole replication is taken to cost so many of the search's."""
 
 
 @dataclass
 class _Phase:
     left: float = 0.0
-    done: int = 0
-    seconds: float = 0.0
+    waves: list[tuple[int, float]] = field(default_factory=list)
+    """How many ran together, and the seconds that they took."""
 
     @property
     def seconds_each(self) -> float:
-        return self.seconds / self.done if self.done else math.nan
+        """The first wave also starts the workers and compiles, so it does not count."""
+        done = sum(count for count, _ in self.waves[1:])
+        return sum(seconds for _, seconds in self.waves[1:]) / done if done else math.nan
 
 
 class Pace:
@@ -47,17 +49,17 @@ class Pace:
         self._tell()
         started = time.monotonic()
         yield
-        phase.seconds += time.monotonic() - started
-        phase.done, phase.left = phase.done + count, phase.left - count
+        phase.waves += [(count, time.monotonic() - started)] if count else []
+        phase.left -= count
 
     def _tell(self) -> None:
         search, confirmation = self._search, self._confirmation
-        each = search.seconds_each * _CONFIRMING_COST
-        left = confirmation.left * (confirmation.seconds_each if confirmation.done else each)
-        left += search.left and search.left * search.seconds_each
+        if math.isnan(each := confirmation.seconds_each):
+            each = search.seconds_each * _CONFIRMING_COST
+        left = confirmation.left * each + (search.left * search.seconds_each if search.left else 0)
         if math.isnan(left):
             self._progress(self.doing, 0.0)
             return
-        spent = search.seconds + confirmation.seconds
+        spent = sum(seconds for _, seconds in (*search.waves, *confirmation.waves))
         told = f"{left / 60:.0f} min" if left > 90 else f"{10 * math.ceil(left / 10)} s"
         self._progress(f"{self.doing}, about {told} left", spent / ((spent + left) or 1))
