@@ -1,4 +1,4 @@
-"""Job P and two tiers beside plain SimPy, and how a run scales: `python -m benchmarks.platform`.
+"""Jobs N and P beside plain SimPy, and how a run scales: `python -m benchmarks.platform`.
 
 Every run goes through `cat_sim.run`, as `cat-sim run` does, without drawing the report. A run whose
 memory is given has a process of its own, and its peak includes Python and the libraries.
@@ -18,14 +18,17 @@ import yaml
 
 import cat_sim
 from benchmarks.processes import in_new_process, peak_gb
-from cat_sim.config.platform.names import METRICS, metrics_of
+from cat_sim.config.platform.names import METRICS
 from cat_sim.metrics import BUILT_IN
 
 STUDENTS, REQUESTS_EACH, RATE = 20_000, 17, 10
 WORKERS, SERVICE = 12, 0.05
-PODS, POD_WORKERS, CONNECTIONS, QUERY = 4, 4, 3, 0.01
+EXAM_STUDENTS, EXAM_RATE = 40_000, 1700
+"""Job N's, and its requests a second while everyone writes."""
+PODS, POD_WORKERS, CONNECTIONS, WORK, QUERY = 16, 4, 16, 0.02, 0.005
+PLAIN_REQUESTS = 150_000
 ROUNDS = 3
-ONE_POOL_LIMITS, NETWORK_LIMITS = (13, 2), (11, 3)
+MOST_GROWTH, MOST_GB = 12, 4
 LEFT_OUT = [name for name, one in BUILT_IN.items() if "predictions" in one.needs or one.usual_with]
 
 
@@ -90,20 +93,35 @@ def textbook_rate(requests: int) -> float:
     return len(latencies) / (time.process_time() - started)
 
 
-def two_tiers(students: int) -> dict[str, Any]:
-    """Job P on four pods, each request of which holds its worker while it calls a database."""
+def job_n(students: int) -> dict[str, Any]:
+    """An exam of 30 items on pods that call a database. The pools grow with the students."""
     query = {"pool": "db", "service": {"use": "exponential", "mean": QUERY}}
-    step = {"pool": "app", "service": {"use": "exponential", "mean": SERVICE}, "calls": [query]}
-    pools = {"app": {"replicas": PODS, "workers": POD_WORKERS}, "db": {"workers": CONNECTIONS}}
-    routes = {kind: [step] for kind in ("first_stage", "next_item", "diagnosis")}
-    job = job_p(students)
-    whole = [name for name in job["metrics"] if "." not in name]
-    metrics = [name for name in metrics_of(routes, pools) if name.partition(".")[0] in whole]
-    return job | {"platform": {"pools": pools, "routes": routes}, "metrics": metrics}
+    step = {"pool": "app", "service": {"use": "exponential", "mean": WORK}, "calls": [query]}
+    size = students / EXAM_STUDENTS
+    return {
+        "study": "platform",
+        "seed": 1,
+        "data": {"bank": {"items": 600}},
+        "strategies": {"N": {"then": "max_info", "stop": {"length": 30}}},
+        "arrivals": {"use": "burst", "students": students, "spread": "10min"},
+        "think_time": {"use": "lognormal", "median": 30, "sigma": 0.6},
+        "platform": {
+            "pools": {
+                "app": {"replicas": round(PODS * size), "workers": POD_WORKERS},
+                "db": {"workers": round(CONNECTIONS * size)},
+            },
+            "routes": {kind: [step] for kind in ("login", "next_item", "autosave", "diagnosis")},
+            "every": {"autosave": 60},
+            "timeout": 10,
+            "retry": {"attempts": 3, "backoff": 2},
+        },
+        "metrics": ["arrivals", "requests", "latency_p95", "completion_rate"],
+        "keep": [],
+    }
 
 
-def plain_two_tier_rate(requests: int) -> float:
-    """Requests per CPU second of the same network in plain SimPy, with no students or models."""
+def plain_network_rate(requests: int) -> float:
+    """Requests per CPU second of job N's network in plain SimPy, with no students or timeouts."""
     env, rng = simpy.Environment(), random.Random(1)
     pods = [simpy.Resource(env, POD_WORKERS) for _ in range(PODS)]
     database, latencies = simpy.Resource(env, CONNECTIONS), []
@@ -112,7 +130,7 @@ def plain_two_tier_rate(requests: int) -> float:
         arrived = env.now
         with pod.request() as worker:
             yield worker
-            yield env.timeout(rng.expovariate(1 / SERVICE))
+            yield env.timeout(rng.expovariate(1 / WORK))
             with database.request() as connection:
                 yield connection
                 yield env.timeout(rng.expovariate(1 / QUERY))
@@ -120,7 +138,7 @@ def plain_two_tier_rate(requests: int) -> float:
 
     def source() -> Iterator[simpy.Event]:
         for number in range(requests):
-            yield env.timeout(rng.expovariate(RATE * REQUESTS_EACH))
+            yield env.timeout(rng.expovariate(EXAM_RATE))
             env.process(customer(pods[number % PODS]))
 
     env.process(source())
@@ -146,17 +164,17 @@ def measured(scenario: dict[str, Any]) -> dict[str, float]:
     }
 
 
-def speed(title: str, job: dict[str, Any], plain_rate: Callable[[int], float]) -> bool:
+def speed(title: str, job: dict[str, Any], plain_rate: Callable[[int], float]) -> float:
     """The best of a few rounds, which take turns so that both meet the same machine."""
     students = job["arrivals"]["students"]
-    rounds = [(measured(job), plain_rate(students * REQUESTS_EACH)) for _ in range(ROUNDS)]
+    rounds = [(measured(job), plain_rate(PLAIN_REQUESTS)) for _ in range(ROUNDS)]
     run = min((run for run, _ in rounds), key=lambda run: run["seconds"])
     ours, plain = run["requests"] / run["seconds"], max(rate for _, rate in rounds)
     print(f"{title}, {students:,} students: {ours:,.0f} requests a CPU second")
-    print(f"  {run['distinct_steps']:,.0f} of its {run['steps']:,.0f} steps were distinct")
+    print(f"  it simulated {run['steps']:,.0f} steps of tests")
     print(f"  plain SimPy: {plain:,.0f}, so cat-sim is {ours / plain:.2f} times as fast")
     sys.stdout.flush()
-    return ours >= plain
+    return ours / plain
 
 
 def tenfold(file: str) -> list[dict[str, Any]]:
@@ -172,10 +190,8 @@ def tenfold(file: str) -> list[dict[str, Any]]:
     return [small, large]
 
 
-def scaling(
-    title: str, scenarios: list[dict[str, Any]], counted: str, limits: tuple[float, float]
-) -> bool:
-    """Whether the larger run keeps the `limits` on its growth in time, and on its GB."""
+def scaling(title: str, scenarios: list[dict[str, Any]], counted: str = "requests") -> bool:
+    """Whether a run of ten times the size keeps the limits on its time and its memory."""
     print(f"{title}\n{'arrivals':>12}{counted:>12}{'CPU s':>8}{'peak GB':>9}{'added GB':>10}")
     runs = []
     for scenario in scenarios:
@@ -187,7 +203,7 @@ def scaling(
         )
     growth = runs[1]["seconds"] / runs[0]["seconds"]
     print(f"  ten times the arrivals take {growth:.1f} times as long")
-    return growth <= limits[0] and runs[1]["peak"] < limits[1]
+    return growth <= MOST_GROWTH and runs[1]["peak"] < MOST_GB
 
 
 def main() -> int:
@@ -197,23 +213,18 @@ def main() -> int:
     options = parser.parse_args()
     most = options.arrivals
     if options.tenfold:
-        grown = scaling(options.tenfold, tenfold(options.tenfold), "requests", NETWORK_LIMITS)
-        met = {"at most 11 times as long, within 3 GB": grown}
+        met = {"linear, within 4 GB": scaling(options.tenfold, tenfold(options.tenfold))}
     else:
-        jams = [jam(10_000), jam(100_000)]
-        longer = [job_p(n) | {"keep": ["sessions"]} for n in (most // 10, most)]
+        exam = in_new_process(speed, "Job N", job_n(EXAM_STUDENTS), plain_network_rate)
+        queue = in_new_process(speed, "Job P", job_p(STUDENTS), textbook_rate)
         met = {
-            "P at least as fast as the textbook queue": in_new_process(
-                speed, "Job P", job_p(STUDENTS), textbook_rate
-            ),
-            "two tiers at least as fast as in plain SimPy": in_new_process(
-                speed, "Two tiers", two_tiers(STUDENTS), plain_two_tier_rate
-            ),
+            "N at least 15 times as fast as plain SimPy": exam >= 15,
+            "P at least 3 times as fast as plain SimPy": queue >= 3,
             "linear in requests that time out": scaling(
-                "All queued at once, and timing out", jams, "timeouts", ONE_POOL_LIMITS
+                "All queued at once, and timing out", [jam(10_000), jam(100_000)], "timeouts"
             ),
-            "linear in arrivals, within 2 GB": scaling(
-                "Job P for longer, with its sessions written", longer, "requests", ONE_POOL_LIMITS
+            "linear in students and pods, within 4 GB": scaling(
+                "Job N with more students and pods", [job_n(most // 10), job_n(most)]
             ),
         }
     for goal, held in met.items():

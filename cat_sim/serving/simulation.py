@@ -10,9 +10,11 @@ from cat_sim.arrays import Floats, Ints
 from cat_sim.data.answers import Answers
 from cat_sim.draws import Draws
 from cat_sim.serving import capacity, controllers
+from cat_sim.serving.distributions import sample
 from cat_sim.serving.history import OUTCOMES, UNFINISHED, VISIT, Records
 from cat_sim.serving.kernel.driver import Kernel
 from cat_sim.serving.kernel.state import BREAK_OFF, CUT_SHORT, NONE
+from cat_sim.serving.kernel.tables import initial_state
 from cat_sim.serving.monitor import Monitor
 from cat_sim.serving.options import Platform
 from cat_sim.serving.planner import ArrivingStudents
@@ -60,7 +62,9 @@ class Simulation:
         block: int = BLOCK,
     ) -> None:
         env, self._options, self._students = Environment(), options, students
-        self._kernel = kernel = Kernel(env, options, times, students.new, draws)
+        test = version.releases[0].length, float(sample(thinking.base, np.array([0.5]))[0])
+        initial = initial_state(options, times, students.new, draws, test)
+        self._kernel = kernel = Kernel(env, options, initial, draws)
         self._events: list[Event] = []
         self._releases = Releases(version, retrain, students, draws, kernel.state.visits, block)
         self._scripts = Scripts(self._releases.planners, thinking, draws, bool(options.retraining))
@@ -162,10 +166,12 @@ class Simulation:
         firsts = self._kernel.state.firsts
         times = {name: firsts[name] for name in firsts.dtype.names}
         times["fallback"] = visits["admitted"][visits["fallback"]].min(initial=inf)
+        cut_off, closes = visits["finished"][visits["timed_out"]], self._options.closes or inf
+        times["time_limit"] = cut_off[cut_off < closes].min(initial=inf)
         for number, outcome in list(enumerate(OUTCOMES))[1:]:
             times[outcome] = visits["left"][visits["outcome"] == number].min(initial=inf)
         events = [*((float(time), f"first_{name}", "") for name, time in times.items())]
-        events += self._events
+        events += self._events + [(closes, "closes", "")] * (closes in cut_off)
         for name, pool in self._options.network.pools.items():
             events += capacity.troubles(name, pool)
         return sorted((one for one in events if one[0] <= self._kernel.now), key=lambda one: one[0])

@@ -1,20 +1,24 @@
 """What the students met, as flat records, whether it was simulated or measured."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 
 from cat_sim.arrays import Floats, Ints, Mask
+from cat_sim.metrics.platform import OF_REQUESTS
 from cat_sim.serving.history import COMPLETED, OUTCOMES, REQUEST, VISIT, Records
 
 Span = tuple[float, float]
 ALWAYS: Span = (-math.inf, math.inf)
 
 _PERCENTILES = {"latency_p50": 50, "latency_p95": 95, "latency_p99": 99}
+_ATTEMPTS = {"timeouts": ("timeouts", 0), "retries": ("attempts", 1), "refusals": ("refused", 0)}
+"""Each count's column, and how many of a request's it leaves out."""
 _MIN_REQUESTS_A_WINDOW = 20
 
 
@@ -56,40 +60,47 @@ class Traffic:
         records = records[np.argsort(records["ended"], kind="stable")]
         return cls(list(kinds.categories), sessions["arrived"].to_numpy(float), visits, records)
 
-    def metrics(self, window: float = 60.0, span: Span = ALWAYS) -> dict[str, float]:
-        """Counts cover everyone, and the metrics of requests those first sent within `span`."""
-        requests, metrics = self.requests, self._counts()
-        for suffix, chosen in self._by_kind(span):
-            latency, answered = requests["latency"][chosen], self._answered(chosen)
-            attempts = requests["attempts"].sum(where=chosen, dtype=int)
-            by_window = [
-                _statistics(latency[rows], answered[rows])["latency_p95"]
-                for rows in _windows(requests["ended"][chosen], window)
-            ]
-            whole = _statistics(latency, answered)
-            found = {
-                "wait_mean": requests["wait"].sum(where=chosen) / attempts if attempts else np.nan,
-                **whole,
-                "worst_latency_p95": max([whole["latency_p95"], *by_window]),
-                "error_rate": _mean(~answered),
-            }
+    def metrics(
+        self, window: float = 60.0, span: Span = ALWAYS, wanted: Collection[str] | None = None
+    ) -> dict[str, float]:
+        """Counts cover everyone, and the metrics of requests those first sent within `span`.
+
+        Those of requests take a pass over the log each, so any that is not `wanted` may be missing.
+        """
+        metrics = self._counts(wanted)
+        for suffix, column, asked in self._by_kind(span, wanted):
+            latency, answered = column("latency"), column("outcome") == COMPLETED
+            found = _statistics(latency, answered) | {"error_rate": _mean(~answered)}
+            if asked("wait_mean"):
+                attempts = column("attempts").sum(dtype=int)
+                found["wait_mean"] = column("wait").sum() / attempts if attempts else np.nan
+            if asked("worst_latency_p95"):
+                by_window = [
+                    _statistics(latency[rows], answered[rows])["latency_p95"]
+                    for rows in _windows(column("ended"), window)
+                ]
+                found["worst_latency_p95"] = max([found["latency_p95"], *by_window])
             metrics |= {name + suffix: value for name, value in found.items()}
         return metrics
 
-    def stricter(self, window: float = 60.0, span: Span = ALWAYS) -> dict[str, float]:
+    def stricter(
+        self, window: float = 60.0, span: Span = ALWAYS, wanted: Collection[str] | None = None
+    ) -> dict[str, float]:
         """The values that a target is held to, where failures would flatter those of `metrics`.
 
         A percentile is infinite if fewer than that share of the requests were ever answered, and
         a mean if fewer than half were. A refused attempt has no wait to lower the mean with.
         """
-        requests, values = self.requests, {}
-        for suffix, chosen in self._by_kind(span):
-            answered = self._answered(chosen)
-            if refused := requests["refused"].sum(where=chosen, dtype=int):
-                accepted = requests["attempts"].sum(where=chosen, dtype=int) - refused
-                waited = requests["wait"].sum(where=chosen)
+        values = {}
+        for suffix, column, _ in self._by_kind(span, wanted):
+            answered = column("outcome") == COMPLETED
+            if refused := column("refused").sum(dtype=int):
+                accepted = column("attempts").sum(dtype=int) - refused
+                waited = column("wait").sum()
                 values[f"wait_mean{suffix}"] = waited / accepted if accepted else math.inf
-            windows = _windows(requests["ended"][chosen], window)
+            if answered.all():
+                continue
+            windows = _windows(column("ended"), window)
             parts = [answered, *(answered[rows] for rows in windows)]
             for name, percent in (_PERCENTILES | {"latency_mean": 50, "wait_mean": 50}).items():
                 if 100 * answered.sum() < percent * len(answered):
@@ -111,14 +122,21 @@ class Traffic:
             windows = np.searchsorted(edges[1:-1], times[~np.isnan(times)], "right")
             return np.bincount(windows, minlength=len(edges) - 1)
 
-        def latencies(parts: list[Records]) -> pd.DataFrame:
-            return pd.DataFrame(_statistics(p["latency"], p["outcome"] == COMPLETED) for p in parts)
-
         came, admitted, left = (counts(t) for t in (self.times, visits["admitted"], visits["left"]))
         left_outside = counts(visits["left"][np.isnan(visits["admitted"])])
         if ended_by is None:
             ended_by = np.append(np.searchsorted(requests["ended"], edges[:-1]), len(requests))
-        parts = np.split(requests, ended_by[1:-1])
+        windows = []
+        for part in np.split(requests, ended_by[1:-1]):
+            latency, answered = part["latency"].copy(), part["outcome"] == COMPLETED
+            found = _statistics(latency, answered) | {"errors": len(part) - answered.sum()}
+            for kind in kinds:
+                own = part["kind"] == self.kinds.index(kind)
+                found[f"latency_p95.{kind}"] = _statistics(latency[own], answered[own])[
+                    "latency_p95"
+                ]
+            windows.append(found)
+        latencies = pd.DataFrame(windows)
         columns = {
             "time": edges[:-1],
             "width": np.diff(edges),
@@ -126,17 +144,14 @@ class Traffic:
             **{o: counts(visits["left"][visits["outcome"] == n]) for n, o in enumerate(OUTCOMES)},
             "fallbacks": counts(visits["admitted"][visits["fallback"]]),
             "requests": np.diff(ended_by),
-            "errors": [int((part["outcome"] != COMPLETED).sum()) for part in parts],
+            "errors": latencies["errors"],
             "waiting_room": np.cumsum(came - admitted - left_outside),
             "students": np.cumsum(admitted + left_outside - left),
-            **latencies(parts)[["latency_p50", "latency_p95"]],
+            **latencies[["latency_p50", "latency_p95", *(f"latency_p95.{one}" for one in kinds)]],
         }
-        for kind in kinds:
-            own = [part[part["kind"] == self.kinds.index(kind)] for part in parts]
-            columns[f"latency_p95.{kind}"] = latencies(own)["latency_p95"]
         return pd.DataFrame(columns)
 
-    def request_table(self, rows: slice | Mask = slice(None)) -> pd.DataFrame:
+    def request_table(self, rows: slice | Ints = slice(None)) -> pd.DataFrame:
         """Some of the requests, as in requests.parquet."""
         requests = self.requests[rows]
         counts = ("attempts", "refused", "timeouts")
@@ -152,7 +167,7 @@ class Traffic:
             }
         )
 
-    def _counts(self) -> dict[str, float]:
+    def _counts(self, wanted: Collection[str] | None) -> dict[str, float]:
         visits, requests = self.visits, self.requests
         outcomes = np.bincount(visits["outcome"], minlength=len(OUTCOMES))
         completed = visits["outcome"] == COMPLETED
@@ -163,26 +178,43 @@ class Traffic:
             **dict(zip(OUTCOMES, outcomes.tolist(), strict=True)),
             "completion_rate": _mean(completed),
             "requests": len(requests),
-            "timeouts": requests["timeouts"].sum(dtype=int),
-            "retries": requests["attempts"].sum(dtype=int) - len(requests),
-            "refusals": requests["refused"].sum(dtype=int),
+            **{
+                name: requests[column].sum(dtype=int) - first * len(requests)
+                for name, (column, first) in _ATTEMPTS.items()
+                if wanted is None or name in wanted
+            },
             "reconnects": visits["reconnects"].sum(dtype=int),
             **_mean_and_p95("time_to_diagnosis", diagnosing[completed]),
             **_mean_and_p95("admission_wait", np.maximum(held - self.times, 0)),
             "fallback_rate": _mean(visits["fallback"]),
         }
 
-    def _by_kind(self, span: Span) -> Iterator[tuple[str, Mask]]:
-        """The requests first sent within `span`: all, and then each kind's, with their suffix."""
-        sent = self.requests["ended"] - self.requests["latency"]
-        counted = (sent >= span[0]) & (sent <= span[1])
-        del sent
-        yield "", counted
-        for number, kind in enumerate(self.kinds):
-            yield f".{kind}", counted & (self.requests["kind"] == number)
+    def _by_kind(
+        self, span: Span, wanted: Collection[str] | None
+    ) -> Iterator[tuple[str, Callable[[str], np.ndarray], Callable[[str], bool]]]:
+        """The requests first sent within `span`: all, and then each kind's, if a metric is wanted.
 
-    def _answered(self, chosen: Mask) -> Mask:
-        return self.requests["outcome"][chosen] == COMPLETED
+        Each comes with its metrics' suffix, a reader of its columns, and a test for wanted ones.
+        """
+        requests, counted = self.requests, None
+        if span != ALWAYS:
+            sent = requests["ended"] - requests["latency"]
+            counted = (sent >= span[0]) & (sent <= span[1])
+        for number, suffix in enumerate(["", *(f".{kind}" for kind in self.kinds)], -1):
+
+            def asked(metric: str, suffix: str = suffix) -> bool:
+                return wanted is None or metric + suffix in wanted
+
+            if any(map(asked, OF_REQUESTS)):
+                chosen = counted
+                if suffix:
+                    chosen = (requests["kind"] == number) & (True if counted is None else counted)
+                rows = slice(None) if chosen is None else np.flatnonzero(chosen)
+                yield suffix, partial(_column, requests, rows), asked
+
+
+def _column(requests: Records, rows: slice | Ints, name: str) -> np.ndarray:
+    return np.ascontiguousarray(requests[name][rows])
 
 
 def _statistics(latency: Floats, answered: Mask) -> dict[str, float]:
@@ -202,7 +234,7 @@ def _percentile(ordered: Floats, percent: int) -> float:
 
 def _windows(ended: Floats, window: float) -> list[slice]:
     """Those with enough requests for a percentile. Requests are in order, so each is a slice."""
-    ended //= window
+    ended = np.floor(ended / window)
     edges = [0, *(np.flatnonzero(ended[1:] != ended[:-1]) + 1).tolist(), len(ended)]
     return [slice(a, b) for a, b in pairwise(edges) if b - a >= _MIN_REQUESTS_A_WINDOW]
 

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import numba
 import numpy as np
+from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils, codegen, compiler
 from numba.core.registry import cpu_target
@@ -81,6 +82,23 @@ def by_reference(members: _Tuple) -> _Tuple:
     return members
 
 
+def prefetch(table: Any, row: int) -> None:
+    """In a kernel, start to fetch a row into the processor's cache. Any row number is harmless."""
+
+
+def _prefetch(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    table = context.make_array(signature.args[0])(context, builder, values[0])
+    row = context.cast(builder, values[1], signature.args[1], types.intp)
+    address = builder.bitcast(builder.gep(table.data, [row]), cgutils.voidptr_t)
+    for_reading, to_keep, of_data = map(cgutils.int32_t, (0, 3, 1))
+    arguments = [address, for_reading, to_keep, of_data]
+    kind = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
+    builder.call(
+        cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), arguments
+    )
+    return context.get_dummy_value()
+
+
 class _Reference(types.Type):
     def __init__(self, members: Any) -> None:
         self.members = members
@@ -120,6 +138,8 @@ def _on_stack(context: Any, builder: Any, signature: Any, arguments: Any) -> Any
     return cgutils.alloca_once_value(builder, arguments[0])
 
 
+extending.type_callable(prefetch)(lambda context: lambda table, row: types.none)
+extending.lower_builtin(prefetch, types.Array, types.Integer)(_prefetch)
 extending.lower_getattr_generic(_Reference)(_member)
 extending.type_callable(by_reference)(lambda context: lambda members: _Reference(members))
 extending.lower_builtin(by_reference, types.BaseNamedTuple)(_on_stack)

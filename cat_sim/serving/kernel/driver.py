@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from simpy import Environment, Event
 
-from cat_sim.arrays import Floats, Ints, Mask
+from cat_sim.arrays import Ints
 from cat_sim.draws import Draws
 from cat_sim.serving.kernel import state
 from cat_sim.serving.kernel.advance import advance, answer_unloaded
 from cat_sim.serving.kernel.compiling import packed, specialised
-from cat_sim.serving.kernel.state import BEGIN, NONE, NOTHING, Table
-from cat_sim.serving.kernel.tables import MOST_CREDIT, initial_state
+from cat_sim.serving.kernel.state import BEGIN, NONE, NOTHING, State, Table
+from cat_sim.serving.kernel.tables import MOST_CREDIT
 from cat_sim.serving.options import Platform
 
 _FIRST_CREDIT = 512
@@ -29,10 +29,8 @@ _REUSED = {
 class Kernel:
     """Owns the kernel's state. Its tables are replaced as they grow, so keep no row of one."""
 
-    def __init__(
-        self, env: Environment, platform: Platform, arrivals: Floats, new: Mask, draws: Draws
-    ) -> None:
-        self.env, self.state = env, initial_state(platform, arrivals, new, draws)
+    def __init__(self, env: Environment, platform: Platform, initial: State, draws: Draws) -> None:
+        self.env, self.state = env, initial
         self._packed = packed(self.state)
         self.counts: Ints = self.state.counts.base.view(np.int64)
         clock = self.state.clock.base

@@ -6,12 +6,13 @@ there are, so events wait in a calendar of short slots, and only the present slo
 
 from numpy import int64
 
-from cat_sim.serving.kernel.compiling import kernel_part
+from cat_sim.serving.kernel.compiling import kernel_part, prefetch
 from cat_sim.serving.kernel.state import (
     ACTIONS,
     DONE,
     LISTED,
     NONE,
+    THOUGHT,
     Next,
     State,
     Table,
@@ -85,6 +86,7 @@ def _turn_pages(s: State, last: int) -> None:
         page = clock.slot & (len(s.calendar) - 1)
         place = int64(s.calendar[page])
         s.calendar[page] = NONE
+        _look_ahead(s)
         while place != NONE:
             event = s.listed[place]
             _push(s.near, clock.near, event.time, event.order, event.row, event.number)
@@ -102,13 +104,42 @@ def _turn_pages(s: State, last: int) -> None:
 
 
 @kernel_part
+def _look_ahead(s: State) -> None:
+    """Fetch what the coming slots need, since a large run would mostly wait for memory."""
+    slot, last = s.clock.slot, len(s.calendar) - 1
+    prefetch(s.listed, s.calendar[(slot + 6) & last])
+    place = int64(s.calendar[(slot + 4) & last])
+    if place != NONE:
+        prefetch(s.listed, s.listed[place].next)
+    place = int64(s.calendar[(slot + 2) & last])
+    while place != NONE:
+        event = s.listed[place]
+        prefetch(s.visits, event.row)
+        if event.order & (ACTIONS - 1) == THOUGHT:
+            prefetch(s.steps, event.number)
+        place = event.next
+
+
+@kernel_part
+def _copy(heap: Table, source: int, place: int) -> None:
+    """Numba would copy a whole record byte by byte."""
+    event, other = heap[place], heap[source]
+    event.time, event.order, event.row, event.number = (
+        other.time,
+        other.order,
+        other.row,
+        other.number,
+    )
+
+
+@kernel_part
 def _push(heap: Table, size: int, time: float, order: int, row: int, number: int) -> None:
     place = size
     while place:
         parent = heap[(place - 1) >> 1]
         if parent.time < time or (parent.time == time and parent.order < order):
             break
-        heap[place] = parent
+        _copy(heap, (place - 1) >> 1, place)
         place = (place - 1) >> 1
     event = heap[place]
     event.time, event.order, event.row, event.number = time, order, row, number
@@ -124,7 +155,7 @@ def _pop(heap: Table, size: int) -> None:
             child += (other.time < one.time) | (
                 (other.time == one.time) & (other.order < one.order)
             )
-        heap[place] = heap[child]
+        _copy(heap, child, place)
         place, child = child, 2 * child + 1
     last = heap[size]
     _push(heap, place, last.time, last.order, last.row, last.number)

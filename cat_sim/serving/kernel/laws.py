@@ -9,7 +9,7 @@ from cat_sim.serving.kernel.state import KNOT, LAW, NONE, Table
 from cat_sim.serving.recorded import Samples
 
 _LEAST_UNIFORM = 2.0**-53
-_TOLERANCE = 1e-9
+_RELATIVE_ERROR, _SECONDS_ERROR = 1e-8, 1e-12
 _FIRST_KNOTS, _MOST_KNOTS = 4097, 500_000
 
 
@@ -51,7 +51,7 @@ class Laws:
 
 
 def _tabulated(times: Distribution) -> Table:
-    """A user's quantile function as straight pieces, halved until each is true to rounding.
+    """A user's quantile function as straight pieces, halved until each is true to eight digits.
 
     A piece that never gets there, such as one across a jump, is flat.
     """
@@ -63,7 +63,8 @@ def _tabulated(times: Distribution) -> Table:
             break
         middles = (shares[at] + shares[at + 1]) / 2
         found = sample(times, middles)
-        rough[at] = np.abs(found - (seconds[at] + seconds[at + 1]) / 2) > _TOLERANCE * found
+        error = np.abs(found - (seconds[at] + seconds[at + 1]) / 2)
+        rough[at] = error > _RELATIVE_ERROR * found + _SECONDS_ERROR
         shares, seconds = np.insert(shares, at + 1, middles), np.insert(seconds, at + 1, found)
         rough = np.insert(rough, at + 1, rough[at])
     knots = np.zeros(len(shares), KNOT)

@@ -8,6 +8,7 @@ from cat_sim.serving.kernel.events import schedule
 from cat_sim.serving.kernel.state import (
     ALARM,
     ANSWERED,
+    CONSTANT,
     CRASH,
     DONE,
     DROPPED,
@@ -59,6 +60,8 @@ def next_leg(s: State, number: int, stop: int, student: int, attempt: int, draw:
 @kernel_part
 def service_time(s: State, number: int, student: int, attempt: int, draw: int) -> float:
     leg = s.legs[number]
+    if s.laws[leg.law].form == CONSTANT:
+        return leg.slowdown * s.laws[leg.law].scale
     return leg.slowdown * quantile(s, leg.law, uniform(leg.key, student, attempt, draw))
 
 

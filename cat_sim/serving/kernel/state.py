@@ -141,6 +141,8 @@ FIRSTS = _record(timeout=_F, refusal=_F, reconnect=_F)
 VISIT = _record(
     event=_I,  # the order of the one event that it waits for
     since=_F,  # when the thinking began
+    admitted=_F,
+    finished=_F,
     script=_I,  # its first row of `steps`
     request=_SMALL,
     answered=_SMALL,
@@ -152,15 +154,13 @@ VISIT = _record(
     fallback=bool,
     reconnects=np.uint8,
     outcome=np.uint8,
-    timed_out=bool,
-    in_room=bool,
-    new=bool,
-    admitted=_F,
-    finished=_F,
     diagnosed=_F,
     left=_F,
     release=_SMALL,
     diagnosed_by=_SMALL,
+    timed_out=bool,
+    in_room=bool,
+    new=bool,
     parks=bool,  # until a release has learnt from its answers
 )
 REQUEST = _record(

@@ -43,7 +43,7 @@ def pick(s: State, number: int, student: int) -> int:
             return home
     pool.turn += 1
     if pool.turn >= pool.targets:
-        pool.turn %= pool.targets
+        pool.turn = pool.turn % pool.targets if pool.turn > pool.targets else 0
     best = targets[number, pool.turn]
     if pool.balance == STICKY:
         s.homes[pool.row, student] = best

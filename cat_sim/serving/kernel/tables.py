@@ -17,17 +17,23 @@ from cat_sim.serving.network import MAX_REPLICAS, Batching, Hop
 from cat_sim.serving.options import Platform, Reconnect, Retry
 from cat_sim.serving.scripts import STEP
 
-MOST_CREDIT = 1 << 15
-_CALENDAR_SECONDS = 600
+MOST_CREDIT = 1 << 16
+_CALENDAR_SECONDS = 300
 _MOST_SLOTS = 1 << 23
 
 
-def initial_state(platform: Platform, arrivals: Floats, new: Mask, draws: Draws) -> State:
+def initial_state(
+    platform: Platform, arrivals: Floats, new: Mask, draws: Draws, test: tuple[int, float]
+) -> State:
+    """A typical `test` has so many items of so many seconds, which only tunes the calendar."""
     network, room, retraining = platform.network, platform.waiting_room, platform.retraining
     laws, count, strategies = Laws(), len(arrivals), 1 + bool(platform.fallback)
     # A few events a slot keep the heap small, and few slots are then empty.
-    slots_a_second = 8 * (count + 1) / (arrivals.max(initial=0) + _CALENDAR_SECONDS)
-    slots = min(1 << int(slots_a_second * _CALENDAR_SECONDS).bit_length(), _MOST_SLOTS)
+    items, seconds = test
+    lasts = arrivals.max(initial=0) + max(items * seconds, _CALENDAR_SECONDS)
+    slots_a_second = 2 * (count + 1) * (items + 1) / lasts
+    ahead = max(_CALENDAR_SECONDS, 10 * seconds)
+    slots = min(1 << int(slots_a_second * ahead).bit_length(), _MOST_SLOTS)
     rules = _rules(platform, laws, draws)
     rules.slots_a_second = slots_a_second
     routes, legs = _routes(platform, laws, draws)

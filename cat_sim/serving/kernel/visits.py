@@ -131,8 +131,10 @@ def go_on(s: State, student: int) -> Next:
         return DONE
     elif isnan(visit.finished) and kind == DIAGNOSIS:
         return finish(s, student)
+    elif isnan(visit.finished):
+        page = NONE
     elif isnan(visit.diagnosed):
-        page, kind = NONE, kind if isnan(visit.finished) else DIAGNOSIS
+        page, kind = NONE, DIAGNOSIS
     elif page == len(s.pages):
         leave(s, student, COMPLETED)
         return DONE
@@ -197,7 +199,7 @@ def _think(s: State, student: int) -> None:
             schedule(s, time, BACKGROUND + timer.kind, student, number)
             s.clock.credit -= 1
     visit.since = now
-    visit.event = schedule(s, now + (stop - start), THOUGHT, student, 0)
+    visit.event = schedule(s, now + (stop - start), THOUGHT, student, visit.script + visit.seen)
 
 
 @kernel_part
