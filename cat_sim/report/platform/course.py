@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import zip_longest
+from itertools import product, zip_longest
 from typing import NamedTuple
 
 import pandas as pd
@@ -14,12 +14,27 @@ from cat_sim.report.platform.cases import OUTCOMES, Case, PlatformSection
 from cat_sim.report.results import where
 
 _TROUBLE = (
-    *("outage_start", "stall_start", "overdemand", "first_timeout", "first_refusal"),
+    *(
+        "outage_start",
+        "stall_start",
+        "overdemand",
+        "cpu_overdemand",
+        "first_timeout",
+        "first_refusal",
+    ),
     *("first_fallback", "first_reconnect", "first_abandoned", "first_rejected", "first_unfinished"),
 )
 """Within one instant, a cause comes before its effect."""
-_EVENTS = (*_TROUBLE, "first_scale_up", "first_scale_down", "retraining", "release")
+_EVENTS = (
+    "first_deadline",
+    *_TROUBLE,
+    "first_scale_up",
+    "first_scale_down",
+    "retraining",
+    "release",
+)
 _FAILED = ("first_timeout", "first_refusal")
+_SHORTAGES = {"overdemand": ("demand", "workers"), "cpu_overdemand": ("cpu_demand", "cores")}
 _MAX_TOLD = 3
 _NO_WAIT = 0.001
 
@@ -72,12 +87,12 @@ class Course:
         """The first of each kind in each pool, in order."""
         firsts = {key: min(times) for key, times in self._moments.items()}
         failed = min((time for (kind, _), time in firsts.items() if kind in _FAILED), default=None)
-        for pool in self.pools if self.case.overloaded else ():
+        for pool, kind in product(self.pools if self.case.overloaded else (), _SHORTAGES):
             # Wide windows can average an early burst away, and then date the overload too late.
-            if (start := self._overdemand(pool)) is not None and (
+            if (start := self._overdemand(pool, *_SHORTAGES[kind])) is not None and (
                 failed is None or start <= failed
             ):
-                firsts["overdemand", pool if len(self.case.pools) > 1 else ""] = start
+                firsts[kind, pool if len(self.case.pools) > 1 else ""] = start
         listed = [Event(time, *key) for key, time in firsts.items() if key[0] in _EVENTS]
         return sorted(listed, key=lambda event: (event.time, _EVENTS.index(event.kind)))
 
@@ -99,10 +114,15 @@ class Course:
             for span in zip_longest(starts, ends, fillvalue=last)
         ]
 
-    def _overdemand(self, pool: str) -> float | None:
-        """When demand first passes the workers. That stopped ones fall short is no news."""
+    def has_cores(self, pool: str) -> bool:
+        return bool(self.case.pools[pool].get("cores"))
+
+    def _overdemand(self, pool: str, asked: str, there: str) -> float | None:
+        """When demand first passes the supply. That a stopped pool falls short is no news."""
+        if there == "cores" and not self.has_cores(pool):
+            return None
         windows = self.windows
-        demand, workers = (windows[self.column(name, pool)] for name in ("demand", "workers"))
+        demand, workers = (windows[self.column(name, pool)] for name in (asked, there))
         for start, width in windows.loc[demand > workers + 1e-6, ["time", "width"]].to_numpy()[:1]:
             if not any(
                 begins < start + width and start < ends for begins, ends in self.disruptions
@@ -176,6 +196,9 @@ def _column(course: Course, windows: pd.DataFrame) -> timeline.Column:
             pool if len(case.pools) > 1 else "": partial(course.column, pool=pool)
             for pool in course.pools
         },
+        with_cores=[
+            pool if len(case.pools) > 1 else "" for pool in course.pools if course.has_cores(pool)
+        ],
         events=[event.time for event in course.events],
         disruptions=course.disruptions,
         limits={name: limit for name, limit in limits.items() if name.startswith("latency")},

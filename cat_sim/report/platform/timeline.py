@@ -1,6 +1,6 @@
 """The figure of a run over time: a row for each thing that an engineer would watch."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -34,6 +34,7 @@ class Column:
     windows: pd.DataFrame
     pools: Mapping[str, Callable[[str], str]]
     """For each pool to draw, the name of its column for a quantity."""
+    with_cores: Collection[str]
     events: Sequence[float]
     disruptions: Sequence[tuple[float, float]]
     limits: Mapping[str, float]
@@ -64,7 +65,12 @@ def draw(columns: Sequence[Column], canvas: Canvas) -> None:
     rows: list[Row] = [
         partial(_requests, happens=happens),
         _latency,
-        *(partial(_workers, pool=pool, label=labels[pool]) for pool in pools),
+        *(
+            partial(row, pool=pool, label=labels[pool])
+            for pool in pools
+            for row in (_cores, _workers)
+            if row is _workers or any(pool in column.with_cores for column in columns)
+        ),
         partial(_queues, labels=labels),
         partial(_students, happens=happens),
     ]
@@ -154,11 +160,21 @@ def _latency(axes: Axes, time: pd.Series, column: Column) -> str:
 
 def _workers(axes: Axes, time: pd.Series, column: Column, pool: str, label: str) -> str:
     if own := column.pools.get(pool):
-        busy, workers, demand = (column.windows[own(n)] for n in ("busy", "workers", "demand"))
-        axes.fill_between(time, busy, color=BLUE, alpha=0.35, lw=0, label="busy")
-        axes.plot(time, workers, color=INK, lw=1.1, label="available")
-        axes.plot(time, demand, color=VERMILION, ls="--", lw=1.2, label="demand")
+        _use(axes, time, *(column.windows[own(name)] for name in ("busy", "workers", "demand")))
     return f"Workers:\n{label}" if pool else "Workers"
+
+
+def _cores(axes: Axes, time: pd.Series, column: Column, pool: str, label: str) -> str:
+    if pool in column.with_cores:
+        names = map(column.pools[pool], ("cpu", "cores", "cpu_demand"))
+        _use(axes, time, *(column.windows[name] for name in names))
+    return f"Cores:\n{label}" if pool else "Cores"
+
+
+def _use(axes: Axes, time: pd.Series, busy: pd.Series, there: pd.Series, demand: pd.Series) -> None:
+    axes.fill_between(time, busy, color=BLUE, alpha=0.35, lw=0, label="busy")
+    axes.plot(time, there, color=INK, lw=1.1, label="available")
+    axes.plot(time, demand, color=VERMILION, ls="--", lw=1.2, label="demand")
 
 
 def _queues(axes: Axes, time: pd.Series, column: Column, labels: Mapping[str, str]) -> str:
