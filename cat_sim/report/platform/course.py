@@ -13,28 +13,15 @@ from cat_sim.report.platform import timeline
 from cat_sim.report.platform.cases import OUTCOMES, Case, PlatformSection
 from cat_sim.report.results import where
 
+_SHORTAGES = {"overdemand": ("demand", "workers"), "cpu_overdemand": ("cpu_demand", "cores")}
 _TROUBLE = (
-    *(
-        "outage_start",
-        "stall_start",
-        "overdemand",
-        "cpu_overdemand",
-        "first_timeout",
-        "first_refusal",
-    ),
+    *("closes", "outage_start", "stall_start", *_SHORTAGES, "first_timeout", "first_refusal"),
     *("first_fallback", "first_reconnect", "first_abandoned", "first_rejected", "first_unfinished"),
 )
 """Within one instant, a cause comes before its effect."""
-_EVENTS = (
-    "first_deadline",
-    *_TROUBLE,
-    "first_scale_up",
-    "first_scale_down",
-    "retraining",
-    "release",
-)
+_NO_TROUBLE = ("first_time_limit", "first_scale_up", "first_scale_down", "retraining", "release")
+_EVENTS = (*_TROUBLE, *_NO_TROUBLE)
 _FAILED = ("first_timeout", "first_refusal")
-_SHORTAGES = {"overdemand": ("demand", "workers"), "cpu_overdemand": ("cpu_demand", "cores")}
 _MAX_TOLD = 3
 _NO_WAIT = 0.001
 

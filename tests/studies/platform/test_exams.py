@@ -15,7 +15,7 @@ from tests.studies.platform.examples import means, run
 BANK = {"study": "platform", "seed": 1, "data": {"bank": {"items": 60}}}
 
 
-def test_a_plan_does_not_count_on_a_server_that_drops_abandoned_requests(tmp_path):
+def test_a_plan_does_not_count_on_a_server_that_drops_abandoned_requests(tmp_path, no_report):
     stalled = BANK | {
         "replications": 2,
         "strategies": {"a": {"then": "random", "stop": {"length": 10}}},
@@ -107,6 +107,7 @@ def test_the_burst_at_closing_is_demand_too():
     result = run(exam, {"platform.workers": 8})
     assert means(result)["peak_demand"] == pytest.approx(400 * 0.25 / 5, rel=0.03)
     assert means(result)[["overload", "completion_rate"]].tolist() == [1, 1]
+    assert result.table("events").set_index("event")["time"]["closes"] == 300
 
 
 def test_an_exam_that_closes_before_anyone_comes_is_refused():
