@@ -15,18 +15,18 @@ class Sitting:
         self._is_ours = hasattr(cohort, "facing")
         self._cohort = cohort.facing(release) if self._is_ours else cohort
         self._respond = getattr(self._cohort, "respond", None)
-        self._step, self._elapsed = np.zeros(len(cohort), np.int64), np.zeros(len(cohort))
+        self._step, self.elapsed = np.zeros(len(cohort), np.int64), np.zeros(len(cohort))
         self._thought: list[tuple[Ints, Ints, Floats]] = []
 
     def answer(self, rows: Ints, items: Ints) -> Ints:
         """The score of each of these distinct students on their next item."""
         if self._respond is None:
             return self._cohort.answer(rows, items)
-        step, elapsed = self._step[rows], self._elapsed[rows]
+        step, elapsed = self._step[rows], self.elapsed[rows]
         scores, seconds = self._respond(rows, items, step, elapsed)
         self._step[rows] += 1
         if seconds is not None:
-            self._elapsed[rows] += seconds
+            self.elapsed[rows] += seconds
             self._thought.append((rows, step, seconds))
         return scores
 

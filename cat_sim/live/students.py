@@ -2,16 +2,18 @@
 
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
 
 from cat_sim.arrays import Floats, Labels
+from cat_sim.behaviors import BehavingStudents
 from cat_sim.draws import Draws
+from cat_sim.engine import Release, prepare_release
+from cat_sim.engine.sitting import Sitting
 from cat_sim.serving.planner import ArrivingStudents
-from cat_sim.serving.think import Thinking
 from cat_sim.studies.platform.task import Task
 
 
@@ -22,9 +24,10 @@ class Students:
     times: Floats
     """When each arrives."""
     arriving: ArrivingStudents
-    thinking: Thinking
     items: Labels
     draws: Draws
+    release: Release | None
+    """The scenario's own, where the items that it asks leak to some students."""
     made_up: bool
     """Whether they can answer any item, and not only those that they are recorded to have."""
     covariates: dict[str, Labels]
@@ -41,8 +44,17 @@ class Students:
                 has = set(map(str.casefold, theirs.names))
                 for name in (name for name in names if name.casefold() in has):
                     known[name][arrivals] = theirs.column(name, "model.covariates")
-        items = task.tracker.bank.items
-        return cls(times, arriving, task.thinking, items, task.draws, made_up, known)
+        bank = task.tracker.bank
+        timed = partial(BehavingStudents.timed, bank=bank, draws=task.draws, thinking=task.thinking)
+        newcomers, release = timed(arriving.newcomers), None
+        arriving = replace(
+            arriving, newcomers=newcomers, known=arriving.known and timed(arriving.known)
+        )
+        if newcomers.earlier is not None:
+            strategy = task.scenario.with_cut(task.scenario.strategies[task.name])
+            pilot = task.replication.pilot(task.truth)
+            release = prepare_release(task.tracker, strategy, draws=task.draws, pilot=pilot)
+        return cls(times, arriving, bank.items, task.draws, release, made_up, known)
 
     def covariates_of(self, arrival: int) -> dict[str, str]:
         """A missing value is empty text."""
@@ -68,18 +80,20 @@ def covariate_names(*models: object) -> list[str]:
 
 class Student:
     def __init__(self, students: Students, arrival: int) -> None:
-        self._students, self._arrival = students, np.array([arrival])
-        [(_, self._cohort)] = students.arriving.cohorts(self._arrival)
-        self._askable = None if students.made_up else self._cohort.askable
+        [(_, cohort)] = students.arriving.cohorts(np.array([arrival]))
+        self._students, self._sitting = students, Sitting(cohort, students.release)
+        self._askable = None if students.made_up else cohort.askable
         self.stand_ins = 0
         """How many items were answered as another, since the student had no answer to them."""
 
     def take(self, items: Sequence[str]) -> list[tuple[int, float]]:
         """The score on each item, and the seconds of thinking that it takes."""
-        students, numbers = self._students, np.array([*map(self._number, items)], np.int32)
-        scores = self._cohort.answer(np.zeros(len(numbers), np.int64), numbers)
-        seconds = students.thinking.seconds(self._arrival, numbers[None, :], students.draws)[0]
-        return list(zip(scores.tolist(), seconds.tolist(), strict=True))
+        sitting, taken = self._sitting, []
+        for item in items:
+            before, number = sitting.elapsed[0], np.array([self._number(item)], np.int32)
+            [score] = sitting.answer(np.zeros(1, np.int64), number).tolist()
+            taken.append((score, float(sitting.elapsed[0] - before)))
+        return taken
 
     def _number(self, item: str) -> int:
         number, askable = self._students.item_numbers.get(item), self._askable

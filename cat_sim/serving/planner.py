@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cat_sim.arrays import NO_ITEM, Ints, Labels, Mask
+from cat_sim.arrays import NO_ITEM, Floats, Ints, Labels, Mask
 from cat_sim.data.answers import Answers
 from cat_sim.data.populations import SyntheticStudents
 from cat_sim.draws import Draws
@@ -29,7 +29,8 @@ class ArrivingStudents:
     def cohorts(self, arrivals: Ints) -> Iterator[tuple[Ints, Cohort]]:
         """The newcomers among some arrivals, and then those who return, each with their cohort."""
         for rows, population in self._groups(arrivals):
-            yield arrivals[rows], population.cohort(self.numbers[arrivals[rows]])
+            theirs, cohort = arrivals[rows], population.cohort(self.numbers[arrivals[rows]])
+            yield theirs, cohort.arriving(theirs) if hasattr(cohort, "arriving") else cohort
 
     def ids(self, arrivals: Ints) -> Labels:
         """The user's own id of each of these arrivals."""
@@ -98,12 +99,17 @@ class Planner:
         self._block = min(2 * self._block, self._largest)
         return arrivals
 
-    def plan(self, arrivals: Ints) -> None:
-        """Record the sessions that these arrivals get under the release in force."""
-        self.postponed[arrivals] = False
+    def plan(self, arrivals: Ints) -> list[tuple[Ints, Floats]]:
+        """Record the sessions that these arrivals get under the release in force.
+
+        Returns the groups of arrivals whose responses have times, with a row of seconds each.
+        """
+        self.postponed[arrivals], timed = False, []
         for start in range(0, len(arrivals), self._largest):
             for group, cohort in self._students.cohorts(arrivals[start : start + self._largest]):
-                self._record(group, cohort)
+                if (sessions := self._record(group, cohort)).seconds is not None:
+                    timed.append((group, np.diff(sessions.elapsed)))
+        return timed
 
     def postpone(self, arrivals: Ints, length: int) -> None:
         self.postponed[arrivals], self.length[arrivals] = True, length
@@ -122,7 +128,7 @@ class Planner:
         at += np.arange(len(at))
         return Answers.from_counts(counts, np.asarray(self._items)[at], np.asarray(values)[at])
 
-    def _record(self, arrivals: Ints, cohort: Cohort) -> None:
+    def _record(self, arrivals: Ints, cohort: Cohort) -> Sessions:
         sessions = run_sessions(self.release, cohort, self._draws.of("selection", arrivals))
         kinds = np.where(sessions.opens, NEXT_ITEM, NO_REQUEST).astype(np.int8)
         kinds[:, :1] = first_kind(self.release, sessions)
@@ -134,3 +140,4 @@ class Planner:
         self._items.frombytes(answers.item.tobytes())
         self._correct.frombytes(answers.correct.tobytes())
         self._kinds.frombytes(kinds[sessions.items != NO_ITEM].tobytes())
+        return sessions

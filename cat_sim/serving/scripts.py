@@ -59,13 +59,18 @@ class Scripts:
     def _stages_and_times(self, strategy: int, arrivals: Ints) -> tuple[Ints, Floats]:
         """A padded row for each arrival: the request that each item needs, and its seconds."""
         planner, kinds = self._planners[strategy], self._common[strategy]
+        timed = []
         if kinds is None:
-            planner.plan(arrivals)
+            timed = planner.plan(arrivals)
             items, kinds = planner.stages(arrivals)
         else:
             planner.postpone(arrivals, kinds.shape[1])
             items = np.arange(kinds.shape[1])[None, :].repeat(len(arrivals), axis=0)
-        return kinds, self.thinking.seconds(arrivals, np.maximum(items, 0), self._draws)
+        # Times that no behaviour changes are drawn here, all at once, which is far faster.
+        seconds = self.thinking.seconds(arrivals, np.maximum(items, 0), self._draws)
+        for group, theirs in timed:
+            seconds[np.isin(arrivals, group), : theirs.shape[1]] = theirs
+        return kinds, seconds
 
     def _common_stages(self, planner: Planner) -> Ints | None:
         """One row for everyone, if the run is large and its load does not depend on the answers.

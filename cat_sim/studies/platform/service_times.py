@@ -12,6 +12,7 @@ from cat_sim.arrays import Ints
 from cat_sim.config.loading import Document
 from cat_sim.config.platform.scenario import PlatformScenario
 from cat_sim.engine import Release, prepare_release, run_sessions
+from cat_sim.engine.sitting import Sitting
 from cat_sim.errors import InputError, suggestion
 from cat_sim.metrics.tested import with_past
 from cat_sim.outputs import check_table, write_table
@@ -98,8 +99,8 @@ def _without_service_times(platform: Any) -> dict[str, Any]:
 class _Stopwatch:
     """A cohort that notes how long the engine works before each item that it asks."""
 
-    def __init__(self, cohort: Cohort) -> None:
-        self._cohort = cohort
+    def __init__(self, cohort: Cohort, release: Release) -> None:
+        self._cohort, self._sitting = cohort, Sitting(cohort, release)
         self.askable, self.past = cohort.askable, cohort.past
         self.covariates = getattr(cohort, "covariates", None)
         self.laps: list[float] = []
@@ -110,7 +111,7 @@ class _Stopwatch:
 
     def answer(self, rows: Ints, items: Ints) -> Ints:
         self.laps.append(time.perf_counter() - self._since)
-        correct = self._cohort.answer(rows, items)
+        correct = self._sitting.answer(rows, items)
         self._since = time.perf_counter()
         return correct
 
@@ -118,7 +119,7 @@ class _Stopwatch:
 def _time_visit(
     release: Release, diagnoser: Diagnoser, cohort: Cohort, draws: Any
 ) -> list[tuple[str, float]]:
-    stopwatch: Any = _Stopwatch(cohort)
+    stopwatch: Any = _Stopwatch(cohort, release)
     sessions = run_sessions(release, stopwatch, draws)
     requests = np.bincount(np.cumsum(sessions.opens[0]) - 1, stopwatch.laps).tolist()
     first = first_kind(release, sessions)

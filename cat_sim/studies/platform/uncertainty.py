@@ -51,6 +51,7 @@ class Uncertainty:
         if any(key.startswith("think_time") for key in self.keys):
             items, logged = len(outline(self._inputs)), self._inputs.dataset
             thinking = Thinking.of(scenario.think_time, items, logged, Draws(scenario.seed))
+            task = replace(task, replication=replace(task.replication, thinking=thinking))
         return replace(task, scenario=scenario, thinking=thinking)
 
     def tables(self, found: Replications) -> Iterator[tuple[str, pd.DataFrame]]:
