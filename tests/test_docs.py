@@ -16,6 +16,7 @@ ROOT = Path(__file__).resolve().parents[1]
 PAGES = [*ROOT.glob("*.md"), *(ROOT / "docs").rglob("*.md"), ROOT / "reports" / "README.md"]
 WITH_EXAMPLES = [
     "README.md",
+    "docs/behaviors.md",
     "docs/diagnostic-tests.md",
     "docs/plans.md",
     "docs/python.md",

@@ -21,6 +21,24 @@ def test_length(tested: Tested) -> Ints:
     return tested.asked.counts
 
 
+@metric("test time", "s", None, POSITIVE, ("test", "clock"), usual_with="clock")
+def test_time(tested: Tested) -> Floats | None:
+    return tested.seconds
+
+
+@metric(
+    "share of tests that run out of time",
+    "%",
+    "lower",
+    SHARE,
+    ("test", "time_limit", "clock"),
+    interval="wilson",
+    usual_with="time_limit",
+)
+def out_of_time(tested: Tested) -> Mask | None:
+    return tested.out_of_time
+
+
 @metric("test overlap", "%", "lower", **_OF_THE_POOL)
 def overlap(tested: Tested) -> Terms:
     asked, pooled = tested.asked, _Figure(tested.exposure, Exposure.overlap)

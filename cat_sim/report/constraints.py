@@ -9,7 +9,7 @@ import pandas as pd
 
 from cat_sim.report import tables
 from cat_sim.report.parts import Entry, Part
-from cat_sim.report.results import Results, of_longest_tests
+from cat_sim.report.results import Results, of_longest_tests, where
 from cat_sim.report.section import Section
 from cat_sim.report.vocabulary import Metric
 
@@ -23,7 +23,9 @@ class Constraints(Section):
     def findings(self) -> Iterator[str]:
         is_cap = self._rows["kind"] == "cap"
         if len(rows := self._rows[~is_cap]):
-            yield self.say("finding", self.results, _SHARE, rows["name"].unique(), _broken(rows))
+            names = list(rows["name"].unique())
+            late = where(self.results.summary, metric="out_of_time", name=names)["mean"].any()
+            yield self.say("finding", self.results, _SHARE, names, _broken(rows), late)
         # A cold start tells of every cap under its item pool.
         if self.results.manifest.study != "cold_start":
             yield self.say("caps", self.results, _SHARE, _broken(self._rows[is_cap]))

@@ -22,7 +22,12 @@ class _Wording(NamedTuple):
 
 
 _SCHEDULE = _Wording("schedule")
+_BEHAVIORS = _Wording("behaviours")
 _WORDINGS = {
+    "population.behaviors": _BEHAVIORS,
+    "population.behaviors.*.share": _Wording("share with the behaviour", share=True),
+    "population.behaviors.*.items": _Wording("number of items", "items of the behaviour"),
+    "population.behaviors.*.sources": _Wording("number of sources", "sources"),
     "*.schedule": _SCHEDULE,
     "p_n": _Wording("share of students who are new", "of students new", share=True),
     "held_out": _Wording("share of items held out", "of items held out", share=True),
@@ -104,6 +109,8 @@ class Key:
         if self.wording is _SCHEDULE:
             # A schedule has commas of its own.
             return ", or with ".join(_scheduled(value) + self._whose for value in values)
+        if self.wording is _BEHAVIORS:
+            return joined(map(self.text, values), last="or")
         scales = {self._scale(value)[1:] if _is_amount(value) else None for value in values}
         if len(values) > 1 and len(scales) > 1:
             return joined(map(self.phrase, values), last="or")
@@ -123,6 +130,8 @@ class Key:
 
     def text(self, value: Any) -> str:
         """A value alone."""
+        if self.wording is _BEHAVIORS:
+            return _behaviors(self.values, value)
         if not _is_amount(value):
             return _abridged([parsed(one) for one in self.values], parsed(value))
         number, per, unit = self._scale(value)
@@ -166,6 +175,21 @@ def _scheduled(value: Any) -> str:
         replicas = str(count) if told else counted(count, "replica")
         told.append(f"{replicas} from {at if change['at'] else 'the start'}")
     return ", then ".join(told) or "no schedule"
+
+
+def _behaviors(values: Sequence[Any], value: Any) -> str:
+    """Such as `early slips plus fatigue`, with their options where those set them apart."""
+
+    def blocks(written: Any) -> list[dict[str, Any]]:
+        listed = yaml.safe_load(str(written)) or []
+        listed = listed if isinstance(listed, list) else [listed]
+        return [one if isinstance(one, dict) else {"use": one} for one in listed]
+
+    told, swept = [], [block for one in values for block in blocks(one)]
+    for block in blocks(value):
+        alike = [one for one in swept if one.get("use") == block.get("use")]
+        told.append(_abridged([*alike, block], block).replace("_", " "))
+    return " plus ".join(told) or "no behaviour"
 
 
 def _path(tree: Any, dotted: str) -> Iterator[tuple[Any, str]]:

@@ -36,6 +36,8 @@ def _check(case, strategy, rows):
     tests = list(_tests(case, rows("sessions"), rows("answers")))
     for session, asked in tests:
         _check_answers(case, session, asked)
+        _check_behaviors(case, session, asked)
+    _check_time(case, rows)
     whole = [(session, asked) for session, asked in tests if _ended_as_designed(session)]
     kept = []
     for session, asked in whole:
@@ -76,6 +78,35 @@ def _check_answers(case, session, asked):
     assert all(0 <= score <= case.items.at[item, "top"] for item, score in asked.items())
     if session["student"] in case.recorded:
         assert asked.items() <= case.recorded[session["student"]].items(), "An answer was made up."
+
+
+def _check_behaviors(case, session, asked):
+    """Each score that a behaviour sets. A later behaviour overrules an earlier one."""
+    due, seen = {}, Counter()
+    for one in case.scenario["population"].get("behaviors", []):
+        seen[use := one["use"]] += 1
+        column = f"behavior.{use}" + "_2" * (seen[use] > 1)
+        # A platform's log does not say who has one, nor when each item was answered.
+        has = session.get(column, None if "share" in one else True)
+        if has is None or (has and "sources" in one) or (has and "after" in one):
+            due = {}
+        elif has and use == "early_slips":
+            due |= dict.fromkeys(list(asked)[: one["items"]], 0)
+        elif has and use == "preknowledge":
+            due |= {item: case.items.at[item, "top"] for item in one["items"] if item in asked}
+    assert due.items() <= asked.items(), (due, asked)
+
+
+def _check_time(case, rows):
+    if "time_limit" not in case.scenario:
+        return
+    sessions, summary = rows("sessions"), rows("summary")
+    late = sessions["stopped_by"] == "time_limit"
+    assert (rows("answers")["elapsed"] <= 27).all() and (sessions["seconds"] < 27 + 1e-6).all()
+    assert np.allclose(sessions.loc[late, "seconds"], 27)
+    if "k" not in case.scenario:
+        (reported,) = summary.loc[summary["metric"] == "out_of_time", "mean"]
+        assert np.isclose(reported, late.mean()), "Tests ran out of time unreported."
 
 
 def _ended_as_designed(session):

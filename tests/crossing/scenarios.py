@@ -28,6 +28,7 @@ def drawn(seed, folder):
     if dice.chance(0.15):
         scenario["strategies"]["y"] = _strategy(dice, items, scenario)
     scenario |= _platform(dice) if scenario["study"] == "platform" else _cold_start(dice, scenario)
+    _add_behaviors(dice, scenario, items)
     return Case(scenario, items, recorded)
 
 
@@ -198,6 +199,22 @@ def _cold_start(dice, scenario):
     replayed = scenario["population"]["use"] == "replay"
     keys = dice.maybe(0.25 if replayed else 0, folds=2) | dice.maybe(0.1, replications=2)
     return keys | dice.maybe(0.2, k=[2, 5])
+
+
+def _add_behaviors(dice, scenario, items):
+    if scenario["study"] == "cold_start":
+        think = dice.choice(["5s", {"use": "lognormal", "median": "5s", "sigma": 0.7}])
+        scenario |= dice.maybe(0.25, think_time=think, time_limit="27s")
+    if dice.chance(0.03 if scenario["population"]["use"] == "replay" else 0.5):
+        behaviors = [
+            {"use": "early_slips", "items": 2},
+            {"use": "fatigue", "drop": 0.1},
+            {"use": "rapid_guessing", "after": "12s", "chance": 0},
+            {"use": "preknowledge", "sources": 2},
+            {"use": "preknowledge", "items": dice.sample(list(items.index), 8)},
+        ]
+        chosen = dice.sample(behaviors, dice.randint(1, 2))
+        scenario["population"]["behaviors"] = [one | dice.maybe(0.5, share=0.5) for one in chosen]
 
 
 def _platform(dice):

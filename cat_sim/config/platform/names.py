@@ -12,7 +12,7 @@ OF_PEAKS = ("worst_utilization", "peak_demand", "peak_load")
 OF_COST = ("worker_hours", "cost")
 EXPOSURE = ("max_exposure", "worst_exposure", "overlap", "pool_utilization")
 HARM = {"log_loss_change": "log_loss", "rmse_change": "rmse"}
-LACKS = ("everyone", "all_answers", "retest")
+LACKS = ("everyone", "all_answers", "retest", "clock")
 """What a metric may need, and a platform never has."""
 SCORES = tuple(name for name in names_without(*LACKS) if name not in ("test_length", *EXPOSURE))
 

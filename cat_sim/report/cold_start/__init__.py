@@ -1,5 +1,6 @@
 """The report of a cold-start study."""
 
+from cat_sim.report.cold_start.behaviors import Behaviors, TimeLimit
 from cat_sim.report.cold_start.conditional import ByAbility, Grid
 from cat_sim.report.cold_start.costs import Savings, TestLength
 from cat_sim.report.cold_start.decisions import Decisions
@@ -22,6 +23,8 @@ SECTIONS = (
     Targets,
     Decisions,
     Leaders,
+    TimeLimit,
+    Behaviors,
     Replay,
     Pilot,
     Coverage,

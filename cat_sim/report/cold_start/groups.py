@@ -7,6 +7,7 @@ import pandas as pd
 
 from cat_sim.report import plots, tables
 from cat_sim.report.canvas import MAX_SERIES
+from cat_sim.report.cold_start.behaviors import of_behaviors
 from cat_sim.report.comparison import ComparisonSection
 from cat_sim.report.parts import Chart, Entry, Part, Table
 from cat_sim.report.plots import MAX_DOTS, MAX_PANELS, Panel
@@ -22,6 +23,9 @@ _MAX_FIGURES, _MAX_TOLD = 4, 2
 
 class Groups(ComparisonSection):
     heading, template, needs = "Groups of students", "cold_start/groups", ("by_group",)
+
+    def applies(self) -> bool:
+        return super().applies() and not self._rows.empty
 
     def findings(self) -> Iterator[str]:
         shifts, metric = where(self._rows, metric=_SHIFT), self.results.metric(_SHIFT)
@@ -47,6 +51,7 @@ class Groups(ComparisonSection):
     @cached_property
     def _rows(self) -> pd.DataFrame:
         rows = where(self.results.table("by_group"), k=self.comparison.k).dropna(subset="mean")
+        rows = rows[~of_behaviors(self.results, rows)]
         return rows.assign(value=rows["value"].fillna("").astype(str).replace("", "unknown"))
 
     def _metrics(self, rows: pd.DataFrame) -> list[str]:
