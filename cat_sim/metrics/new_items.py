@@ -17,5 +17,6 @@ NEW_ITEM_METRICS = {
     )
 }
 
+OF_PREDICTIONS = ("log_loss", "accuracy")
 OF_PARAMETERS = ("slope_rmse", "intercept_rmse", "parameter_coverage")
 """These need the true parameters, and a model that estimates them."""

@@ -13,7 +13,7 @@ from cat_sim.data.source import Inputs
 from cat_sim.engine import Release, prepare_release
 from cat_sim.errors import InputError, listing, note
 from cat_sim.metrics import describe
-from cat_sim.metrics.new_items import NEW_ITEM_METRICS, OF_PARAMETERS
+from cat_sim.metrics.new_items import NEW_ITEM_METRICS, OF_PARAMETERS, OF_PREDICTIONS
 from cat_sim.metrics.tally import Stack, Tally
 from cat_sim.models import GDM
 from cat_sim.studies.model_checks import check_model, outline
@@ -135,6 +135,6 @@ def _gaps_table(tallies: Mapping[Row, Tally]) -> pd.DataFrame:
     rows = [
         (*row, *Stack.of([tally]).minus(Stack.of([tallies[row._replace(k=None)]])).ravel())
         for row, tally in tallies.items()
-        if row.k is not None and row.metric in ("log_loss", "accuracy")
+        if row.k is not None and row.metric in OF_PREDICTIONS
     ]
     return frame(rows, [*Row._fields, *INTERVAL[:3]])

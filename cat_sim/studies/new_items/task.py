@@ -13,7 +13,7 @@ from cat_sim.data.answers import Answers
 from cat_sim.engine import Release
 from cat_sim.engine.audit import Findings
 from cat_sim.metrics.forecast import Forecast
-from cat_sim.metrics.new_items import NEW_ITEM_METRICS
+from cat_sim.metrics.new_items import NEW_ITEM_METRICS, OF_PREDICTIONS
 from cat_sim.metrics.tally import GROUPS, Z_95, Tally
 from cat_sim.protocols import Tracker
 from cat_sim.studies.cold_start.logs import answer_log
@@ -48,7 +48,7 @@ class Task:
     def __call__(self) -> Result:
         result, students = Result(), self.students
         with_errors = students.truth is not None and "parameter_coverage" in self.metrics
-        well_known = self.learner.after(students.well_known(self.ks[-1]))
+        well_known = self._predicts and self.learner.after(students.well_known(self.ks[-1]))
         for name, release in self.releases.items():
             started, pretesting = time.perf_counter(), Pretesting(release, students, self.ks[-1])
             for k in self.ks:
@@ -58,7 +58,8 @@ class Task:
                     pretesting.publish(learned.tracker.bank)
                 self._score(result, name, k, learned)
                 self._tally(result, Row(name, k, "students_needed"), np.array([needed]), np.ones(1))
-            self._score(result, name, None, well_known)
+            if well_known:
+                self._score(result, name, None, well_known)
             for findings in pretesting.findings:
                 add_tallies(result.constraints, {(name, None): findings})
             for log in self._logs(pretesting) if self.logs_answers else ():
@@ -67,8 +68,12 @@ class Task:
             self._keep(result, "timings", timing, name=name)
         return result
 
+    @property
+    def _predicts(self) -> bool:
+        return any(metric in self.metrics for metric in OF_PREDICTIONS)
+
     def _score(self, result: Result, name: str, k: int | None, learned: Learned) -> None:
-        sums = self._predictions(learned.tracker)
+        sums = self._predictions(learned.tracker) if self._predicts else {}
         parameters = learned.parameters(len(self.students.pool), self.students.truth)
         if parameters is not None:
             sums |= _errors(parameters)
