@@ -284,7 +284,7 @@ class DataSource(ReadOptions):
             return replace(dataset, qmatrix=described_pool(dataset.qmatrix, self))
         answers, items = dataset.answers, dataset.qmatrix.items
         log = Log(name, dataset.students, items, answers.student, answers.item, answers.correct)
-        return log.dataset(bank.qmatrix)
+        return log.dataset(bank.qmatrix.whole).on_items(bank.qmatrix)
 
     def _correlation(self, concepts: int) -> Any:
         given = 0.0 if self.correlation is None else self.correlation
