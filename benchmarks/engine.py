@@ -16,7 +16,7 @@ from cat_sim.engine import Session, Strategy, prepare_release, run_sessions
 from cat_sim.models.gdm import FittedGDM
 
 ROUNDS = 3
-STUDENTS = dict.fromkeys("EOUM", 200_000) | dict.fromkeys([*"GHD", *RULES], 50_000)
+STUDENTS = dict.fromkeys("EOFUM", 200_000) | dict.fromkeys([*"GHD", *RULES], 50_000)
 NUMPY_BATCH, NUMPY_BATCHES = 500, 10
 
 

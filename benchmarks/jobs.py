@@ -18,7 +18,7 @@ RULES: dict[str, Any] = {
 
 def job(name: str, students: int, items: int = 1000, concepts: int | None = None) -> dict[str, Any]:
     """One of the jobs that docs/performance.md defines, or the name of one of `RULES`."""
-    one_concept, capped = name in ("U", "E", "O", "G"), name in ("O", "G")
+    one_concept, capped = name in ("U", "E", "O", "F", "G"), name in ("O", "F", "G")
     data: dict[str, Any] = {
         "bank": {"items": items, "concepts": concepts or (1 if one_concept else 8)}
     }
@@ -33,11 +33,13 @@ def job(name: str, students: int, items: int = 1000, concepts: int | None = None
         "study": "cold_start",
         "seed": 1,
         "data": data,
-        "model": {"use": "gdm", "estimator": "eap" if name in ("E", "O", "G") else "map"},
+        "model": {"use": "gdm", "estimator": "eap" if name in ("E", "O", "F", "G") else "map"},
         "population": {"use": "synthetic", "students": students},
         "k": [LENGTH],
         "strategies": {name: strategy},
     }
+    if name == "F":
+        scenario["population"]["behaviors"] = [{"use": "fatigue", "drop": 0.03}]
     return scenario if name == "D" else scenario | {"held_out": 0, "metrics": ["rmse"], "keep": []}
 
 

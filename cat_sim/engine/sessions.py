@@ -95,9 +95,8 @@ class Sessions:
         """Some of the students."""
         tables = {name: one for name, one in vars(self).items() if isinstance(one, np.ndarray)}
         theirs: Any = {name: one[rows] for name, one in tables.items() if name != "ending_names"}
-        return replace(
-            self, **theirs, slots=self.slots and Slots(*(one[rows] for one in self.slots))
-        )
+        slots = self.slots and self.slots.take(np.arange(len(self.items))[rows])
+        return replace(self, **theirs, slots=slots)
 
     def answers(self, steps: int | None = None) -> Answers:
         """The answers of the first `steps` steps, or of all."""
@@ -174,7 +173,7 @@ def run_sessions(
     shown = sessions.items.shape[1]
     if pretest:
         sessions = replace(sessions, slots=pretest.slots, slot_scores=pretest.scores)
-        shown += pretest.scores.shape[1]
+        shown += pretest.slots.item.shape[1]
     return replace(sessions, seconds=sitting.seconds(shown))
 
 

@@ -1,7 +1,7 @@
 """Students who slip, tire, guess, know the items or run out of time."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -78,7 +78,11 @@ class Behaviors(ComparisonSection):
         yield left_out(len(shown), len(self._cases), "comparisons of behaviours", "by_group.csv")
 
     def parts(self) -> Iterator[Part]:
-        yield from self._chart()
+        # A leak moves scores ten times as far as the others do, so it has a figure of its own.
+        leaks = [case for case in self._cases if case.is_leak]
+        others = [case for case in self._cases if not case.is_leak]
+        yield from self._chart("behaviors", others, (self._harm, "bias", "false_fail"))
+        yield from self._chart("preknowledge", leaks, ("bias", "false_pass"))
         yield self._table()
 
     def _finding(self, case: _Case) -> str:
@@ -106,10 +110,10 @@ class Behaviors(ComparisonSection):
         share = results.metric("false_pass")
         return sentences(told, verdict, self.say("false_passes", case, share, passes, order))
 
-    def _chart(self) -> Iterator[Chart]:
-        cases, names = spaced(self._cases, _MAX_CASES), self.comparison.standing[:MAX_SERIES]
+    def _chart(self, stem: str, every: list[_Case], metrics: Iterable[str]) -> Iterator[Chart]:
+        cases, names = spaced(every, _MAX_CASES), self.comparison.standing[:MAX_SERIES]
         panels = []
-        for name in (self._harm, "bias", "false_pass"):
+        for name in metrics:
             rows = [
                 (self._label(case), strategy, *change)
                 for case in cases
@@ -122,9 +126,11 @@ class Behaviors(ComparisonSection):
                 metric = Metric(f"change in {gap.label}", gap.unit, gap.better)
                 panels.append(Panel("", metric, frame, (("", 0.0),)))
         if panels:
-            when, omitted = self.comparison.when(self._k), len(cases) < len(self._cases)
+            when, omitted = self.comparison.when(self._k), len(cases) < len(every)
             caption = self.say("caption", when, cases, panels[0].rows, omitted)
-            yield Chart("behaviors", self.say("title"), caption, partial(plots.dots, panels))
+            yield Chart(
+                stem, self.say("title", every[0].is_leak), caption, partial(plots.dots, panels)
+            )
 
     def _table(self) -> Table:
         results, present = self.results, set(self._rows["metric"])
