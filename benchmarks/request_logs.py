@@ -20,13 +20,16 @@ from benchmarks.made_up_logs import SHORT_TEST, arrivals_of, as_ingress, one_que
 from benchmarks.processes import in_new_process, peak_gb
 from cat_sim.cli.discovering import init
 from cat_sim.config.loading import Document
+from cat_sim.data.readers.requests import read_requests
 from cat_sim.errors import collected_notes
+from cat_sim.live.logs.starter import starter
+from cat_sim.live.logs.visits import LoggedVisits
 from cat_sim.live.opening import open_task
-from cat_sim.live.prediction import Prediction
 
 REQUESTS_WITHIN, P95_WITHIN, SHARE_OF_SEEDS = 0.05, 0.3, 0.9
 MAX_GB, MAX_GROWTH = 3, 12
-LENGTH = 20
+DAYS = ["rush", "busy"]
+LENGTH, REPLICATIONS = 20, 4
 
 
 class Fit(NamedTuple):
@@ -39,26 +42,26 @@ class Fit(NamedTuple):
         return abs(self.requests_error) <= REQUESTS_WITHIN and abs(self.p95_error) <= P95_WITHIN
 
 
-def initialised(log: Path) -> Path:
-    with collected_notes(), redirect_stdout(io.StringIO()):
-        init(scenario := log.with_name(f"{log.name}.yaml"), log=log)
-    return scenario
-
-
 def fit(day: str, workers: int, rounded: bool, seed: int, folder: Path) -> Fit:
     rng = np.random.default_rng([seed, workers])
     log = one_queue(arrivals_of(day, workers, rng), SHORT_TEST, workers, rng)
     (file := folder / "log").write_text(as_ingress(log) if rounded else log.to_csv(index=False))
-    task = open_task(Document.open(initialised(file)))
-    means = Prediction.of(task, 8).metrics.mean()
-    p95_error = means["latency_p95"] / log["latency"].quantile(0.95) - 1
-    return Fit(task.scenario.platform.workers, means["requests"] / len(log) - 1, p95_error)
+    with collected_notes():
+        made = starter(LoggedVisits.of(read_requests(file), {}), "made", [])
+    for name, table in made.tables.items():
+        table.to_csv(folder / name, index=False)
+    (folder / "made.yaml").write_text(made.text)
+    task = open_task(Document.open(folder / "made.yaml"))
+    runs = [task.afresh(number).simulate().requests["latency"] for number in range(REPLICATIONS)]
+    requests, p95 = np.mean([(len(run), np.quantile(run, 0.95)) for run in runs], axis=0)
+    errors = requests / len(log) - 1, p95 / log["latency"].quantile(0.95) - 1
+    return Fit(task.scenario.platform.workers, *errors)
 
 
-def check_fits(seeds: int) -> bool:
+def check_fits(days: list[str], seeds: int) -> bool:
     met = True
     print("| Day | Workers | Stamps | Found | Exactly | Given back | Worst p95 |", flush=True)
-    for day, workers, rounded in product(("rush", "busy"), (1, 4, 16), (False, True)):
+    for day, workers, rounded in product(days, (1, 4, 16), (False, True)):
         fits = []
         for seed in range(seeds):
             with tempfile.TemporaryDirectory() as folder:
@@ -96,7 +99,8 @@ def write_long_log(file: Path, lines: int) -> None:
 def measured(log: Path) -> tuple[float, float]:
     """CPU seconds, and GB of memory at the peak."""
     start = time.process_time()
-    initialised(log)
+    with collected_notes(), redirect_stdout(io.StringIO()):
+        init(log.with_name("made.yaml"), log=log)
     return time.process_time() - start, peak_gb()
 
 
@@ -114,11 +118,12 @@ def check_size(lines: int) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("checks", nargs="*", default=["fit", "size"], help="fit, size or both")
+    parser.add_argument("--days", nargs="+", choices=DAYS, default=DAYS)
     parser.add_argument("--seeds", type=int, default=20)
     parser.add_argument("--lines", type=int, default=10_000_000)
     arguments = parser.parse_args()
     checks = {
-        "fit": lambda: check_fits(arguments.seeds),
+        "fit": lambda: check_fits(arguments.days, arguments.seeds),
         "size": lambda: check_size(arguments.lines),
     }
     met = [checks[name]() for name in arguments.checks]

@@ -26,6 +26,7 @@ _MIN_QUIET, _MIN_IN_A_BIN = 50, 20
 _LEVELS = (0.01, 0.03, 0.07, 0.15, 0.25, 0.4, 0.55, 0.7, 0.8, 0.9, 0.95, 0.98)
 _STRETCHES, _STRETCH_SIZES = 6, (10_000, 50_000)
 _MIN_REPLAYED, _MAX_REPEATS = 24_000, 12
+_DELAYS = 8
 _PLAUSIBLE, _NEEDED = 6.0, 15.0
 """A misfit this far above the least is ruled out; a further parameter must gain this much."""
 
@@ -73,15 +74,13 @@ def fitted_capacity(rows: pd.DataFrame, stamps: Stamps, workers: int | None = No
     if not (workers or is_a_queue):
         least = _first(fits, best.at_once)
         return Capacity(Server(least), log.services(fit(unlimited)), least, None, least, 1.0)
-    if not workers and is_worse(best, sharing := resized(replace(best, shares=True))):
-        best = sharing
-    if not stamps.resolution:  # Rounded stamps can make a delay seem to fit where there is none.
-        tried, step = [best], log.longest_delay / 8
-        for _ in range(8):
-            tried.append(resized(replace(tried[-1], delay=tried[-1].delay + step)))
-        near = min(tried[1:], key=misfit)
-        finer = (replace(near, delay=near.delay + by) for by in (0, -step / 2, step / 2))
-        best = delayed if is_worse(best, delayed := min(finer, key=misfit)) else best
+    if misfit(best) > _NEEDED + log.figures / 2:  # Else there is too little left to explain.
+        if not workers and is_worse(best, sharing := resized(replace(best, shares=True))):
+            best = sharing
+        # Rounded stamps can make a delay seem to fit where there is none.
+        if not stamps.resolution:
+            delayed = _delayed(best, log.longest_delay, resized, misfit)
+            best = delayed if is_worse(best, delayed) else best
     least = workers or _first(fits, best.at_once)
     most = workers or best.at_once - 1 + _first(
         lambda more: not fits(best.at_once + more), unlimited.at_once
@@ -99,6 +98,21 @@ def _resized(server: Server, misfit: Callable[[Server], float]) -> Server:
         step //= 2 if better == server else 1
         server = better
     return server
+
+
+def _delayed(
+    server: Server,
+    longest: float,
+    resized: Callable[[Server], Server],
+    misfit: Callable[[Server], float],
+) -> Server:
+    """The delay that fits best. Less work is left beside it, so fewer workers may do."""
+    tried, step = [server], longest / _DELAYS
+    while len(tried) <= _DELAYS and misfit(tried[-1]) <= 2 * min(map(misfit, tried)):
+        tried.append(resized(replace(tried[-1], delay=len(tried) * step)))
+    near = min(tried[1:], key=misfit)
+    finer = (replace(near, delay=near.delay + by) for by in (0, -step / 2, step / 2))
+    return min(finer, key=misfit)
 
 
 def _first(holds: Callable[[int], bool], most: int) -> int:
