@@ -82,6 +82,7 @@ class Pretester:
     places: range
     """The numbers of scored items that may come before a slot."""
     item_by_item: bool
+    one_stage: bool
     bank: Bank
     """The new items, with the best guess at their parameters."""
     takers: Takers | None = None
@@ -94,13 +95,15 @@ class Pretester:
         if strategy.pretest is None or not strategy.pretest.slots:
             return None
         length = min(release.length, len(bank))
-        if release.stop is not None:
+        if one_stage := strategy.then is None and strategy.panel is None:
+            length = min(length, len(release.form) or length)
+        elif release.stop is not None:
             length = min(length, max(release.shortest, release.bundle + _USUAL_LENGTH))
         # After the first stage a slot has a request of its own, and an estimate to go by.
         item_by_item = isinstance(strategy.then, ItemRule) and release.bundle < length
         places = range(release.bundle * item_by_item, max(length, 1))
         new = with_typical_items(bank).take(slice(len(bank), None))
-        return cls(strategy.pretest, release.tracker, places, item_by_item, new)
+        return cls(strategy.pretest, release.tracker, places, item_by_item, one_stage, new)
 
     def empty_slots(self, draws: StudentDraws) -> Slots:
         """Every order of the slots among the scored items is equally likely, but none is last."""
@@ -118,7 +121,10 @@ class Pretester:
         """
         ended = state.offered[path, :1] < 0
         steps = state.step + np.arange(state.offered.shape[1])
-        fits = self._breaks(state)[path, None, :] & (steps >= slots.place[:, :, None])
+        breaks, wanted = self._breaks(state)[path], slots.place
+        if self.one_stage:  # No later request could bring a slot that lies past its last break.
+            wanted = np.minimum(wanted, (breaks * steps).max(axis=1, keepdims=True))
+        fits = breaks[:, None, :] & (steps >= wanted[:, :, None])
         due = (slots.item == _WAITING) & (fits.any(axis=2) | ended)
         place = np.where(due, steps[fits.argmax(axis=2)], slots.place)
         alone = np.where(due, ended | self.item_by_item & (place == state.step), slots.alone)

@@ -87,12 +87,13 @@ def load_plan(
     strategy, pools = scenario.strategies[task.name], scenario.platform.network.pools
     # A scenario's outage may be staged for real, and the students should sit through it.
     outage = max((one.duration for pool in pools.values() for one in pool.outages), default=0.0)
+    slots = strategy.pretest.slots if strategy.pretest else 0
     return LoadPlan(
         url=target.url,
         students=students,
         platform=scenario.platform,
         first_kind=scenario.kinds_of(strategy)[0],
-        length=min(strategy.longest or len(students.items), len(students.items)),
+        length=min(strategy.longest or len(students.items), len(students.items)) + slots,
         until=scenario.until,
         client=client,
         import_paths=list(sys.path),

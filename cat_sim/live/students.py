@@ -25,6 +25,8 @@ class Students:
     """When each arrives."""
     arriving: ArrivingStudents
     items: Labels
+    new_items: Labels
+    """They take their time, and get the lowest score, since no truth about them is known."""
     draws: Draws
     release: Release | None
     """The scenario's own, where the items that it asks leak to some students."""
@@ -54,7 +56,8 @@ class Students:
             strategy = task.scenario.with_cut(task.scenario.strategies[task.name])
             pilot = task.replication.pilot(task.truth)
             release = prepare_release(task.tracker, strategy, draws=task.draws, pilot=pilot)
-        return cls(times, arriving, bank.items, task.draws, release, made_up, known)
+        new_items = bank.qmatrix.whole.items[len(bank) :]
+        return cls(times, arriving, bank.items, new_items, task.draws, release, made_up, known)
 
     def covariates_of(self, arrival: int) -> dict[str, str]:
         """A missing value is empty text."""
@@ -69,7 +72,7 @@ class Students:
 
     @cached_property
     def item_numbers(self) -> dict[str, int]:
-        return {item: number for number, item in enumerate(self.items.tolist())}
+        return {item: number for number, item in enumerate([*self.items, *self.new_items])}
 
 
 def covariate_names(*models: object) -> list[str]:
@@ -92,12 +95,14 @@ class Student:
         for item in items:
             before, number = sitting.elapsed[0], np.array([self._number(item)], np.int32)
             [score] = sitting.answer(np.zeros(1, np.int64), number).tolist()
+            score *= int(number[0] < len(self._students.items))
             taken.append((score, float(sitting.elapsed[0] - before)))
         return taken
 
     def _number(self, item: str) -> int:
         number, askable = self._students.item_numbers.get(item), self._askable
-        if number is not None and (askable is None or askable[0, number]):
+        is_new = number is not None and number >= len(self._students.items)
+        if number is not None and (is_new or askable is None or askable[0, number]):
             return number
         self.stand_ins += 1
         known = np.arange(len(self._students.items))

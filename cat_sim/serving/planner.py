@@ -61,6 +61,7 @@ class Planner:
         self._largest = self._block = min(block, cohort_size(release.tracker.bank, by_item=True))
         self._start = np.zeros(len(students.numbers), np.int64)
         self.length = np.zeros(len(students.numbers), np.int32)
+        """The items that each arrival is to be shown, new ones included."""
         self.postponed = np.zeros(len(students.numbers), bool)
         """Whose test is simulated only once something asks for it."""
         self._stopped_by = np.empty(len(students.numbers), object)
@@ -118,10 +119,25 @@ class Planner:
         """A padded row for each planned arrival: their items, and the request that each needs."""
         return self._gather(self._kinds, arrivals, self.length[arrivals]).table()
 
-    def answers(self, arrivals: Ints, counts: Ints) -> Answers:
-        """The first `counts` answers of each arrival's session."""
+    def answers(self, arrivals: Ints, counts: Ints, with_new: bool = False) -> Answers:
+        """The scored answers among the first `counts` of each arrival's session.
+
+        `with_new` keeps the new items too, whose scores are -1.
+        """
         self.plan(arrivals[self.postponed[arrivals]])
-        return self._gather(self._correct, arrivals, counts)
+        shown = self._gather(self._correct, arrivals, counts)
+        if with_new or self.release.pretester is None:
+            return shown
+        return shown.where(shown.item < len(self.release.tracker.pool))
+
+    def scored(self, arrivals: Ints, counts: Ints) -> Ints:
+        """How many of `answers` there are. A whole test need not be simulated for that."""
+        if (pretester := self.release.pretester) is None:
+            return counts
+        scored = np.maximum(counts - pretester.pretest.slots, 0)
+        cut = np.flatnonzero((counts > 0) & (counts < self.length[arrivals]))
+        scored[cut] = self.answers(arrivals[cut], counts[cut]).counts
+        return scored
 
     def _gather(self, values: "array[int]", arrivals: Ints, counts: Ints) -> Answers:
         at = np.repeat(self._start[arrivals] - (np.cumsum(counts) - counts), counts)
@@ -130,6 +146,7 @@ class Planner:
 
     def _record(self, arrivals: Ints, cohort: Cohort) -> Sessions:
         sessions = run_sessions(self.release, cohort, self._draws.of("selection", arrivals))
+        sessions = sessions.as_shown()
         kinds = np.where(sessions.opens, NEXT_ITEM, NO_REQUEST).astype(np.int8)
         kinds[:, :1] = first_kind(self.release, sessions)
         answers = sessions.answers()

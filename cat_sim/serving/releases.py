@@ -56,16 +56,24 @@ class Releases:
             planner.publish(release)
         return len(self.versions) - 1
 
-    def served(self, arrivals: Ints, count: str = "answered") -> Answers:
-        """The items that each arrival has `seen`, or `answered`."""
+    def served(self, arrivals: Ints, count: str = "answered", with_new: bool = False) -> Answers:
+        """The scored items that each arrival has `seen`, or `answered`."""
         counts, fallback = self.visits[count][arrivals], self.visits["fallback"][arrivals]
         if not fallback.any():
-            return self.planners[0].answers(arrivals, counts)
+            return self.planners[0].answers(arrivals, counts, with_new)
         parts = [
-            planner.answers(arrivals[rows], counts[rows])
+            planner.answers(arrivals[rows], counts[rows], with_new)
             for planner, rows in zip(self.planners, (~fallback, fallback), strict=True)
         ]
         return Answers.stack(parts).take(np.argsort(np.argsort(fallback, kind="stable")))
+
+    def scored(self) -> Ints:
+        """How many scored items each arrival has answered."""
+        counts = self.visits["answered"].copy()
+        for is_fallback, planner in enumerate(self.planners):
+            theirs = np.flatnonzero(self.visits["fallback"] == is_fallback)
+            counts[theirs] = planner.scored(theirs, counts[theirs])
+        return counts
 
     def stopped_by(self) -> Labels:
         """Why each arrival's test ended: by its own rule, at a `time_limit`, or `interrupted`."""

@@ -13,7 +13,7 @@ from cat_sim.serving.history import OUTCOMES
 from cat_sim.serving.simulation import History
 from cat_sim.serving.traffic import Traffic
 from cat_sim.studies.measuring import Measuring
-from cat_sim.studies.platform.measurement import by_student
+from cat_sim.studies.platform.measurement import by_student, items_lost
 
 MAX_CONCEPTS_LOGGED = 32
 _COLUMNS = 8
@@ -66,18 +66,18 @@ def example_visits(history: History, background: Collection[str]) -> pd.DataFram
         called[whose[rows]] = True
     by_wait = np.flatnonzero(called)[np.argsort(waited[called], kind="stable")]
     chosen = by_wait[np.unique([0, len(by_wait) // 2, len(by_wait) - 1])]
-    theirs, visits = history.releases.served(chosen), []
+    theirs, visits = history.releases.served(chosen, with_new=True), []
     for row, (arrival, student) in enumerate(
         zip(chosen, history.students.ids(chosen), strict=True)
     ):
         served = theirs.take(np.array([row]))
-        answers = pd.DataFrame({"item": pool.items[served.item], **_marks(served, pool)})
+        answers = pd.DataFrame(_marks(served, pool.whole), dtype="Int8")
+        answers.loc[served.item >= len(pool)] = pd.NA
+        answers.insert(0, "item", pool.whole.items[served.item])
         own = history.request_table(np.flatnonzero(whose == arrival)).set_index("step")
         own = own[~own["kind"].isin(background)]
         own = own[["kind", "outcome", "sent", "latency"]].astype({"kind": str, "outcome": str})
-        steps = answers.set_axis(answers.index + 1).astype(
-            {"item": str, "correct": "Int8", "score": "Int8"}
-        )
+        steps = answers.set_axis(answers.index + 1).astype({"item": str})
         steps = steps.join(own.rename(columns={"outcome": "request_outcome"}), how="outer")
         who = {
             "arrival": arrival + 1,
@@ -100,8 +100,8 @@ def _sessions(history: History, ids: Labels, measuring: Measuring) -> pd.DataFra
             "outcome": pd.Categorical.from_codes(visits["outcome"], OUTCOMES),
             "arrived": history.times,
             **{name: visits[name] for name in ("admitted", "finished", "left")},
-            "length": visits["answered"],
-            "items_lost": history.unloaded_length - visits["answered"],
+            "length": history.releases.scored(),
+            "items_lost": items_lost(history),
             "fallback": visits["fallback"],
             "release": visits["release"],
             **by_student(history, measuring, by_concept),

@@ -87,12 +87,18 @@ def by_student(history: History, measuring: Measuring, by_concept: bool) -> dict
     return columns
 
 
+def items_lost(history: History) -> Ints:
+    """The scored items that the load cost each arrival."""
+    everyone, releases = np.arange(len(history.visits)), history.releases
+    return releases.planners[0].scored(everyone, history.unloaded_length) - releases.scored()
+
+
 def usage(history: History, window: float, wanted: Collection[str]) -> dict[str, float]:
     """Items lost over every arrival, and exposure over the students who saw an item."""
     visits, main = history.visits, history.releases.planners[0]
     if not len(visits):
         return {}
-    metrics = {"items_lost": (history.unloaded_length - visits["answered"]).mean()}
+    metrics = {"items_lost": items_lost(history).mean()}
     tested = np.flatnonzero(visits["seen"])
     if not len(tested) or set(wanted).isdisjoint(names.EXPOSURE):
         return metrics
