@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 LOWEST ?= .venv-lowest
 LOWEST_TESTS ?= tests/data tests/cli tests/runs tests/live
-BENCHMARKS ?= engine diagnostic shadow blueprints kdpp platform waits icdm scale cores loading serve
+BENCHMARKS ?= engine diagnostic shadow blueprints kdpp platform waits icdm scale cores loading request_logs serve
 ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1 RAYON_NUM_THREADS=1
 
 .PHONY: run test test-lowest lint bench validate reports reference

@@ -132,7 +132,10 @@ class Trace(_Recorded):
     def _from_counts(self, table: Table, seconds: Floats) -> Floats:
         """Rows of one time are added up. The last row lasts as long as the one before it."""
         column = table.chosen["count"]
-        counts = np.nan_to_num(table.numbers(column, "Give a number of arrivals."))
+        counts = table.numbers(column, "Give a number of arrivals.")
+        if empty := np.isnan(counts).sum():
+            note(f"{table.source}: a count is missing in {empty:,} of its rows, and is taken as 0.")
+        counts = np.nan_to_num(counts)
         if (counts < 0).any():
             row = int(counts.argmin())
             raise table.error(row, column, f"{table.quoted(row, column)} is below 0. Correct it.")
@@ -196,7 +199,7 @@ def _check_rows_are_no_counts(table: Table, layout: LogLayout, time: int, second
     for at, (header, key) in enumerate(zip(table.header, table.keys, strict=True)):
         counted = key in names.COUNT or _A_RATE.search(header)
         suspect = (counted or (regular and key not in others)) and at != time and not layout.name
-        if suspect and clock.holds_numbers(table, at):
+        if suspect and table.all_match(at, r"[0-9][0-9.,e+]*( ?[A-Za-z/]+)*"):
             raise InputError(
                 f"{table.source}: is the column {header!r} the number of students who arrive from "
                 f"each row's time to the next? Then set `columns: {{count: {header!r}}}`. If each "

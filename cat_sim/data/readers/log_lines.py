@@ -222,7 +222,9 @@ def _whole_lines(path: Path, encoding: str | None) -> Iterator[str]:
 
     pieces, rest = _bytes(path), ""
     piece, marked = EncodingDetector.strip_byte_order_mark(next(pieces, b""))
-    decoder = codecs.getincrementaldecoder(encoding or marked or "utf-8")("backslashreplace")
+    if not marked and (b"\0" in piece[:1000] or "\n".encode(encoding or "utf-8") != b"\n"):
+        return  # A workbook, or text that only the reader of tables takes.
+    decoder = codecs.getincrementaldecoder(marked or encoding or "utf-8")("backslashreplace")
     newlines = io.IncrementalNewlineDecoder(decoder, translate=True)
     for following in pieces:
         whole, ended, rest = (rest + newlines.decode(piece)).rpartition("\n")

@@ -68,7 +68,7 @@ def sampled(student: Ints) -> Mask:
     every = 1 + len(student) // _SAMPLED_ROWS
     if student.max() < 0:
         return np.arange(len(student)) % every == 0
-    return (student >= 0) & (student % every == 0)
+    return (student >= 0) & ((student.max() - student) % every == 0)
 
 
 def _without_slugs(paths: pd.Categorical, student: Ints) -> list[str]:

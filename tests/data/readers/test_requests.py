@@ -233,6 +233,7 @@ def test_counts_over_time_are_asked_about_and_then_spread_over_their_rows(write)
     assert np.histogram(times, np.arange(0, 601, 60))[0] == pytest.approx(counts, abs=1)
     assert np.histogram(times, [180, 210, 240])[0] == pytest.approx([600, 600], rel=0.1)
     assert "the column 'students'" in refusal(arrivals, write("time,students", "0,40", "60,80"))
+    assert "the column 'x'" in refusal(arrivals, write("time,x", "0,4 K", "60,8 K", "120,1 K"))
     assert "below 0" in refusal(arrivals, write("time,n", "0,1", "9,-1"), columns={"count": "n"})
 
 
