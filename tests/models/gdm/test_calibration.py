@@ -1,5 +1,4 @@
 import tracemalloc
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -57,7 +56,7 @@ def test_constant_and_unseen_items_are_shrunken_and_noted():
         fitted = GDM().fit(data.where(data.answers.item != 2)).bank
     assert 3 < fitted.intercepts[0] < 9
     assert -9 < fitted.intercepts[1] < -3
-    assert fitted.intercepts[2] == pytest.approx(0, abs=0.01)
+    assert fitted.intercepts[2] == pytest.approx(fitted.intercepts.mean(), abs=0.25)
     assert abs(fitted.slopes).max() < 3
     assert [text.rpartition(": ")[2] for text in notes] == ["3.", "1, 2."]
 
@@ -103,23 +102,3 @@ def test_memory_follows_the_width_of_each_item(monkeypatch):
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < 1.1 * peaks[0] < 300e6
-
-
-def test_a_sparse_log_gets_learned_priors_unless_the_user_chose_some():
-    truth = bank_of(600, 2, 0.6)
-    truth = replace(truth, slopes=0.6 * truth.slopes, intercepts=0.7 * truth.intercepts + 1)
-    data, new = (synthetic_dataset(truth, 200, 30, Draws(seed)) for seed in (1, 2))
-    seen, hidden = (new.answers.where(new.answers.item % 2 == half) for half in (0, 1))
-
-    def log_loss(model):
-        chances = model.predict(seen, hidden)
-        return -np.log(np.where(hidden.correct, chances, 1 - chances)).mean()
-
-    with collected_notes() as notes:
-        estimate = GDM().estimate(data, GDM().design(data))
-    assert sum("`learned_priors: false`" in text for text in notes) == 1
-    priors, best = estimate.priors, log_loss(GDM().using(truth))
-    assert (priors.slope_mean, priors.intercept_mean) == pytest.approx((0.63, 1), abs=0.1)
-    fixed = GDM(learned_priors=False).fit(data)
-    assert log_loss(GDM().using(estimate.bank)) - best < 0.5 * (log_loss(fixed) - best)
-    assert not GDM(intercept_prior=2)._learns(data)

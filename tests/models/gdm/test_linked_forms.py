@@ -2,10 +2,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from scipy.special import logsumexp
+from scipy.special import expit, logsumexp
 from scipy.stats import norm
 
-from cat_sim.data.bank import Bank
+from cat_sim.data.answers import Answers
+from cat_sim.data.bank import Bank, numbered
+from cat_sim.data.dataset import Dataset
 from cat_sim.errors import collected_notes
 from cat_sim.models import GDM
 from cat_sim.models.calibrating import calibrate
@@ -34,8 +36,19 @@ def found_groups(data, anchored=()):
 
 
 def test_the_last_form_of_a_chain_lands_on_the_anchors_scale():
-    truth = Bank.of(np.ones(100), np.random.default_rng(1).uniform(-1, 1, 100))
-    (data, _), anchor = chain(truth, GROUPS), truth.take(np.arange(20))
+    rng, forms = np.random.default_rng(1), []
+    truth = Bank.of(np.ones(100), -rng.uniform(-1, 1, 100))
+    for number, (size, mean, sd) in enumerate(GROUPS):
+        items = np.arange(100)[20 * number :][:30]
+        uniforms, abilities = rng.random((size, len(items))), rng.normal(mean, sd, (size, 1))
+        right = uniforms < expit(abilities + truth.intercepts[items])
+        forms.append(Answers.from_table(np.tile(items, (size, 1)), right))
+    answers, anchor = Answers.stack(forms), truth.take(np.arange(20))
+    data, (sizes, means, sds) = (
+        Dataset(numbered(len(answers)), truth.qmatrix, answers),
+        np.transpose(GROUPS),
+    )
+    variance = np.average(sds**2 + (means - np.average(means, weights=sizes)) ** 2, weights=sizes)
     with collected_notes() as notes:
         found = calibrate(data, GDM(item_model="rasch"), anchor=anchor)
         bent = GDM(item_model="rasch", linked_forms=False).fit(data, anchor=anchor).bank
@@ -47,7 +60,7 @@ def test_the_last_form_of_a_chain_lands_on_the_anchors_scale():
     assert [list(group.values()) for group in found.summary["groups"]] == [
         pytest.approx(group, abs=0.25) for group in GROUPS
     ]
-    assert found.model.bank.sd == pytest.approx(data.abilities.std(), rel=0.04)
+    assert found.model.bank.sd == pytest.approx(np.sqrt(variance), rel=0.04)
     assert not found.items["misfit"].any()
     assert sum("`linked_forms: false`" in text for text in notes) == 1
     assert "5 linked forms" in " ".join(fit_page(found, "answers.csv").findings)

@@ -16,7 +16,7 @@ _MAX_MISSES = 8
 _MIN_COVERED = 0.8
 _FALSE_ALARMS = 0.01
 
-_ROUTED = 0.92
+_ROUTED = 0.95
 """If a student of one form beats one of another so often on the items that they share, those items
 chose the form. Groups would have to lie more than two SDs apart to do the same."""
 

@@ -19,6 +19,7 @@ from cat_sim.models.gdm.nodes import normal_nodes
 _MAX_PLAIN_ITERATIONS = 300
 _MAX_ITERATIONS = 1000
 _DENSE_FROM = 0.1
+_MOVED = 0.02
 
 # Where rounding ends a search, a gradient below this is still a small part of a standard error.
 _FLAT_ENOUGH = 0.02
@@ -220,6 +221,16 @@ def _group_terms(groups: Groups, away: Floats, surplus: Floats) -> tuple[float, 
 
 def maximise_marginal(start: Estimate, answers: Answers) -> Estimate:
     """The parameters with the highest marginal posterior, searched for from `start`."""
+    found = _searched(start, answers)
+    if start.prior.asked.learned and start.design.anchors:
+        # On the standard scale the anchors have moved with the population. Their prior must follow.
+        prior = Hyperprior(found.prior).with_best_means(found.prior, found.values)[0]
+        if np.abs(prior.means - found.prior.means)[:-1].max() > _MOVED:
+            return _searched(replace(found, prior=prior), answers)
+    return found
+
+
+def _searched(start: Estimate, answers: Answers) -> Estimate:
     objective = _Objective(start, answers)
     most = _MAX_PLAIN_ITERATIONS if start.design.plain else _MAX_ITERATIONS
     found = minimize(
