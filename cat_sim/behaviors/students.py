@@ -21,6 +21,7 @@ from cat_sim.plugins import spell
 from cat_sim.protocols import Cohort, Population
 from cat_sim.serving.think import Thinking
 
+_NO_DRAWS = StudentDraws(np.empty(0, np.uint64))
 _EARLIER_TESTS: WeakKeyDictionary[Release, tuple["BehavingStudents", Ints]] = WeakKeyDictionary()
 """Under each release, the students whose items leak and their tests, which all cohorts share."""
 
@@ -166,9 +167,20 @@ class BehavingCohort:
     def respond(
         self, rows: Ints, items: Ints, step: Ints, elapsed: Floats
     ) -> tuple[Ints, Floats | None]:
-        """A new item that the bank lacks takes its time, but its score means nothing."""
+        """The scores, and the seconds if time is kept. A new item's score means nothing."""
+        response, timed = self._unchanged(rows, items, step, elapsed)
+        for place, (behavior, has, lasting, passing) in enumerate(self._acting):
+            before = replace(response, student_draws=lasting.take(rows))
+            response = _changed(behavior, place, before, passing.take(rows).fork(items))
+            response = response if has is None else response.only_for(has[rows], before)
+        return response.score, response.seconds if timed else None
+
+    def _unchanged(
+        self, rows: Ints, items: Ints, step: Ints, elapsed: Floats
+    ) -> tuple[Response, bool]:
+        """The response before any behaviour, and whether it has times."""
         population, bank, seconds = self.population, self.population.bank, None
-        known = np.where(items < len(bank), items, 0)
+        known = np.where(items < len(bank), items, 0)  # Any item stands in for a new one.
         answer = partial(self._answer, rows, known)
         if (respond := getattr(self.inner, "respond", None)) is not None:
             scores, seconds = respond(rows, known, step, elapsed)
@@ -176,24 +188,21 @@ class BehavingCohort:
         elif population.thinking is not None:
             day = population.draws, population.sitting
             seconds = population.thinking.seconds(self.arrivals[rows], items[:, None], *day)[:, 0]
-        if not population.behaviors:
-            return answer(None), seconds
-        # Read-only, since what a behaviour wrote into them would reach students who lack it.
-        shown = (
-            known,
-            bank.qmatrix.top_scores[known],
-            step,
-            elapsed,
-            0.0 if seconds is None else seconds,
+        # What a behaviour wrote into these would reach the students who do not have it.
+        read_only = partial(np.broadcast_to, shape=rows.shape)
+        response = Response(
+            bank,
+            read_only(known),
+            read_only(bank.qmatrix.top_scores[known]),
+            read_only(step),
+            read_only(elapsed),
+            read_only(0.0 if seconds is None else seconds),
+            student_draws=_NO_DRAWS,
+            _set_score=np.full(len(rows), UNSET, np.int8),
+            _loss=None,
+            _answer=answer,
         )
-        known, top, step, elapsed, times = (np.broadcast_to(one, rows.shape) for one in shown)
-        unset, nobodys = np.full(len(rows), UNSET, np.int8), StudentDraws(np.empty(0, np.uint64))
-        response = Response(bank, known, top, step, elapsed, times, nobodys, unset, None, answer)
-        for place, (behavior, has, lasting, passing) in enumerate(self._acting):
-            before = replace(response, student_draws=lasting.take(rows))
-            response = _changed(behavior, place, before, passing.take(rows).fork(items))
-            response = response if has is None else response.only_for(has[rows], before)
-        return response.score, None if seconds is None else response.seconds
+        return response, seconds is not None
 
     @cached_property
     def _acting(self) -> list[tuple[Any, Mask | None, StudentDraws, StudentDraws]]:

@@ -25,7 +25,9 @@ _SCHEDULE = _Wording("schedule")
 _BEHAVIORS = _Wording("behaviours")
 _WORDINGS = {
     "population.behaviors": _BEHAVIORS,
-    "population.behaviors.*.share": _Wording("share with the behaviour", share=True),
+    "population.behaviors.*.share": _Wording(
+        "share with the behaviour", "of students behaving so", share=True
+    ),
     "population.behaviors.*.items": _Wording("number of items", "items of the behaviour"),
     "population.behaviors.*.sources": _Wording("number of sources", "sources"),
     "*.schedule": _SCHEDULE,
