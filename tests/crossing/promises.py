@@ -24,6 +24,7 @@ def outcome_of(seed, folder):
         return "refused"
     for name, strategy in case.scenario["strategies"].items():
         _check(case, strategy, lambda table, name=name: _rows(result, table, name))
+    _check_slots_change_nothing(case, result)
     return "kept"
 
 
@@ -33,10 +34,14 @@ def _rows(result, table, name):
 
 
 def _check(case, strategy, rows):
-    tests = list(_tests(case, rows("sessions"), rows("answers")))
+    if case.scenario["study"] == "new_items":
+        tests = list(_pretests(case, strategy, rows("answers")))
+    else:
+        tests = list(_tests(case, rows("sessions"), rows("answers")))
+        _check_slots_cost_steps(strategy, tests, rows)
     for session, asked in tests:
         _check_answers(case, session, asked)
-        _check_behaviors(case, session, asked)
+        _check_behaviors(case, strategy, session, asked)
     _check_time(case, rows)
     whole = [(session, asked) for session, asked in tests if _ended_as_designed(session)]
     kept = []
@@ -73,14 +78,50 @@ def _tests(case, sessions, answers):
     assert not by_test, "Some answers belong to no test."
 
 
+def _slots(strategy):
+    return strategy.get("pretest", {}).get("slots", 0)
+
+
+def _pretests(case, strategy, answers):
+    """As `_tests`, from a log that has the new items too."""
+    new = case.scenario["new_items"]
+    assert (answers["new"] == answers["item"].isin(new)).all()
+    assert answers.loc[answers["new"], "item"].value_counts()[new].min() >= max(case.scenario["k"])
+    for student, own in answers.groupby("student"):
+        had = sum(item in case.recorded.get(student, new) for item in new)
+        assert own["item"].is_unique and own["new"].sum() <= min(_slots(strategy), had)
+        session = {"student": student, "k": -1, "outcome": "completed", "stopped_by": "length"}
+        yield session, dict(own.loc[~own["new"], ["item", "score"]].itertuples(index=False))
+
+
+def _check_slots_cost_steps(strategy, tests, rows):
+    """On a platform, the diagnosis comes after the scored items and the new ones."""
+    for session, asked in tests:
+        if "arrival" in session and _slots(strategy) and _ended_as_designed(session):
+            last = rows("requests").query("kind == 'diagnosis'").groupby("arrival")["step"].max()
+            assert last[session["arrival"]] == len(asked) + _slots(strategy) + 1
+            break
+
+
+def _check_slots_change_nothing(case, result):
+    """Unless they cost time, or tire the student."""
+    scenario = case.scenario
+    timed = "time_limit" in scenario or "behaviors" in scenario["population"]
+    if "bare" in scenario["strategies"] and not timed:
+        for table in ("answers", "sessions"):
+            ours, bare = (_rows(result, table, name).drop(columns="name") for name in ("x", "bare"))
+            assert ours.reset_index(drop=True).equals(bare.reset_index(drop=True)), table
+
+
 def _check_answers(case, session, asked):
+    assert asked.keys() <= set(case.items.index), "A new item was scored."
     assert session.get("right", sum(asked.values())) == sum(asked.values())
     assert all(0 <= score <= case.items.at[item, "top"] for item, score in asked.items())
     if session["student"] in case.recorded:
         assert asked.items() <= case.recorded[session["student"]].items(), "An answer was made up."
 
 
-def _check_behaviors(case, session, asked):
+def _check_behaviors(case, strategy, session, asked):
     """Each score that a behaviour sets. A later behaviour overrules an earlier one."""
     due, seen = {}, Counter()
     for one in case.scenario["population"].get("behaviors", []):
@@ -91,7 +132,7 @@ def _check_behaviors(case, session, asked):
         if has is None or (has and "sources" in one) or (has and "after" in one):
             due = {}
         elif has and use == "early_slips":
-            due |= dict.fromkeys(list(asked)[: one["items"]], 0)
+            due |= dict.fromkeys(list(asked)[: max(one["items"] - _slots(strategy), 0)], 0)
         elif has and use == "preknowledge":
             due |= {item: case.items.at[item, "top"] for item in one["items"] if item in asked}
     assert due.items() <= asked.items(), (due, asked)

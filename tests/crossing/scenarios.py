@@ -1,5 +1,6 @@
 """Small random scenarios that cross the features, with the facts needed to check their runs."""
 
+import re
 from dataclasses import dataclass
 from random import Random
 
@@ -29,7 +30,7 @@ def drawn(seed, folder):
         scenario["strategies"]["y"] = _strategy(dice, items, scenario)
     scenario |= _platform(dice) if scenario["study"] == "platform" else _cold_start(dice, scenario)
     _add_behaviors(dice, scenario, items)
-    return Case(scenario, items, recorded)
+    return Case(scenario, items.drop(_add_pretest(dice, scenario, items)), recorded)
 
 
 class Dice(Random):
@@ -215,6 +216,27 @@ def _add_behaviors(dice, scenario, items):
         ]
         chosen = dice.sample(behaviors, dice.randint(1, 2))
         scenario["population"]["behaviors"] = [one | dice.maybe(0.5, share=0.5) for one in chosen]
+
+
+def _add_pretest(dice, scenario, items):
+    """Returns the new items. A strategy `bare` is `x` without its slots."""
+    if dice.chance(0.65):
+        return []
+    new = dice.sample(
+        [one for one in items.index if not re.search(rf"\b{one}\b", str(scenario))], 3
+    )
+    scenario["new_items"], strategies = new, scenario["strategies"]
+    bare = strategies["x"].copy()
+    for strategy in strategies.values():
+        assign = dice.choice(["random", "initiald", "d_optimal"])
+        strategy["pretest"] = {"slots": dice.randint(1, 3), "assign": assign}
+    if scenario["study"] == "cold_start" and dice.chance(0.25):
+        for key in ("held_out", "folds", "think_time", "time_limit"):
+            scenario.pop(key, None)
+        scenario |= {"study": "new_items", "k": [0, 8], "replications": 1}
+    elif scenario["study"] == "cold_start":
+        strategies["bare"] = bare
+    return new
 
 
 def _platform(dice):
