@@ -60,7 +60,8 @@ class Reference:
 
     def _takes(self, field: Schema) -> str:
         if "$comment" in field:
-            return f"[component](#{field['$comment']})"
+            kind = field["$comment"]
+            return f"[component](#{kind})" if kind in KINDS else "`module:Class`"
         if "$ref" in field:
             name = field["$ref"].rpartition("/")[2]
             self.blocks += [name] * (name not in self.blocks)

@@ -26,7 +26,7 @@ from cat_sim.serving.scripts import Scripts
 from cat_sim.serving.think import Thinking
 from cat_sim.serving.traffic import Traffic
 
-BLOCK = 2048
+BLOCK = 8192
 
 
 @dataclass(frozen=True, eq=False)

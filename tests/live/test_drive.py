@@ -340,3 +340,38 @@ def test_nothing_is_sent_without_a_whole_address_that_answers(tmp_path, out):
 def test_the_live_commands_name_their_extra(monkeypatch, arguments):
     monkeypatch.setattr(extra, "find_spec", lambda package: None)
     assert ".[live]" in cat(*arguments, Path("exam.yaml"), status=2).stderr
+
+
+def test_a_visits_further_requests_are_made_and_a_late_student_hands_in(tmp_path, out, no_report):
+    kinds = ["rules", "save", "survey", "upload", "hand_in"]
+    methods = [
+        f"\n    def {k}(self, answers):\n        self.http.post('/{k}', json=answers)\n"
+        for k in kinds
+    ]
+    (tmp_path / "paged.py").write_text(f"{CLIENT}\nclass Paged(Own):{''.join(methods)}")
+    step = {"pool": "main", "service": 0.005}
+    platform = {
+        "service": None,
+        "routes": dict.fromkeys(["next_item", "diagnosis", *kinds[:4]], step),
+        "visit": {"start": [{"pause": 0.2}, "rules"], "answer": ["save"], "end": ["survey"]},
+        "every": {"upload": {"interval": 1, "share": 0.5}},
+        "time_limit": 4,
+    }
+    file = small_load(tmp_path, platform=platform, think_time=1.5)
+
+    def reply(request):
+        return three_items(request) if request.path == "/next" else (200, {"token": "t"})
+
+    with server(reply) as target:
+        cat("drive", file, "--url", target.url, "--client", "paged:Paged", "--out", out)
+    assert [len(one.body) for one in target.seen if one.path == "/hand_in"] == [2] * 6
+    assert set(cat_sim.Result(out).table("sessions")["outcome"]) == {"completed"}
+
+    def made(run):
+        requests = run.table("requests").query("kind != 'login'").sort_values(["arrival", "sent"])
+        awaited, uploads = requests.query("kind != 'upload'"), requests.query("kind == 'upload'")
+        return awaited[["arrival", "kind", "step"]].to_numpy().tolist(), set(uploads["arrival"])
+
+    driven = made(cat_sim.Result(out))
+    assert driven == made(cat_sim.run(file, changes={"replications": 1}))
+    assert 0 < len(driven[1]) < 6

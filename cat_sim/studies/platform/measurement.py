@@ -102,6 +102,7 @@ def usage(history: History, window: float, wanted: Collection[str]) -> dict[str,
     tested = np.flatnonzero(visits["seen"])
     if not len(tested) or set(wanted).isdisjoint(names.EXPOSURE):
         return metrics
+    main.plan(np.flatnonzero(main.postponed))  # In large blocks, and not a window at a time.
     whole, worst = None, 0.0
     for group in _windows(tested, visits["admitted"][tested], window):
         batches = (group[rows] for rows in blocks(len(group), main.release.length))

@@ -151,12 +151,12 @@ class Task:
         self, history: History, load: Overload | None, wanted: Collection[str]
     ) -> tuple[Values, Values]:
         """As they are reported, and as they are judged."""
-        scenario, span = self.scenario, ALWAYS
+        scenario, span, wanted = self.scenario, ALWAYS, {*wanted, *self.scenario.targets}
         if scenario.warm_up and is_steady(scenario.arrivals) and load and load.cause is None:
             span = scenario.warm_up, closing_time(scenario.arrivals)
         by_pool = pools.usage(history.readings, scenario.platform, span)
         metrics = {
-            **history.metrics(scenario.window, span),
+            **history.metrics(scenario.window, span, wanted),
             **pools.flattened(by_pool, scenario.platform),
             "retrainings": len(history.releases.versions) - 1,
             **measurement.usage(history, scenario.window, wanted),
@@ -167,6 +167,6 @@ class Task:
             metrics["overload"] = float(load.cause is not None)
         if not scenario.targets:
             return metrics, metrics
-        judged = metrics | history.stricter(scenario.window, span)
+        judged = metrics | history.stricter(scenario.window, span, wanted)
         missed = targets.misses(judged, scenario.targets_of(self.name))
         return metrics | {"miss_rate": float(bool(missed))}, judged
