@@ -2,8 +2,6 @@
 
 from math import isnan
 
-from numpy import int64
-
 from cat_sim.arrays import Ints, leaf
 from cat_sim.serving.history import COMPLETED, DIAGNOSIS, NO_REQUEST, UNFINISHED
 from cat_sim.serving.kernel import clients, routes, stations, visits
@@ -101,7 +99,7 @@ def _time_is_up(s: State, action: int, row: int) -> Next:
         visit = s.visits[row]
         if not isnan(visit.left) or (action == a.DEADLINE and not isnan(visit.finished)):
             return DONE
-        request = int64(visit.request)
+        request = int(visit.request)
         if isnan(visit.finished):
             visits.put_pen_down(s, row)
     if request != NONE:
@@ -136,7 +134,7 @@ def answer_unloaded(state: State, students: Ints, answered: Ints) -> None:
         deadline = visits.deadline_from(s, now)
         now += _pages_alone(s, student, 0, rules.first_answer_page, 0)
         while s.steps[script + step]["kind"] != DIAGNOSIS:
-            kind = int64(s.steps[script + step]["kind"])
+            kind = int(s.steps[script + step]["kind"])
             if kind != NO_REQUEST:
                 now += _alone(s, student, a.SCRIPTED, kind, step + 1)
             now += s.steps[script + step + 1]["elapsed"] - s.steps[script + step]["elapsed"]

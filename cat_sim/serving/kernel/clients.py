@@ -2,8 +2,6 @@
 
 from math import inf, isnan
 
-from numpy import int64
-
 from cat_sim.serving.history import ABANDONED, COMPLETED, REJECTED
 from cat_sim.serving.kernel import routes
 from cat_sim.serving.kernel.compiling import kernel_part
@@ -128,4 +126,4 @@ def settle(s: State, number: int, outcome: int) -> Next:
         return DONE
     visit = s.visits[request.student]
     visit.request, visit.outcome = NONE, outcome
-    return SERVED if outcome == COMPLETED else FAILED, int64(request.student)
+    return SERVED if outcome == COMPLETED else FAILED, int(request.student)

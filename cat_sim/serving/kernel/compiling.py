@@ -29,7 +29,8 @@ def kernel_part(function: _Function) -> _Function:
     @cache
     def translated(arguments: tuple[Any, ...]) -> Any:
         typing, target = cpu_target.typing_context, cpu_target.target_context
-        flags, library = compiler.Flags(), _Unassembled(target.codegen(), function.__name__)
+        library = _Unassembled(target.codegen(), function.__name__)
+        flags: Any = compiler.Flags()
         flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
         flags.error_model = "numpy"
         return compiler.compile_extra(typing, target, function, arguments, None, flags, {}, library)
@@ -51,7 +52,8 @@ def kernel_part(function: _Function) -> _Function:
 
 
 def _widened(kind: Any) -> Any:
-    return types.int64 if isinstance(kind, types.Integer) and kind.signed else types.unliteral(kind)
+    plain: Any = types.unliteral(kind)
+    return types.int64 if plain in types.signed_domain else plain
 
 
 class _Unassembled(codegen.JITCodeLibrary):
@@ -74,7 +76,7 @@ def packed(members: Any) -> Any:
     """A named tuple for `by_reference`. A lone record goes as an array, which is far quicker."""
     if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
         return members
-    return members._make(m.base.reshape(()) if isinstance(m, np.record) else m for m in members)
+    return members._make(m if isinstance(m, np.ndarray) else m.base.reshape(()) for m in members)
 
 
 def by_reference(members: _Tuple) -> _Tuple:
@@ -120,7 +122,7 @@ class _Pointer(extending.models.PrimitiveModel):
 class _MemberType(AttributeTemplate):
     key = _Reference
 
-    def generic_resolve(self, reference: _Reference, name: str) -> Any:
+    def generic_resolve(self, reference: _Reference, name: str) -> Any:  # type: ignore[override]
         member = reference.members[reference.members.fields.index(name)]
         return member if member.ndim else member.dtype
 

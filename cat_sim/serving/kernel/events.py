@@ -4,8 +4,6 @@ Every student who thinks has one. In a single heap each event would cost more th
 there are, so events wait in a calendar of short slots, and only the present slot is a heap.
 """
 
-from numpy import int64
-
 from cat_sim.serving.kernel.compiling import kernel_part, prefetch
 from cat_sim.serving.kernel.state import (
     ACTIONS,
@@ -63,7 +61,7 @@ def next_event(s: State, until: float) -> Next:
     if not clock.near or event.time >= until:
         return DONE
     clock.now, clock.order, clock.number = event.time, event.order, event.number
-    row = int64(event.row)
+    row = int(event.row)
     clock.near -= 1
     _pop(s.near, clock.near)
     return clock.order & (ACTIONS - 1), row
@@ -84,7 +82,7 @@ def _turn_pages(s: State, last: int) -> None:
         else:
             clock.slot = min(_slot_of(s, s.distant[0].time), last) if clock.distant else last
         page = clock.slot & (len(s.calendar) - 1)
-        place = int64(s.calendar[page])
+        place = int(s.calendar[page])
         s.calendar[page] = NONE
         _look_ahead(s)
         while place != NONE:
@@ -108,10 +106,10 @@ def _look_ahead(s: State) -> None:
     """Fetch what the coming slots need, since a large run would mostly wait for memory."""
     slot, last = s.clock.slot, len(s.calendar) - 1
     prefetch(s.listed, s.calendar[(slot + 6) & last])
-    place = int64(s.calendar[(slot + 4) & last])
+    place = int(s.calendar[(slot + 4) & last])
     if place != NONE:
         prefetch(s.listed, s.listed[place].next)
-    place = int64(s.calendar[(slot + 2) & last])
+    place = int(s.calendar[(slot + 2) & last])
     while place != NONE:
         event = s.listed[place]
         prefetch(s.visits, event.row)

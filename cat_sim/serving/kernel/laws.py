@@ -14,7 +14,7 @@ _FIRST_KNOTS, _MOST_KNOTS = 4097, 500_000
 
 
 class Laws:
-    """Numbers the distributions that it is given."""
+    """Numbers the distributions of one platform, each once however often it is used."""
 
     def __init__(self) -> None:
         self._numbers: dict[int, int] = {}

@@ -6,8 +6,6 @@ skipped when its turn or its event comes.
 
 from math import inf
 
-from numpy import int64
-
 from cat_sim.serving.kernel.compiling import kernel_part
 from cat_sim.serving.kernel.events import schedule
 from cat_sim.serving.kernel.state import (
@@ -38,7 +36,7 @@ def pick(s: State, number: int, student: int) -> int:
         pool.lot += 1
         return targets[number, int(s.lots[pool.row, pool.lot - 1] * pool.targets)]
     if pool.balance == STICKY:
-        home = int64(s.homes[pool.row, student])
+        home = int(s.homes[pool.row, student])
         if home != NONE and s.replicas[home].is_target:
             return home
     pool.turn += 1

@@ -14,7 +14,7 @@ from cat_sim.serving.kernel import state
 from cat_sim.serving.kernel.laws import Laws
 from cat_sim.serving.kernel.state import FALLEN_BACK, NONE, SCRIPTED, Record, State, Table
 from cat_sim.serving.network import MAX_REPLICAS, Batching, Hop
-from cat_sim.serving.options import Platform, Reconnect, Retry
+from cat_sim.serving.options import Platform
 from cat_sim.serving.scripts import STEP
 
 MOST_CREDIT = 1 << 16
@@ -47,7 +47,8 @@ def initial_state(
         (network.kinds.index(kind), timer.interval, timer.share, _key(draws, f"{kind}: share"))
         for kind, timer in platform.every.items()
     ]
-    retry = platform.retry or Retry(attempts=1)
+    retry = platform.retry
+    backoffs = [retry.pause(made) for made in range(1, retry.attempts)] if retry else []
     # A retraining's workers are dealt out too, as students with numbers below zero.
     homed = count + (retraining.workers if retraining else 0)
     seats = (room and room.seats) or inf
@@ -66,7 +67,7 @@ def initial_state(
         legs=legs,
         laws=law_table,
         knots=knots,
-        backoffs=np.array([retry.pause(made) for made in range(1, retry.attempts)], float),
+        backoffs=np.array(backoffs, float),
         pages=pages,
         timers=np.array(timers, state.TIMER),
         arrivals=np.array(arrivals, float),
@@ -110,7 +111,7 @@ def _key(draws: Draws, purpose: str) -> int:
 
 def _rules(platform: Platform, laws: Laws, draws: Draws) -> Record:
     room, visit = platform.waiting_room, platform.pages
-    reconnect = platform.reconnect or Reconnect(share=0)
+    reconnect = platform.reconnect
     entry = platform.gives(LOGIN) + len(visit.start)
     return _one(
         state.RULES,
@@ -119,10 +120,10 @@ def _rules(platform: Platform, laws: Laws, draws: Draws) -> Record:
         attempts=platform.retry.attempts if platform.retry else 1,
         jitter=bool(platform.retry and platform.retry.jitter),
         patience=laws.number(platform.patience),
-        reconnects=reconnect.attempts,
-        reconnect_share=reconnect.share,
+        reconnects=reconnect.attempts if reconnect else 0,
+        reconnect_share=reconnect.share if reconnect else 0,
         reconnect_key=_key(draws, "reconnect"),
-        absence=laws.number(reconnect.after),
+        absence=laws.number(reconnect.after if reconnect else None),
         time_limit=platform.time_limit or inf,
         closes=platform.closes or inf,
         gap=1 / room.rate if room and room.rate else 0,

@@ -6,8 +6,6 @@ the very request that failed.
 
 from math import ceil, inf, isnan
 
-from numpy import int64
-
 from cat_sim.serving.history import ABANDONED, COMPLETED, DIAGNOSIS, NO_REQUEST, UNFINISHED
 from cat_sim.serving.kernel import clients
 from cat_sim.serving.kernel.compiling import kernel_part
@@ -120,10 +118,10 @@ def pause_of(s: State, page: int, student: int, draw: int) -> float:
 def go_on(s: State, student: int) -> Next:
     """Make the visit's next request, or think."""
     visit, rules = s.visits[student], s.rules
-    answered, reconnects = int64(visit.answered), int64(visit.reconnects)
-    page, kind = int64(visit.page), int64(s.steps[visit.script + answered]["kind"])
+    answered, reconnects = int(visit.answered), int(visit.reconnects)
+    page, kind = int(visit.page), int(s.steps[visit.script + answered]["kind"])
     if visit.entry < rules.first_answer_page:
-        page, answered = int64(visit.entry), 0
+        page, answered = int(visit.entry), 0
     elif visit.saving:
         pass
     elif isnan(visit.finished) and answered < visit.seen:
@@ -220,11 +218,11 @@ def failed(s: State, student: int) -> None:
     visit, rules = s.visits[student], s.rules
     comes_back = own_uniform(rules.reconnect_key, student) < rules.reconnect_share
     if comes_back and visit.reconnects < rules.reconnects:
-        share = uniform(rules.reconnect_key, student, int64(visit.reconnects) + 1, 0)
+        share = uniform(rules.reconnect_key, student, int(visit.reconnects) + 1, 0)
         away = quantile(s, rules.absence, share)
         visit.event = schedule(s, s.clock.now + away, RECONNECT, student, 0)
     else:
-        leave(s, student, int64(visit.outcome))
+        leave(s, student, int(visit.outcome))
 
 
 @kernel_part

@@ -1,8 +1,11 @@
 """Timed exams, shared cores and large runs, from a scenario to its tables."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
+import yaml
 
 import cat_sim
 from cat_sim.config.loading import Document
@@ -10,7 +13,7 @@ from cat_sim.errors import InputError
 from cat_sim.serving import scripts
 from cat_sim.studies.planning import make_plan
 from tests.serving.harness import ONE_ITEM, burst, exponential, step
-from tests.studies.platform.examples import means, run
+from tests.studies.platform.examples import document, means, run
 
 BANK = {"study": "platform", "seed": 1, "data": {"bank": {"items": 60}}}
 
@@ -133,3 +136,14 @@ def test_tests_whose_length_depends_on_the_answers_are_always_simulated(monkeypa
     monkeypatch.setattr(scripts, "_MANY_ANSWERS", 100)
     pd.testing.assert_frame_equal(run(changes).table("requests"), usual)
     assert np.ptp(usual.groupby("arrival").size()) > 0
+
+
+def test_the_controller_in_the_docs_adds_pods(tmp_path):
+    page = (Path(__file__).parents[3] / "docs" / "platform.md").read_text("utf-8")
+    (tmp_path / "rules.py").write_text(page.partition("# rules.py")[2].partition("```")[0])
+    short = {"platform.pools.app.cores": 1, "arrivals.duration": 200, "warm_up": 0}
+    rule = {"platform.controllers": [{"use": "rules:ByQueue", "per_replica": 20}]}
+    (tmp_path / "pods.yaml").write_text(yaml.safe_dump(document(PODS, short, rule).values))
+    result = cat_sim.run(tmp_path / "pods.yaml", out=tmp_path / "run")
+    assert result.table("timeline")["cores"].agg(["min", "max"]).tolist() == [2, 4]
+    assert "ByQueue" in result.report.read_text("utf-8")
