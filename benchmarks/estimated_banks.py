@@ -8,7 +8,7 @@ over several banks. The exit status is 1 if a row misses a target. Names of case
 import sys
 import time
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -49,7 +49,7 @@ def two_sorts(draws: Draws) -> Bank:
     return Bank.of(slopes, generator.standard_t(5, ITEMS))
 
 
-CASES: dict[str, tuple[str, Callable[[Draws], Bank]]] = {
+CASES: dict[str, tuple[Literal["2pl", "3pl", "graded"], Callable[[Draws], Bank]]] = {
     "2pl": ("2pl", lambda draws: synthetic_bank(ITEMS, 1, draws)),
     "3pl": ("3pl", lambda draws: under_model(synthetic_bank(ITEMS, 1, draws), "3pl", 2, draws)),
     "graded": (

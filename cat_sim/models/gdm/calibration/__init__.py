@@ -30,8 +30,8 @@ def calibrate(
     """Variational EM, and from there the marginal likelihood itself where that can be afforded."""
     obstacle = _beyond_shared_nodes(design, answers)
     answers = Answers.stack([answers, _stand_ins(design, answers)])
-    member = np.zeros(len(answers), np.int64)
-    member = unequal_groups(answers, design.anchored) if linked_forms else member
+    together = np.zeros(len(answers), np.int64)
+    member = unequal_groups(answers, design.anchored) if linked_forms else together
     if len(groups := Groups.alike(member, len(design.pool.concepts))) > 1:
         note(
             "The students took linked forms, so each form's group got a mean and an SD of its own. "

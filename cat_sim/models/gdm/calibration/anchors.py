@@ -61,7 +61,7 @@ class Anchors:
     def guessed(self) -> bool:
         """Whether at least half of the right-or-wrong ones have a lower asymptote."""
         lower = self.bank.lower[self.bank.qmatrix.top_scores == 1]
-        return 2 * np.count_nonzero(lower) >= len(lower) > 0
+        return len(lower) > 0 and bool(np.mean(lower > 0) >= 0.5)
 
     def show_the_spread(self, answers: Answers) -> bool:
         """Whether their answers are enough to estimate each concept's SD and the correlations.

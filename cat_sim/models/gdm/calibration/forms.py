@@ -55,7 +55,8 @@ def unequal_groups(answers: Answers, anchored: Mask) -> Ints:
 def _forms(asked: csr_array) -> Mask:
     """(forms, items), or no rows unless most students took one. A student may skip items."""
     counts = np.diff(asked.indptr)
-    left, untried, forms, misses = counts > 0, counts > 0, [], 0
+    forms: list[Mask] = []
+    left, untried, misses = counts > 0, counts > 0, 0
     while misses < _MAX_MISSES and len(forms) < _MAX_FORMS and untried.sum() >= _MIN_STUDENTS:
         # The longest record left, and those most like it, outline a form.
         longest = asked[[np.argmax(counts * untried)]].toarray()[0]

@@ -20,9 +20,11 @@ _SD_OF_LOG_SDS = np.array([0.3, 0.5, 0.7, 0.3])
 _SD_OF_MEANS = np.array([1.0, 2.0, 2.0, 0.3])
 _SD_BETWEEN_KINDS = np.array([0.3, 0.5, 1.0, 0.0])
 _SD_OF_TAKERS_TERM = 2.0
+
 _NEGLIGIBLE = 1e-3
 _DAMPING = 0.5
 _HELD = 0.02
+"""The SD of a prior that holds the slopes."""
 
 Covariances = Iterable[tuple[Ints, Floats]]
 """For the items of each width, the positions of their features, and their posterior covariances."""
