@@ -201,13 +201,24 @@ def drive_together(drives: list[Drive]) -> None:
 
 
 def calibration(system: System, home: Path) -> Drive:
-    rates, seconds = [system.low_rate], system.seconds[0]
-    if system.computes:
-        # A quiet latency is longer than the work, so the true load stays below this share.
-        drive_together([probe := Drive(system, home / f"{system.key}-probe", SIMPLE, rates, 15)])
-        most = HIGHEST_CALIBRATION / probe.measured().requests["latency"].mean()
-        rates = np.linspace(most / 4, most, 4).tolist()
-    return Drive(system, home / f"{system.key}-low", SIMPLE, rates, seconds)
+    """A rising load must stay below a share of a capacity that is not known yet.
+
+    A quiet latency is longer than the work, so a probe gives a safe first rise. The capacity that
+    is fitted to that rise sets the top of the second, which alone is used.
+    """
+
+    def drive(name: str, rates: list[float], seconds: float = system.seconds[0]) -> Drive:
+        return Drive(system, home / f"{system.key}-{name}", SIMPLE, rates, seconds)
+
+    def rising_to(full: float) -> list[float]:
+        return (HIGHEST_CALIBRATION * full * np.linspace(0.25, 1, 4)).tolist()
+
+    if not system.computes:
+        return drive("low", [system.low_rate])
+    drive_together([probe := drive("probe", [system.low_rate], 15)])
+    quiet = probe.measured().requests["latency"].mean()
+    drive_together([first := drive("first-rise", rising_to(1 / quiet))])
+    return drive("second-rise", rising_to(capacity(calibrated(first))))
 
 
 def calibrated(drive: Drive) -> Platform:
