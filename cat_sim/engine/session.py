@@ -14,7 +14,7 @@ from cat_sim.arrays import Floats, per_object
 from cat_sim.data.answers import Answers
 from cat_sim.data.attributes import Attributes
 from cat_sim.data.readers.recoding import score_of
-from cat_sim.draws import Draws
+from cat_sim.draws import Draws, StudentDraws
 from cat_sim.engine.pretest import Slots
 from cat_sim.engine.release import Release
 from cat_sim.engine.sessions import ending_names
@@ -67,7 +67,7 @@ class Session:
         if self._covariates:
             names, values = zip(*self._covariates.items(), strict=True)
             known = Attributes(np.array(names, object), np.array([values], object))
-        draws = Draws(self.seed).of("selection", np.array([_number(self.student)]))
+        draws = self._draws()
         scored = {
             one: score for one, score in self._past.items() if one < len(release.tracker.pool)
         }
@@ -75,6 +75,9 @@ class Session:
         slots = release.pretester and release.pretester.empty_slots(draws)
         self._progress = self._selected(state, {}, slots)
         self._lock = threading.Lock()
+
+    def _draws(self) -> StudentDraws:
+        return Draws(self.seed).of("selection", np.array([_number(self.student)]))
 
     @property
     def done(self) -> bool:

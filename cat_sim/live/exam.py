@@ -12,6 +12,7 @@ from cat_sim.config.new_items import NewItemsScenario
 from cat_sim.config.platform.scenario import PlatformScenario
 from cat_sim.data.answers import Answers
 from cat_sim.data.attributes import Attributes
+from cat_sim.draws import StudentDraws
 from cat_sim.engine import Release, Session, prepare_release
 from cat_sim.errors import InputError
 from cat_sim.live.opening import first_task, narrowed
@@ -28,6 +29,13 @@ _CACHE_BYTES = 200_000_000
 _BYTES_A_SESSION = 4000
 
 
+class _BehavingSession(Session):
+    """With the draws that a platform's `Planner` gives to students with behaviours."""
+
+    def _draws(self) -> StudentDraws:
+        return super()._draws().fork(0)
+
+
 class Exam:
     """A reply depends on its request alone. Recent sessions are kept only to save a replay."""
 
@@ -37,10 +45,11 @@ class Exam:
         seed: int = 0,
         diagnoser: Diagnoser | None = None,
         numbers: Mapping[str, int] | None = None,
+        behaving: bool = False,
     ) -> None:
         """`numbers` gives a scenario's own students the draws that they have in its simulation."""
         self.release, self._seed, self._diagnoser = release, seed, diagnoser
-        self._numbers = numbers or {}
+        self._numbers, self._begin = numbers or {}, _BehavingSession if behaving else Session
         self._recent: OrderedDict[tuple[str, _Known, tuple[Answer, ...]], Session] = OrderedDict()
         self.covariates = covariate_names(release.tracker, diagnoser)
         """The names of those that the models use."""
@@ -75,7 +84,7 @@ class Exam:
             seen -= 1
         if session is None:
             number = self._numbers.get(student, student)
-            session = Session(self.release, number, self._seed, covariates=dict(known))
+            session = self._begin(self.release, number, self._seed, covariates=dict(known))
         elif seen < len(answers):
             session = copy.copy(session)
         for place in range(seen, len(answers)):
@@ -117,4 +126,4 @@ def open_exam(document: Document) -> Exam:
         task.tracker, task.scenario.with_cut(strategy), draws=task.draws, pilot=pilot
     )
     numbers = {student: arrival for arrival, student in enumerate(Students.of(task).ids)}
-    return Exam(release, seed, task.diagnoser, numbers)
+    return Exam(release, seed, task.diagnoser, numbers, bool(task.scenario.students.behaviors))

@@ -145,8 +145,10 @@ class Planner:
         return Answers.from_counts(counts, np.asarray(self._items)[at], np.asarray(values)[at])
 
     def _record(self, arrivals: Ints, cohort: Cohort) -> Sessions:
-        sessions = run_sessions(self.release, cohort, self._draws.of("selection", arrivals))
-        sessions = sessions.as_shown()
+        draws = self._draws.of("selection", arrivals)
+        # Students with behaviours get the cold start's picks. Others keep their seeded results.
+        draws = draws.fork(0) if getattr(self._students.newcomers, "behaviors", ()) else draws
+        sessions = run_sessions(self.release, cohort, draws).as_shown()
         kinds = np.where(sessions.opens, NEXT_ITEM, NO_REQUEST).astype(np.int8)
         kinds[:, :1] = first_kind(self.release, sessions)
         answers = sessions.answers()

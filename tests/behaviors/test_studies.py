@@ -7,6 +7,7 @@ import pytest
 import cat_sim
 from cat_sim import InputError
 from cat_sim.config.loading import Document
+from cat_sim.live.exam import open_exam
 from cat_sim.live.opening import first_task
 from cat_sim.live.students import Student, Students
 from cat_sim.report import findings
@@ -58,15 +59,8 @@ def test_equal_strategies_get_equal_results_on_any_number_of_cores():
         pd.testing.assert_frame_equal(one.table(table), two.table(table))
 
 
-@pytest.mark.parametrize(
-    "strategy",
-    [
-        ADAPTIVE,
-        ADAPTIVE | {"first": {"use": "fixed", "items": [4, 9, 2], "order": "listed", "k": 3}},
-    ],
-)
+@pytest.mark.parametrize("strategy", [ADAPTIVE, CAPPED])
 def test_an_idle_platform_and_a_driven_student_give_the_cold_starts_tests(strategy):
-    # The two studies draw a strategy's own random picks apart, so these strategies make none.
     cold = cat_sim.run(scenario(strategies={"x": strategy}, think_time=THINK, time_limit=300))
     served, columns = cat_sim.run(platform(strategy)), ["student", "step", "item", "score"]
     ours, theirs = (one.table("answers")[columns].astype(str).to_numpy() for one in (cold, served))
@@ -76,11 +70,29 @@ def test_an_idle_platform_and_a_driven_student_give_the_cold_starts_tests(strate
     assert (ended == served.table("sessions")["stopped_by"].astype(str)).all()
 
     students = Students.of(first_task(Document.open(platform(strategy))))
+    exam = open_exam(Document.open(platform(strategy)))
     for arrival in range(30):
         own = cold.table("answers").query(f"student == 'new{arrival + 1}'")
         scores, seconds = zip(*Student(students, arrival).take(list(own["item"])), strict=True)
         assert list(scores) == list(own["score"])
         assert np.cumsum(seconds) == pytest.approx(own["elapsed"].to_numpy())
+        given = list(zip(own["item"], scores, strict=True))
+        assert exam.reply(f"new{arrival + 1}", given[:-1])["items"][0] == given[-1][0]
+
+
+def test_pretest_slots_take_their_time_in_both_studies(tmp_path):
+    rows = [f"q{n},{1 + n % 3 / 2},{n / 10 - 1.5}" for n in range(30)] + ["n1,,", "n2,,", "n3,,"]
+    (bank := tmp_path / "bank.csv").write_text("\n".join(["item,a1,d", *rows]))
+    strategy, data = ADAPTIVE | {"pretest": {"slots": 2}}, {"data": {"bank": str(bank)}}
+    study = scenario(strategies={"x": strategy}, think_time=THINK, time_limit=300) | data
+    cold, served = cat_sim.run(study), cat_sim.run(platform(strategy) | data)
+    columns = ["student", "item", "score"]
+    ours, theirs = (one.table("answers")[columns].astype(str) for one in (cold, served))
+    assert np.array_equal(ours, theirs[theirs["item"].str.startswith("q")])
+    # Ten items of 30 s fit the limit exactly. With a second less, the last scored one is lost.
+    for limit, length in ((300, 8), (299, 7)):
+        changes = {"population.behaviors": [], "think_time": 30, "time_limit": limit}
+        assert (cat_sim.run(study, changes=changes).table("sessions")["length"] == length).all()
 
 
 def test_students_who_share_a_path_respond_as_if_alone():
