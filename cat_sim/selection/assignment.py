@@ -44,28 +44,24 @@ class _ByVolume(Options):
 
     def scores(self, view: View, draws: StudentDraws) -> Floats:
         bank, belief = view.bank, view.belief
-        unknown, typical = _yardsticks(self, bank, view.takers, _scale(view))
-        mean, sd = _scale(view)
+        mean, sd = (bank.mean, bank.sd) if isinstance(belief, Belief) else _MASTERY_SCALE
+        unknown, typical = _history(self, bank, view.takers, (mean, sd))
         own = self._vectors(bank, np.arange(len(bank)), (belief.mean[:, None] - mean) / sd)
         gains = np.einsum("bjp,jpq,bjq->bj", own, unknown, own)
         # Estimates spread less than abilities do, so the typical student is known equally well.
         reliability = np.ones(gains.shape)
         if isinstance(belief, Belief):
-            needs = bank.qmatrix.needs
-            reliability -= np.einsum("bd,jd->bj", (belief.error / sd) ** 2, needs) / needs.sum(
-                axis=1
-            )
+            shares = bank.qmatrix.needs / bank.qmatrix.needs.sum(axis=1, keepdims=True)
+            reliability -= np.einsum("bd,jd->bj", (belief.error / sd) ** 2, shares)
         nearest = np.rint(reliability.clip(0, 1) * (len(typical) - 1)).astype(int)
         return tempered(gains / np.take_along_axis(typical, nearest, 0), self.SHARPNESS, draws)
 
     def _vectors(self, bank: Bank, items: Ints, abilities: Floats) -> Floats:
         """(B, items, parameters), from standardised abilities that are (B, 1 or items, D)."""
-        needs = bank.qmatrix.needs[items]
-        concepts = np.argsort(~needs, axis=1, kind="stable")[:, : _widest(bank)]
-        needed, slopes = (
-            np.take_along_axis(one, concepts, 1) for one in (needs, bank.slopes[items])
-        )
-        own = np.take_along_axis(abilities, concepts[None], axis=2) * needed
+        needs = bank.qmatrix.needs
+        concepts = np.argsort(~needs[items], axis=1, kind="stable")[:, : needs.sum(axis=1).max()]
+        slopes = np.take_along_axis(bank.slopes[items], concepts, axis=1)
+        own = np.take_along_axis(abilities, concepts[None], axis=2) * (slopes != 0)
         logits = np.einsum("bjp,jp->bj", bank.mean + bank.sd * own, slopes) + bank.intercepts[items]
         vectors = np.concatenate([np.ones((*logits.shape, 1)), own], axis=2)
         return vectors * np.sqrt(self._weights(bank, items, logits))[:, :, None]
@@ -99,16 +95,8 @@ class DOptimal(_ByVolume):
         return bank.take(items).information_at(logits)
 
 
-def _widest(bank: Bank) -> int:
-    return int(bank.qmatrix.needs.sum(axis=1).max())
-
-
-def _scale(view: View) -> tuple[float, float]:
-    return (view.bank.mean, view.bank.sd) if isinstance(view.belief, Belief) else _MASTERY_SCALE
-
-
 @lru_cache(maxsize=8)
-def _yardsticks(
+def _history(
     rule: _ByVolume, bank: Bank, takers: Takers | None, scale: tuple[float, float]
 ) -> tuple[Floats, Floats]:
     """The inverse of what each item's takers span, and a typical gain at each reliability."""

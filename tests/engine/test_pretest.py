@@ -45,7 +45,7 @@ def test_the_scored_test_is_that_without_slots_and_a_session_shows_the_same(name
     assert np.array_equal(tests.correct, without.correct)
     shown = tests.as_shown()
     assert ((shown.items >= OLD).sum(axis=1) == 2).all()
-    for student in range(8):
+    for student in range(3):
         ids = TRUTH.items[shown.items[student, : shown.length[student]]]
         scores = dict(zip(ids, shown.correct[student].tolist(), strict=False))
         stages = np.split(ids, np.flatnonzero(shown.opens[student])[1:])

@@ -62,16 +62,14 @@ class NewItemsStudy:
     def fits(self) -> dict[Hashable, Fit]:
         diagnoser = self.scenario.diagnoser
         fits = {key: fit for one in self.old for key, fit in one.fits(diagnoser).items()}
+        truth = self.scenario.model if isinstance(self.scenario.model, GDM) else GDM()
         for one in self.whole:
             if one.made_up and one.inputs.generating is None:
-                model = self.scenario.model
-                fits["whole", one.number] = one.fit(
-                    "truth", model if isinstance(model, GDM) else GDM()
-                )
+                fits["whole", one.number] = one.fit("truth", truth)
         return fits
 
     def tasks(self, models: Mapping[Hashable, Any]) -> list[Task]:
-        scenario, tasks = self.scenario, []
+        scenario, metrics, tasks = self.scenario, self.scenario.wanted_metrics, []
         scenario.note_unkept({"answers": self._rows})
         logs = "answers" in scenario.kept({"answers": self._rows})
         for whole, old in zip(self.whole, self.old, strict=True):
@@ -91,11 +89,7 @@ class NewItemsStudy:
                 item_model = scenario.data.item_model
                 learner = Learner(key, self.learners[key], model, students.pool, item_model)
                 place = whole.number, len(self.whole)
-                tasks.append(
-                    Task(
-                        *place, students, learner, releases, self.ks, scenario.wanted_metrics, logs
-                    )
-                )
+                tasks.append(Task(*place, students, learner, releases, self.ks, metrics, logs))
         return tasks
 
     def tables(self, results: Iterator[Result]) -> Iterator[tuple[str, pd.DataFrame]]:

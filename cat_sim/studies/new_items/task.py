@@ -88,27 +88,21 @@ class Task:
         for rows in blocks(len(everyone), len(pool) + len(pool.concepts) ** 2):
             cohort = students.scored.cohort(everyone[rows])
             records = students.records(cohort, everyone[rows])
-            old, new = (
-                records.where(keep) for keep in (records.item < first, records.item >= first)
-            )
+            old, new = records.where(records.item < first), records.where(records.item >= first)
             posterior = tracker.posterior(old, getattr(cohort, "covariates", None))
             predicted = tracker.probabilities(tracker.reported(posterior), new.blanked())
             singly = Answers(np.arange(len(new.item) + 1), new.item, new.correct)
             given = np.eye(int(pool.top_scores.max()) + 1)[new.correct]
             losses, hits, _ = Forecast(singly, predicted, given, False, pool.top_scores).sums
-            by_item = [
-                np.bincount(new.item, one, len(pool))[first:] for one in (losses, hits, None)
-            ]
-            totals = totals + np.array(by_item)
+            by_item = [np.bincount(new.item, one, len(pool)) for one in (losses, hits, None)]
+            totals = totals + np.array(by_item)[:, first:]
         return {"log_loss": (totals[0], totals[2]), "accuracy": (totals[1], totals[2])}
 
     def _tally(self, result: Result, row: Row, above: Floats, below: Floats) -> None:
         """Each entry is a unit of its own, as are those of the other replications."""
         if row.metric in self.metrics and below.any():
-            metric, width = (
-                NEW_ITEM_METRICS[row.metric],
-                min(self.replications * len(above), GROUPS),
-            )
+            metric = NEW_ITEM_METRICS[row.metric]
+            width = min(self.replications * len(above), GROUPS)
             groups = (self.replication * len(above) + np.arange(len(above))) % width
             sums = (np.bincount(groups, one, width) for one in (above, below))
             units = int(np.count_nonzero(below))

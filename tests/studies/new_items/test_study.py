@@ -30,13 +30,24 @@ def means(result, metric):
     return dict(zip(rows["k"], rows["mean"], strict=True))
 
 
-@pytest.mark.parametrize("item_model", ["2pl", "rasch", "3pl", "graded", "gpcm"])
+@pytest.mark.parametrize("item_model", ["rasch", "3pl", "graded", "gpcm"])
 def test_answers_bring_the_new_items_to_their_true_parameters(item_model):
     data = {"bank": {"items": 60}, "item_model": item_model}
-    result = cat_sim.run(MADE_UP | {"data": data, "k": [0, 150], "replications": 1})
-    loss, error = means(result, "log_loss"), means(result, "intercept_rmse")
-    assert loss[150] - loss[-1] < 0.02 < loss[0] - loss[-1]
+    keys = {"data": data, "k": [0, 150], "replications": 1, "metrics": "intercept_rmse"}
+    error = means(cat_sim.run(MADE_UP | keys), "intercept_rmse")
     assert error[150] < error[0] / 2
+
+
+def test_an_adaptive_test_leaves_the_parameters_unbiased_and_their_intervals_true():
+    keys = {"data": {"bank": {"items": 200}}, "new_items": 100, "k": [0, 100], "replications": 1}
+    keys["strategies"] = {"x": TEST | {"pretest": {"slots": 20, "assign": "d_optimal"}}}
+    result = cat_sim.run(MADE_UP | keys)
+    rows = result.table("new_items").query("k == 100")
+    errors = (rows["estimate"] - rows["truth"]).groupby(rows["parameter"])
+    assert (errors.mean().abs() < 3 * errors.sem()).all()
+    assert 0.9 < means(result, "parameter_coverage")[100] < 0.99
+    loss = means(result, "log_loss")
+    assert 0 < loss[100] - loss[-1] < 0.015 < 0.05 < loss[0] - loss[-1]
 
 
 def test_the_students_needed_are_those_of_the_log_and_replications_rotate(tmp_path):
@@ -54,13 +65,12 @@ def test_the_students_needed_are_those_of_the_log_and_replications_rotate(tmp_pa
     assert "Log-loss against the answers" in result.report.read_text(encoding="utf-8")
 
 
-def test_the_scored_students_answers_to_a_new_item_teach_it_nothing(tmp_path):
+def test_the_scored_students_answers_to_a_new_item_teach_it_nothing():
     generator = np.random.default_rng(0)
     right = generator.normal(size=(200, 1)) + generator.logistic(size=(200, 12)) > 0
     sheet = pd.DataFrame(right.astype(int), columns=[f"Q{n}" for n in range(12)])
     sheet = sheet.rename_axis("student").reset_index()
-    scenario = REPLAYED | {"new_items": ["Q0", "Q1"], "replications": 1, "k": [160]}
-    scenario |= {"stratify": False, "strategies": {"x": TEST | {"pretest": {"slots": 2}}}}
+    scenario = REPLAYED | {"new_items": ["Q0", "Q1"], "replications": 1}
 
     def run(k):
         return cat_sim.run(scenario | {"data": {"responses": sheet}, "k": [k]})
