@@ -69,17 +69,21 @@ class Traffic:
         """
         metrics = self._counts(wanted)
         for suffix, column, asked in self._by_kind(span, wanted):
-            latency, answered = column("latency"), column("outcome") == COMPLETED
-            found = _statistics(latency, answered) | {"error_rate": _mean(~answered)}
+            # In this order, only one column of a long log is in memory at a time.
+            found = {}
             if asked("wait_mean"):
                 attempts = column("attempts").sum(dtype=int)
                 found["wait_mean"] = column("wait").sum() / attempts if attempts else np.nan
-            if asked("worst_latency_p95"):
-                by_window = [
-                    _statistics(latency[rows], answered[rows])["latency_p95"]
-                    for rows in _windows(column("ended"), window)
-                ]
+            windows = _windows(column("ended"), window) if asked("worst_latency_p95") else None
+            latency, answered = column("latency"), column("outcome") == COMPLETED
+            by_window = [
+                _statistics(latency[rows].copy(), answered[rows])["latency_p95"]
+                for rows in windows or ()
+            ]
+            found |= _statistics(latency, answered) | {"error_rate": _mean(~answered)}
+            if windows is not None:
                 found["worst_latency_p95"] = max([found["latency_p95"], *by_window])
+            del latency
             metrics |= {name + suffix: value for name, value in found.items()}
         return metrics
 
@@ -128,8 +132,8 @@ class Traffic:
             ended_by = np.append(np.searchsorted(requests["ended"], edges[:-1]), len(requests))
         windows = []
         for part in np.split(requests, ended_by[1:-1]):
-            latency, answered = part["latency"].copy(), part["outcome"] == COMPLETED
-            found = _statistics(latency, answered) | {"errors": len(part) - answered.sum()}
+            latency, answered = part["latency"], part["outcome"] == COMPLETED
+            found = _statistics(latency.copy(), answered) | {"errors": len(part) - answered.sum()}
             for kind in kinds:
                 own = part["kind"] == self.kinds.index(kind)
                 found[f"latency_p95.{kind}"] = _statistics(latency[own], answered[own])[
@@ -214,15 +218,20 @@ class Traffic:
 
 
 def _column(requests: Records, rows: slice | Ints, name: str) -> np.ndarray:
-    return np.ascontiguousarray(requests[name][rows])
+    """A copy, which its reader may change."""
+    return requests[name][rows] if isinstance(rows, np.ndarray) else requests[name].copy()
 
 
 def _statistics(latency: Floats, answered: Mask) -> dict[str, float]:
-    """Of all requests, or of the answered ones where that is higher: a quick failure is no help."""
+    """Of all requests, or of the answered ones where that is higher: a quick failure is no help.
+
+    It sorts `latency` in place.
+    """
     groups = [latency] if answered.all() or not answered.any() else [latency, latency[answered]]
-    ordered = [np.sort(group) for group in groups]
-    return {"latency_mean": max(map(_mean, ordered))} | {
-        name: max(_percentile(group, percent) for group in ordered)
+    for group in groups:
+        group.sort()
+    return {"latency_mean": max(map(_mean, groups))} | {
+        name: max(_percentile(group, percent) for group in groups)
         for name, percent in _PERCENTILES.items()
     }
 
@@ -234,7 +243,7 @@ def _percentile(ordered: Floats, percent: int) -> float:
 
 def _windows(ended: Floats, window: float) -> list[slice]:
     """Those with enough requests for a percentile. Requests are in order, so each is a slice."""
-    ended = np.floor(ended / window)
+    np.floor(np.divide(ended, window, out=ended), out=ended)
     edges = [0, *(np.flatnonzero(ended[1:] != ended[:-1]) + 1).tolist(), len(ended)]
     return [slice(a, b) for a, b in pairwise(edges) if b - a >= _MIN_REQUESTS_A_WINDOW]
 

@@ -93,11 +93,11 @@ def _prefetch(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     row = context.cast(builder, values[1], signature.args[1], types.intp)
     address = builder.bitcast(builder.gep(table.data, [row]), cgutils.voidptr_t)
     for_reading, to_keep, of_data = map(cgutils.int32_t, (0, 3, 1))
-    arguments = [address, for_reading, to_keep, of_data]
-    kind = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
-    builder.call(
-        cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), arguments
-    )
+    kind = ir.FunctionType(ir.VoidType(), [address.type, *[cgutils.int32_t] * 3])
+    fetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    # A row may lie across two lines of the cache.
+    for start in (address, builder.gep(address, [cgutils.int32_t(60)])):
+        builder.call(fetch, [start, for_reading, to_keep, of_data])
     return context.get_dummy_value()
 
 

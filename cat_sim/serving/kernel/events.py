@@ -10,7 +10,7 @@ from cat_sim.serving.kernel.state import (
     DONE,
     LISTED,
     NONE,
-    THOUGHT,
+    SCOUTS,
     Next,
     State,
     Table,
@@ -19,6 +19,7 @@ from cat_sim.serving.kernel.state import (
 )
 
 _LAST_SLOT = 4e18
+_FIT_THE_CACHE = 4096
 
 
 @kernel_part
@@ -84,7 +85,8 @@ def _turn_pages(s: State, last: int) -> None:
         page = clock.slot & (len(s.calendar) - 1)
         place = int(s.calendar[page])
         s.calendar[page] = NONE
-        _look_ahead(s)
+        if clock.listed > _FIT_THE_CACHE:
+            _look_ahead(s)
         while place != NONE:
             event = s.listed[place]
             _push(s.near, clock.near, event.time, event.order, event.row, event.number)
@@ -103,19 +105,22 @@ def _turn_pages(s: State, last: int) -> None:
 
 @kernel_part
 def _look_ahead(s: State) -> None:
-    """Fetch what the coming slots need, since a large run would mostly wait for memory."""
-    slot, last = s.clock.slot, len(s.calendar) - 1
-    prefetch(s.listed, s.calendar[(slot + 6) & last])
-    place = int(s.calendar[(slot + 4) & last])
-    if place != NONE:
-        prefetch(s.listed, s.listed[place].next)
-    place = int(s.calendar[(slot + 2) & last])
-    while place != NONE:
-        event = s.listed[place]
-        prefetch(s.visits, event.row)
-        if event.order & (ACTIONS - 1) == THOUGHT:
+    """Fetch what the coming slots need, since a large run would mostly wait for memory.
+
+    Each slot's scout goes one event further at each turn. The end of some thinking carries the
+    row of its script as its number, for this alone.
+    """
+    slot, scouts = s.clock.slot, s.scouts
+    for ahead in range(1, SCOUTS):
+        scout = (slot + ahead) & (SCOUTS - 1)
+        if scouts[scout] != NONE:
+            event = s.listed[scouts[scout]]
+            scouts[scout] = event.next
+            prefetch(s.listed, event.next)
+            prefetch(s.visits, event.row)
             prefetch(s.steps, event.number)
-        place = event.next
+    scouts[slot & (SCOUTS - 1)] = s.calendar[(slot + SCOUTS) & (len(s.calendar) - 1)]
+    prefetch(s.listed, scouts[slot & (SCOUTS - 1)])
 
 
 @kernel_part

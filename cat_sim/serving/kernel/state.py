@@ -17,6 +17,7 @@ Next = tuple[int, int]
 """An action, and the row that it concerns."""
 
 NONE = -1
+SCOUTS = 16
 
 (
     NOTHING,
@@ -289,6 +290,8 @@ class State(NamedTuple):
     calendar: Ints
     """For each coming slot, the first of its events in `listed`."""
     listed: Table
+    scouts: Ints
+    """For the next few slots, how far their events have been fetched into the cache."""
     distant: Table
     """A heap of the events beyond the calendar."""
     spare: Table

@@ -60,6 +60,7 @@ def initial_state(
         near=_table(state.EVENT, 0),
         calendar=np.full(slots, NONE, np.int32),
         listed=_table(state.EVENT, 0),
+        scouts=np.full(state.SCOUTS, NONE),
         distant=_table(state.EVENT, 0),
         spare=_table(state.SPARE, 4, first=NONE),
         rules=rules,
