@@ -6,6 +6,7 @@ import threading
 
 import numpy as np
 import pytest
+from highspy import HighsModelStatus
 
 from cat_sim.assembly import programme, solver
 from cat_sim.assembly.blueprint import Assembly
@@ -53,11 +54,19 @@ def test_a_search_that_runs_out_of_effort_still_keeps_the_blueprint(monkeypatch)
     assert "may not be the best" in notes[0] and "total A" in notes[0]
 
 
-def test_ctrl_c_ends_a_search_that_would_go_on_for_hours(monkeypatch):
-    monkeypatch.setitem(programme._OPTIONS, "mip_max_nodes", 2**31 - 1)
-    threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
+def test_ctrl_c_ends_a_search_before_its_effort_is_spent(monkeypatch):
+    monkeypatch.setitem(programme._OPTIONS, "mip_max_nodes", 30_000)
+    searches, search = [], programme._searched
+
+    def interrupted(highs):
+        searches.append(highs)
+        threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
+        return search(highs)
+
+    monkeypatch.setattr(programme, "_searched", interrupted)
     with pytest.raises(KeyboardInterrupt):
         exact_totals("ABCD")
+    assert searches[0].getModelStatus() == HighsModelStatus.kInterrupt
 
 
 def test_a_panel_may_have_thousands_of_stages():
