@@ -175,8 +175,10 @@ class _Log:
                 if (own := is_quiet & (self._kind == kind)).sum() >= _MIN_IN_A_BIN:
                     share = quantiles_of(scale * service[own]) / quantiles_of(latency[own])
                     services[kind] = np.sort(quiet[kind] * share)
-        figures = np.log(latency / self._typical), under_way, self._offered(sent)
-        curves = self._curves_of(*(one[self._counted] for one in figures))
+        slowness, counted = np.log(latency / self._typical), self._counted
+        curves = self._curves_of(
+            slowness[counted], under_way[counted], self._offered(sent)[counted]
+        )
         misfits = [*map(_Curve.distance, self._curves, curves)]
         return _Fit(fitted, sum(misfits), misfits[-1])
 

@@ -51,7 +51,7 @@ class Habits:
         # One goes out each time that a student has thought for another interval.
         intervals = np.geomspace(1, max(1.0, 0.98 * thinking.max()), 1500)
         made = (thinking // intervals[:, None]).mean(axis=1)
-        at = max(0, np.count_nonzero(made * makers >= len(senders)) - 1)
+        at = max(0, int((made * makers >= len(senders)).sum()) - 1)
         return float(intervals[at]), min(1.0, len(senders) / students / max(made[at], 1e-9))
 
 

@@ -1,5 +1,6 @@
 """A log's paths without what differs from one student or item to the next, and what names say."""
 
+import heapq
 import re
 from collections.abc import Iterable
 
@@ -82,16 +83,19 @@ def _without_slugs(paths: pd.Categorical, student: Ints) -> list[str]:
             least = max(enough, entries.loc[entries["loose"], "requests"].sum() / 2)
             if len(rare) >= _MIN_SLUGS and rare["requests"].sum() >= least:
                 _fold(parts, depth, str(folder), entries)
-    tables = {depth: _entries(parts, depth, paths.codes, student) for depth in depths}
     uses = pd.DataFrame({"path": renamed(paths, map("/".join, parts)), "student": student})
     counts = uses.groupby(["path", "student"], observed=True).size()
     repeated = counts.groupby("path", observed=True).median().loc[lambda times: times >= 2]
     if all(TIMER_NAME.search(path) or STATIC.search(path) for path in repeated.index):
         # In a fixed form, everyone asks for each item's own path once.
-        folders = [(d, *one) for d, table in tables.items() for one in table.groupby("folder")]
-        for depth, folder, entries in sorted(folders, key=lambda one: -one[2]["loose"].sum())[:1]:
-            if entries["loose"].sum() >= _MIN_FORM and (folder or len(entries) >= _MIN_SLUGS):
-                _fold(parts, depth, str(folder), entries)
+        found = (
+            (int(entries["loose"].sum()), depth, str(folder), entries)
+            for depth in depths
+            for folder, entries in _entries(parts, depth, paths.codes, student).groupby("folder")
+        )
+        for count, depth, folder, entries in heapq.nlargest(1, found, key=lambda one: one[0]):
+            if count >= (_MIN_FORM if folder else _MIN_SLUGS):
+                _fold(parts, depth, folder, entries)
     return [*map("/".join, parts)]
 
 

@@ -119,10 +119,10 @@ class _Times:
         self._file = file
         self._samples: dict[str, Floats] = {}
 
-    def spelt(self, name: str, seconds: Floats, observed: int) -> str | None:
+    def spelt(self, name: str, seconds: Floats, observed: int) -> str:
         """The more times were `observed`, the closer a formula must come to their percentiles."""
         if not len(seconds):
-            return None
+            return ""
         seconds = np.maximum(quantiles_of(seconds), 1e-5)
         mean, shown = seconds.mean(), np.array([0.5, 0.95, 0.99])
         if seconds.std() < 0.01 * mean:
