@@ -17,7 +17,7 @@ def items_in_turn(pool: ItemPool, count: int, turn: int, spared: Mask, seed: int
     It passes over those that are `spared`, and over the last old item of a concept.
     """
     order = Draws(seed).generator("new items").permutation(np.flatnonzero(~spared))
-    left, new = pool.needs.sum(axis=0), []
+    left, new = pool.needs.sum(axis=0), list[int]()
     for item in np.roll(order, -turn * count):
         if len(new) < count and (left[pool.needs[item]] > 1).all():
             left -= pool.needs[item]

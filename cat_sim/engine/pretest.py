@@ -70,7 +70,7 @@ class Slots(NamedTuple):
     """It has a request of its own, and does not come with a bundle or a module."""
 
     def take(self, rows: Ints) -> "Slots":
-        return Slots(*(table[rows] for table in self))
+        return Slots(self.place[rows], self.item[rows], self.alone[rows])
 
 
 @dataclass(frozen=True, eq=False)

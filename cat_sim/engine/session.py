@@ -72,7 +72,7 @@ class Session:
             one: score for one, score in self._past.items() if one < len(release.tracker.pool)
         }
         state = start(release, draws, _one_student(scored), known)
-        slots = release.pretester and release.pretester.empty_slots(draws)
+        slots = release.pretester.empty_slots(draws) if release.pretester else None
         self._progress = self._selected(state, {}, slots)
         self._lock = threading.Lock()
 

@@ -33,7 +33,7 @@ def new_items_in(found: Parameters, slope_columns: list[int], ids: Labels, old: 
     problem = f"give the number of the item's scores, from 2 to {MAX_SCORE + 1}."
     unfit = (counts % 1 > 0) | (counts < 2) | (counts > MAX_SCORE + 1)
     found.refuse(unfit, found.columns.get("categories", 0), problem)
-    counts = np.nan_to_num(counts, nan=np.bincount(old.qmatrix.top_scores).argmax() + 1)
+    counts = np.nan_to_num(counts, nan=int(np.bincount(old.qmatrix.top_scores).argmax()) + 1)
     needs = np.ones((len(ids), 1), bool)
     if old.dimensions > 1:
         needs = _needs(found, slope_columns, ids, old.concepts)

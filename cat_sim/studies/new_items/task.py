@@ -4,6 +4,8 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import reduce
+from operator import add
 
 import numpy as np
 import pandas as pd
@@ -20,7 +22,7 @@ from cat_sim.studies.cold_start.logs import answer_log
 from cat_sim.studies.new_items.learning import Learned, Learner
 from cat_sim.studies.new_items.pretesting import Pretesting
 from cat_sim.studies.new_items.students import Students
-from cat_sim.studies.tables import Row, add_tallies
+from cat_sim.studies.tables import Row
 from cat_sim.tracking import IRT
 
 _Sums = dict[str, tuple[Floats, Floats]]
@@ -60,8 +62,8 @@ class Task:
                 self._tally(result, Row(name, k, "students_needed"), np.array([needed]), np.ones(1))
             if well_known:
                 self._score(result, name, None, well_known)
-            for findings in pretesting.findings:
-                add_tallies(result.constraints, {(name, None): findings})
+            if pretesting.findings:
+                result.constraints[name, None] = reduce(add, pretesting.findings)
             for log in self._logs(pretesting) if self.logs_answers else ():
                 self._keep(result, "answers", log, name=name)
             timing = pd.DataFrame({"stage": ["pretest"], "seconds": time.perf_counter() - started})
@@ -104,7 +106,7 @@ class Task:
             metric = NEW_ITEM_METRICS[row.metric]
             width = min(self.replications * len(above), GROUPS)
             groups = (self.replication * len(above) + np.arange(len(above))) % width
-            sums = (np.bincount(groups, one, width) for one in (above, below))
+            sums = (np.bincount(groups, one, width).astype(float) for one in (above, below))
             units = int(np.count_nonzero(below))
             result.tallies[row] = Tally(next(sums), next(sums), units, metric.limits, metric.root)
 
@@ -132,6 +134,6 @@ def _errors(parameters: pd.DataFrame) -> _Sums:
         "parameter_coverage": (distance <= Z_95).astype(float).where(distance.notna()),
     }
     return {
-        metric: (np.bincount(item, one.fillna(0)), np.bincount(item, one.notna()))
+        metric: (one.groupby(item).sum().to_numpy(), one.groupby(item).count().to_numpy(float))
         for metric, one in values.items()
     }
