@@ -62,7 +62,7 @@ class Column:
     def groups(self) -> Ints:
         """Each cell's place among the distinct texts, ascending. Missing values come last."""
         which, texts = pd.factorize(self.texts[~self.missing], sort=True)
-        order = np.arange(len(texts))
+        order: Ints = np.arange(len(texts))
         if self.has_codes:
             order = natural_order(texts)
         elif self.numeric:

@@ -114,8 +114,8 @@ class Leak:
         return cls(asked, len(tests), sources)
 
     def respond(self, response: Response, draws: StudentDraws) -> Response:
-        first = response.student_draws.uniform(1)[:, 0] * (self.tests - self.sources + 1)
-        first = response.items.astype(np.int64) * self.tests + first.astype(np.int64)
+        place = response.student_draws.uniform(1)[:, 0] * (self.tests - self.sources + 1)
+        first = response.items.astype(np.int64) * self.tests + place.astype(np.int64)
         start, stop = np.searchsorted(self.asked, [first, first + self.sources])
         return response.scoring(response.top, where=start < stop)
 

@@ -86,10 +86,11 @@ def _with_components(schema: Any, named: dict[str, dict[str, type]]) -> Any:
     kind, default = rest.pop("component"), rest.pop("default_use")
     options = {name: {"$ref": f"#/$defs/{kind}.{name}"} for name in named.get(kind, ())}
     name = {"anyOf": [{"enum": list(options)}, _USERS_OWN]}
+    cases: list[Any] = [_when("use", *option) for option in options.items()]
     with_options = {
         "type": "object",
         "properties": {"use": name},
-        "allOf": [_when("use", *option) for option in options.items()] or [True],
+        "allOf": cases or [True],
         "if": {"not": {"required": ["use"]}},
         "then": options[default] if default else {"required": ["use"]},
     }

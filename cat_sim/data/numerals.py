@@ -1,6 +1,6 @@
 """How text becomes numbers, by the same rules in every file."""
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from cat_sim.arrays import Floats, Labels, Mask
 
-Cells = pa.ChunkedArray | Labels
+Cells: TypeAlias = pa.ChunkedArray | Labels
 
 _NUMBER = r"^[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?$"
 _FULL_WIDTH = r"^[0-9\x{ff0b}-\x{ff19}.,+-]+$"
@@ -42,11 +42,11 @@ def unclear_in(cells: Cells, numbers: Floats, any_size: bool = False) -> Unclear
 
     A slope of 1,250 is plainly 1.25. With `any_size` the column may as well count words or dollars.
     """
-    cells = _plain(cells)
-    if np.isnan(numbers).any() and (rows := _matching(cells, _GROUPED) & np.isnan(numbers)).any():
+    plain = _plain(cells)
+    if np.isnan(numbers).any() and (rows := _matching(plain, _GROUPED) & np.isnan(numbers)).any():
         return Unclear(int(rows.argmax()), "has a separator for thousands. Remove it.")
     commas, points = (
-        pc.match_substring(cells, mark).to_numpy() & ~np.isnan(numbers) for mark in ",."
+        pc.match_substring(plain, mark).to_numpy() & ~np.isnan(numbers) for mark in ",."
     )
     if commas.any() and points.any():
         return Unclear(
@@ -56,7 +56,7 @@ def unclear_in(cells: Cells, numbers: Floats, any_size: bool = False) -> Unclear
         )
     marked = commas | points
     large = (np.abs(numbers[~marked]) >= 10).any() or (any_size and commas.any())
-    if not (marked.any() and large and may_have_thousands(texts := cells.filter(marked)).all()):
+    if not (marked.any() and large and may_have_thousands(texts := plain.filter(marked)).all()):
         return None
     # What writes 80 for 80.0 does not write 1.250 for 1.25.
     if commas.any() or pc.any(pc.ends_with(texts, "0")).as_py():

@@ -6,7 +6,7 @@ from cat_sim.data.bank import Bank
 from cat_sim.data.dataset import Dataset
 from cat_sim.models.gdm import GDM, FittedGDM
 from cat_sim.models.gdm.evidence import Evidence, evidence_of
-from cat_sim.models.suitable import require_every_score
+from cat_sim.models.suitable import require_scales
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,7 +21,7 @@ def calibrate(
     """What `cat-sim fit` does for a GDM. The items that `anchor` has keep its parameters."""
     model = model or GDM()
     design = model.design(data, anchor)
-    require_every_score(data, design.anchored)
+    require_scales(data, design.anchored)
     estimate = model.estimate(data, design)
     evidence, fitted = evidence_of(estimate, data.answers), model.using(estimate.bank, data)
     if fitted.regression:

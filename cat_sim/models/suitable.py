@@ -33,7 +33,7 @@ def require_right_or_wrong(key: str, pool: ItemPool) -> None:
         )
 
 
-def require_every_score(data: Dataset, known: Mask) -> None:
+def require_scales(data: Dataset, known: Mask) -> None:
     """A few unused scores are rare ones. Many on a long scale mean that it is no scale."""
     unused, pool = unused_scores(data).sum(axis=1), data.qmatrix
     answered = np.bincount(data.answers.item, minlength=len(pool)) > 0

@@ -101,7 +101,7 @@ def check_stray_codes(
             if codes
         )
     between = ((numbers > top) & (numbers < stray[0]))[which].reshape(cells.shape).any(axis=1)
-    longer = listing(table.header[columns[at]] for at in np.flatnonzero(between))
+    longer = listing(table.header[columns[at]] for at in np.flatnonzero(between).tolist())
     longer = (
         longer and f" Either holds for every item, and so also for the longer scale of {longer}."
     )

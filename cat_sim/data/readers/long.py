@@ -124,7 +124,7 @@ def _answers(
         column = _needed(table, "correct", names.CORRECT, lambda at: scoring.fits(table, at))
         return column, scoring.scores(table, [column])[:, 0], None
     column = _needed(table, "correct", names.CHOSEN + names.CORRECT)
-    key = settled_key(options, key_rows and key_of_rows(key_rows, things, column))
+    key = settled_key(options, key_of_rows(key_rows, things, column) if key_rows else None)
     scores, key = marked(table, [column], item[:, None], items, key or {}, options)
     return column, scores[:, 0], key
 

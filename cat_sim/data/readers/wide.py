@@ -36,7 +36,7 @@ def wide_log(
     listed = [table.named(name) for name in options.columns.get("items", ())]
     exact, picked = _picked(table.source, [[name] for name in table.header], options.only_columns)
     known |= {table.keys[at] for at in (*listed, *exact)}
-    key = settled_key(options, key_rows and key_of_rows(key_rows))
+    key = settled_key(options, key_of_rows(key_rows) if key_rows else None)
     if key and key_rows is None:
         keyed = (
             name for name, own in zip(table.keys, keys_for(key, table.header), strict=True) if own

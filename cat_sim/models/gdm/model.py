@@ -16,7 +16,7 @@ from cat_sim.models.doubtful import note_doubtful_items
 from cat_sim.models.gdm.calibration import FLAT, Anchors, Design, Estimate, Priors, calibrate
 from cat_sim.models.gdm.calibration.covariates import columns_of, fit_regression
 from cat_sim.models.gdm.fitted import Estimator, FittedGDM, Prediction, check_estimator
-from cat_sim.models.suitable import require_every_score
+from cat_sim.models.suitable import require_scales
 from cat_sim.plugins import register
 from cat_sim.tracking import IRT
 
@@ -106,7 +106,7 @@ class GDM(Options):
 
     def check_data(self, data: Dataset) -> None:
         """The same for answers that are to be calibrated, before they are split."""
-        require_every_score(data, self.design(data).anchored)
+        require_scales(data, self.design(data).anchored)
 
     def using(self, bank: Bank, training: Dataset | None = None) -> FittedGDM:
         """The model of a bank whose parameters are known.

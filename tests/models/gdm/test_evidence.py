@@ -6,6 +6,7 @@ import pytest
 from scipy.special import log_softmax, logsumexp
 
 from cat_sim.data.bank import Bank
+from cat_sim.data.readers import ReadOptions, read_dataset
 from cat_sim.errors import InputError
 from cat_sim.models import GDM
 from cat_sim.models.calibrating import calibrate
@@ -123,9 +124,7 @@ def test_test_information_is_the_sum_over_items():
 
 
 def test_scores_counted_from_one_name_their_option():
-    data = answers_to(true_bank("graded"), 100)
-    pool = replace(data.qmatrix, categories=data.qmatrix.categories + 1)
+    answers = answers_to(true_bank("graded"), 100).answers
+    log = {"student": answers.student, "item": answers.item, "score": answers.correct + 1}
     with pytest.raises(InputError, match="`lowest_score: 1`"):
-        calibrate(
-            replace(rescored(data, data.answers.correct + 1), qmatrix=pool), GDM(item_model="gpcm")
-        )
+        calibrate(read_dataset(pd.DataFrame(log), options=ReadOptions(item_model="gpcm")))
