@@ -1,1 +1,1 @@
-"""Running a scenario: the three studies, the runner and its workers."""
+"""Running a scenario: the studies, the runner and its workers."""

@@ -43,6 +43,9 @@ def _check(case, strategy, rows):
         _check_answers(case, session, asked)
         _check_behaviors(case, strategy, session, asked)
     _check_time(case, rows)
+    _check_target(case, rows)
+    if "visit" in case.scenario.get("platform", {}) and "pretest" not in strategy:
+        _check_visits(case.scenario["platform"], rows)
     whole = [(session, asked) for session, asked in tests if _ended_as_designed(session)]
     kept = []
     for session, asked in whole:
@@ -61,6 +64,25 @@ def _check(case, strategy, rows):
         (met,) = summary.loc[summary["metric"] == "constraints_met", "mean"]
         assert met < 1, "Tests that broke a constraint are reported as keeping it."
     _check_cap(strategy, tests, rows)
+
+
+def _check_target(case, rows):
+    if "targets" not in case.scenario:
+        return
+    limit, (target,) = case.scenario["targets"]["test_length"]["max"], rows("targets").itertuples()
+    if case.scenario["study"] == "cold_start" and "k" not in case.scenario:
+        longest, shortest = rows("sessions")["length"].agg(["max", "min"])
+        assert shortest - 1e-9 <= target.mean <= longest + 1e-9
+    assert target.verdict != ("missed" if target.mean <= limit else "met")
+
+
+def _check_visits(platform, rows):
+    """Each answer of a whole test is saved, and nobody answers after the close."""
+    sessions, requests = rows("sessions").set_index("arrival"), rows("requests")
+    saved = requests[requests["kind"] == "save"].groupby("arrival")["step"].nunique()
+    whole = sessions[[_ended_as_designed(row) for row in sessions.to_dict("records")]]
+    assert (saved.reindex(whole.index, fill_value=0) == whole["length"]).all()
+    assert not (sessions["finished"] > platform.get("closes", np.inf) + 1e-9).any()
 
 
 def _tests(case, sessions, answers):

@@ -30,7 +30,12 @@ def drawn(seed, folder):
         scenario["strategies"]["y"] = _strategy(dice, items, scenario)
     scenario |= _platform(dice) if scenario["study"] == "platform" else _cold_start(dice, scenario)
     _add_behaviors(dice, scenario, items)
-    return Case(scenario, items.drop(_add_pretest(dice, scenario, items)), recorded)
+    items = items.drop(_add_pretest(dice, scenario, items))
+    if scenario["study"] == "platform" and dice.chance(0.6):
+        _add_network(dice, scenario)
+    if scenario["study"] != "new_items":
+        scenario |= dice.maybe(0.3, targets={"test_length": {"max": dice.choice([4.5, 6.5])}})
+    return Case(scenario, items, recorded)
 
 
 class Dice(Random):
@@ -237,6 +242,20 @@ def _add_pretest(dice, scenario, items):
     elif scenario["study"] == "cold_start":
         strategies["bare"] = bare
     return new
+
+
+def _add_network(dice, scenario):
+    """Pods and a database in place of the one queue."""
+    platform = scenario["platform"]
+    app = {"replicas": 2, "workers": platform.pop("workers")} | dice.maybe(0.5, cores=1)
+    calls = [{"delay": "2ms"}, {"pool": "db", "service": "20ms", "chance": 0.5}]
+    times = platform.pop("service") | {"save": "10ms"}
+    platform["pools"] = {"app": app, "db": {"workers": 1}}
+    platform["routes"] = {
+        kind: [{"pool": "app", "service": time, "calls": calls}] for kind, time in times.items()
+    }
+    platform |= {"visit": {"answer": ["save"]}} | dice.maybe(0.3, closes=28)
+    scenario |= dice.maybe(0.3, uncertain={"platform.pools.app.slowdown": [0.8, 2]})
 
 
 def _platform(dice):
