@@ -101,8 +101,8 @@ def test_stored_fields_change_only_with_the_format_version():
             "mirt_head": "needs slopes intercepts",
             "answers": "starts item correct",
             "bank": "items concepts slopes intercepts lower upper correlation "
-            "models step_offsets attributes passages mean sd coding",
-            "qmatrix": "items concepts needs categories attributes passages coding",
+            "models step_offsets attributes passages mean sd coding new_items",
+            "qmatrix": "items concepts needs categories attributes passages coding new_items",
             "attributes": "names values",
             "passages": "ids of_item attributes",
             "coding": "lowest_score reverse pass_mark right wrong missing scores key",
