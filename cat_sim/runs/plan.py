@@ -34,7 +34,8 @@ def write_plan(folder: Path, plan: dict[str, Any]) -> None:
 
 def read_plan(folder: Path) -> dict[str, Any] | None:
     """In today's format, whichever release wrote it. None where the folder has no plan."""
-    if not (path := folder / _FILE).is_file():
+    path = folder / _FILE
+    if _FILE not in run_outputs(folder).own_files():  # A file of that name may be the user's.
         return None
     try:
         stored = json.loads(path.read_bytes())

@@ -70,7 +70,7 @@ def test_list_names_every_kind_of_thing():
         (["run", "dem"], "Did you mean 'demo'"),
         (["run", "demo", "--set", "seed"], "write KEY=VALUE"),
         (["run", "demo", "--set", "platform.workers=0"], "as changed by --set: platform.workers"),
-        (["plan", "exposure"], "only a platform"),
+        (["plan", "exposure"], "plan: missing. Add `targets`"),
         (["report", "."], "no manifest.json"),
     ],
 )

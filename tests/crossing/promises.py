@@ -154,6 +154,8 @@ def _check_behaviors(case, strategy, session, asked):
         if has is None or (has and "sources" in one) or (has and "after" in one):
             due = {}
         elif has and use == "early_slips":
+            # New items may have taken the first places, which the log does not show.
+            due = {item: due[item] for item in list(asked)[one["items"] :] if item in due}
             due |= dict.fromkeys(list(asked)[: max(one["items"] - _slots(strategy), 0)], 0)
         elif has and use == "preknowledge":
             due |= {item: case.items.at[item, "top"] for item in one["items"] if item in asked}
