@@ -16,7 +16,7 @@ diagnosers:
   imcgae_glif: {use: imcgae, interaction: glif}
   imcgae_ncdm: {use: imcgae, interaction: ncdm}
   imcgae_mirt: {use: imcgae, interaction: mirt}
-  gdm: gdm
+  gdm: {use: gdm, learned_priors: false}  # Fixed priors, like those of the baselines.
   mirt: mirt
   item_mean: item_mean
   random: random

@@ -8,7 +8,7 @@ whole_records: false  # The paper holds out a fifth of every student's answers.
 diagnosers:
   icdm: icdm
   paper_glif: {use: icdm, variant: paper, interaction: glif}
-  gdm: gdm
+  gdm: {use: gdm, learned_priors: false}  # Fixed priors, like those of the baselines.
   mirt: mirt
   item_mean: item_mean
 sweep:

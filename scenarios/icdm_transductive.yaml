@@ -15,7 +15,7 @@ diagnosers:
   rcd: rcd
   ncdm: ncdm
   dina: dina
-  gdm: gdm
+  gdm: {use: gdm, learned_priors: false}  # Fixed priors, like those of the baselines.
   mirt: mirt
   item_mean: item_mean
 published:

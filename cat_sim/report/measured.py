@@ -100,9 +100,8 @@ class Agreement(_Measured):
     def _is_a_detail(self, pair: Pair, as_many_finish: bool) -> bool:
         """Each kind's count, mean and tail must agree too. A p99 of few requests is mere chance."""
         if pair.name == "latency_p99":
-            return (
-                self.pairs[".".join(filter(None, ["requests", pair.kind]))].measured >= _MIN_FOR_P99
-            )
+            count = self.pairs.get(".".join(filter(None, ["requests", pair.kind])))
+            return count is not None and count.measured >= _MIN_FOR_P99
         if pair.name == "requests":
             return bool(pair.kind) and as_many_finish
         return pair.name == "latency_mean" or (bool(pair.kind) and pair.name == "latency_p95")

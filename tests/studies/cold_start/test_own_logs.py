@@ -26,7 +26,7 @@ def on_log(log, **changes):
     return given | {"k": [0, 8]} | changes
 
 
-@pytest.mark.parametrize(("slope_sd", "least"), [(0.0, 0.025), (0.3, 0.035)])
+@pytest.mark.parametrize(("slope_sd", "least"), [(0.0, 0.025), (0.3, 0.045)])
 def test_answers_help_on_an_adaptive_log(slope_sd, least):
     result = cat_sim.run(on_log(tutored_log(slope_sd)))
     before, after = (figure(result.summary, "cat", "log_loss", k) for k in (0, 8))

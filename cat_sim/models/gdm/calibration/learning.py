@@ -21,6 +21,8 @@ _SD_OF_MEANS = np.array([1.0, 2.0, 2.0, 0.3])
 _SD_BETWEEN_KINDS = np.array([0.3, 0.5, 1.0, 0.0])
 _SD_OF_TAKERS_TERM = 2.0
 
+_ADAPTIVE = 0.5
+"""A log is adaptive if the takers' abilities explain this much of the intercepts' variance."""
 _NEGLIGIBLE = 1e-3
 _DAMPING = 0.5
 _HELD = 0.02
@@ -45,14 +47,17 @@ class Hyperprior:
         self.precision = np.linalg.inv(block_diag(of_kinds, _SD_OF_TAKERS_TERM**2))
 
     def first_guess(
-        self, prior: ItemPrior, design: Design, values: Floats, takers: Floats
+        self, prior: ItemPrior, design: Design, values: Floats, abilities: Floats
     ) -> ItemPrior:
-        """Where learning starts. See `Features.given_takers` for `takers`."""
+        """Where learning starts. `abilities` are the (items, concepts) means of items' takers."""
+        takers = (abilities * design.slope_table(values)).sum(axis=1)[design.item]
         features = prior.features.given_takers(takers)
         at = features.informative & (features.feature == INTERCEPT)
         moments = np.cov(takers[at], (features.matrix @ values)[at]) if at.sum() > 2 else np.eye(2)
         explained = moments[0, 1] ** 2 / (moments[0, 0] * moments[1, 1] + _NEGLIGIBLE)
         tether = 0.0 if design.anchors else float(explained) ** 2
+        if explained > _ADAPTIVE and design.free[design.slopes].any():
+            features = features.at_takers(design, abilities)
         prior = replace(prior, features=features, sds=_USUAL_SDS, tether=tether)
         return self.with_best_means(prior, values)[0]
 
@@ -93,6 +98,8 @@ class Hyperprior:
         curvature = np.bincount(features.feature, bends, len(FEATURES))
         pull -= np.log(prior.sds / usual) / _SD_OF_LOG_SDS**2
         sds = prior.sds * np.exp(np.clip(pull / (curvature + _SD_OF_LOG_SDS**-2), -0.7, 0.7))
+        # Each item of an adaptive log meets a narrow band of abilities, which hides its slope.
+        sds[SLOPE] = max(sds[SLOPE], prior.tether * _USUAL_SDS[SLOPE])
         fitted = (known * design.free)[design.slopes]
         by_concept = np.bincount(design.layout.concept, fitted, len(prior.restraint))
         return replace(prior, sds=sds, restraint=by_concept / students)

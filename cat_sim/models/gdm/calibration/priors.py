@@ -106,6 +106,21 @@ class Features:
         takers = np.where(self.free & (self.feature == INTERCEPT), abilities, 0)
         return replace(self, regressors=np.column_stack([self.regressors[:, :-1], takers]))
 
+    def at_takers(self, design: Design, abilities: Floats) -> "Features":
+        """With each item's logit at its takers' mean (items, concepts) ability as its intercept.
+
+        That is what an adaptive platform holds alike. A prior that held the intercepts to a line
+        in the takers' ability would hold the slopes alike too.
+        """
+        intercepts = np.flatnonzero(self.free & (self.feature == INTERCEPT))
+        size, items, of_slope = len(self.free), len(design.pool), design.item[design.slopes]
+        own = csr_array(
+            (np.ones(len(intercepts)), (intercepts, design.item[intercepts])), (size, items)
+        )
+        weights = abilities[of_slope, design.layout.concept]
+        slopes = csr_array((weights, (of_slope, np.arange(size)[design.slopes])), (items, size))
+        return replace(self, matrix=csr_array(self.matrix + own @ slopes))
+
     @cached_property
     def transposed(self) -> csr_array:
         return csr_array(self.matrix.T)

@@ -99,8 +99,9 @@ def fit_variational(
             spreading = values[design.steps].std() > _SPREADING * previous[design.steps].std()
             learning, converged = not spreading or 3 * rounds >= most, False
             if learning:
-                takers = _takers(design, values, posteriors)
+                takers = _takers(design, posteriors)
                 prior = hyperprior.first_guess(prior, design, values, takers)
+                items = ItemSteps(design, prior.features)
         elif not design.plain:
             prior = with_own_slope_mean(prior, values)
     return Estimate(
@@ -108,17 +109,17 @@ def fit_variational(
     )
 
 
-def _takers(design: Design, values: Floats, posteriors: list[Posteriors]) -> Floats:
-    """For each parameter, the mean of slopes . ability among the students who answered its item."""
+def _takers(design: Design, posteriors: list[Posteriors]) -> Floats:
+    """The (items, concepts) mean ability of the students who answered each item."""
     if design.anchors and design.anchors.bank.new_items:
         # Whoever assigned a pretest's items knew nothing of them but these same answers.
-        return np.zeros(len(values))
+        return np.zeros(design.pool.needs.shape)
     sums, counts = np.zeros(design.pool.needs.shape), np.ones(len(design.pool))
     for own in posteriors:
         asked = own.answers.matrix(np.ones(len(own.answers.item)), len(design.pool))
         sums += asked.T @ own.means
         counts += asked.sum(axis=0)
-    return ((sums * design.slope_table(values)).sum(axis=1) / counts)[design.item]
+    return sums / counts[:, None]
 
 
 def _restrained(mean: Floats, covariance: Floats, restraint: Floats) -> tuple[Floats, Floats]:
