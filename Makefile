@@ -1,19 +1,21 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable
 LOWEST ?= .venv-lowest
 LOWEST_TESTS ?= tests/data tests/cli tests/runs tests/live
 BENCHMARKS ?= engine diagnostic shadow blueprints kdpp platform waits icdm scale cores loading request_logs serve
 ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1 RAYON_NUM_THREADS=1
 
-.PHONY: run test test-lowest lint bench validate reports reference
+.PHONY: run test pytest test-lowest lint bench validate reports reference
 
 run: .venv/has-base  ## On synthetic students: cold starts compared, then a platform under load
 	$(BIN)/cat-sim run demo_starts --overwrite
 	$(BIN)/cat-sim run demo --overwrite
 	@echo; echo "Open runs/demo_starts/report.html and runs/demo/report.html."
 
-test: lint
+test: lint pytest
+
+pytest: .venv/has-dev
 	$(ONE_THREAD) $(BIN)/pytest --quiet --numprocesses auto --maxprocesses 4 --dist worksteal
 
 test-lowest:  ## The tests of data and commands, on the lowest versions that pyproject.toml allows

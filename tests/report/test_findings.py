@@ -102,7 +102,8 @@ def test_a_sweep_says_where_the_platform_holds(tmp_path):
 )
 def test_an_unreadable_plan_is_bad_input(tmp_path, content):
     run = made_up(tmp_path, "platform", served(overload=0))
-    (tmp_path / "plan.json").write_text(content)
+    with run.outputs().updating() as update:
+        update.draft("plan.json").write_text(content)
     with pytest.raises(InputError, match=r"plan\.json"):
         findings(run)
 
