@@ -7,11 +7,11 @@ from collections import Counter
 import numpy as np
 
 from benchmarks.example_pools import Checker, bank_of, file
-from cat_sim.api.administering import administer
+from cat_sim.api.running import administer
 from cat_sim.data.populations import SyntheticStudents
 from cat_sim.draws import Draws
 from cat_sim.engine import Strategy, prepare_release
-from cat_sim.errors import collected_notes
+from cat_sim.errors import collect_notes
 from cat_sim.models.gdm import FittedGDM
 
 STUDENTS = 1000
@@ -22,7 +22,7 @@ def check(pool: str, cap: float | None) -> int:
     """How many constraints were broken, over all tests."""
     bank, checker, started = bank_of(pool), Checker(pool), time.process_time()
     constraints, exposure = file("constraints", pool), cap and {"max": cap}
-    with collected_notes():
+    with collect_notes():
         strategy = Strategy(then="max_info", constraints=constraints, exposure=exposure)
         release = prepare_release(FittedGDM(bank, "eap"), strategy)
     tests = administer(release, SyntheticStudents(bank, STUDENTS, Draws())).items

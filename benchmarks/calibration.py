@@ -11,10 +11,10 @@ import pandas as pd
 
 from cat_sim.data.synthetic import synthetic_bank, synthetic_dataset, under_model
 from cat_sim.draws import Draws
-from cat_sim.errors import collected_notes
+from cat_sim.errors import collect_notes
 from cat_sim.models import GDM
-from cat_sim.models.calibrating import calibrate
 from cat_sim.models.gdm.evidence.standard_errors import parameter_table
+from cat_sim.models.gdm.model import calibrate
 
 BANKS, ITEMS, STUDENTS = 30, 24, 600
 CASES = [
@@ -32,7 +32,7 @@ def one_fit(item_model: str, concepts: int, anchored: bool, seed: int) -> pd.Dat
     students = replace(truth, mean=0.5, sd=1.2) if anchored else truth
     anchor = truth.take(np.arange(ITEMS // 3)) if anchored else None
     data = synthetic_dataset(students, STUDENTS, ITEMS, draws)
-    with collected_notes():
+    with collect_notes():
         items = calibrate(data, GDM(item_model=item_model), anchor=anchor).items
     rows = [
         items[["p"]].assign(kind=name[0], error=items[name] - true, se=items[f"{name}_se"])

@@ -16,7 +16,7 @@ import cat_sim
 from cat_sim.data.bank import Bank
 from cat_sim.data.synthetic import synthetic_bank, synthetic_dataset, under_model
 from cat_sim.draws import Draws
-from cat_sim.errors import collected_notes
+from cat_sim.errors import collect_notes
 from cat_sim.selection import DRule, Length
 
 ITEMS, ANSWERS_A_STUDENT, LENGTH, TESTED = 300, 30, 20, 2000
@@ -77,7 +77,7 @@ def outcome(case: str, answers_an_item: int, seed: int) -> Outcome:
     pilot = len(truth) * answers_an_item // ANSWERS_A_STUDENT
     data = synthetic_dataset(truth, pilot, ANSWERS_A_STUDENT, draws)
     started = time.process_time()
-    with collected_notes():
+    with collect_notes():
         model = cat_sim.GDM(item_model=item_model).fit(data)
     seconds = time.process_time() - started
     strategy = cat_sim.Strategy(then=DRule(), stop=Length(length=LENGTH))

@@ -16,8 +16,8 @@ from threadpoolctl import threadpool_limits
 from cat_sim import Answers, Dataset, Draws, load_dataset, read_dataset
 from cat_sim.data.bank import numbered
 from cat_sim.data.pool import ItemPool
-from cat_sim.data.splits import Split, newcomers
-from cat_sim.errors import collected_notes
+from cat_sim.data.splits import Split, random_new_students
+from cat_sim.errors import collect_notes
 from cat_sim.models import ICDM, MIRT, ItemMean
 from cat_sim.models.icdm.paper_network import default_schedule
 from cat_sim.protocols import Model
@@ -88,7 +88,9 @@ def main() -> None:
     draws, rivals = Draws(arguments.seed), paper_rivals if arguments.paper else default_rivals
     for name in arguments.data:
         data = dataset(name, draws)
-        split = Split.draw(data.answers, newcomers(len(data.students), 0.2, draws), 0.2, draws)
+        split = Split.draw(
+            data.answers, random_new_students(len(data.students), 0.2, draws), 0.2, draws
+        )
         old, new = split.training(data), np.flatnonzero(split.new)
         shown, hidden = (data.answers.where(m).take(new) for m in (~split.held_out, split.held_out))
         print(f"{name}: {len(old.answers.item):,} training answers")
@@ -102,5 +104,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    with threadpool_limits(1), collected_notes():
+    with threadpool_limits(1), collect_notes():
         main()

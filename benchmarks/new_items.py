@@ -8,7 +8,7 @@ import sys
 from typing import Any
 
 import cat_sim
-from cat_sim.errors import collected_notes
+from cat_sim.errors import collect_notes
 
 ASSIGNMENTS = ("random", "initiald", "d_optimal")
 K = 50
@@ -24,7 +24,7 @@ KNOWN = [
 def run(assignments: tuple[str, ...], length: int, slots: int, **keys: Any) -> cat_sim.Result:
     test = {"then": "d_rule", "stop": {"length": length}}
     strategies = {one: test | {"pretest": {"slots": slots, "assign": one}} for one in assignments}
-    with collected_notes():
+    with collect_notes():
         return cat_sim.run({"study": "new_items", "seed": 1, "strategies": strategies} | keys)
 
 

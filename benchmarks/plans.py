@@ -12,12 +12,12 @@ import tempfile
 import time
 from pathlib import Path
 
-from cat_sim.cli.arguments import parsed
+from cat_sim.cli.arguments import parse_changes
 from cat_sim.config.loading import Document
-from cat_sim.studies.planning import Plan, make_plan
-from cat_sim.studies.planning.question import with_only
-from cat_sim.studies.runner import Session
-from cat_sim.studies.targets import misses
+from cat_sim.studies.planning.plan import Plan, make_plan
+from cat_sim.studies.planning.question import keep_strategies
+from cat_sim.studies.runner import Runner
+from cat_sim.studies.targets import missed_targets
 from cat_sim.studies.workers import open_workers
 
 MAX_RISK = 0.05
@@ -26,13 +26,14 @@ UNSEEN = 50_000
 SWEPT = range(-3, 2)
 
 
-def holds_afresh(document: Document, plan: Plan, count: int, session: Session) -> tuple[bool, str]:
+def holds_afresh(document: Document, plan: Plan, count: int, session: Runner) -> tuple[bool, str]:
     answer = {**plan.chosen, plan.parameter: plan.value, "replications": 1}
-    jobs = session.prepare(document.changing(answer))
+    jobs = session.prepare(document.with_changes(answer))
     missed = sum(
         any(
-            misses(
-                job.study.uncertainty.applied(task.afresh(number), shares).trial(targets), targets
+            missed_targets(
+                job.study.uncertainty.applied(task.for_replication(number), shares).trial(targets),
+                targets,
             )
             for job in jobs
             for shares in [job.study.uncertainty.shares(number)]
@@ -44,7 +45,7 @@ def holds_afresh(document: Document, plan: Plan, count: int, session: Session) -
     return missed <= MAX_RISK * count, f"{missed} of {count} fresh replications miss"
 
 
-def agrees_with_a_sweep(document: Document, plan: Plan, session: Session) -> tuple[bool, str]:
+def agrees_with_a_sweep(document: Document, plan: Plan, session: Runner) -> tuple[bool, str]:
     """For the least whole number, where the strategies are the only alternatives."""
     assert plan.value is not None
     name, more = (
@@ -52,12 +53,12 @@ def agrees_with_a_sweep(document: Document, plan: Plan, session: Session) -> tup
         {"replications": 10 * document.cells()[0].scenario.replications},
     )
     [cell] = session.evaluate(
-        with_only(document, [name]).changing(more | {plan.parameter: plan.value})
+        keep_strategies(document, [name]).with_changes(more | {plan.parameter: plan.value})
     )
     if not cell.table("targets")["met"].all():
         return False, f"{name} does not hold on more students"
     for value in (plan.value + step for step in SWEPT):
-        [cell] = session.evaluate(document.changing({plan.parameter: value}))
+        [cell] = session.evaluate(document.with_changes({plan.parameter: value}))
         meets = cell.table("targets").groupby("name")["met"].all()
         if meets.any():
             names = list(meets.index[meets])
@@ -76,7 +77,7 @@ def main() -> int:
     options, held = parser.parse_args(), True
     print(" seed   answer  values  replications  confirmations  wall s  CPU s  check")
     for seed in range(1, options.seeds + 1):
-        document = Document.open(options.scenario, {**parsed(options.set), "seed": seed})
+        document = Document.open(options.scenario, {**parse_changes(options.set), "seed": seed})
         wall, cpu = time.perf_counter(), time.process_time()
         with tempfile.TemporaryDirectory() as folder:
             plan = make_plan(document, Path(folder), jobs=options.jobs)
@@ -86,9 +87,9 @@ def main() -> int:
             return 1
         with open_workers() as (workers, _):
             if "name" in plan.chosen:
-                passed, told = agrees_with_a_sweep(document, plan, Session(workers))
+                passed, told = agrees_with_a_sweep(document, plan, Runner(workers))
             else:
-                passed, told = holds_afresh(document, plan, options.fresh, Session(workers))
+                passed, told = holds_afresh(document, plan, options.fresh, Runner(workers))
         held &= passed
         print(
             f"{seed:5}{plan.value:9g}{len(plan.points):8}{plan.replications:14}"

@@ -18,7 +18,7 @@ import yaml
 
 import cat_sim
 from benchmarks.processes import in_new_process, peak_gb
-from cat_sim.config.platform.names import METRICS
+from cat_sim.config.platform_metrics import METRICS
 from cat_sim.metrics import BUILT_IN
 
 STUDENTS, REQUESTS_EACH, RATE = 20_000, 17, 10

@@ -18,13 +18,13 @@ import pandas as pd
 
 from benchmarks.made_up_logs import SHORT_TEST, arrivals_of, as_ingress, one_queue
 from benchmarks.processes import in_new_process, peak_gb
-from cat_sim.cli.discovering import init
+from cat_sim.cli.init_command import init
 from cat_sim.config.loading import Document
-from cat_sim.data.readers.requests import read_requests
-from cat_sim.errors import collected_notes
-from cat_sim.live.logs.starter import starter
+from cat_sim.data.request_logs.requests import read_requests
+from cat_sim.errors import collect_notes
+from cat_sim.live.logs.starter import starter_scenario
 from cat_sim.live.logs.visits import LoggedVisits
-from cat_sim.live.opening import open_task
+from cat_sim.live.scenario import open_task
 
 REQUESTS_WITHIN, P95_WITHIN, SHARE_OF_SEEDS = 0.05, 0.3, 0.9
 MAX_GB, MAX_GROWTH = 3, 12
@@ -46,13 +46,16 @@ def fit(day: str, workers: int, rounded: bool, seed: int, folder: Path) -> Fit:
     rng = np.random.default_rng([seed, workers])
     log = one_queue(arrivals_of(day, workers, rng), SHORT_TEST, workers, rng)
     (file := folder / "log").write_text(as_ingress(log) if rounded else log.to_csv(index=False))
-    with collected_notes():
-        made = starter(LoggedVisits.of(read_requests(file), {}), "made", [])
+    with collect_notes():
+        made = starter_scenario(LoggedVisits.of(read_requests(file), {}), "made", [])
     for name, table in made.tables.items():
         table.to_csv(folder / name, index=False)
     (folder / "made.yaml").write_text(made.text)
     task = open_task(Document.open(folder / "made.yaml"))
-    runs = [task.afresh(number).simulate().requests["latency"] for number in range(REPLICATIONS)]
+    runs = [
+        task.for_replication(number).simulate().requests["latency"]
+        for number in range(REPLICATIONS)
+    ]
     requests, p95 = np.mean([(len(run), np.quantile(run, 0.95)) for run in runs], axis=0)
     errors = requests / len(log) - 1, p95 / log["latency"].quantile(0.95) - 1
     return Fit(task.scenario.platform.workers, *errors)
@@ -99,7 +102,7 @@ def write_long_log(file: Path, lines: int) -> None:
 def measured(log: Path) -> tuple[float, float]:
     """CPU seconds, and GB of memory at the peak."""
     start = time.process_time()
-    with collected_notes(), redirect_stdout(io.StringIO()):
+    with collect_notes(), redirect_stdout(io.StringIO()):
         init(log.with_name("made.yaml"), log=log)
     return time.process_time() - start, peak_gb()
 

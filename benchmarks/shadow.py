@@ -10,7 +10,7 @@ import pandas as pd
 from scipy.optimize import Bounds, LinearConstraint, milp
 
 from benchmarks.example_pools import FOLDER, bank_of, file
-from cat_sim.assembly.blueprint import Assembly
+from cat_sim.assembly.blueprint import Blueprint
 from cat_sim.assembly.constraint_file import read_constraints
 from cat_sim.assembly.requirements import Variables
 from cat_sim.assembly.shadow import ShadowTests
@@ -44,7 +44,7 @@ def job_s(pool: str) -> tuple[float, float, float]:
     """CPU seconds a step, ours and milp's, and the most by which milp's optimum is better."""
     bank = bank_of(pool)
     constraints = read_constraints(file("constraints", pool))
-    tests = ShadowTests(Assembly.of(Variables(bank.qmatrix), constraints))
+    tests = ShadowTests(Blueprint.of(Variables(bank.pool), constraints))
     steps = pd.read_csv(FOLDER / f"{pool}_sequences.csv")
     ours = theirs = shortfall = 0.0
     for person, (_, test) in enumerate(steps.groupby("person")):

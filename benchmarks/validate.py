@@ -27,16 +27,15 @@ import yaml
 
 from benchmarks.servers import nginx, nginx_program, started
 from cat_sim.config.loading import Document
-from cat_sim.data.readers.requests import read_requests
+from cat_sim.data.request_logs.requests import read_requests
 from cat_sim.errors import Note
-from cat_sim.live.drive import Target, load_plan, send_load
-from cat_sim.live.logs.starter import starter
+from cat_sim.live.comparison import Measurement, Prediction
+from cat_sim.live.drive import Target, load_spec, send_load
+from cat_sim.live.logs.starter import starter_scenario
 from cat_sim.live.logs.visits import LoggedVisits
-from cat_sim.live.measurement import Measurement
-from cat_sim.live.opening import open_task
-from cat_sim.live.prediction import Prediction
-from cat_sim.metrics.agreement import agrees
-from cat_sim.serving.demand import mean_of
+from cat_sim.live.scenario import open_task
+from cat_sim.metrics.verdicts import agrees
+from cat_sim.serving.workload.distributions import mean_time
 
 LENGTH = 5
 HEALTHY, OVERLOADED = 0.8, 1.5
@@ -177,7 +176,7 @@ class Drive:
     def keep(self, measured: Measurement) -> None:
         measured.requests.to_parquet(self.folder / "requests.parquet", index=False)
         measured.sessions.to_parquet(self.folder / "sessions.parquet", index=False)
-        conduct = measured.conduct | {"load_average": os.getloadavg()[0]}
+        conduct = measured.drive_metrics | {"load_average": os.getloadavg()[0]}
         (self.folder / "conduct.json").write_text(json.dumps(conduct))
 
     def measured(self) -> Measurement:
@@ -195,7 +194,7 @@ def drive_together(drives: list[Drive]) -> None:
     tasks = [one.task() for one in drives]
     with ExitStack() as stack, ThreadPoolExecutor(len(drives)) as threads:
         urls = [stack.enter_context(one.system.start(one.folder)) for one in drives]
-        plans = [load_plan(task, Target(url)) for task, url in zip(tasks, urls, strict=True)]
+        plans = [load_spec(task, Target(url)) for task, url in zip(tasks, urls, strict=True)]
         for drive, measured in zip(drives, threads.map(send_load, plans), strict=True):
             drive.keep(measured)
 
@@ -224,7 +223,7 @@ def calibration(system: System, home: Path) -> Drive:
 def calibrated(drive: Drive) -> Platform:
     system, folder = drive.system, drive.folder
     visits = LoggedVisits.of(read_requests(folder / "requests.parquet"), {})
-    made = starter(visits, str(folder.resolve() / "made"), [], system.workers)
+    made = starter_scenario(visits, str(folder.resolve() / "made"), [], system.workers)
     for file, table in made.tables.items():
         table.to_csv(file, index=False)
     browser = {"timeout": system.timeout, "retry": {"attempts": 3}}
@@ -238,7 +237,7 @@ def capacity(platform: Platform) -> float:
     for kind, count in (("next_item", LENGTH), ("diagnosis", 1)):
         for hop in network.routes[kind]:
             for pool in filter(None, (hop.pool, *hop.callers)):
-                work[pool] += count * mean_of(hop.service) / (LENGTH + 1)
+                work[pool] += count * mean_time(hop.service) / (LENGTH + 1)
     pools = network.pools.items()
     return float(min(pool.workers * pool.replicas / work[name] for name, pool in pools))
 
@@ -273,9 +272,13 @@ def outcome(drive: Drive) -> dict[str, str]:
         "Error": f"{error:+.0%}",
         "Completed": f"{completion.measured:.0%}",
         "Predicted": f"{completion.predicted:.0%} ({completion.low:.0%} to {completion.high:.0%})",
-        "p95 lag (ms)": f"{1000 * measured.conduct['lag_p95']:.0f}",
-        "Load average": f"{measured.conduct['load_average']:.1f}",
-        "Verdict": "unsound" if not measured.conduct["sound"] else "agrees" if holds else "DIFFERS",
+        "p95 lag (ms)": f"{1000 * measured.drive_metrics['lag_p95']:.0f}",
+        "Load average": f"{measured.drive_metrics['load_average']:.1f}",
+        "Verdict": "unsound"
+        if not measured.drive_metrics["sound"]
+        else "agrees"
+        if holds
+        else "DIFFERS",
     }
 
 

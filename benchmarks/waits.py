@@ -5,7 +5,7 @@ import sys
 import time
 import timeit
 
-from cat_sim.data.named import load_dataset
+from cat_sim.data.public_datasets import load_dataset
 from cat_sim.errors import InputError
 from cat_sim.models import GDM
 

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri
 
-from cat_sim.arrays import Floats, Ints, Keys, Rows, inlined, kernel
+from cat_sim.arrays import Floats, Ints, Keys, Rows
+from cat_sim.jit import inlined, kernel
 
 
 @inlined

@@ -34,7 +34,7 @@ class InputError(ValueError):
         inner = f"{key}.{self.key}" if self.key else key
         return InputError(self.problem, key=inner, option=self.option, where=self.where)
 
-    def advising(self, advice: str) -> "InputError":
+    def with_advice(self, advice: str) -> "InputError":
         """The same error, with one more sentence."""
         problem = f"{self.problem} {advice}"
         return InputError(problem, key=self.key, option=self.option, where=self.where)
@@ -59,7 +59,7 @@ def note(text: str) -> None:
 
 
 @contextmanager
-def collected_notes(tell: Callable[[str], None] = lambda text: None) -> Iterator[list[str]]:
+def collect_notes(tell: Callable[[str], None] = lambda text: None) -> Iterator[list[str]]:
     """Each new note of this thread goes into the list and to `tell`."""
     notes: list[str] = []
 
@@ -110,7 +110,7 @@ class _WarnedNotes:
 _WARNED_NOTES = _WarnedNotes()
 
 
-def condensed(notes: Iterable[str]) -> list[str]:
+def merge_notes(notes: Iterable[str]) -> list[str]:
     """Without repeats. Where fits list different items under one finding, the first list stands."""
     findings: dict[str, dict[str, None]] = {}
     for text in notes:

@@ -15,7 +15,7 @@ from uuid import uuid4
 
 import pandas as pd
 
-from cat_sim.data.csv_out import unguarded, write_csv
+from cat_sim.data.safe_csv import unguarded, write_csv
 from cat_sim.errors import InputError, listing
 
 FORMAT_VERSION = 1
@@ -27,7 +27,7 @@ Inputs = Iterable[Path | None]
 
 
 @contextmanager
-def replaced(path: Path) -> Iterator[Path]:
+def atomic_write(path: Path) -> Iterator[Path]:
     """A draft to write to, which takes the place of `path` only once it is whole."""
     draft = path.with_name(f"{_DRAFTS}{uuid4().hex[:8]}{path.suffix}")
     try:
@@ -67,7 +67,7 @@ def write_table(
                 "Move it away, or give --out another file."
             )
     out.parent.mkdir(parents=True, exist_ok=True)
-    with replaced(out) as draft:
+    with atomic_write(out) as draft:
         write_csv(table, draft)
 
 
@@ -189,7 +189,7 @@ class OutputFolder:
 
     def _is_unchanged_input(self, name: str, draft: Path) -> bool:
         target = self.path / name
-        return is_among(target, self.inputs) and filecmp.cmp(target, draft, shallow=False)
+        return is_input(target, self.inputs) and filecmp.cmp(target, draft, shallow=False)
 
     @property
     def _record(self) -> Path:
@@ -197,7 +197,7 @@ class OutputFolder:
 
     def _write_record(self, names: set[str]) -> None:
         record = {"format_version": FORMAT_VERSION, "files": sorted(names)}
-        with replaced(self._record) as draft:
+        with atomic_write(self._record) as draft:
             draft.write_text(json.dumps(record, indent=1) + "\n", encoding="utf-8")
 
 
@@ -217,13 +217,13 @@ def _signals_deferred() -> Iterator[None]:
             signal.raise_signal(one)
 
 
-def is_among(path: Path, inputs: Inputs) -> bool:
+def is_input(path: Path, inputs: Inputs) -> bool:
     """Whether `path` is one of these files under any name, such as a link's."""
     return path.exists() and any(one and one.exists() and path.samefile(one) for one in inputs)
 
 
 def _refuse_an_input(path: Path, inputs: Inputs) -> None:
-    if is_among(path, inputs):
+    if is_input(path, inputs):
         raise InputError(
             f"{path}: this is one of the inputs, and the output would replace it. "
             "Give --out another place."

@@ -77,7 +77,9 @@ def component(
     return GetPydanticSchema(
         lambda *_: core_schema.with_info_plain_validator_function(
             validate,
-            serialization=core_schema.plain_serializer_function_ser_schema(partial(spell, kind)),
+            serialization=core_schema.plain_serializer_function_ser_schema(
+                partial(dump_component, kind)
+            ),
         ),
         lambda *_: {"component": kind, "default_use": default},
     )
@@ -90,7 +92,7 @@ def name_of(kind: str, built: object) -> str:
     return names[0] if names else f"{cls.__module__}:{cls.__qualname__}"
 
 
-def spell(kind: str, built: object) -> dict[str, Any]:
+def dump_component(kind: str, built: object) -> dict[str, Any]:
     """A component as a scenario would write it, with every option."""
     cls, use = type(built), name_of(kind, built)
     if isinstance(built, BaseModel):
@@ -100,7 +102,7 @@ def spell(kind: str, built: object) -> dict[str, Any]:
     return attributes.get(_SPELLING, {"use": use, **options})
 
 
-def state(built: object) -> str:
+def state_digest(built: object) -> str:
     """A digest of what `spell` cannot see: a ready object's attributes, and its class's code."""
     if isinstance(built, BaseModel) or _SPELLING in getattr(built, "__dict__", {}):
         return ""

@@ -13,9 +13,9 @@ import numpy as np
 
 from cat_sim.arrays import Floats, Ints, Keys, Labels, Mask, Rows
 from cat_sim.data.answers import Answers
+from cat_sim.data.availability import Availability
 from cat_sim.data.bank import Bank
 from cat_sim.data.dataset import Dataset
-from cat_sim.data.openings import Openings
 from cat_sim.draws import Draws, StudentDraws
 from cat_sim.tracking import IRT
 from cat_sim.tracking import Belief as Belief
@@ -86,7 +86,7 @@ class View:
 
     def variance(self) -> Floats:
         """(B, J) variances a' C a of the items' logits under the current beliefs."""
-        return self.bank.variance(self.belief.covariance)
+        return self.bank.logit_variances(self.belief.covariance)
 
     def take(self, rows: Rows) -> "View":
         allowed = None if self.allowed is None else self.allowed[rows]
@@ -110,7 +110,9 @@ class Traits(NamedTuple):
     """What the tracker must offer."""
     check: Callable[[Bank], None] | None = None
     """Raises `InputError` for a bank that cannot serve. Before a fit it sees only an outline."""
-    search: Callable[[View, Openings, StudentDraws, Keys], tuple[Ints, bool] | None] | None = None
+    search: Callable[[View, Availability, StudentDraws, Keys], tuple[Ints, bool] | None] | None = (
+        None
+    )
     """A rule's best open items, found without (B, J) scores, and whether the keys settled a tie."""
     ranking: "ItemRule | None" = None
     """Where a rule's own scores only mark a draw: the rule that says what items are worth."""

@@ -72,7 +72,7 @@ class Tracker(ABC):
     @cached_property
     def bank(self) -> Bank:
         """The items as vectors, for InitialD and its like: by default, rows of the Q-matrix."""
-        return Bank.outlining(self.pool)
+        return Bank.from_pool(self.pool)
 
     def posterior(self, answers: Answers, covariates: Attributes | None = None) -> Any:
         return self.update(self.prior(len(answers), covariates), answers)
@@ -144,7 +144,7 @@ class _Recomputing(Tracker):
     offers = IRT
 
     def __init__(self, model: Any) -> None:
-        self.model, self.bank, self.pool = model, model.bank, model.bank.qmatrix
+        self.model, self.bank, self.pool = model, model.bank, model.bank.pool
 
     def prior(self, students: int, covariates: Attributes | None = None) -> _Recomputed:
         return self._after(Answers.none(students), None)

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 
-from cat_sim.config.catalogue import KINDS, classes, schemas
+from cat_sim.config.catalogue import KINDS, component_classes, scenario_classes
 from cat_sim.config.json_schema import Schema, scenario_schema
 from cat_sim.config.scenario import Scenario
 
@@ -28,7 +28,7 @@ class Reference:
 
     def paragraphs(self) -> Iterator[str]:
         common = {*Scenario.model_fields, "sweep"}
-        studies = {name: self.definitions[cls.__name__] for name, cls in schemas().items()}
+        studies = {name: self.definitions[cls.__name__] for name, cls in scenario_classes().items()}
         yield from (INTRODUCTION, "## Keys of every study")
         yield self._table(studies["cold_start"], common - {"study"})
         for name, study in studies.items():
@@ -36,7 +36,7 @@ class Reference:
             yield self._table(study, study["properties"].keys() - common)
         for kind, heading in KINDS.items():
             yield from (f'<a id="{kind}"></a>', f"## {heading}")
-            for name in classes()[kind]:
+            for name in component_classes()[kind]:
                 own = self.definitions[f"{kind}.{name}"]
                 yield from (f"### `{name}`", _sentence(own))
                 yield self._table(own, own["properties"].keys() - {"use"})

@@ -10,13 +10,12 @@ from typing import TypeVar
 from bs4 import BeautifulSoup
 from PIL import Image
 
-from cat_sim.config.loading import Document
-from cat_sim.config.shipped import shipped_scenarios
-from cat_sim.data.named import DATASETS
+from cat_sim.config.loading import Document, shipped_scenarios
+from cat_sim.data.public_datasets import DATASETS
 from cat_sim.errors import InputError, suggestion
 from cat_sim.report import findings, write_report
 from cat_sim.runs import RunFolder
-from cat_sim.studies.planning import make_plan
+from cat_sim.studies.planning.plan import make_plan
 from cat_sim.studies.runner import run_document
 
 GALLERY = Path(__file__).resolve().parent

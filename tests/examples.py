@@ -23,7 +23,7 @@ def everyone_answers(table):
 
 
 def dataset_of(bank: Bank, table):
-    return Dataset(numbered(len(table)), bank.qmatrix, everyone_answers(table))
+    return Dataset(numbered(len(table)), bank.pool, everyone_answers(table))
 
 
 def sit(bank, students=100, estimator="map", seed=0, order=None, **strategy):

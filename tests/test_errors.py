@@ -1,8 +1,8 @@
-from cat_sim.errors import collected_notes, condensed, listing, note
+from cat_sim.errors import collect_notes, listing, merge_notes, note
 
 
 def test_each_note_is_collected_once():
-    with collected_notes() as notes:
+    with collect_notes() as notes:
         for text in "aba":
             note(text)
     assert notes == ["a", "b"]
@@ -10,7 +10,7 @@ def test_each_note_is_collected_once():
 
 def test_one_finding_of_several_fits_is_one_note():
     notes = ["These items are odd: 1.", "a.csv: one", "These items are odd: 2.", "a.csv: two"]
-    assert condensed(notes) == [
+    assert merge_notes(notes) == [
         "These items are odd: 1. The list differs between fits.",
         "a.csv: one",
         "a.csv: two",

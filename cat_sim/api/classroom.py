@@ -11,12 +11,12 @@ import pandas as pd
 from cat_sim.arrays import NO_ITEM, Floats, Labels, blocks
 from cat_sim.data.answers import Answers
 from cat_sim.data.bank import Bank
-from cat_sim.data.cutting import cut_in_two
 from cat_sim.data.dataset import Dataset
+from cat_sim.data.dichotomize import dichotomize
+from cat_sim.data.read_options import DEFAULTS
 from cat_sim.data.readers import ReadOptions, read_bank, read_dataset
-from cat_sim.data.readers.formats import Source
-from cat_sim.data.readers.options import DEFAULTS
-from cat_sim.data.readers.recoding import least_right
+from cat_sim.data.readers.answers.model_coding import pass_mark_from_zero
+from cat_sim.data.tables.files import Source
 from cat_sim.draws import Draws
 from cat_sim.errors import InputError, listing, note
 from cat_sim.models import GDM, SavedModel, load_model
@@ -33,10 +33,10 @@ def open_model(path: str | Path, options: ReadOptions = DEFAULTS) -> SavedModel:
     try:
         bank = read_bank(path, options)
     except InputError as error:
-        raise error.advising("The model, or bank, comes before the responses.") from None
+        raise error.with_advice("The model, or bank, comes before the responses.") from None
     if np.count_nonzero(bank.correlation) == bank.dimensions > 1:
         note(f"{path} holds no correlations, so the concepts are taken as unrelated.")
-    return SavedModel("gdm", GDM().using(bank), bank.qmatrix)
+    return SavedModel("gdm", GDM().using(bank), bank.pool)
 
 
 def diagnoses(
@@ -85,7 +85,7 @@ def _with_answers(
         data = read_dataset(
             responses, saved.qmatrix, options.model_copy(update={"pass_mark": None})
         )
-        bank, cut = cut_in_two(bank, data, least_right(options, saved.qmatrix.coding))
+        bank, cut = dichotomize(bank, data, pass_mark_from_zero(options, saved.qmatrix.coding))
         data = cut or data
     else:
         data = read_dataset(responses, saved.qmatrix, options)
@@ -147,7 +147,7 @@ def worksheets(
 
     row, place = np.nonzero(sheets != NO_ITEM)
     chosen = sheets[row, place]
-    concepts = {item: ", ".join(bank.concepts[bank.qmatrix.needs[item]]) for item in set(chosen)}
+    concepts = {item: ", ".join(bank.concepts[bank.pool.needs[item]]) for item in set(chosen)}
     table = pd.DataFrame(
         {
             "worksheet": row % count + 1,
@@ -167,7 +167,7 @@ def _item_vectors(saved: SavedModel) -> Bank:
     """A model without slopes still knows which concepts each item needs."""
     if isinstance(saved.model, FittedGDM):
         return saved.model.bank
-    return Bank.outlining(saved.qmatrix)
+    return Bank.from_pool(saved.qmatrix)
 
 
 def _histories(

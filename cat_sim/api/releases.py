@@ -13,7 +13,7 @@ from pydantic import ValidationError
 
 from cat_sim.engine import Release, Strategy
 from cat_sim.engine.exposure import ExposureTable
-from cat_sim.engine.preparation import unpiloted_release
+from cat_sim.engine.preparation import build_release
 from cat_sim.errors import InputError
 from cat_sim.models import load_model, save_model
 from cat_sim.outputs import OutputFolder
@@ -98,7 +98,7 @@ def load_release(folder: str | Path) -> Release:
     except (OSError, ValueError, TypeError, KeyError, AttributeError) as error:
         raise InputError(f"{path}: cut off, damaged or not a cat-sim release. {_CURE}") from error
     tracker = as_tracker(load_model(path.parent / _TRACKER).model)
-    return replace(unpiloted_release(tracker, strategy, length), exposure=table)
+    return replace(build_release(tracker, strategy, length), exposure=table)
 
 
 def _spelt(strategy: Strategy) -> dict[str, Any]:

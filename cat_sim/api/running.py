@@ -8,10 +8,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from cat_sim.config.loading import Document, ScenarioSource
+from cat_sim.draws import SEED_ZERO, Draws
+from cat_sim.engine import Release, SessionRecords, run_sessions
 from cat_sim.errors import InputError
+from cat_sim.protocols import Population
 from cat_sim.runs import RunFolder
 from cat_sim.studies.runner import run_document
 
@@ -115,3 +119,18 @@ def run(
     if failures := finished.manifest.failures:
         raise CellsFailed("\n".join(map(str, failures)), result)
     return result
+
+
+def administer(
+    release: Release, population: Population, draws: Draws = SEED_ZERO
+) -> SessionRecords:
+    """Give the test to every student at once. The result has a row for each.
+
+    Students answer a strategy's pretest slots if their own bank, or data, has the release's new
+    items after its old ones. `as_shown()` of the result then has those answers too.
+    """
+    students, pool = population.students, release.tracker.pool
+    theirs = getattr(population, "bank", getattr(population, "data", None))
+    knows_new = theirs is not None and np.array_equal(theirs.pool.items, pool.whole.items)
+    cohort, draws_of = population.cohort(students), draws.of("selection", students)
+    return run_sessions(release, cohort, draws_of, knows_new_items=knows_new)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cat_sim.arrays import NO_ITEM, Floats, Ints, Mask
-from cat_sim.assembly.blueprint import Assembly
+from cat_sim.assembly.blueprint import Blueprint
 from cat_sim.assembly.programme import SLACK
 from cat_sim.assembly.requirements import Requirement
 
@@ -21,7 +21,7 @@ class Figure(NamedTuple):
     high: float = 0
 
 
-def figures(assembly: Assembly, items: Ints) -> Iterator[Figure]:
+def figures(assembly: Blueprint, items: Ints) -> Iterator[Figure]:
     """Of (B, n) tests, padded with -1. A constraint with several groups has one for each."""
     chosen = assembly.variables.chosen(items)
     for one in assembly.requirements:
@@ -53,7 +53,7 @@ def _bounded(one: Requirement, chosen: Mask, low: float, high: float) -> Iterato
         yield Figure(f"{one.name}, {group}" if group else one.name, one.text, its_values, low, high)
 
 
-def _out_of_order(assembly: Assembly, items: Ints, of_passages: bool) -> Ints:
+def _out_of_order(assembly: Blueprint, items: Ints, of_passages: bool) -> Ints:
     """How often an item comes straight after a later one. Items are ordered within a passage."""
     asked, variables = items != NO_ITEM, assembly.variables
     ranks = assembly.ranks[0 if of_passages else 1][items]

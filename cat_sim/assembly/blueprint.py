@@ -15,7 +15,7 @@ from cat_sim.errors import InputError
 
 
 @dataclass(frozen=True, eq=False)
-class Assembly:
+class Blueprint:
     """What every test must keep. Made by `Assembly.of`."""
 
     variables: Variables
@@ -33,7 +33,7 @@ class Assembly:
         others: Sequence[Requirement] = (),
         stop: tuple[int, int] | None = None,
         usual_length: int | None = None,
-    ) -> "Assembly":
+    ) -> "Blueprint":
         """Refuse what is impossible. Each constraint stands under its place, for messages.
 
         `stop` is the least and the greatest length that a stop rule allows. Without one, the test

@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from cat_sim.arrays import Floats, Ints, Labels, Mask
-from cat_sim.data.attributes import Attributes, checked_numbers
-from cat_sim.data.numerals import numbers_in
+from cat_sim.data.attributes import Attributes
+from cat_sim.data.numerals import checked_numbers, numbers_in
 from cat_sim.data.pool import ItemPool, Passages
-from cat_sim.data.readers.ids import natural_order
-from cat_sim.data.readers.names import NO_VALUE
+from cat_sim.data.tables.ids import natural_order
+from cat_sim.data.tables.names import NO_VALUE
 
 _CODE = re.compile(r"[1-9][0-9]*\.[1-9][0-9]*")
 

@@ -169,7 +169,7 @@ class _Parser:
         try:
             return Column.of(self.table, token.text, self.place)
         except InputError as error:
-            raise error.advising(f'Text goes in quotes, as in "{token.text}".') from None
+            raise error.with_advice(f'Text goes in quotes, as in "{token.text}".') from None
 
     def _for_each_row(self, truth: Floats | Mask) -> Floats:
         return np.broadcast_to(truth.astype(float), len(self.table))

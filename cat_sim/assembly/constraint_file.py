@@ -9,10 +9,10 @@ from pydantic import ValidationError
 
 from cat_sim.assembly.constraints import BOUNDED, PER_PASSAGE, Constraint, Kind
 from cat_sim.assembly.tables import required
-from cat_sim.data.readers.formats import read_table
-from cat_sim.data.readers.names import MISSING, key_of
-from cat_sim.data.readers.options import DEFAULTS
-from cat_sim.data.readers.table import Table
+from cat_sim.data.read_options import DEFAULTS
+from cat_sim.data.tables.files import read_table
+from cat_sim.data.tables.names import MISSING, slugify
+from cat_sim.data.tables.table import Table
 from cat_sim.errors import InputError, suggestion
 
 _HEADER = "CONSTRAINT_ID, TYPE, WHAT, CONDITION, LB, UB, ONOFF"
@@ -30,7 +30,7 @@ _PASSAGE_WORDS = ("Stimulus", "Passage", "Set", "Testlet")
 _WHATS = {"Item": "items", **dict.fromkeys(_PASSAGE_WORDS, "passages")}
 _SWITCHES = {"": True, "ON": True, "OFF": False}
 _WHOLE_TEST = ("", "test", "pertest")
-_EACH_PASSAGE = [key_of(f"per {word}") for word in _PASSAGE_WORDS]
+_EACH_PASSAGE = [slugify(f"per {word}") for word in _PASSAGE_WORDS]
 _COLUMN = re.compile(r"`([^`]+)`|([^\W\d][\w. ]*)")
 _COLUMN_AND_CONDITION = re.compile(r"([^,\[]+)(?:\[(.*)\]|,(.*))", re.DOTALL)
 
@@ -92,7 +92,7 @@ def _cell(table: Table, row: int, column: int) -> str:
 def _choice(table: Table, row: int, column: int, choices: dict[str, Any]) -> Any:
     text = _cell(table, row, column)
     for spelling, meaning in choices.items():
-        if key_of(spelling) == key_of(text):
+        if slugify(spelling) == slugify(text):
             return meaning
     cure = suggestion(text, filter(None, choices))
     raise table.error(row, column, f"{table.quoted(row, column)} has no meaning here. {cure}")

@@ -8,10 +8,10 @@ from pydantic import Field, model_validator
 
 from cat_sim.assembly.tables import FileOrList, required
 from cat_sim.data.options import Count, Options
-from cat_sim.data.readers.formats import read_table
-from cat_sim.data.readers.names import ITEM, key_of
-from cat_sim.data.readers.options import DEFAULTS
-from cat_sim.data.readers.table import Table
+from cat_sim.data.read_options import DEFAULTS
+from cat_sim.data.tables.files import read_table
+from cat_sim.data.tables.names import ITEM, slugify
+from cat_sim.data.tables.table import Table
 
 
 class Module(Options):
@@ -95,9 +95,9 @@ def _read_routing(path: Path) -> list[Route]:
     }
     if (upper := table.find(["uppermodule"])) is not None:
         texts = table.columns[upper].to_pylist()
-        cells["upper_module"] = np.where(table.valued(upper), texts, np.array(None)).tolist()
+        cells["upper_module"] = np.where(table.has_value(upper), texts, np.array(None)).tolist()
     for name in ("theta_cut", "score_cut"):
-        if (column := table.find([key_of(name)])) is not None:
+        if (column := table.find([slugify(name)])) is not None:
             cuts = table.numbers(column, "Write a number, or leave it empty.")
             cells[name] = [None if np.isnan(cut) else cut for cut in cuts]
     rows = zip(*cells.values(), strict=True)

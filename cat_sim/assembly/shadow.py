@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from cat_sim.arrays import NO_ITEM, Floats, Ints, Mask
-from cat_sim.assembly.blueprint import Assembly
+from cat_sim.assembly.blueprint import Blueprint
 from cat_sim.assembly.conflicts import narrowness
 from cat_sim.assembly.programme import SLACK, Programme
 from cat_sim.assembly.solver import Solution, Solver
@@ -38,7 +38,7 @@ class Shadow:
 class ShadowTests:
     """Works on one student at a time, and keeps nothing about them."""
 
-    assembly: Assembly
+    assembly: Blueprint
 
     @cached_property
     def solver(self) -> Solver:

@@ -7,8 +7,8 @@ from typing import Annotated, Any, TypeVar
 from pydantic import Discriminator, Field, Tag
 
 from cat_sim.data.options import InputPath
-from cat_sim.data.readers.names import key_of
-from cat_sim.data.readers.table import Table
+from cat_sim.data.tables.names import slugify
+from cat_sim.data.tables.table import Table
 from cat_sim.errors import InputError
 
 _Row = TypeVar("_Row")
@@ -27,6 +27,6 @@ FileOrList = Annotated[
 
 def required(table: Table, names: Sequence[str], header: str) -> int:
     """The column with the first of these names that the table has."""
-    if (column := table.find(map(key_of, names))) is None:
+    if (column := table.find(map(slugify, names))) is None:
         raise InputError(f"{table.source} has no column {names[0]}. Give it the header {header}.")
     return column

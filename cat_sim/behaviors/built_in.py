@@ -94,7 +94,7 @@ class Preknowledge(Behavior):
     def leak(self, bank: Bank, tests: Ints | None) -> "Leak":
         """`tests` are those of earlier students, a padded row each, where there are `sources`."""
         if self.sources is None or tests is None:
-            return Leak.of(np.array([[bank.qmatrix.position[one] for one in self.items]], int), 1)
+            return Leak.of(np.array([[bank.pool.position[one] for one in self.items]], int), 1)
         return Leak.of(tests, self.sources)
 
 

@@ -17,9 +17,9 @@ from cat_sim.data.bank import Bank
 from cat_sim.draws import Draws, StudentDraws
 from cat_sim.engine import Release, cohort_size, run_sessions
 from cat_sim.errors import InputError
-from cat_sim.plugins import spell
+from cat_sim.plugins import dump_component
 from cat_sim.protocols import Cohort, Population
-from cat_sim.serving.think import Thinking
+from cat_sim.serving.workload.think_times import ThinkTimeModel
 
 _NO_DRAWS = StudentDraws(np.empty(0, np.uint64))
 _EARLIER_TESTS: WeakKeyDictionary[Release, tuple["BehavingStudents", Ints]] = WeakKeyDictionary()
@@ -43,7 +43,7 @@ class BehavingStudents:
     bank: Bank
     """Its items and their highest scores."""
     draws: Draws
-    thinking: Thinking | None
+    thinking: ThinkTimeModel | None
     """None where nothing depends on time."""
     behaviors: tuple[Any, ...] = ()
     earlier: "BehavingStudents | None" = None
@@ -52,7 +52,7 @@ class BehavingStudents:
 
     @classmethod
     def timed(
-        cls, students: Population, bank: Bank, draws: Draws, thinking: Thinking
+        cls, students: Population, bank: Bank, draws: Draws, thinking: ThinkTimeModel
     ) -> "BehavingStudents":
         """Any population, with thinking times."""
         if isinstance(students, BehavingStudents):
@@ -69,7 +69,7 @@ class BehavingStudents:
 
     @cached_property
     def names(self) -> list[str]:
-        return names_of(spell("behavior", one)["use"] for one in self.behaviors)
+        return names_of(dump_component("behavior", one)["use"] for one in self.behaviors)
 
     def ids(self, students: Ints) -> Labels:
         return self.inner.ids(students)
@@ -193,7 +193,7 @@ class BehavingCohort:
         response = Response(
             bank,
             read_only(known),
-            read_only(bank.qmatrix.top_scores[known]),
+            read_only(bank.pool.top_scores[known]),
             read_only(step),
             read_only(elapsed),
             read_only(0.0 if seconds is None else seconds),

@@ -12,8 +12,9 @@ from typing import Annotated
 import typer
 
 from cat_sim import __version__
-from cat_sim.cli import checking, discovering, files, live, running
-from cat_sim.cli.endings import ending_cleanly
+from cat_sim.cli import check_command, init_command, live_commands, model_commands, study_commands
+from cat_sim.cli.exits import without_traceback
+from cat_sim.cli.study_commands import list_names, schema
 
 app = typer.Typer(
     add_completion=False,
@@ -41,23 +42,25 @@ def _options(
 
 
 _COMMANDS: dict[str, Callable[..., None]] = {
-    "run": running.run,
-    "plan": running.plan,
-    "report": running.report,
-    "measure": running.measure,
-    "serve": live.serve,
-    "drive": live.drive,
-    "compare": live.compare,
-    "check": checking.check,
-    "fit": files.fit,
-    "diagnose": files.diagnose,
-    "worksheet": files.worksheet,
-    "list": discovering.list_names,
-    "init": discovering.init,
-    "schema": discovering.schema,
+    "run": study_commands.run,
+    "plan": study_commands.plan,
+    "report": study_commands.report,
+    "measure": study_commands.measure,
+    "serve": live_commands.serve,
+    "drive": live_commands.drive,
+    "compare": live_commands.compare,
+    "check": check_command.check,
+    "fit": model_commands.fit,
+    "diagnose": model_commands.diagnose,
+    "worksheet": model_commands.worksheet,
+    "list": list_names,
+    "init": init_command.init,
+    "schema": schema,
 }
 for _name, _command in _COMMANDS.items():
-    app.command(_name, short_help=str(_command.__doc__).splitlines()[0])(ending_cleanly(_command))
+    app.command(_name, short_help=str(_command.__doc__).splitlines()[0])(
+        without_traceback(_command)
+    )
 
 
 def main() -> None:

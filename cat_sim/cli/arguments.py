@@ -18,7 +18,7 @@ Reading = Annotated[
     list[str] | None,
     Option("--set", metavar="KEY=VALUE", help="How to read the files, as in missing=9."),
 ]
-RunFolder = Annotated[
+OutFolder = Annotated[
     Path | None, Option("--out", metavar="DIR", help="The run folder; runs/<name> by default.")
 ]
 CsvFile = Annotated[
@@ -40,7 +40,7 @@ Scheduler = Annotated[
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what --out already holds.")]
 Seed = Annotated[int, Option(metavar="N", help="Decides every random draw.")]
 Responses = Annotated[Path, Argument(metavar="RESPONSES", help="Answers, wide or long.")]
-ItemPool = Annotated[
+QMatrix = Annotated[
     Path | None, Option(metavar="FILE", help="The concepts of each item. Without it there is one.")
 ]
 Model = Annotated[
@@ -48,7 +48,7 @@ Model = Annotated[
 ]
 
 
-def parsed(assignments: list[str] | None) -> dict[str, Any]:
+def parse_changes(assignments: list[str] | None) -> dict[str, Any]:
     """`--set KEY=VALUE`, with each value read as YAML."""
     from cat_sim.config.yaml_file import parse_yaml
 

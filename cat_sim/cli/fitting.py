@@ -9,26 +9,26 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from cat_sim.cli.endings import say
-from cat_sim.cli.settings import Settings
+from cat_sim.cli.exits import say
+from cat_sim.cli.reading import Settings
 from cat_sim.cli.terminal import print_text, progress_bar
 from cat_sim.data.bank import Bank
-from cat_sim.data.csv_out import write_csv
-from cat_sim.data.cutting import cut_in_two
 from cat_sim.data.dataset import Dataset
+from cat_sim.data.dichotomize import dichotomize
 from cat_sim.data.pool import ItemPool, merged_attributes
 from cat_sim.data.readers import ReadOptions, read_bank, write_bank
-from cat_sim.data.readers.descriptions import described_pool
-from cat_sim.data.readers.recoding import least_right
-from cat_sim.data.readers.responses import read_responses
+from cat_sim.data.readers.answers.model_coding import pass_mark_from_zero
+from cat_sim.data.readers.answers.read import read_responses
+from cat_sim.data.readers.attributes import join_item_tables
+from cat_sim.data.safe_csv import write_csv
 from cat_sim.draws import Draws
-from cat_sim.errors import InputError, collected_notes, listing, note
+from cat_sim.errors import InputError, collect_notes, listing, note
 from cat_sim.models import GDM
-from cat_sim.models.calibrating import Calibration, calibrate
+from cat_sim.models.data_checks import check_training_data
 from cat_sim.models.gdm import FittedGDM
-from cat_sim.models.gdm.extending import with_whole_bank
+from cat_sim.models.gdm.extended_bank import extend_bank
+from cat_sim.models.gdm.model import Calibration, calibrate
 from cat_sim.models.store import files_of_model_in, model_files
-from cat_sim.models.suitable import check_suitable
 from cat_sim.outputs import OutputFolder
 
 FORMAT_VERSION = 1
@@ -53,7 +53,7 @@ class FitCommand:
 
     def run(self) -> None:
         outputs, model = self._outputs(), self.settings.model
-        with collected_notes(lambda text: say(f"Note: {text}")) as notes, threadpool_limits(1):
+        with collect_notes(lambda text: say(f"Note: {text}")) as notes, threadpool_limits(1):
             with self.settings.reading() as options:
                 data, anchor = self._read(options)
                 with progress_bar("Fitting"):
@@ -92,7 +92,7 @@ class FitCommand:
                 f"The bank has {len(pool):,} items, with {unasked:,} of {self.anchor} as they were"
             )
         if _REPORT in files.keys() - theirs:
-            from cat_sim.report.fit_report import fit_findings
+            from cat_sim.report.fit import fit_findings
 
             for finding in fit_findings(found):
                 print_text(finding)
@@ -122,8 +122,8 @@ class FitCommand:
             undescribed = options.model_copy(update={"attributes": None, "passages": None})
             bank = read_bank(self.anchor, undescribed)
             if options.pass_mark and bank.polytomous:
-                bank = cut_in_two(bank, None, least_right(options, bank.coding))[0]
-        anchors = None if bank is None else bank.qmatrix.whole
+                bank = dichotomize(bank, None, pass_mark_from_zero(options, bank.coding))[0]
+        anchors = None if bank is None else bank.pool.whole
         new = None if bank is None else bank.new_items
         # A bank that lists its new items has the concepts and the scores of every item.
         qmatrix = self.qmatrix or (anchors if new else None)
@@ -141,7 +141,7 @@ class FitCommand:
         model = self.settings.model
         if isinstance(model, GDM):
             return calibrate(data, model, anchor=anchor)
-        check_suitable(f"--model {self.name}", model, data)
+        check_training_data(f"--model {self.name}", model, data)
         return model.fit(data, Draws(self.seed))
 
     def _evidence(self, calibration: Calibration, notes: list[str]) -> dict[str, bytes]:
@@ -150,7 +150,7 @@ class FitCommand:
         files = {_ITEMS: items.getvalue().encode()}
         files[_SUMMARY] = _as_json(calibration.summary | {"notes": notes})
         if self.report:
-            from cat_sim.report.fit_report import fit_page
+            from cat_sim.report.fit import fit_page
 
             with progress_bar("Drawing the report"):
                 files |= fit_page(calibration, self.responses.name, notes).files()
@@ -177,12 +177,12 @@ def _without_unanswered(data: Dataset, new: ItemPool) -> Dataset:
 
 def _whole(fitted: FittedGDM, anchor: Bank, options: ReadOptions) -> FittedGDM:
     """With the anchor's other items, which the user's tables may describe too."""
-    whole = with_whole_bank(fitted, anchor)
-    with collected_notes():  # An old item needs no row in the table, so that is no news.
-        listed = described_pool(whole.pool, options.model_copy(update={"passages": None}))
+    whole = extend_bank(fitted, anchor)
+    with collect_notes():  # An old item needs no row in the table, so that is no news.
+        listed = join_item_tables(whole.pool, options.model_copy(update={"passages": None}))
     pool = replace(whole.pool, attributes=merged_attributes(listed.items, whole.pool, listed))
-    pool = described_pool(pool, options.model_copy(update={"attributes": None}))
-    return replace(whole, bank=whole.bank.described_by(pool))
+    pool = join_item_tables(pool, options.model_copy(update={"attributes": None}))
+    return replace(whole, bank=whole.bank.with_details_of(pool))
 
 
 def _summary_file(fitted: Any) -> dict[str, bytes]:

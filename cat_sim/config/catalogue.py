@@ -23,19 +23,19 @@ KINDS = {
 """Each kind of component, with the keys that take it."""
 
 
-def schemas() -> dict[str, type[Scenario]]:
+def scenario_classes() -> dict[str, type[Scenario]]:
     return {name: pkgutil.resolve_name(path) for name, path in SCHEMAS.items()}
 
 
-def classes() -> dict[str, dict[str, type]]:
+def component_classes() -> dict[str, dict[str, type]]:
     """Kind -> name -> class of every built-in."""
-    schemas()  # Each study's module registers the components that it takes.
+    scenario_classes()  # Each study's module registers the components that it takes.
     return built_ins()
 
 
 def components() -> dict[str, dict[str, str]]:
     """Heading -> name -> what it is, in a line."""
-    known = classes()
+    known = component_classes()
     return {
         heading: {name: summary(cls) for name, cls in known[kind].items()}
         | dict.fromkeys(installed(kind), "From an installed package.")

@@ -11,8 +11,8 @@ from cat_sim.engine import Strategy
 from cat_sim.errors import InputError
 from cat_sim.metrics.metric import names_without
 from cat_sim.selection import Length
-from cat_sim.serving.think import ThinkTime
 from cat_sim.serving.units import Period
+from cat_sim.serving.workload.think_times import ThinkTime
 
 
 class Test(NamedTuple):

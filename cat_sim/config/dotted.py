@@ -11,7 +11,7 @@ EVERY_STRATEGY = "strategies.*."
 _FLAT_BLOCKS = ("sweep", "targets", "uncertain", "plan.choices")
 
 
-def expanded(tree: Any, dotted: str) -> list[str]:
+def expand_key(tree: Any, dotted: str) -> list[str]:
     """The keys that a key stands for: `strategies.*.KEY` is that key of every strategy."""
     strategies = tree.get("strategies") if dotted.startswith(EVERY_STRATEGY) else None
     if not (strategies and isinstance(strategies, Mapping)):
@@ -33,14 +33,14 @@ def with_value(tree: Any, dotted: str, value: Any) -> Any:
             within = block == "targets" and last in ("min", "max", "risk")
             steps = [metric, last] if within else [rest]
             return _changed(tree, [*block.split("."), *steps], value, dotted)
-    for key in expanded(tree, dotted):
+    for key in expand_key(tree, dotted):
         tree = _changed(tree, key.split("."), value, key)
     return tree
 
 
 def value_at(tree: Any, dotted: str) -> Any:
     """The value under a dotted key, or None. For every strategy's key it is the first one's."""
-    steps = expanded(tree, dotted)[0].split(".")
+    steps = expand_key(tree, dotted)[0].split(".")
     while steps and isinstance(tree, Mapping):
         key, steps = _next_key(tree, steps)
         tree = tree.get(key)

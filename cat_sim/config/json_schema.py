@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
-from cat_sim.config.catalogue import classes, schemas
+from cat_sim.config.catalogue import component_classes, scenario_classes
 
 Schema = dict[str, Any]
 
@@ -38,7 +38,7 @@ class _AsWritten(GenerateJsonSchema):
 
 
 def scenario_schema() -> Schema:
-    named, studies = classes(), schemas()
+    named, studies = component_classes(), scenario_classes()
     models = [*studies.values(), *(cls for kind in named.values() for cls in kind.values())]
     references, top = models_json_schema(
         [(cls, "validation") for cls in dict.fromkeys(models) if issubclass(cls, BaseModel)],

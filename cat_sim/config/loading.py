@@ -13,9 +13,8 @@ from typing import Any
 from pydantic import ValidationError
 
 from cat_sim.config.dotted import overlap, with_value
-from cat_sim.config.problems import place_of, problems_in
 from cat_sim.config.scenario import SCENARIO_FORMAT, Scenario
-from cat_sim.config.shipped import shipped_scenarios
+from cat_sim.config.validation_errors import place_of, problems_in
 from cat_sim.config.yaml_file import Place, YamlFile, read_yaml
 from cat_sim.data.source import DataSource
 from cat_sim.errors import InputError, suggestion
@@ -24,7 +23,7 @@ SCHEMAS = {
     "cold_start": "cat_sim.config.cold_start:ColdStartScenario",
     "diagnosis": "cat_sim.config.diagnosis:DiagnosisScenario",
     "new_items": "cat_sim.config.new_items:NewItemsScenario",
-    "platform": "cat_sim.config.platform.scenario:PlatformScenario",
+    "platform": "cat_sim.config.platform:PlatformScenario",
 }
 
 MAX_CELLS = 10_000
@@ -65,13 +64,13 @@ class Document:
                 f"{document.origin}: a scenario is a set of keys, starting with `study:`. "
                 "`cat-sim init` writes one."
             )
-        return document.changing(changes or {})
+        return document.with_changes(changes or {})
 
     @property
     def values(self) -> dict[str, Any]:
         return self.file.values
 
-    def changing(self, changes: Mapping[str, Any]) -> "Document":
+    def with_changes(self, changes: Mapping[str, Any]) -> "Document":
         """With new values under dotted keys. Such a key is then neither swept nor uncertain."""
         values = self.values
         for key, value in changes.items():
@@ -125,7 +124,7 @@ class Document:
         for combination in itertools.product(*sweep.values()):
             swept = dict(zip(sweep, combination, strict=True))
             with self.locating():
-                values = self.changing(swept).values
+                values = self.with_changes(swept).values
             try:
                 rest = {key: value for key, value in values.items() if key != "sweep"}
                 scenario = schema.model_validate(rest, context={"folder": self.folder})
@@ -175,3 +174,13 @@ def _locate(source: str | Path) -> Path:
         cure = "Check the path." if path.suffix else suggestion(source, shipped)
         raise InputError(f"{source}: there is no such file or shipped scenario. {cure}")
     return path
+
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+
+
+def shipped_scenarios() -> dict[str, Path]:
+    """Name -> file. A wheel holds them inside the package, and a checkout beside it."""
+    inside = _PACKAGE / "scenarios"
+    folder = inside if inside.is_dir() else _PACKAGE.parent / "scenarios"
+    return {path.stem: path for path in sorted(folder.glob("*.yaml"))}

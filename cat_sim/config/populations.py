@@ -18,13 +18,13 @@ from cat_sim.behaviors import Behaviors
 from cat_sim.data.bank import Bank, correlation_matrix
 from cat_sim.data.dataset import Dataset
 from cat_sim.data.options import Options, Share
-from cat_sim.data.own_population import OwnPopulation
 from cat_sim.data.populations import ReplayedStudents, SyntheticStudents
 from cat_sim.data.source import DataSource
 from cat_sim.data.splits import Split
+from cat_sim.data.user_population import UserPopulation
 from cat_sim.draws import Draws
 from cat_sim.errors import InputError
-from cat_sim.plugins import built_ins, component, register, spell
+from cat_sim.plugins import built_ins, component, dump_component, register
 from cat_sim.protocols import Population
 
 MAX_STUDENTS = 100_000_000
@@ -152,7 +152,7 @@ class Synthetic(Students):
         return replace(tested, size=_PILOT_STUDENTS, draws=draws.aside("pilot"))
 
     def _truth(self, bank: Bank, draws: Draws) -> Bank:
-        binary = bank.qmatrix.top_scores == 1
+        binary = bank.pool.top_scores == 1
         if self.has_profiles and not binary.all():
             raise InputError(
                 "DINA students are right or wrong, and some items have more scores. Use "
@@ -197,7 +197,7 @@ class Dina(Synthetic):
         return self
 
 
-class Own(Students):
+class OwnStudents(Students):
     """A user's object, which either draws a population or is one."""
 
     made_up: ClassVar[bool] = True
@@ -205,7 +205,7 @@ class Own(Students):
     source: Any
 
     @classmethod
-    def of(cls, source: Any, behaviors: Any = (), context: Any = None) -> "Own":
+    def of(cls, source: Any, behaviors: Any = (), context: Any = None) -> "OwnStudents":
         shared = {key: getattr(source, key) for key in ("returning",) if hasattr(source, key)}
         return cls.model_validate(
             shared | {"source": source, "behaviors": behaviors}, context=context
@@ -224,7 +224,7 @@ class Own(Students):
         if hasattr(self.source, "check"):
             self.source.check(bank)
         drawn = self.source.draw(bank, draws) if self.drawn_anew else self.source
-        return OwnPopulation.of(drawn, bank.qmatrix, type(self.source).__qualname__)
+        return UserPopulation.of(drawn, bank.pool, type(self.source).__qualname__)
 
     def pilot(self, bank: Bank, draws: Draws, held_out: float | None) -> Population:
         return self.draw(bank, draws.aside("pilot"), held_out)
@@ -236,14 +236,14 @@ def _with_behaviors(value: Any, build: ValidatorFunctionWrapHandler, info: Valid
     if "behaviors" not in options or str(options.get("use", "replay")) in built_ins()["population"]:
         return build(value)
     behaviors = options.pop("behaviors")
-    return Own.of(build(options), behaviors, info.context)
+    return OwnStudents.of(build(options), behaviors, info.context)
 
 
 def _spelt(students: Any) -> dict[str, Any]:
-    if not isinstance(students, Own):
-        return spell("population", students)
-    behaviors = [spell("behavior", one) for one in students.behaviors]
-    return spell("population", students.source) | {"behaviors": behaviors}
+    if not isinstance(students, OwnStudents):
+        return dump_component("population", students)
+    behaviors = [dump_component("behavior", one) for one in students.behaviors]
+    return dump_component("population", students.source) | {"behaviors": behaviors}
 
 
 AnyStudents = Annotated[

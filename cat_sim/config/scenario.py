@@ -15,11 +15,11 @@ from pydantic import (
 )
 
 from cat_sim.arrays import Ints
-from cat_sim.config.populations import AnyStudents, Own, Replay, Students, Synthetic
-from cat_sim.data.new_items import items_in_turn, named_items
+from cat_sim.config.populations import AnyStudents, OwnStudents, Replay, Students, Synthetic
+from cat_sim.data.new_items import new_items_by_id, rotate_new_items
 from cat_sim.data.options import Options
 from cat_sim.data.pool import ItemPool
-from cat_sim.data.readers.descriptions import described_pool
+from cat_sim.data.readers.attributes import join_item_tables
 from cat_sim.data.source import DataSource, Inputs
 from cat_sim.data.splits import RECORDED_HELD_OUT
 from cat_sim.draws import Draws
@@ -29,7 +29,7 @@ from cat_sim.errors import InputError, note, suggestion
 from cat_sim.metrics import BUILT_IN, Metric
 from cat_sim.metrics.platform import platform_metric
 from cat_sim.models import GDM
-from cat_sim.plugins import component, installed, spell
+from cat_sim.plugins import component, dump_component, installed
 from cat_sim.protocols import Model, traits
 from cat_sim.selection import Classification
 
@@ -62,7 +62,7 @@ def _by_name(value: Any, build: ValidatorFunctionWrapHandler) -> Any:
 
 
 def _spelt(value: Any) -> Any:
-    return value if isinstance(value, str) else spell("metric", value)
+    return value if isinstance(value, str) else dump_component("metric", value)
 
 
 _Metric = Annotated[
@@ -180,7 +180,7 @@ class Scenario(Options):
         """Read the data. Without any, the saved model's items are a known bank."""
         if self.data.is_empty and hasattr(self.model, "saved_bank"):
             bank = self.model.saved_bank()
-            bank = bank.described_by(described_pool(bank.qmatrix, self.data))
+            bank = bank.with_details_of(join_item_tables(bank.pool, self.data))
             return Inputs(None, bank, bank)
         pools = [model.saved_pool() for model in self.saved_models]
         coded = [pool for pool in pools if pool.coding]
@@ -211,7 +211,7 @@ class Scenario(Options):
         if self.population is None:
             return Replay() if self.data.has_answers else Synthetic()
         if not isinstance(self.population, Students):
-            return Own.of(self.population)
+            return OwnStudents.of(self.population)
         return self.population.beside(self.data)
 
     @property
@@ -237,7 +237,7 @@ class Scenario(Options):
         listed = self.metrics or self.METRICS
         return tuple(one if isinstance(one, str) else Metric.of(one).name for one in listed)
 
-    def placed_strategies(self) -> dict[str, Strategy]:
+    def strategies_by_key(self) -> dict[str, Strategy]:
         """Every strategy, under its dotted key."""
         return {}
 
@@ -296,20 +296,20 @@ class Testing(Scenario):
             return inputs
         source = inputs.bank or inputs.dataset
         assert source is not None
-        return inputs.with_new(self.new_in(source.qmatrix))
+        return inputs.with_new(self.new_in(source.pool))
 
     def new_in(self, pool: ItemPool, turn: int = 0) -> Ints:
         """The items that `new_items` stands for. A number stands for other ones in each turn."""
         if pool.new_items:
             note("`new_items` says which items are new, so those without parameters are left out.")
         if not isinstance(self.new_items, int):
-            return named_items(pool, self.new_items or [])
+            return new_items_by_id(pool, self.new_items or [])
         strategies = self.strategies.values()
         enemies = {item for one in strategies for group in one.enemies for item in group}
         spared = listed_items(strategies, pool) | [item in enemies for item in pool.items]
-        return items_in_turn(pool, self.new_items, turn, spared, self.seed)
+        return rotate_new_items(pool, self.new_items, turn, spared, self.seed)
 
-    def placed_strategies(self) -> dict[str, Strategy]:
+    def strategies_by_key(self) -> dict[str, Strategy]:
         return {f"strategies.{name}": one for name, one in self.strategies.items()}
 
     def with_cut(self, strategy: Strategy) -> Strategy:

@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from cat_sim.data.readers.delimited import decoded
+from cat_sim.data.tables.delimited import decode_text
 from cat_sim.errors import InputError
 
 MAX_BYTES = 1_000_000
@@ -98,7 +98,7 @@ def read_yaml(path: Path) -> YamlFile:
             "Data belongs in files of its own, named under `data`."
         )
     # Text pasted from a page or a document comes with no-break spaces, which YAML does not know.
-    return parse_yaml(decoded(raw, str(path), None).replace("\xa0", " "), str(path))
+    return parse_yaml(decode_text(raw, str(path), None).replace("\xa0", " "), str(path))
 
 
 def parse_yaml(text: str, source: str) -> YamlFile:

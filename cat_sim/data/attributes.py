@@ -3,10 +3,7 @@
 import re
 from dataclasses import dataclass, replace
 
-import numpy as np
-
-from cat_sim.arrays import Floats, Labels, Rows
-from cat_sim.data.numerals import numbers_in, unclear_in
+from cat_sim.arrays import Labels, Rows
 from cat_sim.errors import InputError, suggestion
 
 
@@ -38,20 +35,6 @@ class Attributes:
             if spelt(name) in (names := [*map(spelt, self.names)]):
                 return names.index(spelt(name))
         return None
-
-
-def checked_numbers(texts: Labels, name: str, place: str) -> Floats:
-    """The numbers of the whole column `name`, with NaN for any other cell.
-
-    A column that is mostly numbers is refused if one of them could be misread.
-    """
-    numbers = numbers_in(texts)
-    words = np.count_nonzero([any(map(str.isalpha, text)) for text in texts[np.isnan(numbers)]])
-    mostly_numbers = 2 * words < np.count_nonzero(texts != "")
-    if mostly_numbers and (unclear := unclear_in(texts, numbers, any_size=True)):
-        problem = f"in the column '{name}', {texts[unclear.row]!r} {unclear.problem}"
-        raise InputError(problem, key=place)
-    return numbers
 
 
 def _as_in_r(name: str) -> str:

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from cat_sim.data.miskeyed import look_miskeyed
-from cat_sim.data.readers.formats import Source
-from cat_sim.data.readers.options import DEFAULTS, ReadOptions
-from cat_sim.data.readers.responses import read_responses
-from cat_sim.errors import collected_notes, listing
+from cat_sim.data.miskeyed import find_miskeyed
+from cat_sim.data.read_options import DEFAULTS, ReadOptions
+from cat_sim.data.readers.answers.read import read_responses
+from cat_sim.data.tables.files import Source
+from cat_sim.errors import collect_notes, listing
 
 _FEW_ANSWERS = 20
 
@@ -21,7 +21,7 @@ def audit(
 
     The counts are of what a model would see, after repeats and students without answers are gone.
     """
-    with collected_notes() as notes:
+    with collect_notes() as notes:
         log, everyone = read_responses(responses, qmatrix, options)
     concepts = everyone.qmatrix
     answers, items = log.answered(everyone).answers, concepts.items
@@ -41,7 +41,7 @@ def audit(
         "unanswered_items": items[asked == 0].tolist(),
         "rarely_answered_items": items[(asked > 0) & (asked < _FEW_ANSWERS)].tolist(),
         "constant_items": items[chosen.sum(axis=1) == 1].tolist(),
-        "miskeyed_items": items[look_miskeyed(answers, len(items))].tolist(),
+        "miskeyed_items": items[find_miskeyed(answers, len(items))].tolist(),
         "unmeasured_concepts": concepts.concepts[~measured].tolist(),
         "indistinguishable_concepts": concepts.take(np.flatnonzero(asked)).twin_concepts(),
     }

@@ -6,22 +6,22 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cat_sim.arrays import Floats, Ints, Labels, Rows, kernel
+from cat_sim.arrays import Floats, Ints, Labels, Rows
 from cat_sim.data.attributes import Attributes
-from cat_sim.data.coding import Coding
-from cat_sim.data.pool import ItemPool, Passages
-from cat_sim.data.responses import (
+from cat_sim.data.pool import Coding, ItemPool, Passages
+from cat_sim.data.response_models.logistic import plain_information
+from cat_sim.data.response_models.packed import (
     GRADED,
     ITEM_MODELS,
     LOGISTIC,
     PackedBank,
     chance_at,
     information_at,
+    logit_variance,
     probability_at,
-    variance_along,
 )
-from cat_sim.data.responses.logistic import plain_information
 from cat_sim.errors import InputError, listing, suggestion
+from cat_sim.jit import kernel
 
 MAX_SCORE = 127
 _DESCRIPTION = "attributes", "passages", "coding", "new_items"
@@ -118,7 +118,7 @@ class Bank:
         return bank
 
     @classmethod
-    def outlining(cls, qmatrix: ItemPool) -> "Bank":
+    def from_pool(cls, qmatrix: ItemPool) -> "Bank":
         """A slope of 1 wherever an item needs a concept, for when no parameters are at hand."""
         reached = np.arange(qmatrix.top_scores.max()) < qmatrix.top_scores[:, None]
         return cls.of(
@@ -127,25 +127,25 @@ class Bank:
             items=qmatrix.items,
             concepts=qmatrix.concepts,
             item_models="gpcm",
-        ).described_by(qmatrix)
+        ).with_details_of(qmatrix)
 
     def __len__(self) -> int:
         return len(self.items)
 
-    def described_by(self, pool: ItemPool) -> "Bank":
+    def with_details_of(self, pool: ItemPool) -> "Bank":
         """With the attributes, passages, coding and new items of a pool of the same items."""
         return replace(self, **{name: getattr(pool, name) for name in _DESCRIPTION})
 
     def with_new(self, items: Ints) -> "Bank":
         """The bank in which these of its items are the new ones, and have lost their parameters."""
         old = np.setdiff1d(np.arange(len(self)), items)
-        return self.take(old).described_by(self.qmatrix.with_new(items))
+        return self.take(old).with_details_of(self.pool.with_new(items))
 
     def take(self, items: Rows) -> "Bank":
         """Some of the items, in the order given."""
         columns = ("items", "slopes", "intercepts", "lower", "upper", "models", "step_offsets")
         taken = {name: one[items] for name in columns if (one := getattr(self, name)) is not None}
-        return replace(self, **taken).described_by(self.qmatrix.take(items))
+        return replace(self, **taken).with_details_of(self.pool.take(items))
 
     @property
     def dimensions(self) -> int:
@@ -166,7 +166,7 @@ class Bank:
         return np.array(ITEM_MODELS, object)[self.packed.model]
 
     @cached_property
-    def qmatrix(self) -> ItemPool:
+    def pool(self) -> ItemPool:
         categories = self.packed.top.astype(np.int64) + 1 if self.polytomous else None
         described = (getattr(self, name) for name in _DESCRIPTION)
         return ItemPool(self.items, self.concepts, self.slopes != 0, categories, *described)
@@ -225,15 +225,15 @@ class Bank:
     def logits(self, abilities: Floats) -> Floats:
         return abilities @ self.slopes.T + self.intercepts
 
-    def variance(self, covariance: Floats) -> Floats:
+    def logit_variances(self, covariance: Floats) -> Floats:
         """(students, J) variances of the items' logits under (students, D, D) covariances."""
         return _variances(self.packed, covariance)
 
     def numbers(self, ids: list[str], place: str) -> Ints:
-        return self.qmatrix.numbers(ids, place)
+        return self.pool.numbers(ids, place)
 
     def concept_number(self, concept: str, place: str) -> int:
-        return self.qmatrix.concept_number(concept, place)
+        return self.pool.concept_number(concept, place)
 
 
 def _checked_models(items: Labels, names: Labels, steps: Floats) -> Ints:
@@ -291,7 +291,7 @@ def _variances(bank: PackedBank, covariances: Floats) -> Floats:
     for row in range(len(covariances)):
         covariance = covariances[row]
         for item in range(out.shape[1]):
-            out[row, item] = variance_along(bank, item, covariance)
+            out[row, item] = logit_variance(bank, item, covariance)
     return out
 
 

@@ -37,6 +37,10 @@ class Dataset:
         """Whether the average student answered less than half of the items."""
         return 2 * len(self.answers.item) < len(self.students) * len(self.qmatrix)
 
+    @property
+    def pool(self) -> ItemPool:
+        return self.qmatrix
+
     def take(self, students: Ints) -> "Dataset":
         """Some of the students, with all the items."""
         positions = self.answers.positions(students)

@@ -30,7 +30,7 @@ _Strength = Callable[[Answers, Ints], Floats]
 """From answers and top scores to the strength of each answer's student, without that answer."""
 
 
-def look_miskeyed(answers: Answers, items: int) -> Mask:
+def find_miskeyed(answers: Answers, items: int) -> Mask:
     """The items on which weaker students score higher than stronger ones, beyond chance.
 
     Many such items would cancel the others. So the worst are turned round, and all are judged

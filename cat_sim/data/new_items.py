@@ -11,7 +11,7 @@ from cat_sim.draws import Draws
 from cat_sim.errors import InputError, listing
 
 
-def items_in_turn(pool: ItemPool, count: int, turn: int, spared: Mask, seed: int) -> Ints:
+def rotate_new_items(pool: ItemPool, count: int, turn: int, spared: Mask, seed: int) -> Ints:
     """`count` items to treat as new. Each turn takes the next ones of a shuffled pool.
 
     It passes over those that are `spared`, and over the last old item of a concept.
@@ -31,7 +31,7 @@ def items_in_turn(pool: ItemPool, count: int, turn: int, spared: Mask, seed: int
     return np.sort(new)
 
 
-def named_items(pool: ItemPool, ids: list[str]) -> Ints:
+def new_items_by_id(pool: ItemPool, ids: list[str]) -> Ints:
     """The items that the user wants treated as new."""
     new = np.unique(pool.numbers(ids, "new_items"))
     if (lost := pool.needs.any(axis=0) & ~np.delete(pool.needs, new, axis=0).any(axis=0)).any():
@@ -63,7 +63,7 @@ def with_typical_items(bank: Bank) -> Bank:
     """
     if (new := bank.new_items) is None:
         return bank
-    pool, whole, size = bank.qmatrix, bank.qmatrix.whole, len(bank)
+    pool, whole, size = bank.pool, bank.pool.whole, len(bank)
     slopes, lower = np.zeros(new.needs.shape), np.zeros(len(new))
     widths, new_widths = pool.needs.sum(axis=1), new.needs.sum(axis=1)
     for width in np.unique(new_widths):
@@ -96,4 +96,4 @@ def with_typical_items(bank: Bank) -> Bank:
         mean=bank.mean,
         sd=bank.sd,
     )
-    return replace(joined, correlation=bank.correlation).described_by(whole)
+    return replace(joined, correlation=bank.correlation).with_details_of(whole)

@@ -1,5 +1,6 @@
 """How text becomes numbers, by the same rules in every file."""
 
+import math
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -7,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cat_sim.arrays import Floats, Labels, Mask
+from cat_sim.errors import InputError
 
 Cells: TypeAlias = pa.ChunkedArray | Labels
 
@@ -82,3 +84,36 @@ def _plain(cells: Cells) -> pa.ChunkedArray:
 
 def _matching(cells: pa.ChunkedArray, pattern: str) -> Mask:
     return pc.match_substring_regex(cells, pattern).to_numpy()
+
+
+def checked_numbers(texts: Labels, name: str, place: str) -> Floats:
+    """The numbers of the whole column `name`, with NaN for any other cell.
+
+    A column that is mostly numbers is refused if one of them could be misread.
+    """
+    numbers = numbers_in(texts)
+    words = np.count_nonzero([any(map(str.isalpha, text)) for text in texts[np.isnan(numbers)]])
+    mostly_numbers = 2 * words < np.count_nonzero(texts != "")
+    if mostly_numbers and (unclear := unclear_in(texts, numbers, any_size=True)):
+        problem = f"in the column '{name}', {texts[unclear.row]!r} {unclear.problem}"
+        raise InputError(problem, key=place)
+    return numbers
+
+
+def code_of(text: str) -> str:
+    """One spelling of an answer's code, so that `1,0` is `1` and `True` is `true`."""
+    code = text.strip().casefold()
+    if "_" in code:  # Python alone reads 0_1 as a number.
+        return code
+    try:
+        return repr(float(code.replace(",", ".")) + 0.0).removesuffix(".0")
+    except ValueError:
+        return code
+
+
+def number_in(text: str) -> float | None:
+    try:
+        number = math.nan if "_" in text else float(code_of(text))
+    except ValueError:
+        return None
+    return number if math.isfinite(number) else None

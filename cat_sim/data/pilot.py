@@ -26,7 +26,7 @@ def pilot_answers(
     scores = cohort.answer(everyone.repeat(answers), items.ravel())
     return Dataset(
         numbered(students),
-        bank.qmatrix,
+        bank.pool,
         Answers.from_table(items, scores),
         item_model=item_model or _item_model(bank),
     )

@@ -8,8 +8,25 @@ import numpy as np
 
 from cat_sim.arrays import Ints, Labels, Mask, Rows
 from cat_sim.data.attributes import Attributes
-from cat_sim.data.coding import Coding
 from cat_sim.errors import InputError, listing, suggestion
+
+
+@dataclass(frozen=True)
+class Coding:
+    """The reading options of the same names, as far as the user gave them."""
+
+    lowest_score: int | None = None
+    reverse: tuple[str, ...] = ()
+    pass_mark: float | None = None
+    right: tuple[str, ...] = ()
+    wrong: tuple[str, ...] = ()
+    missing: tuple[str, ...] = ()
+    scores: tuple[str, ...] = ()
+    key: tuple[tuple[str, tuple[str, ...]], ...] = ()
+    """Each item's id, with its right options."""
+
+    def __bool__(self) -> bool:
+        return self != Coding()
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,16 +7,17 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cat_sim.arrays import Floats, Index, Ints, Keys, Labels, Mask, kernel, leaf
+from cat_sim.arrays import Floats, Index, Ints, Keys, Labels, Mask
 from cat_sim.data.answers import Answers
 from cat_sim.data.attributes import Attributes
 from cat_sim.data.bank import Bank
 from cat_sim.data.dataset import Dataset
-from cat_sim.data.responses import PackedBank, logit_at, probability_at, score_at
-from cat_sim.data.splits import Split, hidden_count
+from cat_sim.data.response_models.packed import PackedBank, logit_at, probability_at, score_at
+from cat_sim.data.splits import Split, held_out_count
 from cat_sim.data.synthetic import draw_abilities, draw_covariate
 from cat_sim.draws import Draws, StudentDraws, uniform_at
 from cat_sim.errors import InputError
+from cat_sim.jit import kernel, leaf
 
 SCORED_ITEMS = 32
 """How many items a synthetic student is scored on. The students' own spread outweighs more."""
@@ -189,7 +190,7 @@ class _SyntheticCohort:
     @cached_property
     def askable(self) -> Mask | None:
         items = len(self.population.bank)
-        hidden = int(hidden_count(np.array(items), self.population.held_out or 0))
+        hidden = int(held_out_count(np.array(items), self.population.held_out or 0))
         if not hidden:
             return None
         ranks = self._draws("held out").uniform(items)

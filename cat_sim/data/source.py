@@ -20,23 +20,22 @@ from pydantic import (
 
 from cat_sim.arrays import Ints
 from cat_sim.data.bank import Bank, correlation_matrix
-from cat_sim.data.coding import Coding
-from cat_sim.data.cutting import cut_in_two
 from cat_sim.data.dataset import Dataset
+from cat_sim.data.dichotomize import dichotomize
 from cat_sim.data.digests import sha256
-from cat_sim.data.named import DATASETS, load_dataset
 from cat_sim.data.options import InputPath, Options
 from cat_sim.data.pilot import pilot_answers
-from cat_sim.data.pool import ItemPool
+from cat_sim.data.pool import Coding, ItemPool
+from cat_sim.data.public_datasets import DATASETS, load_dataset
+from cat_sim.data.read_options import TableSource
 from cat_sim.data.readers import ReadOptions, read_bank
-from cat_sim.data.readers.descriptions import described_dataset, described_pool
-from cat_sim.data.readers.formats import check_file
-from cat_sim.data.readers.limits import MAX_CONCEPTS, MAX_VALUES
-from cat_sim.data.readers.log import Log
-from cat_sim.data.readers.options import TableSource
-from cat_sim.data.readers.recoding import least_right
-from cat_sim.data.readers.responses import read_responses
+from cat_sim.data.readers.answers.attempts import Attempts
+from cat_sim.data.readers.answers.model_coding import pass_mark_from_zero
+from cat_sim.data.readers.answers.read import read_responses
+from cat_sim.data.readers.attributes import join_item_tables, join_student_table
 from cat_sim.data.synthetic import synthetic_bank, synthetic_dataset, under_model, with_areas
+from cat_sim.data.tables.files import check_file
+from cat_sim.data.tables.limits import MAX_CONCEPTS, MAX_VALUES
 from cat_sim.draws import Draws
 from cat_sim.errors import InputError, listing, note, suggestion
 
@@ -208,7 +207,7 @@ class DataSource(ReadOptions):
         """
         truth, dataset = self._bank(draws), None
         if self.responses is not None:
-            given = self.qmatrix if truth is None else truth.qmatrix
+            given = self.qmatrix if truth is None else truth.pool
             if isinstance(given, ItemPool) and saved is not None and not given.coding:
                 given = replace(given, coding=saved.coding)
             # A bank is cut together with the answers, below.
@@ -224,11 +223,11 @@ class DataSource(ReadOptions):
                 )
         elif truth is not None and (size := self.synthetic):
             dataset = synthetic_dataset(truth, size.students, size.answers, draws, size.covariate)
-            dataset = described_dataset(dataset, self)
+            dataset = join_student_table(dataset, self)
         elif self.dataset:
-            dataset = described_dataset(self._named(self.dataset, truth), self)
+            dataset = join_student_table(self._named(self.dataset, truth), self)
         if truth is not None and truth.polytomous and self.pass_mark:
-            truth, dataset = cut_in_two(truth, dataset, least_right(self, truth.coding))
+            truth, dataset = dichotomize(truth, dataset, pass_mark_from_zero(self, truth.coding))
         if truth is not None and self.calibration:
             return Inputs(self.pilot(truth, draws), None, truth)
         return Inputs(dataset, None if self.synthetic else truth, truth)
@@ -242,7 +241,7 @@ class DataSource(ReadOptions):
                 f"a student cannot give {answers:,} answers to {len(truth):,} items. Lower it.",
                 key="data.calibration.answers",
             )
-        if twins := truth.qmatrix.twin_concepts():
+        if twins := truth.pool.twin_concepts():
             raise InputError(
                 f"no calibration can tell the concepts {listing(twins[0])} apart, because the same "
                 "items need them. Give the bank items that need only one, or remove this key.",
@@ -276,15 +275,17 @@ class DataSource(ReadOptions):
             bank = with_areas(bank, size.areas, draws)
         if self.ability:
             bank = replace(bank, mean=self.ability.mean, sd=self.ability.sd)
-        return bank.described_by(described_pool(bank.qmatrix, self))
+        return bank.with_details_of(join_item_tables(bank.pool, self))
 
     def _named(self, name: str, bank: Bank | None) -> Dataset:
         dataset = load_dataset(name)
         if bank is None:
-            return replace(dataset, qmatrix=described_pool(dataset.qmatrix, self))
+            return replace(dataset, qmatrix=join_item_tables(dataset.qmatrix, self))
         answers, items = dataset.answers, dataset.qmatrix.items
-        log = Log(name, dataset.students, items, answers.student, answers.item, answers.correct)
-        return log.dataset(bank.qmatrix.whole).on_items(bank.qmatrix)
+        log = Attempts(
+            name, dataset.students, items, answers.student, answers.item, answers.correct
+        )
+        return log.dataset(bank.pool.whole).on_items(bank.pool)
 
     def _correlation(self, concepts: int) -> Any:
         given = 0.0 if self.correlation is None else self.correlation

@@ -46,7 +46,7 @@ class Split:
         from a new student.
         """
         counts, known = answers.counts[answers.student], ~new[answers.student]
-        hidden = hidden_count(counts, held_out) * (past is not None or ~known)
+        hidden = held_out_count(counts, held_out) * (past is not None or ~known)
         withheld = hidden
         if past is not None:
             withheld = np.maximum(hidden, known * (counts - np.rint(past * counts)))
@@ -71,17 +71,17 @@ def _leaves_items_untrained(items: Ints, withheld: Mask) -> bool:
     return bool(untrained[items[withheld]].sum() > _MAX_UNTRAINED * withheld.sum())
 
 
-def hidden_count(items: Ints, held_out: float) -> Ints:
+def held_out_count(items: Ints, held_out: float) -> Ints:
     """How many of a student's items are held out: the nearest number that leaves one to ask."""
     return np.minimum(np.floor(held_out * items + 0.5).astype(int), items - 1)
 
 
-def newcomers(students: int, p_n: float, draws: Draws) -> Mask:
+def random_new_students(students: int, p_n: float, draws: Draws) -> Mask:
     """Whoever is new at one p_n is also new at every higher one."""
     return draws.of("new", np.arange(students)).uniform(1)[:, 0] < p_n
 
 
-def stratified_newcomers(answers: Answers, p_n: float, draws: Draws) -> Mask:
+def stratified_new_students(answers: Answers, p_n: float, draws: Draws) -> Mask:
     """Like `newcomers`, with the share `p_n` of the students at every level of score."""
     # Multiples of the golden ratio fill the unit interval evenly along any run of ranks.
     start = draws.generator("new").random()

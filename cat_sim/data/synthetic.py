@@ -86,7 +86,7 @@ def synthetic_dataset(
     if covariate is not None:
         noise = draws.of("logged covariate", np.arange(students))
         known = draw_covariate(bank, abilities, covariate, noise)
-    return Dataset(numbered(students), bank.qmatrix, logged, abilities=abilities, covariates=known)
+    return Dataset(numbered(students), bank.pool, logged, abilities=abilities, covariates=known)
 
 
 def _scores(bank: Bank, items: Ints, logits: Floats, uniforms: Floats) -> Ints:

@@ -11,9 +11,9 @@ import numpy as np
 from cat_sim.arrays import NO_ITEM, Floats, Ints, Mask
 from cat_sim.assembly.constraints import bounds_in_words
 from cat_sim.assembly.routes import Routes
-from cat_sim.engine.by_panel import ByPanel
 from cat_sim.engine.constraint import Audit
-from cat_sim.engine.exposure import Exposed
+from cat_sim.engine.exposure import ExposureCounts
+from cat_sim.engine.panel_selector import ByPanel
 from cat_sim.engine.release import Release
 
 
@@ -27,7 +27,7 @@ class Promise(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Findings:
+class AuditResult:
     """How some tests kept their promises, with a column for each. Findings add up."""
 
     promises: list[Promise]
@@ -37,9 +37,9 @@ class Findings:
     """(2, promises) the upper bound, and the highest count."""
     sums: Floats
     """(4, promises) the total count, and the tests that have a count, keep it, and were checked."""
-    exposed: Exposed | None
+    exposed: ExposureCounts | None
 
-    def __add__(self, other: "Findings") -> "Findings":
+    def __add__(self, other: "AuditResult") -> "AuditResult":
         return replace(
             self,
             least=np.fmin(self.least, other.least),
@@ -56,7 +56,7 @@ class Findings:
 
 def audit(
     release: Release, items: Ints, new: Mask | bool = True, abilities: Floats | None = None
-) -> tuple[Findings, Mask | None]:
+) -> tuple[AuditResult, Mask | None]:
     """Check (B, n) whole tests, padded with -1.
 
     Args:
@@ -78,8 +78,8 @@ def audit(
     exposed = None
     if release.strategy.exposure is not None:
         cap, pool_size = release.strategy.exposure, len(release.tracker.pool)
-        exposed = Exposed.of(cap, items, pool_size, abilities, release.included)
-    return Findings(promises, least, most, sums, exposed), _within(constraints)
+        exposed = ExposureCounts.of(cap, items, pool_size, abilities, release.included)
+    return AuditResult(promises, least, most, sums, exposed), _within(constraints)
 
 
 def within_constraints(release: Release, items: Ints) -> Mask | None:

@@ -6,11 +6,12 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from cat_sim.arrays import NO_ITEM, Floats, Ints, Labels, Mask, kernel
+from cat_sim.arrays import NO_ITEM, Floats, Ints, Labels, Mask
 from cat_sim.data.options import Options, Share
 from cat_sim.data.pool import ItemPool
 from cat_sim.engine.constraint import Audit
 from cat_sim.errors import InputError, listing, note, suggestion
+from cat_sim.jit import kernel
 
 
 class Balance(Options):

@@ -8,7 +8,7 @@ import numpy as np
 
 from cat_sim.arrays import Floats, Ints, Mask
 from cat_sim.assembly.audit import figures
-from cat_sim.assembly.blueprint import Assembly
+from cat_sim.assembly.blueprint import Blueprint
 from cat_sim.assembly.programme import Programme
 
 
@@ -37,7 +37,7 @@ class Constraint(Protocol):
 class Audited:
     """A blueprint, as one of a release's constraints."""
 
-    assembly: Assembly
+    assembly: Blueprint
 
     @cached_property
     def forced(self) -> Mask:

@@ -30,7 +30,7 @@ class ContentBound(Options):
 
 
 @dataclass(frozen=True, eq=False)
-class Blueprint:
+class ContentRules:
     """Groups of items with bounds on each. A group of enemies is one with a maximum of 1."""
 
     labels: list[str]
@@ -43,7 +43,7 @@ class Blueprint:
     @classmethod
     def of(
         cls, bank: Bank, content: dict[str, ContentBound], enemies: list[list[str]], deadline: int
-    ) -> "Blueprint":
+    ) -> "ContentRules":
         groups = [_items_of(bank, concept, bound.min) for concept, bound in content.items()]
         groups += [np.unique(bank.numbers(group, "enemies")) for group in enemies]
         bounds = [*content.values(), *[ContentBound(max=1)] * len(enemies)]
@@ -94,7 +94,7 @@ class Blueprint:
 
 
 def _items_of(bank: Bank, concept: str, least: int) -> Ints:
-    items = np.flatnonzero(bank.qmatrix.needs[:, bank.concept_number(concept, "content")])
+    items = np.flatnonzero(bank.pool.needs[:, bank.concept_number(concept, "content")])
     if len(items) < least:
         raise InputError(f"only {len(items)} items need '{concept}'. Lower its min.", key="content")
     return items

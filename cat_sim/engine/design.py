@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from cat_sim.arrays import Mask
-from cat_sim.assembly.blueprint import Assembly
+from cat_sim.assembly.blueprint import Blueprint
 from cat_sim.assembly.constraint_file import read_constraints
 from cat_sim.assembly.constraints import Constraint, bounds_in_words
 from cat_sim.assembly.panel import Panel
@@ -15,11 +15,11 @@ from cat_sim.assembly.requirements import Requirement, Variables
 from cat_sim.assembly.routes import Routes
 from cat_sim.assembly.shadow import ShadowTests
 from cat_sim.data.pool import ItemPool
-from cat_sim.engine.by_panel import ByPanel
-from cat_sim.engine.by_passage import by_passage
-from cat_sim.engine.by_shadow_test import ShadowedRule, ShadowedStage
+from cat_sim.engine.panel_selector import ByPanel
+from cat_sim.engine.passage_selector import by_passage
 from cat_sim.engine.selector import Selector
-from cat_sim.engine.staged import FirstThen, plain_selector
+from cat_sim.engine.selectors import FirstThen, plain_selector
+from cat_sim.engine.shadow_selectors import ShadowedRule, ShadowedStage
 from cat_sim.engine.strategy import Strategy
 from cat_sim.errors import InputError, listing, note
 from cat_sim.protocols import ItemRule, traits
@@ -29,7 +29,7 @@ PILOT_STUDENTS_A_BAND = 60
 
 
 def selector_of(
-    strategy: Strategy, pool: ItemPool, length: int, assembly: Assembly | None
+    strategy: Strategy, pool: ItemPool, length: int, assembly: Blueprint | None
 ) -> Selector:
     if strategy.panel is not None:
         return ByPanel(routes_of(strategy.panel, pool), strategy.panel.route)
@@ -64,7 +64,7 @@ def routes_of(panel: Panel, pool: ItemPool) -> Routes:
         raise error.under("panel") from None
 
 
-def assembly_of(strategy: Strategy, pool: ItemPool, length: int | None) -> Assembly | None:
+def assembly_of(strategy: Strategy, pool: ItemPool, length: int | None) -> Blueprint | None:
     """The strategy's constraints, if they can be kept. `length` serves where none is fixed."""
     if strategy.constraints is None:
         return None
@@ -76,7 +76,7 @@ def assembly_of(strategy: Strategy, pool: ItemPool, length: int | None) -> Assem
     variables = Variables(pool)
     others = _others(strategy, variables)
     try:
-        assembly = Assembly.of(variables, _constraints(strategy), others, stop, length)
+        assembly = Blueprint.of(variables, _constraints(strategy), others, stop, length)
     except InputError as error:
         raise InputError(str(error), key="constraints") from None
     if assembly.fixes_length and _shortest(strategy, assembly.length) < assembly.length:

@@ -40,7 +40,7 @@ class Exposure(Options):
 
 
 @dataclass(frozen=True, eq=False)
-class Exposed:
+class ExposureCounts:
     """How many students met each item under a cap: in all, and then in each band of ability."""
 
     exposure: Exposure
@@ -54,7 +54,7 @@ class Exposed:
     @classmethod
     def of(
         cls, exposure: Exposure, tests: Ints, items: int, abilities: Floats | None, included: Mask
-    ) -> "Exposed":
+    ) -> "ExposureCounts":
         groups = [np.ones(len(tests), bool)]
         if cuts := exposure.bands:
             band = np.full(len(tests), -1) if abilities is None else _bands(cuts, abilities)
@@ -63,7 +63,7 @@ class Exposed:
         met = [np.bincount(some[some != NO_ITEM], minlength=items) for some in theirs]
         return cls(exposure, np.array(met), np.sum(groups, axis=1), included)
 
-    def __add__(self, other: "Exposed") -> "Exposed":
+    def __add__(self, other: "ExposureCounts") -> "ExposureCounts":
         return replace(self, met=self.met + other.met, students=self.students + other.students)
 
     @property

@@ -16,11 +16,11 @@ from cat_sim.data.bank import Bank
 from cat_sim.data.populations import SyntheticStudents
 from cat_sim.draws import Draws, StudentDraws
 from cat_sim.engine.audit import Promise, audit
-from cat_sim.engine.by_panel import ByPanel
+from cat_sim.engine.batch import run_sessions
 from cat_sim.engine.constraint import relaxed_optimum
 from cat_sim.engine.design import selector_of
+from cat_sim.engine.panel_selector import ByPanel
 from cat_sim.engine.release import Release
-from cat_sim.engine.sessions import run_sessions
 from cat_sim.errors import InputError, listing, note
 from cat_sim.protocols import View
 from cat_sim.tracking import Belief, Tracker
@@ -147,7 +147,7 @@ def _rehearse(release: Release, limited: bool) -> None:
         length = min(length, max(release.shortest, release.bundle, owed, 10))
     assembly = release.assembly.assembly if release.assembly else None
     numbers = np.arange(_REHEARSED_SHADOW_TESTS if assembly else _REHEARSED_TESTS)
-    cohort = SyntheticStudents(Bank.outlining(pool), len(numbers), Draws()).cohort(numbers)
+    cohort = SyntheticStudents(Bank.from_pool(pool), len(numbers), Draws()).cohort(numbers)
     for preference in (0.0, 1.0):
         rule = None if form and strategy.then is None else _Arbitrary(preference)
         changes = {"first": strategy.first if form else None, "then": rule, "stop": None}
@@ -193,14 +193,14 @@ class _Arbitrary:
     preference: float
 
     def scores(self, view: View, draws: StudentDraws) -> Floats:
-        return draws.uniform(len(view.bank)) + self.preference * view.bank.qmatrix.needs.sum(axis=1)
+        return draws.uniform(len(view.bank)) + self.preference * view.bank.pool.needs.sum(axis=1)
 
 
-class Outline(Tracker):
+class UnfittedTracker(Tracker):
     """Stands in for a model that is not fitted yet. It knows the items, and learns nothing."""
 
     def __init__(self, bank: Bank) -> None:
-        self.bank, self.pool = bank, bank.qmatrix
+        self.bank, self.pool = bank, bank.pool
 
     def prior(self, students: int, covariates: Attributes | None = None) -> Belief:
         return Belief(np.zeros((students, 0)), np.zeros((students, 0, 0)))

@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cat_sim.arrays import Ints, Mask, kernel
+from cat_sim.arrays import Ints, Mask
 from cat_sim.draws import StudentDraws
 from cat_sim.engine.state import State
-from cat_sim.engine.stepping import record
+from cat_sim.engine.transitions import record
+from cat_sim.jit import kernel
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,10 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from cat_sim.arrays import NO_ITEM, Floats, Ints, Keys, Mask, blocks, kernel
-from cat_sim.data.openings import Openings
+from cat_sim.arrays import NO_ITEM, Floats, Ints, Keys, Mask, blocks
+from cat_sim.data.availability import Availability
 from cat_sim.draws import StudentDraws, uniform_at
 from cat_sim.errors import InputError
+from cat_sim.jit import kernel
 from cat_sim.protocols import TIE, FirstStage, ItemRule, StopRule, View, traits
 
 _STRATEGY, _TIES, _ORDER = range(3)
@@ -27,16 +28,16 @@ class BadResult(InputError):
 
 
 def best_items(
-    rule: ItemRule, view: View, openings: Openings, draws: StudentDraws
+    rule: ItemRule, view: View, availability: Availability, draws: StudentDraws
 ) -> tuple[Ints, bool]:
     """Each student's best open item or -1, and whether a draw had to settle any tie."""
     own, ties = draws.fork(_STRATEGY), draws.fork(_TIES).keys
-    if (search := traits(rule).search) and (found := search(view, openings, own, ties)):
+    if (search := traits(rule).search) and (found := search(view, availability, own, ties)):
         return found
     items, any_tie = np.empty(len(view), np.int32), False
     for block in blocks(len(view), _TEMPORARIES * len(view.bank)):
         rows = np.arange(block.start, block.stop)
-        part = replace(view.take(rows), allowed=openings.mask(rows, len(view.bank)))
+        part = replace(view.take(rows), allowed=availability.mask(rows, len(view.bank)))
         scores = checked_scores(rule, part, own.take(rows))
         items[rows], tied = _highest(scores, part.available, ties[rows])
         any_tie |= tied

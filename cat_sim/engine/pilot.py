@@ -9,10 +9,10 @@ from cat_sim.arrays import Floats
 from cat_sim.data.answers import Answers
 from cat_sim.data.populations import SyntheticStudents
 from cat_sim.draws import Draws
-from cat_sim.engine.exposure import Exposed, Exposure, ExposureTable
+from cat_sim.engine.batch import cohort_size, run_sessions
+from cat_sim.engine.exposure import Exposure, ExposureCounts, ExposureTable
 from cat_sim.engine.feasibility import cap_refusal
 from cat_sim.engine.release import Release
-from cat_sim.engine.sessions import cohort_size, run_sessions
 from cat_sim.errors import InputError
 from cat_sim.protocols import Population
 from cat_sim.tracking import IRT
@@ -87,7 +87,7 @@ class Pilot:
             table = table.learn(*self._round(table, number), memory, _LEAST_ELIGIBILITY)
         tests, abilities = self._round(table, 2 * len(_MEMORY), _CHECKING_ROUNDS)
         cap, included = self._exposure.model_copy(update={"max": table.cap}), self.release.included
-        exposed = Exposed.of(cap, tests.table()[0], len(included), abilities, included)
+        exposed = ExposureCounts.of(cap, tests.table()[0], len(included), abilities, included)
         over = ~exposed.within_cap() & ~included
         return Piloted(table, float(exposed.shares[over].max()) if over.any() else None)
 

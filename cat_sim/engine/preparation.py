@@ -7,10 +7,10 @@ from cat_sim.data.bank import Bank
 from cat_sim.draws import Draws
 from cat_sim.engine.balance import Balancer
 from cat_sim.engine.constraint import Audited
-from cat_sim.engine.content import Blueprint
+from cat_sim.engine.content import ContentRules
 from cat_sim.engine.design import assembly_of, routes_of, selector_of
 from cat_sim.engine.exposure import ExposureTable
-from cat_sim.engine.feasibility import Outline, check_promises, least_cap
+from cat_sim.engine.feasibility import UnfittedTracker, check_promises, least_cap
 from cat_sim.engine.pilot import Pilot
 from cat_sim.engine.pretest import Pretester
 from cat_sim.engine.release import Release
@@ -49,8 +49,10 @@ def prepare_release(
     Raises:
         InputError: The strategy cannot keep its form, length, constraints, balance and cap.
     """
-    release = unpiloted_release(as_tracker(tracker), strategy, length)
-    check_promises(replace(release, tracker=Outline(release.tracker.bank), pretester=None), length)
+    release = build_release(as_tracker(tracker), strategy, length)
+    check_promises(
+        replace(release, tracker=UnfittedTracker(release.tracker.bank), pretester=None), length
+    )
     if release.exposure is None:
         return release
     table, unmet_peak = Pilot.of(release, pilot, draws).run()
@@ -62,13 +64,13 @@ def prepare_release(
     return replace(release, exposure=table)
 
 
-def unpiloted_release(tracker: Tracker, strategy: Strategy, length: int | None) -> Release:
+def build_release(tracker: Tracker, strategy: Strategy, length: int | None) -> Release:
     """A release whose exposure table knows nothing yet, and whose promises are not checked."""
     release = _release(tracker, strategy, length, tracker.offers)
     return replace(release, pretester=Pretester.of(release))
 
 
-class Checked(NamedTuple):
+class StrategyCheck(NamedTuple):
     length: int
     """The greatest."""
     has_constraints: bool
@@ -78,26 +80,26 @@ class Checked(NamedTuple):
 
 def check_strategy(
     strategy: Strategy, bank: Bank, length: int | None = None, offers: frozenset[str] | None = None
-) -> Checked:
+) -> StrategyCheck:
     """Refuse what cannot work with these items, or with a tracker that `offers` only so much."""
-    release = _release(Outline(bank), strategy, length, offers)
+    release = _release(UnfittedTracker(bank), strategy, length, offers)
     check_promises(release, length)
     cap = strategy.exposure
     in_doubt = cap is not None and cap.max < least_cap(release, release.length)[0]
-    return Checked(release.length, bool(release.constraints), in_doubt)
+    return StrategyCheck(release.length, bool(release.constraints), in_doubt)
 
 
 def check_cap(
     tracker: Tracker, strategy: Strategy, pilot: Population, draws: Draws, length: int | None
 ) -> None:
     """Refuse a cap that does not hold in the pilot that `prepare_release` would run."""
-    Pilot.of(unpiloted_release(tracker, strategy, length), pilot, draws).check()
+    Pilot.of(build_release(tracker, strategy, length), pilot, draws).check()
 
 
 def _release(
     tracker: Tracker, strategy: Strategy, length: int | None, offers: frozenset[str] | None
 ) -> Release:
-    bank, pool = tracker.bank, tracker.bank.qmatrix
+    bank, pool = tracker.bank, tracker.bank.pool
     for key, kind in (("first", "first"), ("then", "rule"), ("stop", "stop")):
         _check_part(key, kind, getattr(strategy, key), bank, offers)
     if (pretest := strategy.pretest) is not None:
@@ -123,7 +125,7 @@ def _release(
     shortest = min(length if least is None or strategy.fixed_length else least, len(bank))
     blueprint = None
     if assembly is None and (strategy.content or strategy.enemies):
-        blueprint = Blueprint.of(bank, strategy.content, strategy.enemies, shortest)
+        blueprint = ContentRules.of(bank, strategy.content, strategy.enemies, shortest)
         blueprint.check_length(length)
     balance = Balancer.of(pool, strategy.balance) if strategy.balance else None
     exposure = ExposureTable.cautious(strategy.exposure, pool) if strategy.exposure else None

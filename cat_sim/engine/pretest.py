@@ -10,9 +10,9 @@ import numpy as np
 from pydantic import Field
 
 from cat_sim.arrays import NO_ITEM, Ints, Mask
+from cat_sim.data.availability import Availability
 from cat_sim.data.bank import Bank
 from cat_sim.data.new_items import with_typical_items
-from cat_sim.data.openings import Openings
 from cat_sim.data.options import Options
 from cat_sim.draws import StudentDraws
 from cat_sim.engine import picking
@@ -143,8 +143,11 @@ class Pretester:
         allowed = np.ones((len(view), len(self.bank)), bool)
         for mask in (askable, self.wanted):
             allowed &= True if mask is None else mask
-        view, openings = replace(view, takers=self.takers), Openings(allowed, np.arange(len(view)))
-        return picking.best_items(self.pretest.assign, view, openings, draws)[0]
+        view, availability = (
+            replace(view, takers=self.takers),
+            Availability(allowed, np.arange(len(view))),
+        )
+        return picking.best_items(self.pretest.assign, view, availability, draws)[0]
 
     def _breaks(self, state: State) -> Mask:
         """Before which of the items on offer a new one may come: never within a passage."""

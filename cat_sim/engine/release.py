@@ -7,10 +7,10 @@ import numpy as np
 
 from cat_sim.arrays import Ints, Mask
 from cat_sim.data.answers import Answers
-from cat_sim.data.openings import Openings
+from cat_sim.data.availability import Availability
 from cat_sim.engine.balance import Balancer
 from cat_sim.engine.constraint import Audited, Constraint
-from cat_sim.engine.content import Blueprint
+from cat_sim.engine.content import ContentRules
 from cat_sim.engine.exposure import ExposureTable
 from cat_sim.engine.pretest import Pretester
 from cat_sim.engine.selector import Selector
@@ -29,7 +29,7 @@ class Release:
     length: int
     """The most items that a test can have."""
     selector: Selector
-    blueprint: Blueprint | None = None
+    blueprint: ContentRules | None = None
     balance: Balancer | None = None
     exposure: ExposureTable | None = None
     assembly: Audited | None = None
@@ -82,29 +82,33 @@ class Release:
         abilities = self.tracker.posterior(served).mean if len(self.exposure.cuts) else None
         return replace(self, exposure=self.exposure.learn(served, abilities))
 
-    def openings(self, state: State, wanted: Mask | None = None, bounded: bool = True) -> Openings:
+    def availability(
+        self, state: State, wanted: Mask | None = None, bounded: bool = True
+    ) -> Availability:
         """What each student may be asked next.
 
         `wanted` narrows the categories of `balance`. Without `bounded`, `content` and `enemies`
         are left out.
         """
-        openings = Openings()
+        availability = Availability()
         if state.askable is not None:
-            openings = openings._replace(allowed=state.askable, seat=state.seat)
+            availability = availability._replace(allowed=state.askable, seat=state.seat)
         if (table := self.exposure) is not None:
             keys = state.draws.fork(int(Purpose.ELIGIBILITY)).keys
-            openings = openings._replace(eligibility=table.eligibility, unit=table.unit, keys=keys)
+            availability = availability._replace(
+                eligibility=table.eligibility, unit=table.unit, keys=keys
+            )
         if self.blueprint is not None and bounded:
-            allowed = self.blueprint.narrow(self.view(state, openings).available, state.asked)
-            openings = Openings(np.ascontiguousarray(allowed), np.arange(len(state)))
+            allowed = self.blueprint.narrow(self.view(state, availability).available, state.asked)
+            availability = Availability(np.ascontiguousarray(allowed), np.arange(len(state)))
         if self.balance is not None:
             wanted = self.balance.listed(len(state)) if wanted is None else wanted
-            openings = openings._replace(category=self.balance.category, wanted=wanted)
-        return openings
+            availability = availability._replace(category=self.balance.category, wanted=wanted)
+        return availability
 
-    def view(self, state: State, openings: Openings | None = None) -> View:
-        """What a rule sees, with any `openings` spelt out."""
+    def view(self, state: State, availability: Availability | None = None) -> View:
+        """What a rule sees, with any `availability` spelt out."""
         tracker = self.tracker
-        allowed = openings and openings.mask(np.arange(len(state)), len(tracker.bank))
+        allowed = availability and availability.mask(np.arange(len(state)), len(tracker.bank))
         so_far = state.items, state.scores, state.step
         return View(tracker.bank, state.posterior, *so_far, allowed, tracker, self.length)

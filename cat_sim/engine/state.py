@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cat_sim.arrays import NO_ITEM, Ints, Mask, appended
+from cat_sim.arrays import NO_ITEM, Ints, Mask, append_column
 from cat_sim.data.answers import Answers
 from cat_sim.draws import StudentDraws
 from cat_sim.tracking import Tracker
 
 
-class Ending(IntEnum):
+class StopReason(IntEnum):
     """Why a test ends. In a row of items, one of these takes the place of the next item."""
 
     BANK_EXHAUSTED = -2
@@ -107,8 +107,8 @@ class State:
         rest = self.offered[:, 1:]
         return replace(
             self,
-            items=appended(self.items, items),
-            scores=appended(self.scores, scores),
+            items=append_column(self.items, items),
+            scores=append_column(self.scores, scores),
             step=self.step + 1,
             offered=rest if rest.size else np.full((len(self), 1), NO_ITEM, np.int32),
         )

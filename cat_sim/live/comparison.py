@@ -1,24 +1,148 @@
-"""A run folder that sets a scenario's prediction beside a measurement."""
+"""A scenario's prediction beside a measurement of the real system."""
 
 import hashlib
-from collections.abc import Iterator
-from dataclasses import replace
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from uuid import uuid4
 
+import numpy as np
 import pandas as pd
+from scipy.special import stdtrit
 
 from cat_sim.config.loading import Document
+from cat_sim.config.platform import PlatformScenario
 from cat_sim.data.digests import sha256
 from cat_sim.errors import note
-from cat_sim.live.measurement import Measurement
-from cat_sim.live.opening import narrowed, open_task
-from cat_sim.live.prediction import RANGE, Prediction, expected_range, over_time
-from cat_sim.metrics.metric import describe
+from cat_sim.live.scenario import open_task, single_test
+from cat_sim.metrics.metric import describe_metrics
 from cat_sim.metrics.platform import platform_metric
 from cat_sim.runs import Identity, RunFolder, RunWriter
+from cat_sim.serving.options import MAIN_POOL, Platform
+from cat_sim.serving.records import Traffic
 from cat_sim.studies import targets
 from cat_sim.studies.identity import identify
+from cat_sim.studies.platform.task import PlatformTask
+
+
+@dataclass(frozen=True, eq=False)
+class Measurement:
+    sessions: pd.DataFrame
+    """Empty where a log does not say whose each request was."""
+    requests: pd.DataFrame
+    answers: pd.DataFrame = field(default_factory=pd.DataFrame)
+    drive_metrics: dict[str, float] = field(default_factory=dict)
+    """How a drive itself went: its lag, and whether it was sound or ended early."""
+    unknown: tuple[str, ...] = ()
+    """The metrics that the source cannot show."""
+
+    @cached_property
+    def traffic(self) -> Traffic:
+        return Traffic.from_tables(self.sessions, self.requests)
+
+    def metrics(self, window: float, kinds: Iterable[str] = ()) -> dict[str, float]:
+        """Those that it can show. It has no requests of any further `kinds`."""
+        none = {f"requests.{kind}": 0.0 for kind in kinds}
+        found = (none | compared_metrics(self.traffic, window)).items()
+        return {n: value for n, value in found if {n, n.partition(".")[0]}.isdisjoint(self.unknown)}
+
+
+def compared_metrics(traffic: Traffic, window: float) -> dict[str, float]:
+    """A run's metrics, and its number of requests of each kind."""
+    counts = np.bincount(traffic.requests["kind"], minlength=len(traffic.kinds))
+    by_kind = zip(traffic.kinds, counts.tolist(), strict=True)
+    return traffic.metrics(window) | {f"requests.{kind}": count for kind, count in by_kind}
+
+
+RANGE = ["predicted", "low", "high"]
+
+_OF_VISITS = ("arrivals", "completion_rate", "requests", "timeouts", "retries")
+_OF_REQUESTS = ("latency_mean", "latency_p50", "latency_p95", "latency_p99", "error_rate")
+_MIN_REPLICATIONS, _MAX_REPLICATIONS = 5, 40
+_REQUESTS_IN_ALL = 2_000_000
+_WINDOWS = 30
+_WIDTHS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 21_600, 86_400)
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    metrics: pd.DataFrame
+    """A row for each replication, and a column for each metric."""
+    over_time: pd.DataFrame
+    """The rows of `over_time`, from all replications."""
+    width: float
+    """Of a window of time."""
+
+    @classmethod
+    def of(cls, task: PlatformTask, replications: int | None) -> "Prediction":
+        """By default there are as many replications as take a few seconds."""
+        traffic = task.simulate()
+        affordable = _REQUESTS_IN_ALL // max(1, len(traffic.requests))
+        count = replications or min(max(affordable, _MIN_REPLICATIONS), _MAX_REPLICATIONS)
+        width = next((one for one in _WIDTHS if one * _WINDOWS >= _end(traffic)), _WIDTHS[-1])
+        metrics, courses = [], []
+        for number in range(count):
+            traffic = task.for_replication(number).simulate() if number else traffic
+            metrics.append(compared_metrics(traffic, task.scenario.window))
+            courses.append(over_time(traffic, width))
+        return cls(pd.DataFrame(metrics, dtype=float), pd.concat(courses), width)
+
+    def beside(self, measured: Measurement, scenario: PlatformScenario) -> pd.DataFrame:
+        """The rows of comparison.csv. A kind of request that one side lacks has a count of 0."""
+        kinds = dict.fromkeys([*scenario.platform.network.kinds, *measured.traffic.kinds])
+        values, counts = (
+            measured.metrics(scenario.window, kinds),
+            [f"requests.{kind}" for kind in kinds],
+        )
+        by_kind = [f"{metric}.{kind}" for kind in kinds for metric in ("requests", *_OF_REQUESTS)]
+        runs = self.metrics.reindex(columns=[*_OF_VISITS, *_OF_REQUESTS, *by_kind])
+        runs[counts] = runs[counts].fillna(0)
+        table = pd.DataFrame([expected_range(own) for _, own in runs.items()], columns=RANGE)
+        table["high"] = np.minimum(table["high"], [scenario.limits(name)[1] for name in runs])
+        table.insert(0, "measured", pd.Series(values, dtype=float).reindex(runs.columns).to_numpy())
+        table.insert(0, "metric", runs.columns)
+        unused = table["metric"].isin(counts) & (table["measured"] + table["predicted"] == 0)
+        return table[~unused].dropna(subset=["measured", "predicted"], how="all")
+
+
+def over_time(traffic: Traffic, width: float) -> pd.DataFrame:
+    """`time`, `metric` and `value`: the requests that end each second, and their p95 latency."""
+    timeline = traffic.timeline(width * np.arange(_end(traffic) // width + 2))
+    timeline["request_rate"] = timeline["requests"] / width
+    return timeline.melt("time", ["request_rate", "latency_p95"], "metric")
+
+
+def expected_range(values: pd.Series) -> tuple[float, float, float]:
+    """The mean, and a 95% prediction interval for one more run.
+
+    It is Student's, widened to the replications' own 2.5% and 97.5% points where they are skewed.
+    """
+    values = values.dropna()
+    if (count := len(values)) < 2:
+        return values.mean(), math.nan, math.nan
+    margin = stdtrit(count - 1, 0.975) * values.std() * math.sqrt(1 + 1 / count)
+    mean, (low, high) = values.mean(), values.quantile([0.025, 0.975])
+    return mean, max(0.0, min(mean - margin, low)), max(mean + margin, high)
+
+
+def peak_rate(task: PlatformTask) -> int:
+    """The most requests in any one second, if the server answers at once and nobody retries."""
+    platform = task.scenario.platform
+    at_once = {kind: {"pool": MAIN_POOL, "service": 0} for kind in platform.network.routes}
+    unlimited = Platform.model_validate(
+        {"workers": 10**6, "routes": at_once}
+        | {key: getattr(platform, key) for key in ("every", "visit", "time_limit", "closes")}
+    )
+    scenario = task.scenario.model_copy(update={"platform": unlimited})
+    sent = replace(task, scenario=scenario).simulate().requests["ended"]
+    return int((np.searchsorted(sent, sent + 1) - np.arange(len(sent))).max(initial=0))
+
+
+def _end(traffic: Traffic) -> float:
+    return float(traffic.requests["ended"].max(initial=0))
+
 
 _TABLES = ("comparison", "over_time", "requests", "sessions", "answers", "targets")
 
@@ -29,7 +153,7 @@ class Comparison:
     def __init__(
         self, document: Document, out: Path, overwrite: bool, log: Path | None = None
     ) -> None:
-        self._document, self._out, self._overwrite = narrowed(document), out, overwrite
+        self._document, self._out, self._overwrite = single_test(document), out, overwrite
         self._identity = _identity(self._document, log)
         RunWriter(out, self._identity, overwrite).check_tables(_TABLES)
         self.task = open_task(self._document)
@@ -39,7 +163,7 @@ class Comparison:
         self._prediction = Prediction.of(self.task, count if count > 1 else None)
 
     def write(self, measured: Measurement, notes: list[str]) -> RunFolder:
-        document = self._document.changing({"replications": len(self._prediction.metrics)})
+        document = self._document.with_changes({"replications": len(self._prediction.metrics)})
         identity = replace(self._identity, scenario=identify(document, document.cells()).scenario)
         writer = RunWriter(self._out, identity, self._overwrite)
         with writer.writing():
@@ -52,9 +176,9 @@ class Comparison:
         scenario, prediction = self.task.scenario, self._prediction
         table = prediction.beside(measured, scenario)
         yield "comparison", table
-        yield "metrics", describe(filter(None, map(platform_metric, table["metric"])))
+        yield "metrics", describe_metrics(filter(None, map(platform_metric, table["metric"])))
 
-        found = dict(table[["metric", "measured"]].dropna().to_numpy()) | measured.conduct
+        found = dict(table[["metric", "measured"]].dropna().to_numpy()) | measured.drive_metrics
         summary = pd.DataFrame({"metric": list(found), "mean": list(found.values())})
         summary = summary.assign(name=self.task.name, k=None, low=None, high=None, n=1)
         yield "summary", summary[["name", "k", "metric", "mean", "low", "high", "n"]]
@@ -75,9 +199,9 @@ class Comparison:
                 judged[metric] = target.model_copy(update={"risk": None})
             else:
                 note(f"targets.{metric}: this cannot be measured from outside, and is not judged.")
-        runs = {self.task.name: [known | measured.traffic.stricter(scenario.window)]}
+        runs = {self.task.name: [known | measured.traffic.metrics_for_targets(scenario.window)]}
         scenario = scenario.model_copy(update={"targets": judged})
-        return targets.table(targets.of_replications(runs, scenario))
+        return targets.targets_table(targets.judge_replications(runs, scenario))
 
 
 def _identity(document: Document, log: Path | None) -> Identity:

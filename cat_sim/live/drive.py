@@ -17,19 +17,19 @@ import numpy as np
 import pandas as pd
 
 from cat_sim.errors import CellError, InputError, listing, note
-from cat_sim.live.load.plan import (
+from cat_sim.live.comparison import Measurement
+from cat_sim.live.load.messages import (
     ANSWER_COLUMNS,
     PLAN_FILE,
     RECORDS_FILE,
     REQUEST_COLUMNS,
     SESSION_COLUMNS,
     UNREACHABLE_SECONDS,
-    LoadPlan,
+    LoadSpec,
     Records,
 )
-from cat_sim.live.measurement import Measurement
 from cat_sim.live.students import Students
-from cat_sim.studies.platform.task import Task
+from cat_sim.studies.platform.task import PlatformTask
 
 MAX_LAG_SECONDS = 0.025
 MAX_LAG_SHARE = 0.1
@@ -71,13 +71,13 @@ class Target:
             ) from error
 
 
-def load_plan(
-    task: Task,
+def load_spec(
+    task: PlatformTask,
     target: Target,
     client: str | None = None,
     workers: int = 0,
     listen: str = "127.0.0.1:0",
-) -> LoadPlan:
+) -> LoadSpec:
     scenario, students = task.scenario, Students.of(task)
     host, _, port = listen.rpartition(":")
     if not (host and port.isdecimal() and int(port) < 2**16):
@@ -88,7 +88,7 @@ def load_plan(
     # A scenario's outage may be staged for real, and the students should sit through it.
     outage = max((one.duration for pool in pools.values() for one in pool.outages), default=0.0)
     slots = strategy.pretest.slots if strategy.pretest else 0
-    return LoadPlan(
+    return LoadSpec(
         url=target.url,
         students=students,
         platform=scenario.platform,
@@ -103,7 +103,7 @@ def load_plan(
     )
 
 
-def send_load(plan: LoadPlan) -> Measurement:
+def send_load(plan: LoadSpec) -> Measurement:
     """Ctrl-C ends the load, and what was measured until then is returned."""
     with tempfile.TemporaryDirectory(prefix="cat-sim-drive-") as folder:
         plan_file, records_file = Path(folder, PLAN_FILE), Path(folder, RECORDS_FILE)
@@ -159,7 +159,7 @@ def _measurement(batches: list[Records], interrupted: bool) -> Measurement:
         sessions=table("sessions", SESSION_COLUMNS).sort_values("arrival"),
         requests=requests.sort_values("sent"),
         answers=answers,
-        conduct={
+        drive_metrics={
             "lag_p95": lag,
             "lag_max": float(lags.max()),
             "sound": float(lag <= allowed and had_sockets and ending != "broken"),

@@ -9,15 +9,15 @@ import numpy as np
 
 from cat_sim.config.loading import Document
 from cat_sim.config.new_items import NewItemsScenario
-from cat_sim.config.platform.scenario import PlatformScenario
+from cat_sim.config.platform import PlatformScenario
 from cat_sim.data.answers import Answers
 from cat_sim.data.attributes import Attributes
 from cat_sim.draws import StudentDraws
 from cat_sim.engine import Release, Session, prepare_release
 from cat_sim.errors import InputError
-from cat_sim.live.opening import first_task, narrowed
+from cat_sim.live.scenario import first_task, single_test
 from cat_sim.live.students import Students, covariate_names
-from cat_sim.metrics.outputs import mastery_from
+from cat_sim.metrics.model_output import checked_mastery
 from cat_sim.protocols import Diagnoser
 
 Answer = tuple[str, int]
@@ -108,19 +108,19 @@ class Exam:
         pairs = np.array(known, object)
         covariates = Attributes(pairs[:, 0], pairs[None, :, 1]) if known else None
         given = Answers.from_table(items[None, :], scores)
-        return mastery_from(self._diagnoser, given, len(pool.concepts), covariates)[0]
+        return checked_mastery(self._diagnoser, given, len(pool.concepts), covariates)[0]
 
 
 def open_exam(document: Document) -> Exam:
     """The first strategy's test. Where a study scores it at several lengths, it is the longest."""
-    document = narrowed(document)
+    document = single_test(document)
     seed = document.cells()[0].scenario.seed
     if document.schema is NewItemsScenario:
-        document = document.changing({"study": "cold_start", "k": [], "metrics": None})
+        document = document.with_changes({"study": "cold_start", "k": [], "metrics": None})
     if document.schema is not PlatformScenario:
-        task = first_task(document.changing({"folds": None}))
+        task = first_task(document.with_changes({"folds": None}))
         return Exam(task.tests[-1][1], seed, task.scoring.diagnoser)
-    task = first_task(document.changing({"keep": ["sessions"]}))  # Which needs the diagnoser.
+    task = first_task(document.with_changes({"keep": ["sessions"]}))  # Which needs the diagnoser.
     strategy, pilot = task.scenario.strategies[task.name], task.replication.pilot(task.truth)
     release = prepare_release(
         task.tracker, task.scenario.with_cut(strategy), draws=task.draws, pilot=pilot

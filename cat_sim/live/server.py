@@ -13,10 +13,10 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse
 from starlette.routing import Route
 
-from cat_sim.data.readers.recoding import score_of
+from cat_sim.data.readers.answers.model_coding import score_of
 from cat_sim.errors import InputError
 from cat_sim.live.exam import Answer, Exam
-from cat_sim.live.extra import allow_many_sockets
+from cat_sim.live.requirements import allow_many_sockets
 
 MAX_BODY_BYTES = 1_000_000
 _KEEP_ALIVE_SECONDS = 75  # Longer than most students think, so that they keep their connection.
@@ -74,7 +74,7 @@ def _scored(exam: Exam, answer: _Answer, place: int) -> Answer:
         raise error.under(f"answers.{place}") from None
 
 
-def reserved(host: str, port: int) -> socket.socket:
+def bind_socket(host: str, port: int) -> socket.socket:
     """A socket that does not listen yet, so that nobody connects before the test is ready."""
     listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
     if os.name == "posix":  # A restart need not wait for the last connections to time out.

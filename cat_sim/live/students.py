@@ -12,9 +12,9 @@ from cat_sim.arrays import Floats, Labels
 from cat_sim.behaviors import BehavingStudents
 from cat_sim.draws import Draws
 from cat_sim.engine import Release, prepare_release
-from cat_sim.engine.sitting import Sitting
-from cat_sim.serving.planner import ArrivingStudents
-from cat_sim.studies.platform.task import Task
+from cat_sim.engine.respondents import Respondents
+from cat_sim.serving.workload.sessions import ArrivingStudents
+from cat_sim.studies.platform.task import PlatformTask
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +36,7 @@ class Students:
     """Each arrival's value of each covariate that the models use. No other column is sent."""
 
     @classmethod
-    def of(cls, task: Task) -> "Students":
+    def of(cls, task: PlatformTask) -> "Students":
         times, arriving = task.students()
         made_up = task.scenario.students.made_up and arriving.known is None
         names = covariate_names(task.tracker, task.diagnoser)
@@ -56,7 +56,7 @@ class Students:
             strategy = task.scenario.with_cut(task.scenario.strategies[task.name])
             pilot = task.replication.pilot(task.truth)
             release = prepare_release(task.tracker, strategy, draws=task.draws, pilot=pilot)
-        new_items = bank.qmatrix.whole.items[len(bank) :]
+        new_items = bank.pool.whole.items[len(bank) :]
         return cls(times, arriving, bank.items, new_items, task.draws, release, made_up, known)
 
     def covariates_of(self, arrival: int) -> dict[str, str]:
@@ -84,7 +84,7 @@ def covariate_names(*models: object) -> list[str]:
 class Student:
     def __init__(self, students: Students, arrival: int) -> None:
         [(_, cohort)] = students.arriving.cohorts(np.array([arrival]))
-        self._students, self._sitting = students, Sitting(cohort, students.release)
+        self._students, self._sitting = students, Respondents(cohort, students.release)
         self._askable = None if students.made_up else cohort.askable
         self.stand_ins = 0
         """How many items were answered as another, since the student had no answer to them."""

@@ -5,8 +5,8 @@
 from cat_sim.metrics import prediction, ability, diagnosis, usage  # noqa: F401
 
 # isort: on
-from cat_sim.metrics.metric import BUILT_IN, Metric, describe
+from cat_sim.metrics.metric import BUILT_IN, Metric, describe_metrics
 
 built_in = BUILT_IN.get
 
-__all__ = ["BUILT_IN", "Metric", "built_in", "describe"]
+__all__ = ["BUILT_IN", "Metric", "built_in", "describe_metrics"]

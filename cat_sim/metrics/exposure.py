@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cat_sim.arrays import Ints, kernel
+from cat_sim.arrays import Ints
 from cat_sim.data.answers import Answers
+from cat_sim.jit import kernel
 
 
 class _Totals(NamedTuple):
@@ -21,7 +22,7 @@ _NOTHING = _Totals()
 
 
 @dataclass(frozen=True, eq=False)
-class Exposure:
+class ExposureCounts:
     """The batches of one release must be added one after another."""
 
     release: int
@@ -31,23 +32,23 @@ class Exposure:
     earlier: _Totals = _NOTHING
 
     @classmethod
-    def of(cls, students: Ints, asked: Answers, items: int, release: int = 0) -> "Exposure":
+    def of(cls, students: Ints, asked: Answers, items: int, release: int = 0) -> "ExposureCounts":
         return cls.by_level(students, asked, items, release, np.zeros(len(asked), int), 1)[0]
 
     @classmethod
     def by_level(
         cls, students: Ints, asked: Answers, items: int, release: int, levels: Ints, count: int
-    ) -> list["Exposure"]:
+    ) -> list["ExposureCounts"]:
         rows = (2 * levels + (students & 1)).astype(np.int64)
         halves = _meetings(asked.starts, asked.item, rows, 2 * count, items).reshape(count, 2, -1)
         sizes = np.bincount(levels, minlength=count).tolist()
         return [cls(release, *one) for one in zip(halves, sizes, strict=True)]
 
-    def __add__(self, other: "Exposure") -> "Exposure":
+    def __add__(self, other: "ExposureCounts") -> "ExposureCounts":
         if other.release != self.release:
-            return Exposure(other.release, other.halves, other.students, self._totals())
+            return ExposureCounts(other.release, other.halves, other.students, self._totals())
         students = self.students + other.students
-        return Exposure(self.release, self.halves + other.halves, students, self.earlier)
+        return ExposureCounts(self.release, self.halves + other.halves, students, self.earlier)
 
     @property
     def met(self) -> Ints:

@@ -5,10 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from cat_sim.arrays import Floats, Ints, kernel
+from cat_sim.arrays import Floats, Ints
 from cat_sim.data.answers import Answers
 from cat_sim.data.pool import ItemPool
 from cat_sim.errors import InputError
+from cat_sim.jit import kernel
 from cat_sim.protocols import Cohort
 
 _MIN_PROBABILITY = 1e-15

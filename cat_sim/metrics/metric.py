@@ -9,7 +9,7 @@ import pandas as pd
 
 from cat_sim.errors import InputError, suggestion
 from cat_sim.metrics.tally import ANY, Interval
-from cat_sim.plugins import spell
+from cat_sim.plugins import dump_component
 
 ABILITY_SDS = "ability SDs"
 
@@ -58,7 +58,7 @@ class Metric:
     @classmethod
     def of(cls, plugin: Any) -> "Metric":
         """From a user's object, which needs only a method `measure`."""
-        use = spell("metric", plugin)["use"]
+        use = dump_component("metric", plugin)["use"]
         unnamed = use if use.isidentifier() else _snake_case(type(plugin).__name__)
         name = getattr(plugin, "name", None) or unnamed
         stated = ("label", "unit", "better", "limits", "needs", "root")
@@ -104,7 +104,7 @@ def names_without(*needs: str) -> tuple[str, ...]:
     return tuple(name for name, one in BUILT_IN.items() if set(needs).isdisjoint(one.needs))
 
 
-def describe(metrics: Iterable[Metric]) -> pd.DataFrame:
+def describe_metrics(metrics: Iterable[Metric]) -> pd.DataFrame:
     """A row for each metric, which the run folder stores for the report."""
     rows = [(m.name, m.label, m.unit, m.better, *m.limits, m.own) for m in metrics]
     columns = ["metric", "label", "unit", "better", "lowest", "highest", "own"]

@@ -17,6 +17,6 @@ NEW_ITEM_METRICS = {
     )
 }
 
-OF_PREDICTIONS = ("log_loss", "accuracy")
-OF_PARAMETERS = ("slope_rmse", "intercept_rmse", "parameter_coverage")
+PREDICTION_METRICS = ("log_loss", "accuracy")
+PARAMETER_METRICS = ("slope_rmse", "intercept_rmse", "parameter_coverage")
 """These need the true parameters, and a model that estimates them."""

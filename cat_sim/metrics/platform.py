@@ -14,7 +14,7 @@ def _time(name: str, label: str) -> Metric:
     return Metric(name, label, "s", "lower", POSITIVE)
 
 
-OF_REQUESTS = _table(
+REQUEST_METRICS = _table(
     _time("wait_mean", "mean wait in the queue"),
     _time("latency_mean", "mean latency"),
     _time("latency_p50", "median latency"),
@@ -25,7 +25,7 @@ OF_REQUESTS = _table(
 )
 """Each is also had for one kind of request, as in `latency_p95.login`."""
 
-OF_POOLS = _table(
+POOL_METRICS = _table(
     Metric("utilization", "utilisation", "%", None, SHARE),
     Metric("queue_mean", "mean queue", "requests", "lower", POSITIVE),
     Metric("queue_max", "longest queue", "requests", "lower", POSITIVE),
@@ -69,8 +69,8 @@ _OF_THE_WHOLE = _table(
 def platform_metric(name: str) -> Metric | None:
     """By its whole name, which may end in a kind of request or a pool."""
     base, _, part = name.partition(".")
-    found = (OF_REQUESTS | OF_POOLS | _OF_THE_WHOLE).get(base)
+    found = (REQUEST_METRICS | POOL_METRICS | _OF_THE_WHOLE).get(base)
     if found is None or not part:
         return found
-    whose = f"the {part} pool" if base in OF_POOLS else f"{part.replace('_', '-')} requests"
+    whose = f"the {part} pool" if base in POOL_METRICS else f"{part.replace('_', '-')} requests"
     return replace(found, name=name, label=f"{found.label} of {whose}")

@@ -165,14 +165,14 @@ def estimates(tallies: Sequence[Tally], repeats: float = 1.0) -> Floats:
     kinds = np.array([tally.interval for tally in tallies], str)
     students = np.rint(np.array([tally.sessions for tally in tallies]) / repeats).clip(1)
     shares, wider = kinds == "wilson", kinds == "wider"
-    found[1:, shares] = wilson(found[0, shares], students[shares])
-    low, high = wilson(found[0, wider], students[wider])
+    found[1:, shares] = wilson_interval(found[0, shares], students[shares])
+    low, high = wilson_interval(found[0, wider], students[wider])
     found[1:, wider] = np.minimum(found[1, wider], low), np.maximum(found[2, wider], high)
     found[1:, kinds == "none"] = np.nan
     return found.clip(*np.array([tally.limits for tally in tallies], float).reshape(-1, 2).T)
 
 
-def wilson(share: Any, students: Any) -> Floats:
+def wilson_interval(share: Any, students: Any) -> Floats:
     """The two ends of Wilson's interval for a share of so many students."""
     spread = Z_95**2 / students
     margin = np.sqrt(spread * share * (1 - share) + spread**2 / 4)

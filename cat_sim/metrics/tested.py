@@ -8,17 +8,16 @@ from typing import Any
 import numpy as np
 
 from cat_sim.arrays import Floats, Ints, Mask
-from cat_sim.data.answers import Answers
+from cat_sim.data.answers import Answers, most_similar
 from cat_sim.data.attributes import Attributes
 from cat_sim.data.bank import Bank
 from cat_sim.data.pool import ItemPool
-from cat_sim.data.similarity import most_similar
 from cat_sim.errors import InputError
-from cat_sim.metrics.exposure import Exposure
+from cat_sim.metrics.exposure import ExposureCounts
 from cat_sim.metrics.forecast import Forecast, true_probabilities
 from cat_sim.metrics.levels import Levels
 from cat_sim.metrics.metric import Metric
-from cat_sim.metrics.outputs import estimates_from, mastery_from, probabilities_from
+from cat_sim.metrics.model_output import checked_mastery, estimates_from, probabilities_from
 from cat_sim.metrics.tally import Tally, Terms
 from cat_sim.protocols import Cohort, Diagnoser, Tracker, View, traits
 
@@ -43,7 +42,7 @@ class Scorer:
 
     @property
     def pool(self) -> ItemPool:
-        return self.bank.qmatrix
+        return self.bank.pool
 
     @cached_property
     def covariates(self) -> Attributes | None:
@@ -193,7 +192,7 @@ class Tested:
     def mastery(self) -> Floats:
         """(B, D) the diagnosis, from 0 to 1."""
         model = self.scorer.diagnoser or self.tracker
-        return mastery_from(model, self.answers, len(self.pool.concepts), self.covariates)
+        return checked_mastery(model, self.answers, len(self.pool.concepts), self.covariates)
 
     @cached_property
     def forecast(self) -> Forecast:
@@ -212,8 +211,10 @@ class Tested:
         return self._forecast(self.tracker.probabilities(self.posterior, self.scorer.wanted))
 
     @cached_property
-    def exposure(self) -> Exposure:
-        return Exposure.of(self.scorer.students, self.asked, len(self.pool), self.scorer.release)
+    def exposure(self) -> ExposureCounts:
+        return ExposureCounts.of(
+            self.scorer.students, self.asked, len(self.pool), self.scorer.release
+        )
 
     @cached_property
     def against_all_answers(self) -> "Tested":

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from cat_sim.arrays import Floats, Ints, Mask, kernel
-from cat_sim.metrics.exposure import Exposure
+from cat_sim.arrays import Floats, Ints, Mask
+from cat_sim.jit import kernel
+from cat_sim.metrics.exposure import ExposureCounts
 from cat_sim.metrics.metric import metric
 from cat_sim.metrics.tally import POSITIVE, SHARE, Terms
 from cat_sim.metrics.tested import Tested
@@ -41,7 +42,7 @@ def out_of_time(tested: Tested) -> Mask | None:
 
 @metric("test overlap", "%", "lower", **_OF_THE_POOL)
 def overlap(tested: Tested) -> Terms:
-    asked, pooled = tested.asked, _Figure(tested.exposure, Exposure.overlap)
+    asked, pooled = tested.asked, _Figure(tested.exposure, ExposureCounts.overlap)
     if len(asked) < 2:
         return Terms(np.zeros(len(asked)), 0.0, pooled)
     shared = _sums(asked.starts, asked.item, (tested.exposure.met - 1) / (len(asked) - 1))
@@ -56,13 +57,13 @@ def constraints_met(tested: Tested) -> Mask | None:
 
 @metric("peak item exposure", "%", "lower", **_OF_THE_POOL, interval="wilson")
 def max_exposure(tested: Tested) -> Terms:
-    return _of_exposure(tested, Exposure.peak)
+    return _of_exposure(tested, ExposureCounts.peak)
 
 
 @metric("pool utilisation", "%", "higher", **_OF_THE_POOL, interval="none")
 def pool_utilization(tested: Tested) -> Terms:
     """The share of the items that anyone was asked."""
-    return _of_exposure(tested, Exposure.utilization)
+    return _of_exposure(tested, ExposureCounts.utilization)
 
 
 @kernel
@@ -78,8 +79,8 @@ def _sums(starts: Ints, items: Ints, by_item: Floats) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class _Figure:
-    exposure: Exposure
-    read: Callable[[Exposure], float]
+    exposure: ExposureCounts
+    read: Callable[[ExposureCounts], float]
 
     def __add__(self, other: "_Figure") -> "_Figure":
         return _Figure(self.exposure + other.exposure, self.read)
@@ -89,10 +90,10 @@ class _Figure:
         return self.read(self.exposure)
 
 
-def _of_exposure(tested: Tested, read: Callable[[Exposure], float]) -> Terms:
+def _of_exposure(tested: Tested, read: Callable[[ExposureCounts], float]) -> Terms:
     def by_level(levels: Ints, count: int) -> list[_Figure]:
         scorer = tested.scorer
         given = scorer.students, tested.asked, len(tested.pool), scorer.release
-        return [_Figure(one, read) for one in Exposure.by_level(*given, levels, count)]
+        return [_Figure(one, read) for one in ExposureCounts.by_level(*given, levels, count)]
 
     return Terms(np.zeros(len(tested)), 1.0, _Figure(tested.exposure, read), by_level)

@@ -15,7 +15,7 @@ _MOST_COUNTED = 10**8
 _ROUNDING = 1e-9
 
 
-class Evidence(NamedTuple):
+class TargetResult(NamedTuple):
     """A bound on a metric and what was found, under the names of the columns of targets.csv."""
 
     bound: str
@@ -35,9 +35,9 @@ class Evidence(NamedTuple):
     def verdict(self) -> Verdict:
         if self.risk > 0:
             missed = int(self.missed)
-            if risk_ruled_out(missed, self.n) <= self.risk:
+            if risk_upper_bound(missed, self.n) <= self.risk:
                 return "met"
-            least_risk = 1 - risk_ruled_out(self.n - missed, self.n)
+            least_risk = 1 - risk_upper_bound(self.n - missed, self.n)
             return "missed" if least_risk >= self.risk - _ROUNDING else "undecided"
         ends = np.fmin(self.mean, self.low), np.fmax(self.mean, self.high)
         kept = [keeps(end, self.bound, self.limit) for end in ends]
@@ -63,7 +63,7 @@ class Evidence(NamedTuple):
             past = self.limit - np.fmin(self.mean, self.low)
         return math.inf if math.isnan(past) else float(past / (abs(self.limit) or 1))
 
-    def _with(self, n: int) -> "Evidence":
+    def _with(self, n: int) -> "TargetResult":
         """The same mean and share of misses, from `n` in all."""
         share = math.sqrt(self.n / n) * stdtrit(n - 1, 0.975) / stdtrit(self.n - 1, 0.975)
         low, high = (self.mean + share * (end - self.mean) for end in (self.low, self.high))
@@ -75,14 +75,14 @@ def keeps(value: float, bound: str, limit: float) -> bool:
     return bool(value >= limit - _ROUNDING if bound == "min" else value <= limit + _ROUNDING)
 
 
-def risk_ruled_out(missed: int, replications: int) -> float:
+def risk_upper_bound(missed: int, replications: int) -> float:
     """The upper 95% bound on the share of replications that miss (Clopper and Pearson's)."""
     if missed == replications:
         return 1.0
     return float(betaincinv(missed + 1, replications - missed, _CONFIDENCE))
 
 
-def needed_for(risk: float) -> int:
+def replications_needed(risk: float) -> int:
     """The fewest replications that rule out a risk, if none of them misses."""
     return math.ceil(math.log(1 - _CONFIDENCE) / math.log(1 - risk))
 
@@ -90,4 +90,33 @@ def needed_for(risk: float) -> int:
 def misses_allowed(risk: float, replications: int) -> int:
     """The most replications that may miss while a risk is still ruled out."""
     counts = range(1, replications + 1)
-    return bisect_left(counts, True, key=lambda missed: risk_ruled_out(missed, replications) > risk)
+    return bisect_left(
+        counts, True, key=lambda missed: risk_upper_bound(missed, replications) > risk
+    )
+
+
+TOLERANCE, COUNT_TOLERANCE = 0.15, 0.05
+"""A measurement outside the predicted range still agrees if it is this close, relatively."""
+SHARE_TOLERANCE, WIDEST_SHARE_GAP = 0.01, 0.15
+
+_COUNTS = ("arrivals", "requests")
+_LOGGED_SECONDS = 0.001
+
+
+def agrees(metric: str, measured: float, predicted: float, low: float, high: float) -> bool:
+    """`low` and `high` are the range in which 95% of single runs are expected to fall.
+
+    A share is judged by those who fail. A collapse can end almost anywhere, so two agree only if
+    about as many students get through, however wide that range is.
+    """
+    name, gap = metric.partition(".")[0], abs(predicted - measured)
+    if name.endswith("_rate"):
+        if gap > WIDEST_SHARE_GAP:
+            return False
+        failed = 1 - measured if name == "completion_rate" else measured
+        margin = max(SHARE_TOLERANCE, TOLERANCE * failed)
+    elif name in _COUNTS:
+        margin = COUNT_TOLERANCE * measured
+    else:
+        margin = max(TOLERANCE * measured, _LOGGED_SECONDS / 2)
+    return bool(gap <= margin or low <= measured <= high)

@@ -5,8 +5,7 @@ from cat_sim.models.baselines import DINA, IMCGAE, KSCD, MIRT, NCDM, RCD, KaNCD
 from cat_sim.models.gdina import GDINA
 from cat_sim.models.gdm import GDM
 from cat_sim.models.icdm import ICDM
-from cat_sim.models.item_mean import ItemMean
-from cat_sim.models.random_guess import RandomGuess
+from cat_sim.models.naive import ItemMean, RandomGuess
 from cat_sim.models.store import SavedModel, load_model, save_model
 
 __all__ = [

@@ -61,7 +61,7 @@ class Saved(Options):
         return Renumbered(saved.model, *self._match(saved, data.qmatrix))
 
     def check(self, bank: Bank) -> None:
-        self.fit(Dataset.unanswered(bank.qmatrix), Draws())  # It only reads and matches.
+        self.fit(Dataset.unanswered(bank.pool), Draws())  # It only reads and matches.
 
     def saved_pool(self) -> ItemPool:
         """Its items, with the coding by which a scenario's responses are read."""

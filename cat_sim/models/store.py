@@ -15,18 +15,15 @@ from numpy.typing import NDArray
 from cat_sim.data.answers import Answers
 from cat_sim.data.attributes import Attributes
 from cat_sim.data.bank import Bank
-from cat_sim.data.coding import Coding
-from cat_sim.data.pool import ItemPool, Passages
+from cat_sim.data.pool import Coding, ItemPool, Passages
 from cat_sim.errors import InputError
-from cat_sim.models.baselines.concept_head import ConceptHead
 from cat_sim.models.baselines.newcomers import (
     ClosestStudent,
     ConvolvedStudent,
     EstimatedStudent,
     MeanStudent,
 )
-from cat_sim.models.encoded import Encoded
-from cat_sim.models.gdina.fitted import FittedGDINA, Likelihood
+from cat_sim.models.gdina.fitted import FitStatistics, FittedGDINA
 from cat_sim.models.gdm import FittedGDM
 from cat_sim.models.gdm.regression import Covariate, Regression
 from cat_sim.models.icdm.aggregators import Aggregator
@@ -34,10 +31,9 @@ from cat_sim.models.icdm.monotone import MonotoneICDM
 from cat_sim.models.icdm.paper import GraphEncoder
 from cat_sim.models.icdm.signed import Factors, SignedICDM
 from cat_sim.models.icdm.tracker import FittedICDM
-from cat_sim.models.interactions import DINAHead, MIRTHead, NeuralHead
-from cat_sim.models.item_mean import FittedItemMean
-from cat_sim.models.random_guess import FittedRandomGuess
-from cat_sim.outputs import replaced
+from cat_sim.models.naive import FittedItemMean, FittedRandomGuess
+from cat_sim.models.neural.fitted import ConceptHead, DINAHead, EmbeddingModel, MIRTHead, NeuralHead
+from cat_sim.outputs import atomic_write
 from cat_sim.protocols import Diagnoser
 
 DESCRIPTION = "model.json"
@@ -49,14 +45,14 @@ PARTS: dict[str, type] = {
     "regression": Regression,
     "covariate": Covariate,
     "gdina": FittedGDINA,
-    "gdina_likelihood": Likelihood,
+    "gdina_likelihood": FitStatistics,
     "icdm": MonotoneICDM,
     "fitted_icdm": FittedICDM,
     "signed_icdm": SignedICDM,
     "factors": Factors,
     "random": FittedRandomGuess,
     "item_mean": FittedItemMean,
-    "encoded": Encoded,
+    "encoded": EmbeddingModel,
     "graph_encoder": GraphEncoder,
     "aggregator": Aggregator,
     "convolved_student": ConvolvedStudent,
@@ -104,7 +100,7 @@ def save_model(model: Diagnoser, qmatrix: ItemPool, folder: str | Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         with ExitStack() as drafts:  # Which puts them in place in the opposite order.
             for name in reversed(files):
-                drafts.enter_context(replaced(folder / name)).write_bytes(files[name])
+                drafts.enter_context(atomic_write(folder / name)).write_bytes(files[name])
         for name in earlier - files.keys():
             (folder / name).unlink(missing_ok=True)
     except OSError as error:
@@ -117,7 +113,9 @@ def model_files(model: Diagnoser, qmatrix: ItemPool) -> dict[str, bytes]:
     """Name -> content. The description is last: replacing it switches to the new tables."""
     tables: _Tables = {}
     parts = {"model": _encode(model, "model", tables), "qmatrix": _encode(qmatrix, "q", tables)}
-    name = model.name if isinstance(model, Encoded | FittedICDM) else _PART_NAMES[type(model)]
+    name = (
+        model.name if isinstance(model, EmbeddingModel | FittedICDM) else _PART_NAMES[type(model)]
+    )
     content = {"format_version": FORMAT_VERSION, "name": name, **parts}
     packed = safetensors.numpy.save(tables)
     checksum = _checksum(content, packed)

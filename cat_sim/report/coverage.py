@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from cat_sim.metrics.tally import wilson
+from cat_sim.metrics.tally import wilson_interval
 from cat_sim.report.results import END, value_of, where
 from cat_sim.report.section import Section
 
@@ -25,7 +25,7 @@ class Coverage(Section):
         mean, low, high = rows["mean"], rows["low"], rows["high"]
         if results.manifest.study != "platform":
             # Student's interval has no width where a few students are all covered.
-            least, most = wilson(mean, rows["n"])
+            least, most = wilson_interval(mean, rows["n"])
             low, high = np.fmin(low, least), np.fmax(high, most)
         for off, too_narrow in (
             (rows[(mean < _USUAL[0]) & (high < _NEAR_NOMINAL[0])], True),

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from cat_sim.config.dotted import expanded
+from cat_sim.config.dotted import expand_key
 from cat_sim.report.schema import Option
 from cat_sim.report.vocabulary import capital, counted, duration, joined, plain, quoted
 
@@ -81,7 +81,7 @@ class Key:
     def of(cls, dotted: str, scenario: Any, values: Sequence[Any] = ()) -> "Key":
         words: list[str] = []
         owner, option = "", Option.of_study(scenario["study"])
-        keys = expanded(scenario, dotted)
+        keys = expand_key(scenario, dotted)
         for holder, part in _path(scenario, keys[0]):
             if option.holds_labels:
                 # One strategy, or all, need no naming, and the word before a label says nothing.
@@ -211,7 +211,7 @@ def _path(tree: Any, dotted: str) -> Iterator[tuple[Any, str]]:
 
 def replaced_at(tree: Any, dotted: str, value: Any) -> Any:
     """A copy of a scenario, with a new value at a key."""
-    for key in expanded(tree, dotted):
+    for key in expand_key(tree, dotted):
         new = value
         for holder, part in reversed(list(_path(tree, key))):
             if isinstance(holder, list):

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from cat_sim.metrics import agreement
+from cat_sim.metrics import verdicts
 from cat_sim.report import plots
 from cat_sim.report.parts import Chart, Entry, Table
 from cat_sim.report.results import Results
@@ -33,7 +33,7 @@ class Pair:
 
     @property
     def agrees(self) -> bool:
-        return agreement.agrees(self.name, self.measured, *self.predicted)
+        return verdicts.agrees(self.name, self.measured, *self.predicted)
 
     @property
     def is_worse(self) -> bool:
@@ -125,7 +125,7 @@ class Agreement(_Measured):
             for pair in self.pairs.values()
         ]
         header = ["", "Metric", "Measured", "Predicted", "Agreement"]
-        caption = self.say("agreement", agreement)
+        caption = self.say("agreement", verdicts)
         yield bounded("Measured and predicted", caption, header, rows, 2, "comparison.csv")
 
     def _verdict(self, pair: Pair) -> Entry:

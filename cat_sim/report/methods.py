@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from cat_sim.data.named import DATASETS
+from cat_sim.data.public_datasets import DATASETS
 from cat_sim.data.splits import RECORDED_HELD_OUT
 from cat_sim.report import settings
 from cat_sim.report.prose import Prose

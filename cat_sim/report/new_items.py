@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from cat_sim.metrics.new_items import OF_PARAMETERS
+from cat_sim.metrics.new_items import PARAMETER_METRICS
 from cat_sim.report import plots, tables
 from cat_sim.report.canvas import MAX_SERIES
 from cat_sim.report.constraints import Constraints
@@ -120,10 +120,10 @@ class Parameters(Standings):
     heading = "The new items' parameters"
 
     def applies(self) -> bool:
-        return bool(self.results.having(OF_PARAMETERS))
+        return bool(self.results.having(PARAMETER_METRICS))
 
     def parts(self) -> Iterator[Part]:
-        for name in self.results.having(OF_PARAMETERS):
+        for name in self.results.having(PARAMETER_METRICS):
             yield from self.against_k(name) if name != self.comparison.main else ()
 
 

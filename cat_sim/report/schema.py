@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from cat_sim.config.catalogue import KINDS, schemas
+from cat_sim.config.catalogue import KINDS, scenario_classes
 from cat_sim.config.json_schema import Schema, scenario_schema
 
 
@@ -17,7 +17,7 @@ class Option:
 
     @classmethod
     def of_study(cls, study: str) -> "Option":
-        known = schemas().get(study)
+        known = scenario_classes().get(study)
         return cls(_definitions()[known.__name__] if known else {})
 
     @property

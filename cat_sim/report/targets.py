@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from cat_sim.metrics.verdicts import Evidence, risk_ruled_out
+from cat_sim.metrics.verdicts import TargetResult, risk_upper_bound
 from cat_sim.report.parts import Entry, Table
 from cat_sim.report.prose import Prose
 from cat_sim.report.results import Results, value_of
@@ -51,11 +51,11 @@ class Target:
 
     @property
     def risk_high(self) -> float:
-        return risk_ruled_out(self.missed or 0, self.n)
+        return risk_upper_bound(self.missed or 0, self.n)
 
     @property
     def shortfall(self) -> float:
-        return Evidence("max" if self.is_max else "min", self.limit, *self.value).shortfall
+        return TargetResult("max" if self.is_max else "min", self.limit, *self.value).shortfall
 
     @property
     def unanswered(self) -> bool:

@@ -8,8 +8,8 @@ from typing import Any
 import pandas as pd
 import yaml
 
-from cat_sim.data.csv_out import read_own_csv
 from cat_sim.data.digests import sha256
+from cat_sim.data.safe_csv import read_own_csv
 from cat_sim.errors import InputError, suggestion
 from cat_sim.outputs import OutputFolder
 from cat_sim.runs.manifest import DETAILS, SCENARIO, Manifest, file_name

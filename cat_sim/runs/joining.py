@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from cat_sim.data.csv_out import write_csv
+from cat_sim.data.safe_csv import write_csv
 
 Pieces = list[tuple[dict[str, Any], Path]]
 

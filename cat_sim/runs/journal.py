@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cat_sim.outputs import replaced
+from cat_sim.outputs import atomic_write
 from cat_sim.runs.cells import CELLS
 
 _ENTRY = re.compile(r"[0-9a-f]{32}\.json")
@@ -36,7 +36,7 @@ class Journal:
 
     def write(self, key: str, value: Any) -> None:
         self._folder.mkdir(exist_ok=True)
-        with replaced(self._path(key)) as draft:
+        with atomic_write(self._path(key)) as draft:
             draft.write_text(json.dumps(self._plain(value)), encoding="utf-8")
 
     def _path(self, key: str) -> Path:

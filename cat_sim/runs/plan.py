@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from cat_sim.errors import InputError
-from cat_sim.metrics.verdicts import Evidence
+from cat_sim.metrics.verdicts import TargetResult
 from cat_sim.runs.ownership import run_outputs
 
 FORMAT_VERSION = 3
@@ -70,7 +70,9 @@ def with_verdicts(targets: pd.DataFrame) -> pd.DataFrame:
         lacking = [name for name in ("n", "missed", "risk", "risk_high") if name not in targets]
         targets = targets.assign(**{name: 0 if name == "n" else math.nan for name in lacking})
         numbers = targets.astype(dict.fromkeys(["mean", "low", "high", "missed", "risk"], float))
-        found = [Evidence(*row) for row in numbers[[*Evidence._fields]].itertuples(index=False)]
+        found = [
+            TargetResult(*row) for row in numbers[[*TargetResult._fields]].itertuples(index=False)
+        ]
         unmet = ["undecided" if one.verdict == "undecided" else "missed" for one in found]
         targets["verdict"] = pd.Series(unmet, targets.index).mask(targets["met"], "met")
         targets["needed"] = [one.needed for one in found]

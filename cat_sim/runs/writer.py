@@ -9,8 +9,8 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from cat_sim.data.digests import sha256
-from cat_sim.errors import InputError, condensed, listing
-from cat_sim.outputs import Update, is_among
+from cat_sim.errors import InputError, listing, merge_notes
+from cat_sim.outputs import Update, is_input
 from cat_sim.runs import cells
 from cat_sim.runs.folder import RunFolder
 from cat_sim.runs.joining import Pieces, join_csv, join_parquet, one_type_a_column
@@ -81,7 +81,7 @@ class RunWriter:
             yield cell
         self._saved[number] = cell.index
 
-    def restate(self, scenario: str) -> None:
+    def set_scenario(self, scenario: str) -> None:
         """Set the scenario that the tables are of, which a plan knows only at its end."""
         self._scenario = scenario.encode()
 
@@ -104,7 +104,7 @@ class RunWriter:
                 pieces[table].append((swept[number], cells.cell_folder(self.path, number) / name))
         gpus = sorted({gpu for index in self._saved.values() for gpu in index.gpus})
         manifest.device = ", ".join(gpus) or "cpu"
-        manifest.notes = condensed([*notes, *(_placed(*one, manifest) for one in noted.items())])
+        manifest.notes = merge_notes([*notes, *(_placed(*one, manifest) for one in noted.items())])
         manifest.failures = [Failure(cell=manifest.cells[n], error=e) for n, e in failures.items()]
         manifest.status = "failed" if failures else "complete"
         with self._outputs.updating() as update:
@@ -119,7 +119,7 @@ class RunWriter:
     def _starts_afresh(self) -> bool:
         """Whether what an earlier run left must go. Raises where that would lose something."""
         scenario = self.path / SCENARIO
-        rerun = is_among(scenario, self._outputs.inputs) and scenario.read_bytes() == self._scenario
+        rerun = is_input(scenario, self._outputs.inputs) and scenario.read_bytes() == self._scenario
         at_stake = {*_ALWAYS_WRITTEN, *self._outputs.own_files()}
         self._outputs.check(sorted(at_stake - {SCENARIO} if rerun else at_stake))
         changed: str | None = "an unknown scenario"

@@ -3,6 +3,7 @@
 from cat_sim.selection.assignment import DiverseStudents, DOptimal, RandomAssignment
 from cat_sim.selection.diagnostic import GDI, JSD, MPWKL, PWKL, PosteriorStop
 from cat_sim.selection.expected_change import ExpectedChange
+from cat_sim.selection.exposure_rules import AStratified, Progressive
 from cat_sim.selection.first_stages import FixedForm, GreedyVolume, TemperedBundle
 from cat_sim.selection.initiald import InitialD, Multistage
 from cat_sim.selection.plain import (
@@ -13,7 +14,6 @@ from cat_sim.selection.plain import (
     UncertaintyRule,
 )
 from cat_sim.selection.rules import ARule, DRule, KullbackLeibler, TRule
-from cat_sim.selection.spreading import AStratified, Progressive
 from cat_sim.selection.sprt import SPRT
 from cat_sim.selection.stopping import Classification, Length, StandardError
 

@@ -51,14 +51,14 @@ class _ByVolume(Options):
         # Estimates spread less than abilities do, so the typical student is known equally well.
         reliability = np.ones(gains.shape)
         if isinstance(belief, Belief):
-            shares = bank.qmatrix.needs / bank.qmatrix.needs.sum(axis=1, keepdims=True)
+            shares = bank.pool.needs / bank.pool.needs.sum(axis=1, keepdims=True)
             reliability -= np.einsum("bd,jd->bj", (belief.error / sd) ** 2, shares)
         nearest = np.rint(reliability.clip(0, 1) * (len(typical) - 1)).astype(int)
         return tempered(gains / np.take_along_axis(typical, nearest, 0), self.SHARPNESS, draws)
 
     def _vectors(self, bank: Bank, items: Ints, abilities: Floats) -> Floats:
         """(B, items, parameters), from standardised abilities that are (B, 1 or items, D)."""
-        needs = bank.qmatrix.needs
+        needs = bank.pool.needs
         concepts = np.argsort(~needs[items], axis=1, kind="stable")[:, : needs.sum(axis=1).max()]
         slopes = np.take_along_axis(bank.slopes[items], concepts, axis=1)
         own = np.take_along_axis(abilities, concepts[None], axis=2) * (slopes != 0)

@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cat_sim.arrays import Floats, Ints, Keys, kernel, leaf, per_object
+from cat_sim.arrays import Floats, Ints, Keys, cached_per_object
+from cat_sim.data.availability import Availability, is_available
 from cat_sim.data.bank import Bank
-from cat_sim.data.openings import Openings, is_open
-from cat_sim.data.responses import PackedBank, information_at
+from cat_sim.data.response_models.packed import PackedBank, information_at
+from cat_sim.jit import kernel, leaf
 from cat_sim.selection import shortlist
 from cat_sim.selection.ceilings import overshoot, peak_information
 
@@ -30,7 +31,7 @@ class Bins(NamedTuple):
     ceilings: Floats
 
 
-@per_object
+@cached_per_object
 def bins(bank: Bank) -> Bins:
     count, slopes = (
         int(np.clip(_CELLS // len(bank), _MIN_BINS, _MAX_BINS)),
@@ -48,11 +49,17 @@ def bins(bank: Bank) -> Bins:
 
 @kernel
 def search(
-    bins: Bins, means: Floats, asked: Ints, openings: Openings, n: int, places: Floats, ties: Keys
+    bins: Bins,
+    means: Floats,
+    asked: Ints,
+    availability: Availability,
+    n: int,
+    places: Floats,
+    ties: Keys,
 ) -> tuple[Ints, bool]:
     picks, asked_by = np.empty(len(means), np.int32), np.full(len(bins.slopes) + 1, -1)
     lists = shortlist.shortlists(1, n, len(bins.slopes))
-    return picks, _search(bins, means, asked, openings, places, ties, lists, asked_by, picks)
+    return picks, _search(bins, means, asked, availability, places, ties, lists, asked_by, picks)
 
 
 @leaf
@@ -60,7 +67,7 @@ def _search(
     bins: Bins,
     means: Floats,
     asked: Ints,
-    openings: Openings,
+    availability: Availability,
     places: Floats,
     ties: Keys,
     lists: shortlist.Shortlists,
@@ -80,7 +87,7 @@ def _search(
             if ceilings[rank] < level:
                 break
             item = np.uint32(items[rank])
-            if asked_by[item] != row and is_open(openings, row, item):
+            if asked_by[item] != row and is_available(availability, row, item):
                 slope = bins.slopes[item]
                 logit = slope * ability + bins.bank.intercepts[item]
                 score = slope**2 * information_at(bins.bank, item, logit)

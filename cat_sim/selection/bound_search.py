@@ -7,8 +7,9 @@ can win.
 
 import numpy as np
 
-from cat_sim.arrays import Floats, Ints, Keys, kernel, leaf, lowest_bit
-from cat_sim.data.openings import Openings, is_open
+from cat_sim.arrays import Floats, Ints, Keys
+from cat_sim.data.availability import Availability, is_available
+from cat_sim.jit import kernel, leaf, lowest_bit
 from cat_sim.selection import gains, shortlist
 from cat_sim.selection.gains import (
     DIVERGENCE,
@@ -34,7 +35,7 @@ def search(
     covariances: Floats,
     squared: Floats,
     asked: Ints,
-    openings: Openings,
+    availability: Availability,
     n: int,
     places: Floats,
     keys: Keys,
@@ -64,7 +65,7 @@ def search(
             shortlist.clear(lists, lane)
             for column in range(asked.shape[1]):
                 asked_by[asked[first + lane, column]] |= 1 << lane
-        _scan(ranking, gain, sharpness, lanes, first, asked_by, openings, keys[group], lists)
+        _scan(ranking, gain, sharpness, lanes, first, asked_by, availability, keys[group], lists)
         for row in range(first, group.stop):
             picks[row], tied = shortlist.pick(lists, row - first, places[row], ties[row])
             any_tie |= tied
@@ -105,7 +106,7 @@ def _scan(
     lanes: Lanes,
     first: int,
     asked_by: Ints,
-    openings: Openings,
+    availability: Availability,
     keys: Keys,
     lists: shortlist.Shortlists,
 ) -> None:
@@ -124,7 +125,7 @@ def _scan(
         while passed:
             lane = lowest_bit(passed)
             passed &= passed - 1
-            if is_open(openings, first + lane, item):
+            if is_available(availability, first + lane, item):
                 score = gains.score_of(ranking, rank, gain, sharpness, lanes, lane, keys)
                 if score >= level[lane]:
                     level[lane] = shortlist.enter(lists, lane, item, score)

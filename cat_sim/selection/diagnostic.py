@@ -10,9 +10,10 @@ from typing import Annotated, ClassVar
 import numpy as np
 from pydantic import Field
 
-from cat_sim.arrays import Floats, Ints, Mask, kernel, leaf
+from cat_sim.arrays import Floats, Ints, Mask
 from cat_sim.data.options import Options
 from cat_sim.draws import StudentDraws
+from cat_sim.jit import kernel, leaf
 from cat_sim.plugins import register
 from cat_sim.protocols import View
 from cat_sim.selection.stopping import _WhenSettled

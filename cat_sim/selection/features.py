@@ -23,10 +23,14 @@ class _FeatureTable:
 
     @classmethod
     def read(cls, path: Path) -> "_FeatureTable":
-        from cat_sim.data.readers import ReadOptions, formats, qmatrix  # These bring in pandas.
+        from cat_sim.data.readers import (
+            ReadOptions,
+            qmatrix,  # These bring in pandas.
+        )
+        from cat_sim.data.tables import files
 
         try:
-            table = formats.read_table(path, "qmatrix", ReadOptions())
+            table = files.read_table(path, "qmatrix", ReadOptions())
         except InputError as error:  # Its cure may be a reading option, which features lack.
             raise InputError(f"{error} For features, save the one table as CSV.") from None
         ids = qmatrix.item_column(table, ReadOptions()) or 0

@@ -59,7 +59,7 @@ class TemperedBundle(Bundle):
         available, covariance = view.available.copy(), view.belief.covariance.copy()
         weights, rows = view.information(), np.arange(len(view))
         for column in range(k):
-            gains = weights * view.bank.variance(covariance)
+            gains = weights * view.bank.logit_variances(covariance)
             scores = tempered(gains, self.sharpness, draws.fork(column))
             items = bundles[:, column] = top(scores, available, 1)[:, 0]
             available[rows, items] = False

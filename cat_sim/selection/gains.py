@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cat_sim.arrays import Floats, Ints, Keys, Mask, leaf, per_object
+from cat_sim.arrays import Floats, Ints, Keys, Mask, cached_per_object
 from cat_sim.data.bank import Bank
-from cat_sim.data.responses import PackedBank, chance_at, information_at
-from cat_sim.data.responses.logistic import probability
+from cat_sim.data.response_models.logistic import probability
+from cat_sim.data.response_models.packed import PackedBank, chance_at, information_at
 from cat_sim.draws import uniform_at
+from cat_sim.jit import leaf
 from cat_sim.selection.ceilings import peak_information
 
 TINY = float(np.finfo(float).tiny)
@@ -54,7 +55,7 @@ class Ranking(NamedTuple):
     """Whether any slope is negative."""
 
 
-@per_object
+@cached_per_object
 def by_length(bank: Bank) -> Ranking:
     lengths, peaks = (bank.slopes**2).sum(axis=1), peak_information(bank)
     order = np.argsort(-lengths * peaks)

@@ -7,7 +7,7 @@ from typing import Annotated, ClassVar
 import numpy as np
 from pydantic import Field
 
-from cat_sim.arrays import NO_ITEM, Floats, Ints, per_object
+from cat_sim.arrays import NO_ITEM, Floats, Ints, cached_per_object
 from cat_sim.data.bank import Bank
 from cat_sim.data.options import Count, Options
 from cat_sim.draws import StudentDraws
@@ -96,6 +96,6 @@ class Multistage(Options):
         return sample_each(slopes, view.available, weights, roots, draws.keys, k, True)
 
 
-@per_object
+@cached_per_object
 def _slopes(bank: Bank) -> Features:
     return Features.of(bank.slopes)

@@ -6,8 +6,9 @@ a full-rank set by volume, filled up evenly from the rest.
 
 import numpy as np
 
-from cat_sim.arrays import NO_ITEM, Floats, Ints, Keys, kernel, leaf
+from cat_sim.arrays import NO_ITEM, Floats, Ints, Keys
 from cat_sim.draws import uniform_at
+from cat_sim.jit import kernel, leaf
 
 # Eigenvalues below this share of the largest are rounding noise.
 RANK_TOLERANCE = 1e-12

@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cat_sim.arrays import NO_ITEM, Floats, Ints, Keys, Mask, kernel, leaf
+from cat_sim.arrays import NO_ITEM, Floats, Ints, Keys, Mask
 from cat_sim.draws import subkey
+from cat_sim.jit import kernel, leaf
 from cat_sim.selection.kdpp import (
     RANK_TOLERANCE,
     choose_eigenvectors,

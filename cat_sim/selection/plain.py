@@ -7,8 +7,8 @@ import numpy as np
 from pydantic import Field
 
 from cat_sim.arrays import Floats, Ints, Keys
+from cat_sim.data.availability import Availability
 from cat_sim.data.bank import Bank
-from cat_sim.data.openings import Openings
 from cat_sim.data.options import Count, Options
 from cat_sim.draws import StudentDraws
 from cat_sim.plugins import component, register
@@ -28,11 +28,11 @@ class RandomRule(Options):
         return draws.uniform(len(view.bank))
 
     def search(
-        self, view: View, openings: Openings, draws: StudentDraws, ties: Keys
+        self, view: View, availability: Availability, draws: StudentDraws, ties: Keys
     ) -> tuple[Ints, bool] | None:
         if type(self).scores is not RandomRule.scores:
             return None
-        return random_items(len(view.bank), view.items, openings, draws.keys), False
+        return random_items(len(view.bank), view.items, availability, draws.keys), False
 
 
 @register("first", "random")
@@ -98,13 +98,13 @@ class AmongBest(Options):
             check(bank)
 
     def search(
-        self, view: View, openings: Openings, draws: StudentDraws, ties: Keys
+        self, view: View, availability: Availability, draws: StudentDraws, ties: Keys
     ) -> tuple[Ints, bool] | None:
         if not isinstance(self.rule, Searchable) or type(self).scores is not AmongBest.scores:
             return None
         places = draws.fork(1).uniform(1)[:, 0]
         return self.rule.search(
-            at_ability(view, self.at), openings, draws.fork(0), ties, self.n, places
+            at_ability(view, self.at), availability, draws.fork(0), ties, self.n, places
         )
 
     def scores(self, view: View, draws: StudentDraws) -> Floats:

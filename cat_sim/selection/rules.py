@@ -100,7 +100,7 @@ class ARule(InformationRule):
 
     def scores(self, view: View, draws: StudentDraws) -> Floats:
         covariance, weights = view.belief.covariance, view.information()
-        explained = view.bank.variance(covariance @ covariance)
+        explained = view.bank.logit_variances(covariance @ covariance)
         return weights * explained / (1 + weights * view.variance())
 
     def criterion(self, bank: Bank) -> Criterion | None:

@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cat_sim.arrays import NO_ITEM, Floats, Ints, Keys, kernel
+from cat_sim.arrays import NO_ITEM, Floats, Ints, Keys
+from cat_sim.data.availability import Availability, is_available
 from cat_sim.data.bank import Bank
-from cat_sim.data.openings import Openings, is_open
 from cat_sim.data.options import Options
 from cat_sim.draws import StudentDraws, subkey
+from cat_sim.jit import kernel
 from cat_sim.protocols import View
 from cat_sim.selection import bin_search, bound_search
 from cat_sim.selection.gains import Gain, by_length
@@ -39,7 +40,7 @@ class Searchable(Options):
     def search(
         self,
         view: View,
-        openings: Openings,
+        availability: Availability,
         draws: StudentDraws,
         ties: Keys,
         n: int = 1,
@@ -50,14 +51,14 @@ class Searchable(Options):
         own = vars(type(self)).keys() & {"scores", "criterion"} != {"scores"}
         criterion = self.criterion(view.bank) if own and view.tracker.offers >= IRT else None
         return criterion and _best_open(
-            criterion, self.seen(view), openings, draws, ties, n, places
+            criterion, self.seen(view), availability, draws, ties, n, places
         )
 
 
 def _best_open(
     criterion: Criterion,
     view: View,
-    openings: Openings,
+    availability: Availability,
     draws: StudentDraws,
     ties: Keys,
     n: int,
@@ -67,7 +68,7 @@ def _best_open(
     places = np.zeros(len(view)) if places is None else np.ascontiguousarray(places)
     means, asked = np.ascontiguousarray(view.belief.mean), np.ascontiguousarray(view.items)
     if bank.dimensions == 1 and criterion.gain in (Gain.DETERMINANT, Gain.TRACE, Gain.VARIANCE):
-        return bin_search.search(bin_search.bins(bank), means, asked, openings, n, places, ties)
+        return bin_search.search(bin_search.bins(bank), means, asked, availability, n, places, ties)
     covariances = np.ascontiguousarray(view.belief.covariance)
     return bound_search.search(
         by_length(bank),
@@ -77,7 +78,7 @@ def _best_open(
         covariances,
         covariances @ covariances if criterion.gain == Gain.VARIANCE else covariances,
         asked,
-        openings,
+        availability,
         n,
         places,
         draws.keys,
@@ -86,7 +87,7 @@ def _best_open(
 
 
 @kernel
-def random_items(items: int, asked: Ints, openings: Openings, keys: Keys) -> Ints:
+def random_items(items: int, asked: Ints, availability: Availability, keys: Keys) -> Ints:
     """The open item with each student's highest uniform."""
     picks, drawn = np.full(len(keys), NO_ITEM, np.int32), np.empty(items + 1, np.uint64)
     for row, key in enumerate(keys):
@@ -96,6 +97,6 @@ def random_items(items: int, asked: Ints, openings: Openings, keys: Keys) -> Int
             drawn[asked[row, column]] = 0
         highest = np.uint64(0)
         for item in range(items):
-            if drawn[item] > highest and is_open(openings, row, item):
+            if drawn[item] > highest and is_available(availability, row, item):
                 highest, picks[row] = drawn[item], item
     return picks

@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cat_sim.arrays import NO_ITEM, Floats, Index, Ints, inlined, leaf
+from cat_sim.arrays import NO_ITEM, Floats, Index, Ints
 from cat_sim.draws import uniform_at
+from cat_sim.jit import inlined, leaf
 from cat_sim.protocols import TIE
 
 

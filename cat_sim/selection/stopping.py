@@ -54,7 +54,7 @@ class _WhenSettled(VariableLength):
     def check(self, bank: Bank) -> None:
         for concept in self.concepts:
             bank.concept_number(concept, "stop.concepts")
-        if not self.concepts and len(idle := bank.concepts[~bank.qmatrix.needs.any(axis=0)]):
+        if not self.concepts and len(idle := bank.concepts[~bank.pool.needs.any(axis=0)]):
             note(
                 f"No item needs {listing(idle)}, so a stop rule may wait for it in vain. "
                 "List the other concepts under `stop.concepts`."

@@ -1,4 +1,5 @@
 """The platform in simulated time: arrivals, worker pools and each student's visit, on SimPy."""
 
+# ruff: noqa: F401
 # Importing these registers the names of their arrivals and distributions.
-from cat_sim.serving import arrivals, distributions, recorded, think  # noqa: F401
+from cat_sim.serving.workload import arrivals, distributions, recorded, think_times

@@ -11,21 +11,16 @@ import numpy as np
 from scipy.signal import oaconvolve
 
 from cat_sim.arrays import Floats
-from cat_sim.serving.arrival_curve import ArrivalCurve
-from cat_sim.serving.distributions import Distribution, sample
-from cat_sim.serving.history import DIAGNOSIS, LOGIN, NO_REQUEST
 from cat_sim.serving.network import Network
 from cat_sim.serving.options import Pause, Platform
+from cat_sim.serving.records import DIAGNOSIS, LOGIN, NO_REQUEST
 from cat_sim.serving.simulation import History
+from cat_sim.serving.workload.arrivals import ArrivalCurve
+from cat_sim.serving.workload.distributions import mean_time
 
 MAX_BINS = 2_000_000
 _SAMPLED_VISITS = 2000
 _BINS_A_WINDOW = 12
-_MIDPOINTS = (np.arange(100_000) + 0.5) / 100_000
-
-
-def mean_of(times: Distribution) -> float:
-    return float(sample(times, _MIDPOINTS).mean())
 
 
 class Demand:
@@ -77,7 +72,7 @@ def _work_by_pool(network: Network) -> dict[str, Floats]:
     for kind, hops in network.routes.items():
         number = network.kinds.index(kind)
         for hop in hops:
-            seconds = mean_of(hop.service)
+            seconds = mean_time(hop.service)
             if batch := network.batching.get(hop.pool or ""):
                 seconds = (seconds + batch.each * (batch.size - 1)) / batch.size
             seconds *= hop.expected
@@ -132,4 +127,4 @@ def _kinds(pages: Sequence[str | Pause]) -> list[str]:
 
 
 def _paused(pages: Sequence[str | Pause]) -> float:
-    return sum(mean_of(page.pause) for page in pages if isinstance(page, Pause))
+    return sum(mean_time(page.pause) for page in pages if isinstance(page, Pause))

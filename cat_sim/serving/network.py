@@ -13,9 +13,9 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from cat_sim.arrays import Floats
 from cat_sim.data.options import Options, Share
 from cat_sim.errors import suggestion
-from cat_sim.serving.distributions import Distribution, Times
-from cat_sim.serving.history import KINDS, LOGIN
+from cat_sim.serving.records import KINDS, LOGIN
 from cat_sim.serving.units import Duration, Interval, Period
+from cat_sim.serving.workload.distributions import Distribution, Times
 
 MAX_POOLS = 32
 MAX_ROUTES = 32
@@ -169,7 +169,7 @@ class WorkerPool(Options):
         return self.price is not None or self.worker_price is not None
 
     @property
-    def frozen(self) -> Floats:
+    def stall_spans(self) -> Floats:
         """(n, 2) the starts and ends of its stalls, in order, with overlapping ones joined."""
         spans: list[list[float]] = []
         for start, end in sorted((stall.at, stall.at + stall.duration) for stall in self.stalls):

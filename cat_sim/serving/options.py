@@ -10,8 +10,6 @@ from cat_sim.data.options import Count, Options, Share
 from cat_sim.engine import Strategy
 from cat_sim.errors import InputError, suggestion
 from cat_sim.plugins import component
-from cat_sim.serving.distributions import Constant, Times
-from cat_sim.serving.history import KINDS, LOGIN
 from cat_sim.serving.network import (
     MAX_POOLS,
     MAX_ROUTES,
@@ -35,7 +33,9 @@ from cat_sim.serving.network import (
     hops_of,
     one_as_list,
 )
+from cat_sim.serving.records import KINDS, LOGIN
 from cat_sim.serving.units import LONGEST, Duration, Interval, Period, Rate
+from cat_sim.serving.workload.distributions import Constant, Times
 
 MAIN_POOL, DIAGNOSIS_POOL = "main", "diagnosis"
 """What the pools of the short form are called."""

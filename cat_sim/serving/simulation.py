@@ -9,22 +9,19 @@ from simpy import Environment
 from cat_sim.arrays import Floats, Ints
 from cat_sim.data.answers import Answers
 from cat_sim.draws import Draws
-from cat_sim.serving import capacity, controllers
-from cat_sim.serving.distributions import sample
-from cat_sim.serving.history import OUTCOMES, UNFINISHED, VISIT, Records
-from cat_sim.serving.kernel.driver import Kernel
+from cat_sim.serving.kernel.driver import Kernel, Process
 from cat_sim.serving.kernel.state import BREAK_OFF, CUT_SHORT, NONE
 from cat_sim.serving.kernel.tables import initial_state
-from cat_sim.serving.monitor import Monitor
 from cat_sim.serving.options import Platform
-from cat_sim.serving.planner import ArrivingStudents
-from cat_sim.serving.pool import Pool
-from cat_sim.serving.processes import Event, Process
-from cat_sim.serving.releases import ModelVersion, Releases, Retrain
-from cat_sim.serving.retraining import Retrainer
-from cat_sim.serving.scripts import Scripts
-from cat_sim.serving.think import Thinking
-from cat_sim.serving.traffic import Traffic
+from cat_sim.serving.processes import controllers, scaling
+from cat_sim.serving.processes.monitor import Monitor
+from cat_sim.serving.processes.pool import RunningPool
+from cat_sim.serving.processes.retraining import Retrainer
+from cat_sim.serving.records import OUTCOMES, UNFINISHED, VISIT, LogEntry, Records, Traffic
+from cat_sim.serving.workload.distributions import sample
+from cat_sim.serving.workload.scripts import Scripts
+from cat_sim.serving.workload.sessions import ArrivingStudents, ModelVersion, Releases, Retrain
+from cat_sim.serving.workload.think_times import ThinkTimeModel
 
 BLOCK = 8192
 
@@ -36,7 +33,7 @@ class History(Traffic):
     students: ArrivingStudents
     readings: Records
     """Running totals, with a column of `pools` for each pool of the network."""
-    events: list[Event]
+    events: list[LogEntry]
     releases: Releases
     scripts: Scripts
     unloaded_length: Ints
@@ -44,7 +41,7 @@ class History(Traffic):
 
     def unloaded(self, arrivals: Ints) -> Answers:
         """What some arrivals would have answered without load, under the main strategy."""
-        return self.releases.planners[0].answers(arrivals, self.unloaded_length[arrivals])
+        return self.releases.stores[0].answers(arrivals, self.unloaded_length[arrivals])
 
 
 class Simulation:
@@ -55,7 +52,7 @@ class Simulation:
         options: Platform,
         times: Floats,
         students: ArrivingStudents,
-        thinking: Thinking,
+        thinking: ThinkTimeModel,
         version: ModelVersion,
         retrain: Retrain,
         draws: Draws,
@@ -65,17 +62,17 @@ class Simulation:
         test = version.releases[0].length, float(sample(thinking.base, np.array([0.5]))[0])
         initial = initial_state(options, times, students.new, draws, test)
         self._kernel = kernel = Kernel(env, options, initial, draws)
-        self._events: list[Event] = []
+        self._events: list[LogEntry] = []
         self._releases = Releases(version, retrain, students, draws, kernel.state.visits, block)
-        self._scripts = Scripts(self._releases.planners, thinking, draws, bool(options.retraining))
+        self._scripts = Scripts(self._releases.stores, thinking, draws, bool(options.retraining))
         named = enumerate(options.network.pools.items())
-        pools = [Pool(kernel, number, name, own) for number, (name, own) in named]
+        pools = [RunningPool(kernel, number, name, own) for number, (name, own) in named]
         self._monitor = Monitor(kernel, pools)
         self._sender = self._send_students()
         env.process(self._sender)
         for pool in pools:
-            env.process(capacity.suffer(env, pool, pool.options.outages))
-            capacity.Scaler(pool, self._events)
+            env.process(scaling.suffer(env, pool, pool.options.outages))
+            scaling.Scaler(pool, self._events)
         if options.retraining:
             Retrainer(kernel, options.retraining, self._events, self._publish)
         controllers.start(options.controllers, kernel, pools)
@@ -115,7 +112,7 @@ class Simulation:
         """
         kernel, releases, scripts = self._kernel, self._releases, self._scripts
         crowd, supply = kernel.state.crowd, kernel.state.supply
-        caps = [planner.release.strategy.exposure for planner in releases.planners]
+        caps = [store.release.strategy.exposure for store in releases.stores]
         supply["refresh_at"] = [cap.refresh if cap and cap.refresh else NONE for cap in caps]
         every, reported = supply["refresh_at"].tolist(), [0] * len(caps)
         while True:
@@ -129,9 +126,7 @@ class Simulation:
                     supply[own].stop = 0
             for strategy in range(own + 1):
                 if arrival >= supply[strategy].stop:
-                    scripts.write(
-                        strategy, block := releases.planners[strategy].next_block(arrival)
-                    )
+                    scripts.write(strategy, block := releases.stores[strategy].next_block(arrival))
                     supply[strategy].stop = block[-1] + 1
             kernel.use_scripts(scripts.first, scripts.steps, scripts.longest)
 
@@ -155,14 +150,14 @@ class Simulation:
         visits["left"][outside], visits["outcome"][outside] = kernel.now, UNFINISHED
 
     def _unloaded_length(self, visits: Records) -> Ints:
-        lengths, scripts = self._releases.planners[0].length.copy(), self._scripts
+        lengths, scripts = self._releases.stores[0].length.copy(), self._scripts
         if self._options.time_limit or self._options.closes:
             self._kernel.use_scripts(scripts.first, scripts.steps, scripts.longest)
             short = np.flatnonzero(visits["fallback"] | (visits["answered"] < lengths))
             self._kernel.answer_unloaded(short, lengths)
         return lengths
 
-    def _log(self, visits: Records) -> list[Event]:
+    def _log(self, visits: Records) -> list[LogEntry]:
         firsts = self._kernel.state.firsts
         times = {name: firsts[name] for name in firsts.dtype.names}
         times["fallback"] = visits["admitted"][visits["fallback"]].min(initial=inf)
@@ -173,5 +168,5 @@ class Simulation:
         events = [*((float(time), f"first_{name}", "") for name, time in times.items())]
         events += self._events + [(closes, "closes", "")] * (closes in cut_off)
         for name, pool in self._options.network.pools.items():
-            events += capacity.troubles(name, pool)
+            events += scaling.troubles(name, pool)
         return sorted((one for one in events if one[0] <= self._kernel.now), key=lambda one: one[0])

@@ -8,26 +8,25 @@ from typing import Any
 
 import numpy as np
 
-from cat_sim.config.loading import Document
-from cat_sim.config.shipped import shipped_scenarios
+from cat_sim.config.loading import Document, shipped_scenarios
 from cat_sim.data.answers import Answers
 from cat_sim.data.audit import audit
 from cat_sim.data.pool import ItemPool
+from cat_sim.data.read_options import LogOptions
 from cat_sim.data.readers import ReadOptions, read_bank
-from cat_sim.data.readers.formats import read_table
-from cat_sim.data.readers.options import LogOptions
-from cat_sim.data.readers.parameters import is_bank, is_parameter, parameter_roles
-from cat_sim.data.readers.requests import Requests, read_requests
-from cat_sim.data.readers.roles import collected_roles
+from cat_sim.data.readers.banks.parameters import is_bank, is_parameter, parameter_roles
+from cat_sim.data.request_logs.requests import Requests, read_requests
+from cat_sim.data.tables.files import read_table
+from cat_sim.data.tables.roles import collected_roles
 from cat_sim.draws import Draws
-from cat_sim.errors import InputError, collected_notes
-from cat_sim.serving.recorded import Trace
+from cat_sim.errors import InputError, collect_notes
+from cat_sim.serving.workload.recorded import Trace
 from cat_sim.studies.model_checks import outline
 from cat_sim.studies.planning import check_plan
 from cat_sim.studies.runner import open_studies
 
 
-def names_scenario(name: str) -> bool:
+def is_scenario(name: str) -> bool:
     path = Path(name)
     shipped = name in shipped_scenarios() and not path.is_file()
     suffix = path.suffix.lower()
@@ -53,16 +52,16 @@ def check_data(file: Path, qmatrix: Path | None, options: ReadOptions) -> dict[s
             return log
         if not (parameter_roles(options) or _holds_bank(file, options, error)):
             raise
-    with collected_notes() as notes, collected_roles() as roles:
+    with collect_notes() as notes, collected_roles() as roles:
         bank = read_bank(file, options)
     findings = ["This is a bank of item parameters, for `data.bank`.", *notes]
     counts = {"items": len(bank), "concepts": bank.dimensions}
-    return counts | _categories(bank.qmatrix) | {"findings": findings, "columns": roles}
+    return counts | _categories(bank.pool) | {"findings": findings, "columns": roles}
 
 
 def check_log(file: Path, options: LogOptions) -> dict[str, Any]:
     """The size of a request log, or of a trace of counts."""
-    with collected_notes() as notes, collected_roles() as roles:
+    with collect_notes() as notes, collected_roles() as roles:
         if "count" in options.columns:
             times = Trace(file=file, **options.model_dump(exclude_unset=True)).times(Draws())
             finding = f"This is a trace of {times.max():,.0f} seconds, for `arrivals`."
@@ -73,7 +72,7 @@ def check_log(file: Path, options: LogOptions) -> dict[str, Any]:
 def _as_request_log(file: Path, options: ReadOptions) -> dict[str, Any] | None:
     """None unless the file has times, and what only a server's or a load test's log has."""
     same = options.model_dump(include={"header", "time_unit", "encoding", "sheet"})
-    with suppress(InputError), collected_notes() as notes, collected_roles() as roles:
+    with suppress(InputError), collect_notes() as notes, collected_roles() as roles:
         log = read_requests(file, LogOptions(**same))
         if log.layout or (log.kind is not None and log.latency is not None):
             return _size_of(log, notes) | {"columns": roles}
@@ -103,15 +102,15 @@ def _speaks_of_answers(options: ReadOptions) -> bool:
 def _holds_bank(file: Path, options: ReadOptions, as_answers: InputError) -> bool:
     """Times have decimals too, so a file that names no parameter keeps its error `as_answers`."""
     try:
-        with collected_notes():
+        with collect_notes():
             table = read_table(file, "bank", options)
             if not is_bank(table):
                 return False
     except InputError:
         return False
-    with suppress(InputError), collected_notes():
+    with suppress(InputError), collect_notes():
         return any(map(is_parameter, table.header)) or len(read_bank(file, options)) > 0
-    raise as_answers.advising(
+    raise as_answers.with_advice(
         "If this is a bank of item parameters, name them, as in `columns: {a: HEADER, b: HEADER}`."
     )
 
@@ -123,7 +122,7 @@ def _categories(pool: ItemPool) -> dict[str, int]:
 def check_scenario(source: str, changes: Mapping[str, Any]) -> dict[str, Any]:
     """Raise `InputError` for whatever a run would refuse. The counts are the first cell's."""
     document = Document.open(source, changes)
-    with collected_notes() as notes, collected_roles() as roles:
+    with collect_notes() as notes, collected_roles() as roles:
         cells = document.cells()
         scenario = cells[0].scenario
         open_studies(document, cells)
@@ -140,7 +139,7 @@ def check_scenario(source: str, changes: Mapping[str, Any]) -> dict[str, Any]:
         "concepts": bank.dimensions,
         "answers": len(answers.item),
         "correct": int(answers.correct.sum()),
-        **_categories(bank.qmatrix),
+        **_categories(bank.pool),
         "findings": notes,
         "columns": roles,
     }

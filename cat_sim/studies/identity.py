@@ -13,11 +13,11 @@ import pandas as pd
 import yaml
 from pydantic import BaseModel
 
-from cat_sim.config.dotted import expanded, value_at, with_value
+from cat_sim.config.dotted import expand_key, value_at, with_value
 from cat_sim.config.loading import Cell, Document
 from cat_sim.data.digests import sha256
 from cat_sim.data.source import DataSource
-from cat_sim.plugins import state
+from cat_sim.plugins import state_digest
 from cat_sim.runs import Identity
 
 
@@ -26,7 +26,7 @@ def identify(document: Document, cells: list[Cell]) -> Identity:
     hashes = _input_hashes(cells)
     # Files count by their content, so that a study can move to another folder and still resume.
     content = [_plain(dumps, lambda path: path.name), [*hashes.values()], [*document.sweep]]
-    content += [state(part) for part in _users_parts(cells)]
+    content += [state_digest(part) for part in _users_parts(cells)]
     return Identity(
         name=document.name,
         title=cells[0].scenario.title or document.name,
@@ -106,7 +106,7 @@ def _resolved(document: Document, dumps: list[dict[str, Any]]) -> str:
         if all(isinstance(value, Path) for value in used):
             sweep[key] = list(dict.fromkeys(used))
         if key.endswith(".use"):  # One component's defaults are no options of the next.
-            for holder in expanded(resolved, key.removesuffix(".use")):
+            for holder in expand_key(resolved, key.removesuffix(".use")):
                 resolved = with_value(resolved, holder, value_at(document.values, holder))
     plain = _plain({**resolved, "sweep": sweep}, str)
     return yaml.safe_dump(plain, sort_keys=False, allow_unicode=True, default_flow_style=None)

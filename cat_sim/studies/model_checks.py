@@ -4,8 +4,8 @@ import copy
 
 from cat_sim.data.bank import Bank
 from cat_sim.data.source import Inputs
-from cat_sim.errors import InputError, collected_notes, listing
-from cat_sim.models.suitable import check_suitable
+from cat_sim.errors import InputError, collect_notes, listing
+from cat_sim.models.data_checks import check_training_data
 from cat_sim.plugins import built_ins
 from cat_sim.protocols import Model
 
@@ -15,7 +15,7 @@ def outline(inputs: Inputs) -> Bank:
     if inputs.bank is not None:
         return inputs.bank
     assert inputs.dataset is not None
-    return Bank.outlining(inputs.dataset.qmatrix)
+    return Bank.from_pool(inputs.dataset.qmatrix)
 
 
 def check_model(key: str, model: Model | None, inputs: Inputs, steers: bool = False) -> None:
@@ -42,7 +42,7 @@ def check_model(key: str, model: Model | None, inputs: Inputs, steers: bool = Fa
         model.check(outline(inputs))
     if inputs.bank is not None and hasattr(model, "using"):
         # Nothing is fitted to a known bank, so whatever the model refuses can be found now.
-        with collected_notes():
+        with collect_notes():
             copy.deepcopy(model).using(inputs.bank)
     if inputs.bank is None and inputs.dataset is not None and not hasattr(model, "saved_bank"):
-        check_suitable(key, model, inputs.dataset, made_up=inputs.generating is not None)
+        check_training_data(key, model, inputs.dataset, made_up=inputs.generating is not None)

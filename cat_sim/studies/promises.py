@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cat_sim.data.splits import hidden_count
+from cat_sim.data.splits import held_out_count
 from cat_sim.engine import Strategy
-from cat_sim.engine.audit import Findings
-from cat_sim.engine.exposure import Exposed
-from cat_sim.engine.preparation import Checked, check_cap, check_strategy
-from cat_sim.errors import InputError, collected_notes, note
+from cat_sim.engine.audit import AuditResult
+from cat_sim.engine.exposure import ExposureCounts
+from cat_sim.engine.preparation import StrategyCheck, check_cap, check_strategy
+from cat_sim.errors import InputError, collect_notes, note
 from cat_sim.studies.model_checks import outline
 from cat_sim.studies.replication import Replication
 from cat_sim.studies.tables import frame
@@ -22,7 +22,7 @@ _FIGURES = ["min", "max", "mean", "lowest", "highest", "met"]
 
 def checked(
     replication: Replication, place: str, strategy: Strategy, length: int | None = None
-) -> Checked:
+) -> StrategyCheck:
     """Refuse the strategy at the key `place`, if it cannot keep its promises in this scenario."""
     scenario, items = replication.scenario, outline(replication.inputs)
     model: Any = strategy.model or scenario.model
@@ -32,7 +32,7 @@ def checked(
         _check_students(replication, strategy, len(items))
         # Only a pilot shows how long the tests get, and only a known bank allows one this early.
         if found.cap_in_doubt and replication.inputs.bank is not None:
-            with collected_notes():
+            with collect_notes():
                 tracker = replication.tracker(replication.fit(place, model)())
                 check_cap(tracker, strategy, replication.pilot(None), replication.draws, length)
     except InputError as error:
@@ -60,7 +60,7 @@ def _check_students(replication: Replication, strategy: Strategy, items: int) ->
             )
     most = items if replication.made_up else int(replication.data.answers.counts.max())
     spared = 0 if listed is None else min(int(listed.sum()), most)
-    askable = max(most - int(hidden_count(np.array(most), held_out)), spared)
+    askable = max(most - int(held_out_count(np.array(most), held_out)), spared)
     if strategy.shortest > askable:
         cause = (
             f"the bank has only {items}" if most == items else f"no student answered over {most}"
@@ -75,7 +75,7 @@ def _check_students(replication: Replication, strategy: Strategy, items: int) ->
 
 
 def constraints_table(
-    findings: Mapping[tuple[str, int | None], Findings], repeats: float = 1.0
+    findings: Mapping[tuple[str, int | None], AuditResult], repeats: float = 1.0
 ) -> pd.DataFrame:
     """A row for each constraint and cap, and for a form or a length if some test breaks it.
 
@@ -92,7 +92,7 @@ def constraints_table(
     return table.astype(dict.fromkeys(_FIGURES, float) | {"n": int})
 
 
-def _promise_rows(name: str, found: Findings, repeats: float) -> Iterator[tuple[object, ...]]:
+def _promise_rows(name: str, found: AuditResult, repeats: float) -> Iterator[tuple[object, ...]]:
     figures = zip(found.promises, *found.least, *found.most, *found.sums, strict=True)
     for promise, low, lowest, high, highest, total, counted, kept, tests in figures:
         if promise.kind == "constraint" or kept < tests:
@@ -110,7 +110,7 @@ def _promise_rows(name: str, found: Findings, repeats: float) -> Iterator[tuple[
         )
 
 
-def _cap_rows(name: str, exposed: Exposed, repeats: float) -> list[tuple[object, ...]]:
+def _cap_rows(name: str, exposed: ExposureCounts, repeats: float) -> list[tuple[object, ...]]:
     """Their counts are the items' exposures, and `met` is 1 or 0 for all the tests together."""
     cap, cuts = exposed.exposure.max, exposed.exposure.bands
     shares, within = exposed.shares, exposed.within_cap(repeats)

@@ -15,15 +15,20 @@ from cat_sim.data.dataset import Dataset
 from cat_sim.data.pilot import on_scale_of
 from cat_sim.data.populations import ReplayedStudents, SyntheticStudents
 from cat_sim.data.source import Inputs
-from cat_sim.data.splits import Split, newcomers, stratified_folds, stratified_newcomers
+from cat_sim.data.splits import (
+    Split,
+    random_new_students,
+    stratified_folds,
+    stratified_new_students,
+)
 from cat_sim.draws import Draws
 from cat_sim.engine.design import listed_items
-from cat_sim.engine.sitting import Sitting
+from cat_sim.engine.respondents import Respondents
 from cat_sim.errors import InputError, note
 from cat_sim.models import GDM
 from cat_sim.models.gdm import FittedGDM
 from cat_sim.protocols import Cohort, Diagnoser, Model, Population, Tracker
-from cat_sim.serving.think import Thinking
+from cat_sim.serving.workload.think_times import ThinkTimeModel
 from cat_sim.studies.model_checks import check_model, outline
 from cat_sim.studies.study import Fit
 from cat_sim.tracking import IRT, as_tracker
@@ -50,7 +55,7 @@ class Replication:
     """Its place among the study's replications and folds."""
     made_up: int = 0
     """How many students are made up, in place of the data's new ones."""
-    thinking: Thinking | None = None
+    thinking: ThinkTimeModel | None = None
     """How long they think, where that bears on their tests or on a cold start's results."""
 
     @cached_property
@@ -70,8 +75,8 @@ class Replication:
     @cached_property
     def listed(self) -> Mask | None:
         """The items that some strategy lists, if any. They are never held out."""
-        strategies = self.scenario.placed_strategies().values()
-        listed = listed_items(strategies, outline(self.inputs).qmatrix)
+        strategies = self.scenario.strategies_by_key().values()
+        listed = listed_items(strategies, outline(self.inputs).pool)
         return listed if listed.any() else None
 
     @property
@@ -201,7 +206,7 @@ def replications_of(
     students, thinking = 0 if data is None else len(data.students), None
     if scenario.keeps_time or needs_time(scenario.students.behaviors):
         spelt, items = getattr(scenario, "think_time", None), len(outline(inputs))
-        thinking = Thinking.of(spelt, items, data, Draws(scenario.seed))
+        thinking = ThinkTimeModel.of(spelt, items, data, Draws(scenario.seed))
     for repeat in range(scenario.replications):
         draws = Draws(scenario.seed, repeat)
         if data is None or inputs.bank is not None:
@@ -288,7 +293,7 @@ def _check_behaviors(replication: Replication) -> None:
         students = replication.behaving(_on_outline(scenario, replication.inputs), bank)
         cohort = students.cohort(first := np.arange(1))
         item = first if cohort.askable is None else cohort.askable.argmax(axis=1)
-        Sitting(cohort, None).answer(first, item.astype(np.int32))
+        Respondents(cohort, None).answer(first, item.astype(np.int32))
 
 
 def _check_trackers(replication: Replication) -> None:
@@ -308,9 +313,9 @@ def _check_trackers(replication: Replication) -> None:
 def _newcomers(scenario: Scenario, data: Dataset, draws: Draws) -> Mask:
     students = len(data.students)
     if scenario.stratify:
-        new = stratified_newcomers(data.answers, scenario.p_n, draws)
+        new = stratified_new_students(data.answers, scenario.p_n, draws)
     else:
-        new = newcomers(students, scenario.p_n, draws)
+        new = random_new_students(students, scenario.p_n, draws)
     problem = f"{scenario.p_n:g} leaves none of the {students} students"
     if new.all():
         raise InputError(f"{problem} to train on. Lower it.", key="p_n")

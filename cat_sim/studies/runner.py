@@ -10,10 +10,10 @@ import pandas as pd
 
 from cat_sim.config.loading import Cell, Document
 from cat_sim.config.scenario import Scenario
-from cat_sim.data.readers.options import placing_options
+from cat_sim.data.read_options import option_hints
 from cat_sim.data.source import Inputs
 from cat_sim.draws import Draws
-from cat_sim.errors import CellError, collected_notes
+from cat_sim.errors import CellError, collect_notes
 from cat_sim.runs import RunFolder, RunWriter
 from cat_sim.studies.identity import identify, source_key, user_modules
 from cat_sim.studies.published import beside_published
@@ -29,7 +29,7 @@ _FITTING_SHARE = 0.5
 
 
 @dataclass
-class Session:
+class Runner:
     """The workers of one command, and its models, each fitted once however many cells need it."""
 
     workers: Workers
@@ -47,7 +47,7 @@ class Session:
         outcomes = iter([*self.run([*chain(*(job.tasks for job in jobs))], "Simulating", (0, 1))])
         evaluated = []
         for job in jobs:
-            with collected_notes(job.notes.append):
+            with collect_notes(job.notes.append):
                 evaluated.append(Evaluated(job, [*job.tables(islice(outcomes, len(job.tasks)))]))
         return evaluated
 
@@ -64,7 +64,7 @@ class Session:
             job.fits = dict(job.study.fits())
         self.fit([fit for job in jobs for fit in job.fits.values()])
         for job in jobs:
-            with collected_notes(job.notes.append):
+            with collect_notes(job.notes.append):
                 job.cut_up(self, timed=job.fits.values())
         return jobs
 
@@ -118,7 +118,7 @@ def open_studies(
             cell.scenario.trains_on_scored,
         )
         if key not in inputs_read:
-            with placing_options("In a scenario, `{}` goes under `data`."):
+            with option_hints("In a scenario, `{}` goes under `data`."):
                 inputs_read[key] = cell.scenario.inputs()
         given = cell.scenario, inputs_read[key]
         with document.locating():
@@ -144,16 +144,16 @@ def run_document(
     progress: Progress = lambda doing, share: None,
 ) -> RunFolder:
     """Run the cells that `out` does not hold yet. A cell that fails is noted in the manifest."""
-    with collected_notes() as notes:
+    with collect_notes() as notes:
         cells = document.cells()
         studies = open_studies(document, cells)
     writer = RunWriter(out, identify(document, cells), overwrite)
     with open_workers(jobs, scheduler, user_modules(cells)) as (workers, count):
-        return _run_cells(cells, studies, writer, Session(workers, count, progress), notes)
+        return _run_cells(cells, studies, writer, Runner(workers, count, progress), notes)
 
 
 def _run_cells(
-    cells: list[Cell], studies: list[Study], writer: RunWriter, session: Session, notes: list[str]
+    cells: list[Cell], studies: list[Study], writer: RunWriter, session: Runner, notes: list[str]
 ) -> RunFolder:
     """Empties `studies` as it goes, to free each cell's splits."""
     failures: dict[int, str] = {}
@@ -185,7 +185,7 @@ class Job:
     _gpus: set[str] = field(default_factory=set)
     _fit_times: list[tuple[object, ...]] = field(default_factory=list)
 
-    def cut_up(self, session: Session, timed: Collection[Fit]) -> None:
+    def cut_up(self, session: Runner, timed: Collection[Fit]) -> None:
         """Make the tasks, once the fits are done. timings.csv lists those among `timed`."""
         self.tasks = self.study.tasks(session.models(self.fits, self.notes))
         for fit in self.fits.values():
@@ -208,7 +208,7 @@ class Job:
 
     def save(self, writer: RunWriter, tables: Iterable[Table]) -> None:
         with writer.cell(self.number) as cell:
-            with collected_notes() as notes:
+            with collect_notes() as notes:
                 for name, table in tables:
                     cell.add(name, table)
             cell.index.notes, cell.index.gpus = self.notes + notes, sorted(self._gpus)
@@ -218,7 +218,7 @@ class Job:
         if self.error is not None:
             return
         try:
-            with collected_notes() as notes:
+            with collect_notes() as notes:
                 action(self)
             self.notes += notes
         except (OSError, *FATAL):
@@ -238,7 +238,7 @@ class Evaluated(NamedTuple):
 
 
 def _run_wave(
-    wave: list[Job], writer: RunWriter, session: Session, span: tuple[float, float]
+    wave: list[Job], writer: RunWriter, session: Runner, span: tuple[float, float]
 ) -> None:
     def ask_for_models(job: Job) -> None:
         job.fits = dict(job.study.fits())

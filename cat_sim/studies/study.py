@@ -16,7 +16,7 @@ from cat_sim.data.bank import Bank
 from cat_sim.data.dataset import Dataset
 from cat_sim.data.source import Inputs
 from cat_sim.draws import Draws
-from cat_sim.plugins import spell, state
+from cat_sim.plugins import dump_component, state_digest
 from cat_sim.protocols import Diagnoser, Model
 
 STUDIES = {
@@ -47,16 +47,16 @@ class Fit:
             return copy.deepcopy(self.model).fit(self.source, self.draws)
         if hasattr(self.model, "using"):
             return copy.deepcopy(self.model).using(self.source)
-        return self.model.fit(Dataset.unanswered(self.source.qmatrix), self.draws)
+        return self.model.fit(Dataset.unanswered(self.source.pool), self.draws)
 
     @cached_property
     def key(self) -> str:
         """A model with `USE_ONLY` is fitted without randomness, and apart from those options."""
-        options = spell("diagnoser", self.model)
+        options = dump_component("diagnoser", self.model)
         if hasattr(self.model, "USE_ONLY"):
             options = {key: one for key, one in options.items() if key not in self.model.USE_ONLY}
         else:
-            options |= {"draws": self.draws, "state": state(self.model)}
+            options |= {"draws": self.draws, "state": state_digest(self.model)}
         return joblib.hash((repr(options), _content(self.source)))
 
     def adapted(self, fitted: Diagnoser) -> Diagnoser:

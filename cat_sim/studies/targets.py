@@ -10,7 +10,7 @@ from cat_sim.arrays import Floats
 from cat_sim.config.targets import Target, Targeted
 from cat_sim.errors import note
 from cat_sim.metrics.tally import over_replications
-from cat_sim.metrics.verdicts import Evidence, keeps, risk_ruled_out
+from cat_sim.metrics.verdicts import TargetResult, keeps, risk_upper_bound
 
 _COLUMNS = [
     *("name", "metric", "bound", "limit", "mean", "low", "high", "met"),
@@ -18,11 +18,11 @@ _COLUMNS = [
 ]
 
 Values = Mapping[str, float]
-Found = tuple[str, str, Evidence]
+Found = tuple[str, str, TargetResult]
 """A strategy, a metric, and how it did against one bound."""
 
 
-def misses(values: Values, targets: Mapping[str, Target]) -> set[str]:
+def missed_targets(values: Values, targets: Mapping[str, Target]) -> set[str]:
     """The targets that one replication misses. A metric without a value is missed."""
     return {
         metric
@@ -39,19 +39,21 @@ def estimate(values: Floats, limits: tuple[float, float]) -> tuple[float, float,
     return mean, low, high
 
 
-def of_replications(judged: Mapping[str, Sequence[Values]], scenario: Targeted) -> Iterator[Found]:
+def judge_replications(
+    judged: Mapping[str, Sequence[Values]], scenario: Targeted
+) -> Iterator[Found]:
     """From each strategy's values in each replication."""
     for name, runs in judged.items():
         for metric, target in scenario.targets_of(name).items():
             values = np.array([run.get(metric, math.nan) for run in runs], float)
             interval = estimate(values, scenario.limits(metric))
-            missed = sum(bool(misses(run, {metric: target})) for run in runs)
+            missed = sum(bool(missed_targets(run, {metric: target})) for run in runs)
             for bound, limit in target.bounds:
                 counts = len(runs), missed, target.risk or math.nan
-                yield name, metric, Evidence(bound, limit, *interval, *counts)
+                yield name, metric, TargetResult(bound, limit, *interval, *counts)
 
 
-def of_summary(summary: pd.DataFrame, scenario: Targeted) -> Iterator[Found]:
+def judge_summary(summary: pd.DataFrame, scenario: Targeted) -> Iterator[Found]:
     """From a cold start's summary, at the end of each strategy's test."""
     ends = at_the_end(summary)
     if scenario.data.calibration:  # Its intervals are over the calibrations.
@@ -63,7 +65,7 @@ def of_summary(summary: pd.DataFrame, scenario: Targeted) -> Iterator[Found]:
             if (name, metric) not in found:
                 note(f"targets.{metric}: {name} has no such value, so it misses this target.")
             for bound in target.bounds:
-                yield name, metric, Evidence(*bound, *found.get((name, metric), [math.nan]))
+                yield name, metric, TargetResult(*bound, *found.get((name, metric), [math.nan]))
 
 
 def at_the_end(summary: pd.DataFrame) -> pd.DataFrame:
@@ -72,20 +74,20 @@ def at_the_end(summary: pd.DataFrame) -> pd.DataFrame:
     return by_length.drop_duplicates(["name", "metric"], keep="last")
 
 
-def table(found: Iterator[Found]) -> pd.DataFrame:
+def targets_table(found: Iterator[Found]) -> pd.DataFrame:
     """A row for each bound."""
     rows = [row(*one) for one in found]
     return pd.DataFrame(rows, columns=_COLUMNS).astype({"needed": "Int64"})
 
 
-def row(name: str, metric: str, evidence: Evidence) -> dict[str, object]:
+def row(name: str, metric: str, evidence: TargetResult) -> dict[str, object]:
     verdict, missed = evidence.verdict, evidence.missed
     return {
         "name": name,
         "metric": metric,
         **evidence._asdict(),
         "met": verdict == "met",
-        "risk_high": math.nan if math.isnan(missed) else risk_ruled_out(int(missed), evidence.n),
+        "risk_high": math.nan if math.isnan(missed) else risk_upper_bound(int(missed), evidence.n),
         "verdict": verdict,
         "needed": evidence.needed,
     }

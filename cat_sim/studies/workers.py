@@ -16,8 +16,8 @@ import cloudpickle
 import joblib
 from threadpoolctl import threadpool_limits
 
-from cat_sim.errors import InputError, collected_notes
-from cat_sim.models.devices import recorded_gpus
+from cat_sim.errors import InputError, collect_notes
+from cat_sim.models.neural.options import record_gpus
 from cat_sim.studies.cluster import ClusterLost, OtherVersion, open_cluster
 from cat_sim.studies.study import Task
 
@@ -41,7 +41,7 @@ Workers = Callable[[Iterable[Task]], Iterator[Outcome]]
 def attempt(task: Task) -> Outcome:
     """Run a task on one thread, whose sums round the same way wherever it runs."""
     value, error, started = None, None, time.perf_counter()
-    with collected_notes() as notes, recorded_gpus() as gpus, threadpool_limits(1):
+    with collect_notes() as notes, record_gpus() as gpus, threadpool_limits(1):
         try:
             value = task()
         except Exception as raised:

@@ -58,7 +58,7 @@ class TwoMinds:
     def scores(self, view, draws):
         return view.chance()
 
-    def search(self, view, openings, draws, ties):
+    def search(self, view, availability, draws, ties):
         return view.chance().argmin(axis=1), False
 
 

@@ -9,14 +9,14 @@ import pytest
 from highspy import HighsModelStatus
 
 from cat_sim.assembly import programme, solver
-from cat_sim.assembly.blueprint import Assembly
+from cat_sim.assembly.blueprint import Blueprint
 from cat_sim.assembly.constraints import Constraint
 from cat_sim.assembly.panel import Module, Panel
 from cat_sim.assembly.requirements import Variables
 from cat_sim.assembly.routes import Routes
 from cat_sim.assembly.shadow import ShadowTests
 from cat_sim.draws import Draws
-from cat_sim.errors import InputError, collected_notes
+from cat_sim.errors import InputError, collect_notes
 from tests.assembly.pools import pool
 
 COLUMNS = dict(zip("ABCD", np.random.default_rng(0).integers(100, 9000, (4, 120)), strict=True))
@@ -27,7 +27,7 @@ def exact_totals(names):
     totals = [(name, int(COLUMNS[name][:10].sum())) for name in names]
     listed = [Constraint(min=10, max=10), Constraint(name="loose", sum="A", max=1e6)]
     listed += [Constraint(name=f"total {n}", sum=n, min=total, max=total) for n, total in totals]
-    return Assembly.of(Variables(pool(**COLUMNS)), dict(zip("123456", listed, strict=False)))
+    return Blueprint.of(Variables(pool(**COLUMNS)), dict(zip("123456", listed, strict=False)))
 
 
 def test_a_blueprint_that_outlasts_the_search_is_refused_with_its_narrow_constraints(monkeypatch):
@@ -45,7 +45,7 @@ def test_a_search_that_runs_out_of_effort_still_keeps_the_blueprint(monkeypatch)
     monkeypatch.setattr(solver, "_MAX_NODES", 2)
     rng, asked, shadow = np.random.default_rng(1), np.empty(0, int), None
     draws = Draws(0).of("test", np.arange(1))
-    with collected_notes() as notes:
+    with collect_notes() as notes:
         for _ in range(10):
             scores = rng.random(120)
             shadow = tests.assemble(scores, asked, shadow, draws)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from cat_sim.assembly.audit import figures
-from cat_sim.assembly.blueprint import Assembly
+from cat_sim.assembly.blueprint import Blueprint
 from cat_sim.assembly.constraints import Constraint
 from cat_sim.assembly.requirements import Variables
 from cat_sim.assembly.shadow import ShadowTests
@@ -29,7 +29,7 @@ TESTS = np.array(list(combinations(range(14), LENGTH)))
 def assembly(items, *constraints, length=LENGTH, **options):
     rows = [*([{"min": length, "max": length}] if length else []), *constraints]
     listed = {f"place {number}": Constraint(**row) for number, row in enumerate(rows, 1)}
-    return Assembly.of(Variables(items), listed, **options)
+    return Blueprint.of(Variables(items), listed, **options)
 
 
 def draws(student):

@@ -8,7 +8,7 @@ import cat_sim
 from cat_sim import InputError
 from cat_sim.config.loading import Document
 from cat_sim.live.exam import open_exam
-from cat_sim.live.opening import first_task
+from cat_sim.live.scenario import first_task
 from cat_sim.live.students import Student, Students
 from cat_sim.report import findings
 from cat_sim.runs import RunFolder

@@ -33,7 +33,7 @@ FILES = ["answers.csv", "--qmatrix", "concepts.csv"]
 def with_a_fitted_model(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     LOG.to_csv("answers.csv", index=False)
-    needs = pd.DataFrame(BANK.qmatrix.needs.astype(int), BANK.items, ["adding", "halving"])
+    needs = pd.DataFrame(BANK.pool.needs.astype(int), BANK.items, ["adding", "halving"])
     needs.to_csv("concepts.csv", index_label="item")
     cat("fit", *FILES, "--out", "model", "--no-report")
 

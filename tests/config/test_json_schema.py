@@ -3,7 +3,7 @@ import yaml
 from jsonschema import Draft202012Validator
 
 from cat_sim.config.json_schema import scenario_schema
-from cat_sim.config.shipped import shipped_scenarios
+from cat_sim.config.loading import shipped_scenarios
 from tests.examples import known_bank_scenario
 
 

@@ -1,8 +1,7 @@
 import pytest
 
 import cat_sim
-from cat_sim.config.loading import Document
-from cat_sim.config.shipped import shipped_scenarios
+from cat_sim.config.loading import Document, shipped_scenarios
 from cat_sim.studies.checking import check_scenario
 
 GOOD = """\

@@ -1,6 +1,6 @@
 import pytest
 
-from cat_sim.errors import collected_notes
+from cat_sim.errors import collect_notes
 
 
 @pytest.fixture
@@ -18,5 +18,5 @@ def write(tmp_path):
 @pytest.fixture
 def noted():
     """The notes so far."""
-    with collected_notes() as notes:
+    with collect_notes() as notes:
         yield notes

@@ -25,12 +25,12 @@ def test_a_drawn_bank_keeps_its_draws_under_each_model():
         assert_allclose(bank.intercepts, plain.intercepts)
         assert_array_equal(bank.slopes, plain.slopes != 0 if model == "rasch" else plain.slopes)
         assert (bank.lower > 0).all() == (model == "3pl")
-        assert set(bank.qmatrix.top_scores) == {4 if model == "graded" else 1}
+        assert set(bank.pool.top_scores) == {4 if model == "graded" else 1}
 
 
 def test_areas_are_even_and_the_scale_is_stated():
     bank = load(bank={"items": 30, "areas": 3}, ability={"mean": 1, "sd": 2}).bank
-    assert sorted(bank.qmatrix.attribute("area", "")) == sorted("123" * 10)
+    assert sorted(bank.pool.attribute("area", "")) == sorted("123" * 10)
     assert (bank.mean, bank.sd) == (1, 2)
 
 

@@ -4,7 +4,7 @@ import pytest
 from scipy.special import expit
 
 from cat_sim.data.audit import audit
-from cat_sim.data.miskeyed import look_miskeyed
+from cat_sim.data.miskeyed import find_miskeyed
 from cat_sim.data.readers import ReadOptions
 from tests.cli.harness import cat
 from tests.data.tutored import tutored_log
@@ -42,10 +42,10 @@ def test_each_of_several_unrelated_concepts_has_its_keys_checked():
     random = np.random.default_rng(1)
     right = random.random((1500, 32)) < expit(1.3 * np.tile(random.normal(size=(1500, 4)), 8))
     right[:, :4] ^= True
-    assert np.flatnonzero(look_miskeyed(everyone_answers(right), 32)).tolist() == [0, 1, 2, 3]
+    assert np.flatnonzero(find_miskeyed(everyone_answers(right), 32)).tolist() == [0, 1, 2, 3]
 
 
 def test_a_large_pool_with_few_answers_an_item_has_no_false_alarms():
     random = np.random.default_rng(2)
     right = random.random((12, 2000)) < expit(0.7 * random.normal(size=(12, 1)))
-    assert not look_miskeyed(everyone_answers(right), 2000).any()
+    assert not find_miskeyed(everyone_answers(right), 2000).any()

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from cat_sim.data.bank import Bank
-from cat_sim.data.responses import probability_at, score_and_curvature, score_at
+from cat_sim.data.response_models.packed import derivatives_at, probability_at, score_at
 from cat_sim.errors import InputError
 
 STEPS = [[0.3, np.nan, np.nan], [1.5, 0.2, -1.0], [0.4, 0.9, np.nan]]
@@ -22,10 +22,10 @@ def test_probabilities_follow_the_formulas():
 @pytest.mark.parametrize("item", range(3))
 def test_derivatives_and_information_match_differences(item, logit):
     information, step = 0, 1e-3
-    for score in range(MIXED.qmatrix.categories[item]):
+    for score in range(MIXED.pool.categories[item]):
         near = [probability_at(MIXED.packed, item, logit + by, score) for by in (-step, 0, step)]
         low, middle, high = np.log(near)
-        slope, curvature = score_and_curvature(MIXED.packed, item, score, logit)
+        slope, curvature = derivatives_at(MIXED.packed, item, score, logit)
         assert slope == pytest.approx((high - low) / (2 * step), abs=1e-6)
         assert curvature == pytest.approx((2 * middle - low - high) / step**2, abs=1e-6)
         information += near[1] * slope**2

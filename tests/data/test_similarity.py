@@ -1,7 +1,7 @@
 import numpy as np
 
 from cat_sim import arrays
-from cat_sim.data.similarity import most_similar
+from cat_sim.data.answers import most_similar
 from cat_sim.data.synthetic import synthetic_bank, synthetic_dataset
 from cat_sim.draws import Draws
 

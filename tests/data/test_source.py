@@ -8,7 +8,7 @@ import pytest
 import yaml
 from pydantic import ValidationError
 
-from cat_sim.data.named import load_dataset
+from cat_sim.data.public_datasets import load_dataset
 from cat_sim.data.source import DataSource
 from cat_sim.draws import Draws
 from cat_sim.errors import InputError

@@ -1,7 +1,12 @@
 import numpy as np
 import pytest
 
-from cat_sim.data.splits import Split, newcomers, stratified_folds, stratified_newcomers
+from cat_sim.data.splits import (
+    Split,
+    random_new_students,
+    stratified_folds,
+    stratified_new_students,
+)
 from cat_sim.data.synthetic import synthetic_dataset
 from cat_sim.draws import Draws
 from tests.examples import bank_of, everyone_answers
@@ -10,13 +15,13 @@ DATA = synthetic_dataset(bank_of(), 500, 20, Draws())
 
 
 def test_newcomers_are_nested_and_as_many_as_asked():
-    few, many = newcomers(20_000, 0.2, Draws()), newcomers(20_000, 0.5, Draws())
+    few, many = random_new_students(20_000, 0.2, Draws()), random_new_students(20_000, 0.5, Draws())
     assert many[few].all()
     assert (few.mean(), many.mean()) == pytest.approx((0.2, 0.5), abs=0.01)
 
 
 def test_training_holds_no_newcomer_and_the_whole_record_of_everyone_else():
-    new = newcomers(500, 0.3, Draws())
+    new = random_new_students(500, 0.3, Draws())
     split = Split.draw(DATA.answers, new, 0.2, Draws())
     training = split.training(DATA)
     assert (DATA.answers.sums(split.held_out) == 4 * new).all()
@@ -53,8 +58,8 @@ def test_folds_are_alike_in_size_and_score():
 def test_stratified_newcomers_are_a_fair_share_of_every_score_and_nested():
     answers = synthetic_dataset(bank_of(), 2000, 10, Draws()).answers
     scores = answers.sums(answers.correct).astype(int)
-    few, many = (stratified_newcomers(answers, p_n, Draws()) for p_n in (0.2, 0.5))
+    few, many = (stratified_new_students(answers, p_n, Draws()) for p_n in (0.2, 0.5))
     assert few.sum() == 400
     assert (many >= few).all()
     assert np.bincount(scores, few) == pytest.approx(0.2 * np.bincount(scores), abs=3)
-    assert (few != stratified_newcomers(answers, 0.2, Draws(1))).any()
+    assert (few != stratified_new_students(answers, 0.2, Draws(1))).any()

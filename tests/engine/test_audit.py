@@ -6,7 +6,7 @@ from scipy import stats
 
 from cat_sim.engine import Strategy
 from cat_sim.engine.audit import audit
-from cat_sim.engine.preparation import unpiloted_release
+from cat_sim.engine.preparation import build_release
 from cat_sim.models.gdm import FittedGDM
 from tests.examples import bank_of
 
@@ -21,7 +21,7 @@ EARLY = {"use": "standard_error", "error": 0.5}
 
 
 def findings(strategy, tests, **options):
-    release = unpiloted_release(FittedGDM(bank_of(40, 1)), Strategy(**strategy), None)
+    release = build_release(FittedGDM(bank_of(40, 1)), Strategy(**strategy), None)
     return audit(release, np.array(tests) - 1, **options)[0]
 
 

@@ -43,7 +43,7 @@ def test_content_bounds_and_enemies_hold_for_every_student(start):
     enemies = np.argsort(-np.bincount(free.ravel()))[:4]
 
     def kept(items):
-        counts = bank.qmatrix.needs[items].sum(axis=1)
+        counts = bank.pool.needs[items].sum(axis=1)
         return (counts[:, 0] >= 6) & (counts[:, 1] <= 1), np.isin(items, enemies).sum(axis=1) <= 1
 
     content = {"concept1": {"min": 6}, "concept2": {"max": 1}}

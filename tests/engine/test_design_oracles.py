@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 from benchmarks.example_pools import FOLDER, POOLS, Checker, bank_of, file
-from cat_sim.api.administering import administer
-from cat_sim.assembly.blueprint import Assembly
+from cat_sim.api.running import administer
+from cat_sim.assembly.blueprint import Blueprint
 from cat_sim.assembly.constraint_file import read_constraints
 from cat_sim.assembly.requirements import Variables
 from cat_sim.assembly.shadow import ShadowTests
@@ -58,7 +58,7 @@ class EapUpToFour(FittedGDM):
 @cache
 def prepared(pool):
     bank, constraints = bank_of(pool), read_constraints(file("constraints", pool))
-    return bank, ShadowTests(Assembly.of(Variables(bank.qmatrix), constraints))
+    return bank, ShadowTests(Blueprint.of(Variables(bank.pool), constraints))
 
 
 def information(bank, abilities):

@@ -54,7 +54,7 @@ def test_the_scored_test_is_that_without_slots_and_a_session_shows_the_same(name
             assert session.next_items() == [*stage] and session.stopped_by is None
             for item in stage[::-1]:
                 # The opposite of what the student answered to a new item.
-                is_new = item not in bank.qmatrix.position
+                is_new = item not in bank.pool.position
                 session.answer(item, 1 - scores[item] if is_new else scores[item])
                 session = Session.from_json(release, session.to_json())
         while items := plain.next_items():

@@ -13,7 +13,7 @@ from cat_sim.engine import Strategy, prepare_release, run_sessions
 from cat_sim.errors import InputError, Note
 from cat_sim.models.gdm import FittedGDM
 from tests.assembly.pools import table
-from tests.engine.test_session import assert_like_the_batch
+from tests.engine.test_live_session import assert_like_the_batch
 from tests.examples import bank_of, sit
 
 AREA, SECONDS = np.arange(60) % 3, 20 + np.arange(60) * 37 % 61
@@ -118,7 +118,7 @@ def test_content_and_enemies_are_kept_beside_the_constraints():
     bound = sit(BANK, 20, then="d_rule", constraints=BLUEPRINT, **more).items
 
     def kept(items):
-        return BANK.qmatrix.needs[items, 0].sum(axis=1) <= 4, np.isin(items, enemies).sum(1) <= 1
+        return BANK.pool.needs[items, 0].sum(axis=1) <= 4, np.isin(items, enemies).sum(1) <= 1
 
     assert not any(one.all() for one in kept(free))
     assert keeps(bound).all() and all(one.all() for one in kept(bound))

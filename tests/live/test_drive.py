@@ -12,7 +12,7 @@ import pytest
 
 import cat_sim
 from benchmarks.servers import started
-from cat_sim.live import drive, extra
+from cat_sim.live import drive, requirements
 from tests.cli.harness import cat
 from tests.live.examples import comparison, server, small_load, three_items
 
@@ -338,7 +338,7 @@ def test_nothing_is_sent_without_a_whole_address_that_answers(tmp_path, out):
 
 @pytest.mark.parametrize("arguments", [["serve"], ["drive", "--url", "unused"]])
 def test_the_live_commands_name_their_extra(monkeypatch, arguments):
-    monkeypatch.setattr(extra, "find_spec", lambda package: None)
+    monkeypatch.setattr(requirements, "find_spec", lambda package: None)
     assert ".[live]" in cat(*arguments, Path("exam.yaml"), status=2).stderr
 
 

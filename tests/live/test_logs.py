@@ -9,7 +9,7 @@ import yaml
 import cat_sim
 from benchmarks.made_up_logs import SHORT_TEST, one_queue
 from cat_sim.config.loading import Document
-from cat_sim.metrics.agreement import agrees
+from cat_sim.metrics.verdicts import agrees
 from tests.cli.harness import cat
 from tests.live.examples import comparison
 from tests.live.test_visits import PAGES

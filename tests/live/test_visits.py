@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 
 from benchmarks.made_up_logs import SHORT_TEST, Step, as_ingress, one_queue
-from cat_sim.data.readers.requests import read_requests
-from cat_sim.errors import collected_notes
-from cat_sim.live.logs.habits import Habits
+from cat_sim.data.request_logs.requests import read_requests
+from cat_sim.errors import collect_notes
 from cat_sim.live.logs.visits import LoggedVisits
+from cat_sim.live.logs.workload import LoggedWorkload
 
 ROUND = [Step("/next", 0.02, 40), Step("/answer", 0.03)]
 PAGES = [
@@ -38,7 +38,7 @@ def read(tmp_path):
         (file := tmp_path / "log").write_text(
             as_ingress(log) if rounded else log.to_csv(index=False)
         )
-        with collected_notes() as notes:
+        with collect_notes() as notes:
             visits = LoggedVisits.of(read_requests(file), chosen)
             visits.sessions  # noqa: B018
         read.notes = " ".join(notes)
@@ -55,7 +55,7 @@ def test_what_always_follows_is_a_step_and_a_timer_is_not(read, rounded):
     assert [kinds[path] for path in ("/login", "/next", "/finish", "/sync")] == [
         *["login", "next_item", "diagnosis", "sync"]
     ]
-    habits = Habits.of(visits)
+    habits = LoggedWorkload.of(visits)
     assert (habits.length, habits.stage, list(habits.pauses)) == (6, 0, ["instructions"])
     assert np.median(habits.think) == pytest.approx(40, rel=0.1)
     assert np.median(habits.pauses["instructions"]) == pytest.approx(60, rel=0.15)
@@ -80,7 +80,7 @@ def test_one_path_with_two_methods_is_two_kinds(read):
 
 def test_a_start_that_gives_the_first_item_keeps_every_answer(read):
     visit = [Step("/start", 0.1, 40), ROUND[1], *ROUND * 4, Step("/finish", 0.1)]
-    habits = Habits.of(visits := read(quiet_day(visit)))
+    habits = LoggedWorkload.of(visits := read(quiet_day(visit)))
     assert visits.shape.kinds["/start"] == "first_stage"
     assert (habits.stage, habits.length) == (1, 5)
 
@@ -115,7 +115,7 @@ def test_a_login_before_the_student_is_known_is_theirs(read):
     visits = read(log.assign(student=log["student"].mask(logins, "-")), rounded=True)
     assert (visits.rows["kind"] == "login").sum() == len(visits.sessions) == 60
     arrivals = log.loc[logins, "time"].to_numpy() - log["time"].min()
-    assert Habits.of(visits).arrivals == pytest.approx(arrivals, abs=1.5)
+    assert LoggedWorkload.of(visits).arrivals == pytest.approx(arrivals, abs=1.5)
 
 
 @pytest.mark.parametrize("told_by", ["addresses", "the id in their paths", "does not tell"])
@@ -129,7 +129,7 @@ def test_students_without_names_are_told_apart_only_by_what_each_has_alone(read,
         )
     visits = read(log.assign(student="-"), rounded=True)
     assert visits.has_students == (told_by in read.notes) == (told_by != "does not tell")
-    habits = Habits.of(visits)
+    habits = LoggedWorkload.of(visits)
     assert (len(habits.arrivals), habits.length) == (60, 8)
 
 
@@ -141,7 +141,7 @@ def test_without_students_the_numbers_show_the_steps(read):
 def test_students_in_mid_test_at_the_start_are_no_burst_of_arrivals(read):
     rng = np.random.default_rng(1)
     log = one_queue(rng.uniform(0, 200, 200), SHORT_TEST, 8, rng).query("time > 100")
-    habits = Habits.of(read(log))
+    habits = LoggedWorkload.of(read(log))
     assert (len(habits.arrivals), habits.length) == ((log["path"] == "/login").sum(), 8)
     assert "were in mid-test when the log began" in read.notes
 

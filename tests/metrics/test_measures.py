@@ -7,9 +7,9 @@ from scipy import stats
 from cat_sim.data.answers import Answers
 from cat_sim.data.bank import Bank
 from cat_sim.metrics import BUILT_IN
-from cat_sim.metrics.exposure import Exposure
+from cat_sim.metrics.exposure import ExposureCounts
 from cat_sim.metrics.levels import Levels
-from cat_sim.metrics.tally import Stack, estimates, over_replications, wilson
+from cat_sim.metrics.tally import Stack, estimates, over_replications, wilson_interval
 from tests.metrics.harness import both, interval, means, plain, shown, tally
 
 
@@ -70,7 +70,9 @@ def test_intervals_are_students_t_and_wilsons():
     assert Stack.of([tally]).minus(Stack.of([other]))[1:, 0, 0] == pytest.approx(
         stats.ttest_rel(ours, theirs).confidence_interval()
     )
-    assert wilson(0.2, 30) == pytest.approx(stats.binomtest(6, 30).proportion_ci(method="wilson"))
+    assert wilson_interval(0.2, 30) == pytest.approx(
+        stats.binomtest(6, 30).proportion_ci(method="wilson")
+    )
 
 
 def test_testing_the_same_students_twice_does_not_narrow_an_interval():
@@ -106,7 +108,7 @@ def test_metrics_that_are_no_mean_over_students_are_the_same_in_batches_of_two()
 
 def test_peak_exposure_counts_each_releases_own_favourite_but_not_chance():
     def peak(releases, students):
-        first, *rest = (Exposure(n, halves, students) for n, halves in enumerate(releases))
+        first, *rest = (ExposureCounts(n, halves, students) for n, halves in enumerate(releases))
         return sum(rest, first).peak()
 
     assert peak(np.array([[[5, 0, 0]] * 2, [[0, 5, 0]] * 2]), 10) == 1

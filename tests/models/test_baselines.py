@@ -9,8 +9,8 @@ from cat_sim.data.answers import Answers
 from cat_sim.draws import Draws
 from cat_sim.models import DINA, IMCGAE, KSCD, MIRT, NCDM, RCD, KaNCD, RandomGuess
 from cat_sim.models.baselines import networks
-from cat_sim.models.interactions import DINAHead
-from cat_sim.models.loop import array
+from cat_sim.models.neural.fitted import DINAHead
+from cat_sim.models.neural.training import array
 from tests.models.examples import DRAWS, NEW, OLD, every_item, first, fitted
 
 

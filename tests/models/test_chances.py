@@ -3,7 +3,7 @@ from scipy.sparse import csr_array
 from scipy.special import expit
 
 from cat_sim.models.icdm.chances import mean_chances
-from cat_sim.models.tables import concept_means
+from cat_sim.models.matrices import concept_means
 
 
 def case():

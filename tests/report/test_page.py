@@ -11,7 +11,7 @@ from cat_sim.metrics import built_in
 from cat_sim.metrics.platform import platform_metric
 from cat_sim.report import findings, notebook_html, page, write_report
 from cat_sim.runs import RunFolder
-from cat_sim.studies.planning import make_plan
+from cat_sim.studies.planning.plan import make_plan
 from tests.report.awkward import (
     AWKWARD,
     COLD_START,

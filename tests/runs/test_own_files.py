@@ -184,7 +184,7 @@ def test_saving_a_model_keeps_another_programs_model_json():
     put("m", ["model.json"])
     bank = bank_of(4, 1)
     with pytest.raises(cat_sim.InputError, match="cat-sim did not write this file"):
-        cat_sim.save_model(cat_sim.models.GDM().using(bank), bank.qmatrix, "m")
+        cat_sim.save_model(cat_sim.models.GDM().using(bank), bank.pool, "m")
     assert contents("m") == {"model.json": b"mine"}
 
 
@@ -210,7 +210,7 @@ def test_init_and_measure_keep_the_users_files():
 
 
 def test_the_manifest_keeps_the_descriptions_of_metrics(monkeypatch):
-    from cat_sim.studies.cold_start import ColdStartStudy
+    from cat_sim.studies.cold_start.study import ColdStartStudy
 
     tables = ColdStartStudy.tables
     described = pd.DataFrame({"metric": ["mine"], "unit": ["s"], "highest": [float("nan")]})

@@ -6,8 +6,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from cat_sim.data.availability import Availability
 from cat_sim.data.bank import Bank
-from cat_sim.data.openings import Openings
 from cat_sim.engine.picking import best_items
 from cat_sim.selection import (
     AmongBest,
@@ -59,7 +59,7 @@ def test_the_search_agrees_with_the_scores(kind, concepts):
     items = generator.random((STUDENTS, ITEMS)).argsort(axis=1)[:, :12]
     view = view_after(bank, items, generator.random(items.shape) < 0.6)
     view.belief.mean[::9] *= 12
-    openings = Openings(
+    availability = Availability(
         generator.random((STUDENTS, ITEMS)) < np.linspace(0, 2, STUDENTS)[:, None],
         np.arange(STUDENTS),
         generator.uniform(0.5, 1.5, ITEMS),
@@ -70,7 +70,7 @@ def test_the_search_agrees_with_the_scores(kind, concepts):
     )
     for rule in RULES:
         fused, plain = (
-            best_items(one, view, openings, draws_for(STUDENTS))[0].tolist()
+            best_items(one, view, availability, draws_for(STUDENTS))[0].tolist()
             for one in (rule, SimpleNamespace(scores=rule.scores))
         )
         assert fused == plain, rule
@@ -81,7 +81,7 @@ def test_the_d_rule_maximises_the_determinant():
     view = view_after(bank, [[0, 1], [2, 3]], [[1, 0], [1, 1]])
     outer = np.einsum("bj,jd,je->bjde", view.information(), bank.slopes, bank.slopes)
     volumes = np.linalg.det(np.linalg.inv(view.belief.covariance)[:, None] + outer)
-    picks = best_items(DRule(), view, Openings(), draws_for(2))[0]
+    picks = best_items(DRule(), view, Availability(), draws_for(2))[0]
     assert picks.tolist() == np.where(view.available, volumes, 0).argmax(axis=1).tolist()
 
 
@@ -103,4 +103,4 @@ def test_a_subclass_with_scores_of_its_own_is_not_searched():
 
     view = view_after(bank_of(), [[0]], [[1]])
     least = np.where(view.available, DRule().scores(view, None), np.inf).argmin()
-    assert best_items(Least(), view, Openings(), draws_for(1))[0].tolist() == [least]
+    assert best_items(Least(), view, Availability(), draws_for(1))[0].tolist() == [least]

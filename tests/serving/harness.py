@@ -9,19 +9,18 @@ from cat_sim.data.synthetic import synthetic_bank
 from cat_sim.draws import Draws
 from cat_sim.engine import Strategy, prepare_release
 from cat_sim.models.gdm import FittedGDM
-from cat_sim.serving.arrivals import Load, arrival_times, closing_time
-from cat_sim.serving.history import KINDS, OUTCOMES
 from cat_sim.serving.options import Platform
-from cat_sim.serving.planner import ArrivingStudents
-from cat_sim.serving.releases import ModelVersion
+from cat_sim.serving.records import KINDS, OUTCOMES
 from cat_sim.serving.simulation import Simulation
-from cat_sim.serving.think import Thinking, ThinkTime
+from cat_sim.serving.workload.arrivals import AnyArrivals, arrival_times, end_of_arrivals
+from cat_sim.serving.workload.sessions import ArrivingStudents, ModelVersion
+from cat_sim.serving.workload.think_times import ThinkTime, ThinkTimeModel
 
 BANK = synthetic_bank(40, 2, Draws())
 HYBRID = {"first": {"use": "random", "k": 3}, "then": "d_rule", "stop": {"length": 5}}
 ONE_ITEM = {"first": {"use": "random", "k": 1}}
 
-_load, _think = TypeAdapter(Load).validate_python, TypeAdapter(ThinkTime).validate_python
+_load, _think = TypeAdapter(AnyArrivals).validate_python, TypeAdapter(ThinkTime).validate_python
 
 
 def exponential(mean):
@@ -49,12 +48,12 @@ def simulate(
     students = ArrivingStudents(numbers, numbers >= 0, SyntheticStudents(BANK, len(times), draws))
     strategies = [Strategy.model_validate(strategy)]
     strategies += [options.fallback.strategy] if options.fallback else []
-    thinking = Thinking.of(_think(think), len(BANK), None, draws)
+    thinking = ThinkTimeModel.of(_think(think), len(BANK), None, draws)
     retrain = retrain or (lambda in_force, arrivals, answers: in_force)
     simulation = Simulation(
         options, times, students, thinking, version(strategies), retrain, draws, block
     )
-    return simulation.run(closing_time(load), until)
+    return simulation.run(end_of_arrivals(load), until)
 
 
 def plain_queue(arrivals, service, **platform):

@@ -11,7 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from cat_sim.serving.history import KINDS, UNFINISHED
+from cat_sim.serving.records import KINDS, UNFINISHED
 from tests.serving.harness import BANK, HYBRID, burst, exponential, simulate, step, version
 
 COUNT = 400

@@ -5,10 +5,15 @@ from scipy import stats
 
 from cat_sim.draws import Draws
 from cat_sim.errors import InputError
-from cat_sim.serving.arrival_curve import ArrivalCurve
-from cat_sim.serving.arrivals import Load, arrival_times, closing_time, is_steady
+from cat_sim.serving.workload.arrivals import (
+    AnyArrivals,
+    ArrivalCurve,
+    arrival_times,
+    end_of_arrivals,
+    is_steady,
+)
 
-load = TypeAdapter(Load).validate_python
+load = TypeAdapter(AnyArrivals).validate_python
 
 
 def times(spelt, seed=1):
@@ -63,7 +68,7 @@ def test_adding_a_burst_moves_nobody_else():
     assert (both == 30).sum() == 50
     expected = ArrivalCurve.of(load([steady, burst]), Draws()).before(np.array([0, 30, 31, 200.0]))
     assert expected == pytest.approx([0, 30, 81, 150])
-    assert closing_time(load([steady, burst])) == 100
+    assert end_of_arrivals(load([steady, burst])) == 100
     assert is_steady(load([steady, steady]))
     assert not is_steady(load([steady, burst]))
 

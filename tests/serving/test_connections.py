@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cat_sim.serving.history import COMPLETED, KINDS
+from cat_sim.serving.records import COMPLETED, KINDS
 from tests.serving.harness import ONE_ITEM, burst, exponential, outcomes, simulate, step, total
 
 WITH_LOGIN = dict.fromkeys([*KINDS, "login"], 1)

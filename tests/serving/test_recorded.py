@@ -6,8 +6,8 @@ from pydantic import TypeAdapter, ValidationError
 
 from cat_sim.draws import Draws
 from cat_sim.errors import Note
-from cat_sim.serving.arrivals import Load, arrival_times
-from cat_sim.serving.distributions import Times
+from cat_sim.serving.workload.arrivals import AnyArrivals, arrival_times
+from cat_sim.serving.workload.distributions import Times
 
 
 @pytest.fixture
@@ -34,11 +34,11 @@ def read(tmp_path):
     ],
 )
 def test_a_trace_has_seconds_unix_times_or_dates(read, text):
-    assert arrival_times(read(Load, "trace", text), Draws()).tolist() == [0, 30, 90.5]
+    assert arrival_times(read(AnyArrivals, "trace", text), Draws()).tolist() == [0, 30, 90.5]
 
 
 def test_a_trace_keeps_its_start_and_can_be_sped_up(read):
-    trace = read(Load, "trace", "time\n60\n100\n", speed=4)
+    trace = read(AnyArrivals, "trace", "time\n60\n100\n", speed=4)
     assert arrival_times(trace, Draws()).tolist() == [15, 25]
 
 
@@ -58,7 +58,7 @@ def test_a_trace_keeps_its_start_and_can_be_sped_up(read):
 )
 def test_a_bad_trace_is_refused(read, text, message):
     with pytest.raises(ValidationError, match=message):
-        read(Load, "trace", text)
+        read(AnyArrivals, "trace", text)
 
 
 def test_samples_are_drawn_evenly_and_outlive_their_file(read, tmp_path):
@@ -84,6 +84,6 @@ def test_bad_samples_are_refused(read, text, message):
 
 def test_arrivals_stamped_to_the_minute_are_spread_within_it(read):
     with pytest.warns(Note, match="whole minutes"):
-        trace = read(Load, "trace", "time\n" + "9:00\n" * 600 + "9:02\n" * 300)
+        trace = read(AnyArrivals, "trace", "time\n" + "9:00\n" * 600 + "9:02\n" * 300)
     counts = np.histogram(arrival_times(trace, Draws()), np.arange(0, 181, 30))[0]
     assert counts == pytest.approx([300, 300, 0, 0, 150, 150], rel=0.15)

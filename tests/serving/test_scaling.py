@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from cat_sim.serving.capacity import hpa_recommendation
+from cat_sim.serving.processes.scaling import hpa_recommendation
 from tests.serving.harness import burst, network, outcomes, step
 
 

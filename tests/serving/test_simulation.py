@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cat_sim.errors import InputError
-from cat_sim.serving import processes
-from cat_sim.serving.history import COMPLETED, DIAGNOSIS, KINDS
+from cat_sim.serving.kernel import driver
+from cat_sim.serving.records import COMPLETED, DIAGNOSIS, KINDS
 from tests.serving.harness import (
     BANK,
     HYBRID,
@@ -91,7 +91,7 @@ def test_autoscaling_is_late_and_then_lets_go():
 
 
 def test_a_run_that_would_tick_for_ever_is_stopped(monkeypatch):
-    monkeypatch.setattr(processes, "MAX_TICKS", 1000)
+    monkeypatch.setattr(driver, "MAX_TICKS", 1000)
     with pytest.raises(InputError, match=r"autoscale\.every: .* check the units"):
         plain_queue(burst(2), "300d", autoscale={"max_workers": 2})
 
@@ -172,7 +172,7 @@ def test_every_block_size_gives_the_same_history():
 def test_the_exposure_table_is_refreshed_from_ended_tests():
     strategy = {**HYBRID, "exposure": {"max": 0.3, "refresh": 10}}
     history = simulate([burst(10), burst(10, at=30), burst(5, at=999)], strategy, workers=10)
-    tables = history.releases.versions[0].releases[0], history.releases.planners[0].release
+    tables = history.releases.versions[0].releases[0], history.releases.stores[0].release
     assert (tables[1].exposure.served - tables[0].exposure.served).sum() == pytest.approx(20 * 5)
 
 

@@ -9,7 +9,7 @@ import simpy
 from scipy.optimize import brentq
 
 from cat_sim.draws import Draws
-from cat_sim.serving.history import COMPLETED, REJECTED
+from cat_sim.serving.records import COMPLETED, REJECTED
 from tests.serving.harness import (
     HYBRID,
     burst,

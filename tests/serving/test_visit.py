@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from cat_sim.serving.history import KINDS
+from cat_sim.serving.records import KINDS
 from tests.serving.harness import ONE_ITEM, burst, exponential, outcomes, simulate, total
 
 SLOW = {"first_stage": 10, "diagnosis": 1}

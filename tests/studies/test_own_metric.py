@@ -5,7 +5,7 @@ import json
 import pytest
 
 import cat_sim
-from cat_sim.serving.history import KINDS
+from cat_sim.serving.records import KINDS
 from tests.examples import figure, fitted_scenario, known_bank_scenario
 
 SOURCE = """

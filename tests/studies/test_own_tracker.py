@@ -9,7 +9,7 @@ import cat_sim
 from cat_sim import ConformanceError, InputError, Note, check_component
 from cat_sim.data.synthetic import synthetic_dataset
 from cat_sim.models.gdm import FittedGDM
-from tests.engine.test_session import assert_like_the_batch
+from tests.engine.test_live_session import assert_like_the_batch
 from tests.examples import bank_of, figure
 from tests.pinned import SCENARIOS
 from tests.studies.elo import Elo, FittedElo

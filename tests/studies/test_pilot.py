@@ -41,7 +41,7 @@ def by_hand(bank, random, students=1000, answers=30, length=20, tested=1000):
     right = random.random(items.shape) < expit(
         random.normal(size=(students, 1)) * a[items] + d[items]
     )
-    pilot = Dataset(np.arange(students), bank.qmatrix, Answers.from_table(items, right))
+    pilot = Dataset(np.arange(students), bank.pool, Answers.from_table(items, right))
     fitted = GDM().fit(pilot).bank
     slopes, intercepts, grid = fitted.slopes[:, 0], fitted.intercepts, np.linspace(-4, 4, 401)
     curves, everyone = expit(np.outer(slopes, grid) + intercepts[:, None]), np.arange(tested)

@@ -11,7 +11,7 @@ from cat_sim.behaviors import BehavingStudents, needs_time
 from cat_sim.data.bank import Bank
 from cat_sim.data.populations import SyntheticStudents
 from cat_sim.draws import Draws
-from cat_sim.serving.think import Thinking
+from cat_sim.serving.workload.think_times import ThinkTimeModel
 
 _STUDENTS, _STEPS = 40, 60
 _SECONDS_A_STEP = 120.0
@@ -46,7 +46,7 @@ def _portrait(
     """(students, steps, 2) scores and seconds. Students are at different steps, as in a test."""
     inner, thinking = (
         SyntheticStudents(bank, _STUDENTS, Draws()),
-        Thinking.of(None, 0, None, Draws()),
+        ThinkTimeModel.of(None, 0, None, Draws()),
     )
     cohort = BehavingStudents(inner, bank, Draws(), thinking, (plugin,)).cohort(students)
     found, rows = np.empty((len(students), _STEPS, 2)), np.arange(len(students))

@@ -7,7 +7,7 @@ import cloudpickle
 import numpy as np
 
 from cat_sim.arrays import Floats, Ints
-from cat_sim.config.populations import Own
+from cat_sim.config.populations import OwnStudents
 from cat_sim.data.bank import Bank
 from cat_sim.draws import Draws
 from cat_sim.protocols import Population
@@ -17,12 +17,12 @@ _STUDENTS = 12
 
 def population_fault(plugin: Any, bank: Bank) -> str | None:
     """The first promise that it breaks."""
-    population = Own.of(plugin).draw(bank, Draws())
+    population = OwnStudents.of(plugin).draw(bank, Draws())
     students = population.students[:_STUDENTS]
     first = _portrait(population, students, len(bank))
     if len(set(population.ids(population.students))) < len(population.students):
         return "gives two students the same id. Make each one's differ."
-    for again in (population, Own.of(plugin).draw(bank, Draws())):
+    for again in (population, OwnStudents.of(plugin).draw(bank, Draws())):
         if not np.allclose(first, _portrait(again, students, len(bank))):
             return "gave other students or answers the second time. Take randomness from `draws`."
     for some in (students[::-1], students[-1:], students[::2]):

@@ -13,8 +13,8 @@ import numpy as np
 from cat_sim.api.conformance.trackers import fitted_on
 from cat_sim.arrays import NO_ITEM
 from cat_sim.data.answers import Answers
+from cat_sim.data.availability import Availability
 from cat_sim.data.bank import Bank
-from cat_sim.data.openings import Openings
 from cat_sim.draws import Draws, StudentDraws
 from cat_sim.engine import picking
 from cat_sim.errors import InputError, listing
@@ -112,10 +112,14 @@ def _broken_promise(component: Any, call: _Call, view: View) -> str | None:
             Draws().of("selection", np.arange(_STUDENTS)),
             SimpleNamespace(scores=component.scores),
         )
-        openings = (
-            Openings() if view.allowed is None else Openings(view.allowed, np.arange(len(view)))
+        availability = (
+            Availability()
+            if view.allowed is None
+            else Availability(view.allowed, np.arange(len(view)))
         )
-        picks = [picking.best_items(one, view, openings, draws)[0] for one in (component, unfused)]
+        picks = [
+            picking.best_items(one, view, availability, draws)[0] for one in (component, unfused)
+        ]
         if not np.array_equal(picks[0], picks[1]):
             return "picks another item than its highest score. Make `search` agree with `scores`."
     return None

@@ -3,12 +3,12 @@
 from cat_sim.data.bank import Bank
 from cat_sim.data.dataset import Dataset
 from cat_sim.data.pool import ItemPool
-from cat_sim.data.readers.bank_out import write_bank
-from cat_sim.data.readers.banks import bank_of
-from cat_sim.data.readers.descriptions import described_pool
-from cat_sim.data.readers.formats import Source, read_table
-from cat_sim.data.readers.options import DEFAULTS, ReadOptions
-from cat_sim.data.readers.responses import read_responses
+from cat_sim.data.read_options import DEFAULTS, ReadOptions
+from cat_sim.data.readers.answers.read import read_responses
+from cat_sim.data.readers.attributes import join_item_tables
+from cat_sim.data.readers.banks.read import bank_of
+from cat_sim.data.readers.banks.write import write_bank
+from cat_sim.data.tables.files import Source, read_table
 
 __all__ = ["ReadOptions", "read_bank", "read_dataset", "write_bank"]
 
@@ -32,4 +32,4 @@ def read_bank(source: Source, options: ReadOptions = DEFAULTS) -> Bank:
     A file that cat-sim wrote also has the concepts' names and correlations, and the coding.
     """
     bank = bank_of(read_table(source, "bank", options).without(options.ignore_columns), options)
-    return bank.described_by(described_pool(bank.qmatrix, options))
+    return bank.with_details_of(join_item_tables(bank.pool, options))

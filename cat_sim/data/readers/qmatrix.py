@@ -8,11 +8,12 @@ import numpy as np
 from scipy.sparse import coo_array
 
 from cat_sim.arrays import NO_ITEM, Ints, Labels, Mask
+from cat_sim.data.numerals import code_of, number_in
 from cat_sim.data.pool import ItemPool
-from cat_sim.data.readers import limits, names
-from cat_sim.data.readers.ids import as_seen, merged, natural_order, note_look_alikes, positions
-from cat_sim.data.readers.options import ReadOptions, code_of, number_in
-from cat_sim.data.readers.table import Table
+from cat_sim.data.read_options import ReadOptions
+from cat_sim.data.tables import limits, names
+from cat_sim.data.tables.ids import as_seen, merged, natural_order, note_look_alikes, positions
+from cat_sim.data.tables.table import Table
 from cat_sim.errors import InputError, listing, note
 
 _TICKS = dict.fromkeys((*names.MISSING, "0", "false"), 0)
@@ -33,7 +34,7 @@ def qmatrix_of(table: Table, options: ReadOptions) -> tuple[ItemPool, bool]:
             f"{table.header[people]!r}, as responses do. Exchange the two files if they are "
             "swapped, or else rename the column."
         )
-    table = table.choosing(options.named("concept"))
+    table = table.with_roles(options.named("concept"))
     column = _id_column(table, options)
     rest = [
         at
@@ -100,7 +101,7 @@ def item_column(table: Table, options: ReadOptions) -> int | None:
     """The ids in a table about items. The user's choice may be meant for the responses alone."""
 
     def names_items(column: int) -> bool:
-        return table.keys[column] in ("item", "itemid", "id") or not _ticked(table, [column])
+        return table.slugs[column] in ("item", "itemid", "id") or not _ticked(table, [column])
 
     def is_no_prose(column: int) -> bool:
         return not any(map(_PROSE.search, table.distinct(column)[1][:100]))
@@ -108,7 +109,7 @@ def item_column(table: Table, options: ReadOptions) -> int | None:
     if (column := _chosen_ids(table, options)) is None:
         found = (table.find([key]) for key in (*names.ITEM, "id"))
         usual = [at for at in found if at is not None and names_items(at)]
-        short = [at for at in usual if table.keys[at] == "item" or is_no_prose(at)]
+        short = [at for at in usual if table.slugs[at] == "item" or is_no_prose(at)]
         row_names = 0 if names.is_unnamed(table.header[0]) else None
         column = next(iter(short or usual), row_names)
     if column is not None:
@@ -191,7 +192,7 @@ def _id_column(table: Table, options: ReadOptions) -> int | None:
     column = item_column(table, options)
     if column is not None or _ticked(table, [0]):
         return column
-    return int(len(table.keys) == 2 and table.keys[0] in names.CONCEPT)
+    return int(len(table.slugs) == 2 and table.slugs[0] in names.CONCEPT)
 
 
 def _without_remarks(table: Table, columns: list[int]) -> list[int]:
@@ -200,7 +201,7 @@ def _without_remarks(table: Table, columns: list[int]) -> list[int]:
     def remark(column: int) -> bool:
         words = [text for text in table.distinct(column)[1] if text]
         prose = all(code_of(word) not in _TICKS and number_in(word) is None for word in words)
-        return table.keys[column] == "total" or (bool(words) and prose)
+        return table.slugs[column] == "total" or (bool(words) and prose)
 
     empty = [column for column in columns if not table.filled(column).any()]
     aside = [column for column in columns if column in empty or remark(column)]

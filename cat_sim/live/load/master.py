@@ -24,14 +24,14 @@ from locust.exception import RPCError
 
 from cat_sim.errors import InputError
 from cat_sim.live.load.client import Client, takes_covariates
-from cat_sim.live.load.plan import PLAN_FILE, RECORDS_FILE, LoadPlan, Records
-from cat_sim.serving.history import LOGIN
+from cat_sim.live.load.messages import PLAN_FILE, RECORDS_FILE, LoadSpec, Records
+from cat_sim.serving.records import LOGIN
 
 _JOIN_SECONDS = 300
 
 
 class Master:
-    def __init__(self, plan: LoadPlan, out: IO[str]) -> None:
+    def __init__(self, plan: LoadSpec, out: IO[str]) -> None:
         self._plan, self._out, self._inbox = plan, out, Queue()
         self._stdin_closed = gevent.get_hub().threadpool.spawn(os.read, 0, 1)
 
@@ -104,7 +104,7 @@ class Master:
         print(json.dumps(vars(records)), file=self._out, flush=True)
 
 
-def _client_class(plan: LoadPlan) -> Any:
+def _client_class(plan: LoadSpec) -> Any:
     if plan.client is None:
         return Client
     sys.path += plan.import_paths
@@ -121,7 +121,7 @@ def _client_class(plan: LoadPlan) -> Any:
     return client
 
 
-def _not_sent(plan: LoadPlan, client: Any) -> list[str]:
+def _not_sent(plan: LoadSpec, client: Any) -> list[str]:
     """Notes on what the scenario has, and the client cannot send."""
     notes = [
         f"The scenario has `{kind}` requests, but the client has no method `{kind}`. They were "

@@ -16,11 +16,11 @@ from gevent.pool import Group
 from locust.event import EventHook
 
 from cat_sim.live.load.client import BadReply, Http, takes_covariates
-from cat_sim.live.load.plan import DEFAULT_TIMEOUT_SECONDS, LoadPlan, Records
+from cat_sim.live.load.messages import DEFAULT_TIMEOUT_SECONDS, LoadSpec, Records
 from cat_sim.live.students import Student
-from cat_sim.serving.distributions import Distribution, sample
-from cat_sim.serving.history import LOGIN
 from cat_sim.serving.options import Pause
+from cat_sim.serving.records import LOGIN
+from cat_sim.serving.workload.distributions import Distribution, sample
 
 _BUSY = (429, 503)
 _OUT_OF_SOCKETS = (errno.EMFILE, errno.ENFILE, errno.EADDRNOTAVAIL, errno.ENOBUFS)
@@ -32,7 +32,7 @@ _MIN_ITEM_LIMIT = 1000
 class Load(Protocol):
     """The generator, as a visit sees it."""
 
-    plan: LoadPlan
+    plan: LoadSpec
     client_class: Any
     requests: EventHook
     records: Records

@@ -14,10 +14,10 @@ from gevent.event import Event
 from gevent.pool import Group
 from locust.env import Environment
 
-from cat_sim.live.extra import allow_many_sockets
 from cat_sim.live.load.client import tls_context
-from cat_sim.live.load.plan import Ending, LoadPlan, Records
+from cat_sim.live.load.messages import Ending, LoadSpec, Records
 from cat_sim.live.load.visit import Visit
+from cat_sim.live.requirements import allow_many_sockets
 from cat_sim.live.students import Student
 
 HALT = "halt"
@@ -31,7 +31,7 @@ _REPORT_SECONDS = 0.5
 class Worker:
     """Obeys the messages `plan`, `go` and `halt`, and answers with `ready` and `records`."""
 
-    plan: LoadPlan
+    plan: LoadSpec
 
     def __init__(self, runner: Any) -> None:
         self._runner, self.requests = runner, runner.environment.events.request

@@ -17,7 +17,7 @@ from cat_sim.live.logs.paths import (
     renamed,
     sampled,
 )
-from cat_sim.serving.history import KINDS, LOGIN
+from cat_sim.serving.records import KINDS, LOGIN
 
 FIRST_STAGE, NEXT_ITEM, DIAGNOSIS = KINDS
 ASKING = (FIRST_STAGE, NEXT_ITEM)

@@ -12,12 +12,12 @@ from scipy.special import ndtri
 
 from cat_sim.arrays import Floats
 from cat_sim.errors import note
-from cat_sim.live.logs.capacity import Capacity, fitted_capacity, quantiles_of
-from cat_sim.live.logs.habits import ASSUMED_THINK, Habits
 from cat_sim.live.logs.kinds import DIAGNOSIS, FIRST_STAGE, NEXT_ITEM
+from cat_sim.live.logs.server_fit import ServerFit, fit_server, quantiles_of
 from cat_sim.live.logs.visits import LoggedVisits
-from cat_sim.serving.history import LOGIN
+from cat_sim.live.logs.workload import ASSUMED_THINK, LoggedWorkload
 from cat_sim.serving.options import Service
+from cat_sim.serving.records import LOGIN
 
 _ASSUMED_SECONDS = 0.05
 _MAX_SIGMA = 3
@@ -39,12 +39,12 @@ def side_files(stem: str) -> tuple[str, str]:
     return f"{stem}-arrivals.csv", f"{stem}-times.csv"
 
 
-def starter(
+def starter_scenario(
     visits: LoggedVisits, stem: str, data: list[str], workers: int | None = None
 ) -> Starter:
     """`stem` is the scenario's name, `data` are lines of YAML, and `workers` may be known."""
     arrivals_file, times_file = side_files(stem)
-    habits, requests, times = Habits.of(visits), visits.requests, _Times(times_file)
+    habits, requests, times = LoggedWorkload.of(visits), visits.requests, _Times(times_file)
     counts = requests["kind"].value_counts().loc[lambda count: count > 0]
     steps = [kind for listed in visits.shape.steps.values() for kind in listed]
     background = [kind for kind in counts.index if kind not in visits.shape.waited_for]
@@ -53,7 +53,7 @@ def starter(
     served = visits.rows[~visits.rows["failed"]] if visits.rows["failed"].any() else visits.rows
     capacity = None
     if visits.has_latencies and len(served):
-        capacity = fitted_capacity(served, visits.stamps, workers)
+        capacity = fit_server(served, visits.stamps, workers)
     _say_what_is_assumed(visits, capacity, workers)
 
     def service(kind: str) -> tuple[str, int]:
@@ -165,7 +165,7 @@ def _enough(sent: pd.Series) -> int:
 
 
 def _say_what_is_assumed(
-    visits: LoggedVisits, capacity: Capacity | None, workers: int | None
+    visits: LoggedVisits, capacity: ServerFit | None, workers: int | None
 ) -> None:
     source, how_many = visits.source, "How many requests can your system serve at once?"
     if not visits.has_students:

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from cat_sim.arrays import Ints
-from cat_sim.data.readers.requests import Requests
+from cat_sim.data.request_logs.requests import Requests
 from cat_sim.live.logs.kinds import ASKING, DIAGNOSIS
 from cat_sim.live.logs.paths import LAST_NAME, STATIC, TIMER_NAME, ids_in
-from cat_sim.serving.history import LOGIN
+from cat_sim.serving.records import LOGIN
 
 NOBODY = -1
 BY_COLUMN = "their ids"

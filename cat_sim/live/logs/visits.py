@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from cat_sim.arrays import Ints, Mask
-from cat_sim.data.readers.requests import Requests, path_of
+from cat_sim.data.request_logs.requests import Requests, path_of
 from cat_sim.errors import InputError, listing, note, suggestion
+from cat_sim.live.comparison import Measurement
 from cat_sim.live.logs import students
 from cat_sim.live.logs.kinds import (
     ASKING,
@@ -21,10 +22,9 @@ from cat_sim.live.logs.kinds import (
     shape_of,
 )
 from cat_sim.live.logs.paths import general_paths, renamed, sampled
-from cat_sim.live.logs.stamps import Stamps
+from cat_sim.live.logs.replay import Stamps
 from cat_sim.live.logs.students import NOBODY
-from cat_sim.live.measurement import Measurement
-from cat_sim.serving.history import LOGIN, OUTCOMES
+from cat_sim.serving.records import LOGIN, OUTCOMES
 
 _MAX_OVERLAP = 0.05
 _RETRY_SECONDS, _BACKGROUND_RETRY_SECONDS = 60, 5

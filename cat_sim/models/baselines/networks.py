@@ -1,9 +1,12 @@
 """The baselines in training."""
 
+from abc import abstractmethod
 from collections.abc import Callable
 from typing import Any, NamedTuple, cast
 
+import numpy as np
 import torch
+from scipy.sparse import csr_array
 from scipy.special import logit
 from torch import Tensor, nn
 from torch.nn.functional import linear
@@ -12,16 +15,211 @@ from cat_sim.arrays import Floats
 from cat_sim.data.answers import Answers
 from cat_sim.data.dataset import Dataset
 from cat_sim.draws import Draws
-from cat_sim.models.baselines.concept_networks import KSCDNetwork, RCDNetwork
-from cat_sim.models.baselines.imcgae import IMCGAENetwork
+from cat_sim.models.baselines.newcomers import ConvolvedStudent
 from cat_sim.models.baselines.options import DINA, IMCGAE, KSCD, MIRT, NCDM, RCD, Baseline, KaNCD
-from cat_sim.models.embedding import EmbeddingNetwork, NeuralNetwork
-from cat_sim.models.encoded import Encoded, Head
-from cat_sim.models.interactions import DINAHead, MIRTHead, dina_chance
-from cat_sim.models.loop import array, one_thread
-from cat_sim.models.suitable import require_right_or_wrong
-from cat_sim.models.tables import item_means
-from cat_sim.models.training import Schedule, Trained, note_rank_scale, validation_answers
+from cat_sim.models.data_checks import require_right_or_wrong
+from cat_sim.models.matrices import item_means, link_matrix
+from cat_sim.models.neural.fitted import (
+    ConceptHead,
+    DINAHead,
+    EmbeddingModel,
+    Head,
+    MIRTHead,
+    dina_chance,
+)
+from cat_sim.models.neural.graphs import Edges, Relation
+from cat_sim.models.neural.networks import EmbeddingNetwork, NeuralNetwork
+from cat_sim.models.neural.options import (
+    Schedule,
+    TrainingOptions,
+    note_rank_scale,
+    validation_answers,
+)
+from cat_sim.models.neural.training import array, one_thread
+
+_RCD_LAYERS = 2
+
+
+class ConceptNetwork(EmbeddingNetwork):
+    """Ends in a `ConceptHead`, whose weights stay at or above 0."""
+
+    def add_head(self, concept_width: int) -> None:
+        concepts = self.needs.shape[1]
+        # An item without a concept would have nothing to average, so it takes them all.
+        self.linked = self.needs | ~self.needs.any(axis=1, keepdims=True)
+        self.links = link_matrix(self.linked, np.arange(self.linked.sum()))
+        self.own_weights = self.xavier(2, concepts, concepts)
+        self.concept_weights = self.xavier(2, concepts, concept_width)
+        self.output_weights, self.bias = self.xavier(1, concepts), self.constant(0)
+
+    @abstractmethod
+    def factors(self) -> tuple[Tensor, Tensor, Tensor]:
+        """The vectors of the students, the items and the concepts."""
+
+    @abstractmethod
+    def mastery_logits(self, students: Tensor) -> Tensor: ...
+
+    def logits(self, student: Tensor, item: Tensor) -> Tensor:
+        students, items, concepts = self.factors()
+        pairs = self.links[item.cpu().numpy()].tocoo()
+        answer, concept = self.index(pairs.row), self.index(pairs.col)
+        ability = self._side(0, students, concepts, student[answer], concept)
+        difficulty = self._side(1, items, concepts, item[answer], concept)
+        probabilities = (ability - difficulty + self.bias).sigmoid()
+        sums = probabilities.new_zeros(len(item)).index_add(0, answer, probabilities)
+        return torch.logit(sums / self.tensor(np.bincount(pairs.row)), eps=1e-6)
+
+    def constrain(self) -> None:
+        for weights in (self.own_weights, self.concept_weights, self.output_weights):
+            weights.clamp_(min=0)
+
+    def frozen(self) -> tuple[Floats, Head]:
+        students, items, concepts = self.factors()
+        item, concept = map(self.index, np.nonzero(self.linked))
+        head = ConceptHead(
+            self.linked,
+            array(linear(concepts, self.concept_weights[0])),
+            array(self.output_weights[0]),
+            array(self._side(1, items, concepts, item, concept) - self.bias),
+        )
+        inputs = linear(students, self.own_weights[0])
+        return array(torch.column_stack([self.mastery_logits(students), inputs])), head
+
+    def _side(
+        self, side: int, rows: Tensor, concepts: Tensor, row: Tensor, concept: Tensor
+    ) -> Tensor:
+        """The student's or the item's part of the logit, for each pair of `row` and `concept`."""
+        own = linear(rows, self.own_weights[side]).index_select(0, row)
+        shared = linear(concepts, self.concept_weights[side]).index_select(0, concept)
+        return (own + shared).sigmoid() @ self.output_weights[0]
+
+
+class KSCDNetwork(ConceptNetwork):
+    def __init__(self, data: Dataset, hidden: Answers, options: KSCD, draws: Draws) -> None:
+        super().__init__(data, hidden, options, draws)
+        self.students, self.items, self.concepts = (
+            self.xavier(size, options.dimensions) for size in (len(self.answers), *self.needs.shape)
+        )
+        self.add_head(options.dimensions)
+
+    def factors(self) -> tuple[Tensor, Tensor, Tensor]:
+        mastery, difficulty = (linear(rows, self.concepts) for rows in (self.students, self.items))
+        return mastery.sigmoid(), difficulty.sigmoid(), self.concepts
+
+    def mastery_logits(self, students: Tensor) -> Tensor:
+        return linear(self.students, self.concepts)
+
+
+class RCDNetwork(ConceptNetwork):
+    """Without the relations between concepts, as the ICDM paper runs it."""
+
+    def __init__(self, data: Dataset, hidden: Answers, options: RCD, draws: Draws) -> None:
+        super().__init__(data, hidden, options, draws)
+        items, concepts = self.needs.shape
+        self.students, self.items, self.concepts = (
+            self.xavier(size, concepts) for size in (len(self.answers), items, concepts)
+        )
+        answered = self.answers.matrix(np.ones(len(self.answers.item)), items)
+        related = csr_array(self.needs)
+        self.relations = [
+            Edges.of(linked, self.device) for linked in (answered, answered.T, related, related.T)
+        ]
+        """Students hear items, items hear students, items hear concepts, concepts hear items."""
+        self.maps = self.xavier(_RCD_LAYERS, len(self.relations), concepts, concepts)
+        self.attention = self.xavier(_RCD_LAYERS, len(self.relations), 1, concepts)
+        self.fusion_weights = self.xavier(_RCD_LAYERS, 2, 1, 2 * concepts)
+        self.fusion_bias = self.constant(0, _RCD_LAYERS, 2, 1, 1)
+        self.add_head(concepts)
+
+    def factors(self) -> tuple[Tensor, Tensor, Tensor]:
+        students: Tensor = self.students
+        items: Tensor = self.items
+        concepts: Tensor = self.concepts
+        for layer in range(_RCD_LAYERS):
+            to_students, *to_items, to_concepts = (
+                self._heard(layer, relation, rows)
+                for relation, rows in enumerate((items, students, concepts, items))
+            )
+            views = torch.stack(to_items)
+            pairs = torch.cat([items.expand_as(views), views], dim=2)
+            scores = pairs @ self.fusion_weights[layer].mT + self.fusion_bias[layer]
+            items = items + (scores.softmax(0) * views).sum(0)
+            students, concepts = students + to_students, concepts + to_concepts
+        return students, items, concepts
+
+    def mastery_logits(self, students: Tensor) -> Tensor:
+        return students
+
+    def _heard(self, layer: int, relation: int, senders: Tensor) -> Tensor:
+        """RCD's score is linear in sender and receiver, so the receiver's part cancels."""
+        edges, messages = self.relations[relation], linear(senders, self.maps[layer, relation])
+        scores = messages @ self.attention[layer, relation, 0]
+        return edges.attend(messages, scores.index_select(0, edges.senders))
+
+
+_HIDDEN = (64, 32)
+_NODE_DROPOUT = (0.3, 0.2, 0.1)
+"""One rate for each layer."""
+
+
+class IMCGAENetwork(NeuralNetwork):
+    """An edge says that a student answered an item, and not whether the answer was right."""
+
+    def __init__(self, data: Dataset, hidden: Answers, options: IMCGAE, draws: Draws) -> None:
+        super().__init__(data, hidden, options, draws)
+        answers, (items, concepts), width = self.answers, self.needs.shape, options.dimensions
+        self.glif = options.interaction == "glif"
+        self.item_roots = np.sqrt(np.bincount(answers.item, minlength=items).clip(1))
+        roots = np.sqrt(answers.counts[answers.student]) * self.item_roots[answers.item]
+        self.graph = Relation(answers.matrix(1 / roots, items), self.device)
+        self.students, self.items = (self.normal(0.1, n, width) for n in (len(answers), items))
+        self.roles, self.identical = self.normal(0.1, 2, width), self.normal(0.1, width)
+        self.kappa = self.xavier(concepts, concepts)
+        self.map_weights = self.xavier(2, concepts, 3 * width)
+        self.map_bias = self.constant(0, 2, concepts)
+        self.add_head(() if options.interaction == "mirt" else _HIDDEN)
+
+    def factors(self) -> tuple[Tensor, Tensor, Tensor | None]:
+        students, items = (layers.mean(0) for layers in self._layers())
+        if self.glif:
+            students, items = (
+                (students + self.graph.to_left(items)) / 2,
+                (items + self.graph.to_right(students)) / 2,
+            )
+        theta = linear(students, self.map_weights[0], self.map_bias[0])
+        beta = linear(items, self.map_weights[1], self.map_bias[1])
+        return theta, beta, self.kappa if self.glif else None
+
+    def inductive(self) -> EmbeddingModel:
+        """A newcomer starts from the old students' mean row, and hears from the frozen graph."""
+        students, items = self._layers()
+        start = students[0].sum(0) / max(len(self.answers), 1) / len(students)
+        sent = items[:-1].sum(0) / len(items)
+        if self.glif:
+            start, sent = start / 2, (sent + items.mean(0)) / 2
+        encoder = ConvolvedStudent(
+            array(linear(start, self.map_weights[0], self.map_bias[0])),
+            array(linear(sent, self.map_weights[0])) / self.item_roots[:, None],
+        )
+        return EmbeddingModel("imcgae", encoder, self.frozen()[1])
+
+    def _layers(self) -> tuple[Tensor, Tensor]:
+        """The students' and the items' vectors, before the first layer and after each."""
+        students, items = (
+            [torch.cat([own, role.expand_as(own), self.identical.expand_as(own)], dim=1)]
+            for own, role in zip((self.students, self.items), self.roles, strict=True)
+        )
+        for rate in _NODE_DROPOUT:
+            to_students = self.graph.to_left(self._dropped(items[-1], rate))
+            items.append(self.graph.to_right(self._dropped(students[-1], rate)))
+            students.append(to_students)
+        return torch.stack(students), torch.stack(items)
+
+    def _dropped(self, nodes: Tensor, rate: float) -> Tensor:
+        if not self.training:
+            return nodes
+        return nodes * self.tensor((self.generator.random((len(nodes), 1)) >= rate) / (1 - rate))
+
 
 _MAX_GUESS_OR_SLIP = 0.5
 """DINA's bound on guessing and on slipping, so that holding a concept never harms."""
@@ -35,17 +233,17 @@ class _Recipe(NamedTuple):
     """Its mastery has no fixed scale."""
 
 
-def fit_baseline(data: Dataset, options: Trained, draws: Draws) -> Encoded:
+def fit_baseline(data: Dataset, options: TrainingOptions, draws: Draws) -> EmbeddingModel:
     with one_thread():
         return _trained(data, options, draws).known(type(options).__name__.lower())
 
 
-def fit_imcgae(data: Dataset, options: IMCGAE, draws: Draws) -> Encoded:
+def fit_imcgae(data: Dataset, options: IMCGAE, draws: Draws) -> EmbeddingModel:
     with one_thread():
         return cast(IMCGAENetwork, _trained(data, options, draws)).inductive()
 
 
-def _trained(data: Dataset, options: Trained, draws: Draws) -> EmbeddingNetwork:
+def _trained(data: Dataset, options: TrainingOptions, draws: Draws) -> EmbeddingNetwork:
     name = type(options).__name__.lower()
     require_right_or_wrong(name, data.qmatrix)
     recipe = next(_RECIPES[kind] for kind in type(options).__mro__ if kind in _RECIPES)

@@ -6,9 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from cat_sim.arrays import Floats, blocks
-from cat_sim.data.answers import Answers
+from cat_sim.data.answers import Answers, most_similar
 from cat_sim.data.bank import Bank
-from cat_sim.data.similarity import most_similar
 from cat_sim.models.gdm import FittedGDM
 
 

@@ -8,19 +8,18 @@ import numpy as np
 from cat_sim.data.dataset import Dataset
 from cat_sim.draws import SEED_ZERO, Draws
 from cat_sim.models.baselines.newcomers import ClosestStudent, EstimatedStudent, MeanStudent
-from cat_sim.models.encoded import Encoded
-from cat_sim.models.interactions import MIRTHead
-from cat_sim.models.training import Layers, Trained, Width
+from cat_sim.models.neural.fitted import EmbeddingModel, MIRTHead
+from cat_sim.models.neural.options import Layers, TrainingOptions, Width
 from cat_sim.plugins import register
 
 
-class Baseline(Trained):
+class Baseline(TrainingOptions):
     """A model with parameters for each training student, and a stand-in for those of a new one."""
 
     newcomers: Literal["closest", "mean"] = "closest"
     """Lend a newcomer the row of the `closest` old student, or the `mean` row."""
 
-    def fit(self, data: Dataset, draws: Draws = SEED_ZERO) -> Encoded:
+    def fit(self, data: Dataset, draws: Draws = SEED_ZERO) -> EmbeddingModel:
         known = self.fit_known(data, draws)
         rows = known.encoder.states(data.answers)
         if not len(data.answers.item):
@@ -31,7 +30,7 @@ class Baseline(Trained):
         old, items = data.answers.take(answered), len(data.qmatrix.items)
         return replace(known, encoder=ClosestStudent(old, rows[answered], items))
 
-    def fit_known(self, data: Dataset, draws: Draws) -> Encoded:
+    def fit_known(self, data: Dataset, draws: Draws) -> EmbeddingModel:
         """For the students of `data` alone, each with their own row."""
         from cat_sim.models.baselines.networks import fit_baseline
 
@@ -47,7 +46,7 @@ class MIRT(Baseline):
     dimensions: Width = 16
     """The number of latent abilities."""
 
-    def fit(self, data: Dataset, draws: Draws = SEED_ZERO) -> Encoded:
+    def fit(self, data: Dataset, draws: Draws = SEED_ZERO) -> EmbeddingModel:
         if self.newcomers != "estimate":
             return super().fit(data, draws)
         known = self.fit_known(data, draws)
@@ -90,7 +89,7 @@ class KSCD(Baseline):
 
 
 @register("diagnoser", "imcgae")
-class IMCGAE(Trained):
+class IMCGAE(TrainingOptions):
     """A graph autoencoder. It knows a newcomer by which items they answered, and not by how."""
 
     interaction: Literal["glif", "ncdm", "mirt"] = "glif"
@@ -98,12 +97,12 @@ class IMCGAE(Trained):
     dimensions: Width = 64
     """Length of each of a node's three vectors: its own, its role's, and one that all share."""
 
-    def fit(self, data: Dataset, draws: Draws = SEED_ZERO) -> Encoded:
+    def fit(self, data: Dataset, draws: Draws = SEED_ZERO) -> EmbeddingModel:
         from cat_sim.models.baselines.networks import fit_imcgae
 
         return fit_imcgae(data, self, draws)
 
-    def fit_known(self, data: Dataset, draws: Draws) -> Encoded:
+    def fit_known(self, data: Dataset, draws: Draws) -> EmbeddingModel:
         """For the students of `data` alone, each with their own row."""
         from cat_sim.models.baselines.networks import fit_baseline
 

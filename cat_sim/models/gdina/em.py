@@ -9,7 +9,13 @@ from scipy.special import expit, logit, softmax
 
 from cat_sim.arrays import Floats, Ints, Mask, blocks
 from cat_sim.data.dataset import Dataset
-from cat_sim.models.gdina.fitted import FittedGDINA, Likelihood, by_score, log_likelihoods, log_of
+from cat_sim.models.gdina.fitted import (
+    FitStatistics,
+    FittedGDINA,
+    by_score,
+    log_likelihoods,
+    log_of,
+)
 from cat_sim.models.gdina.profiles import all_profiles, pattern_numbers
 
 _EDGE = 1e-4
@@ -79,7 +85,7 @@ def calibrate(data: Dataset, conjunctive: bool, shrinkage: float) -> FittedGDINA
             break
         point, longest = _leap(cycle, point, after, longest)
     chances, proportions, _ = unpacked(point)
-    likelihood = Likelihood(
+    likelihood = FitStatistics(
         log_likelihood=log_likelihood if change < tolerance else cycle(point)[1],
         parameters=len(chances) + len(profiles) - 1,
         students=max(len(answers), 1),

@@ -22,7 +22,7 @@ from cat_sim.tracking import Tracker
 
 
 @dataclass(frozen=True)
-class Likelihood:
+class FitStatistics:
     """How well a calibration fits the answers that it was made from."""
 
     log_likelihood: float
@@ -52,7 +52,7 @@ class FittedGDINA(Tracker):
     """(J, profiles) probabilities of a right answer, strictly between 0 and 1."""
     proportions: Floats
     """Each profile's share of the population."""
-    likelihood: Likelihood | None = None
+    likelihood: FitStatistics | None = None
 
     def prior(self, students: int, covariates: Attributes | None = None) -> ProfilePosterior:
         return ProfilePosterior.of(np.tile(log_of(self.proportions), (students, 1)))

@@ -9,10 +9,10 @@ from cat_sim.data.dataset import Dataset
 from cat_sim.data.options import Options
 from cat_sim.draws import SEED_ZERO, Draws
 from cat_sim.errors import InputError, note
+from cat_sim.models.data_checks import require_right_or_wrong
 from cat_sim.models.gdina.em import calibrate
 from cat_sim.models.gdina.fitted import FittedGDINA
 from cat_sim.models.gdina.profiles import PROFILES
-from cat_sim.models.suitable import require_right_or_wrong
 from cat_sim.plugins import register
 
 MAX_CONCEPTS = 13
@@ -47,7 +47,7 @@ class GDINA(Options):
     def fit(self, data: Dataset, draws: Draws = SEED_ZERO) -> FittedGDINA:
         """Nothing in it is random."""
         require_right_or_wrong("gdina", data.qmatrix)
-        self.check(Bank.outlining(data.qmatrix))
+        self.check(Bank.from_pool(data.qmatrix))
         fitted = calibrate(data, self.form == "dina", self.shrinkage)
         if not fitted.fit_summary()["converged"]:
             note("gdina: EM had not converged when it was stopped. More `shrinkage` helps it to.")

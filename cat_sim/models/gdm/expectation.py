@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from cat_sim.arrays import Floats, Ints, kernel
+from cat_sim.arrays import Floats, Ints
 from cat_sim.data.answers import Answers
-from cat_sim.data.responses import PackedBank, probability_at
-from cat_sim.data.responses.logistic import quick_exp
+from cat_sim.data.response_models.logistic import quick_exp
+from cat_sim.data.response_models.packed import PackedBank, probability_at
+from cat_sim.jit import kernel
 from cat_sim.models.gdm.nodes import normal_nodes
 from cat_sim.models.gdm.posterior import Posterior
 from cat_sim.tracking import Belief

@@ -7,14 +7,15 @@ from typing import Literal
 import numpy as np
 from scipy.sparse import csr_array
 
-from cat_sim.arrays import Floats, Ints, kernel
+from cat_sim.arrays import Floats, Ints
 from cat_sim.data.answers import Answers
 from cat_sim.data.attributes import Attributes
 from cat_sim.data.bank import Bank
 from cat_sim.data.pool import ItemPool
-from cat_sim.data.responses import PackedBank, probability_at
-from cat_sim.data.responses.logistic import quick_exp
+from cat_sim.data.response_models.logistic import quick_exp
+from cat_sim.data.response_models.packed import PackedBank, probability_at
 from cat_sim.errors import InputError
+from cat_sim.jit import kernel
 from cat_sim.models.gdm.estimators import AbilityPosterior, Estimation
 from cat_sim.models.gdm.estimators import Estimator as Estimator
 from cat_sim.models.gdm.grouped import GroupedPosterior
@@ -47,12 +48,12 @@ class FittedGDM(Tracker):
 
     @property
     def pool(self) -> ItemPool:  # type: ignore[override]
-        return self.bank.qmatrix
+        return self.bank.pool
 
     def matching(self, pool: ItemPool, items: Ints, concepts: Ints) -> "FittedGDM":
         """For a pool whose item j is this one's `items[j]`, and likewise for its concepts."""
         matched = replace(
-            self.bank.take(items).described_by(pool),
+            self.bank.take(items).with_details_of(pool),
             concepts=self.bank.concepts[concepts],
             slopes=self.bank.slopes[np.ix_(items, concepts)],
             correlation=self.bank.correlation[np.ix_(concepts, concepts)],
@@ -107,7 +108,7 @@ class FittedGDM(Tracker):
         if bank.polytomous:
             return super().chances(posterior)
         logits = self._sparse_slopes @ posterior.mean.T + bank.intercepts[:, None]
-        return self._chance(slice(None), logits.T, bank.variance(posterior.covariance))
+        return self._chance(slice(None), logits.T, bank.logit_variances(posterior.covariance))
 
     @cached_property
     def _population(self) -> Estimation:

@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cat_sim.arrays import Floats, Ints, Mask, kernel, leaf, per_object, summing
+from cat_sim.arrays import Floats, Ints, Mask, cached_per_object
 from cat_sim.data.answers import Answers
 from cat_sim.data.bank import Bank
-from cat_sim.data.responses import PackedBank, logit_at, probability_at
+from cat_sim.data.response_models.packed import PackedBank, logit_at, probability_at
+from cat_sim.jit import kernel, leaf, vectorized
 from cat_sim.tracking import Belief
 
 _REACH = 6.0
@@ -54,7 +55,7 @@ class Grid(NamedTuple):
         return np.flatnonzero((variance <= spacing**2) | (room**2 < 4 * variance))
 
 
-@per_object
+@cached_per_object
 def of(bank: Bank) -> Grid:
     packed = bank.packed
     sharpest = (np.abs(bank.slopes[:, 0]) * np.sqrt(packed.top, dtype=float)).max() * bank.sd
@@ -78,7 +79,7 @@ def _fill(grid: Grid, items: Ints) -> None:
             filled[item] = True
 
 
-@summing
+@vectorized
 def _update(
     grid: Grid,
     density: Floats,

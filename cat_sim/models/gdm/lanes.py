@@ -6,7 +6,8 @@ Every lane gets the same arithmetic, so no result depends on its neighbours.
 
 import numpy as np
 
-from cat_sim.arrays import Floats, inlined, kernel
+from cat_sim.arrays import Floats
+from cat_sim.jit import inlined, kernel
 
 LANES = 32
 

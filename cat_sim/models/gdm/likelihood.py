@@ -1,16 +1,17 @@
 """Estimates of one ability that use no prior: maximum likelihood, and Warm's weighted one."""
 
-from cat_sim.arrays import Floats, Ints, leaf
+from cat_sim.arrays import Floats, Ints
 from cat_sim.data.answers import Answers
 from cat_sim.data.bank import Bank
-from cat_sim.data.responses import (
+from cat_sim.data.response_models.logistic import logistic_pair
+from cat_sim.data.response_models.packed import (
     LOGISTIC,
     PackedBank,
+    derivatives_at,
     information_at,
     probability_at,
-    score_and_curvature,
 )
-from cat_sim.data.responses.logistic import logistic_pair
+from cat_sim.jit import leaf
 from cat_sim.tracking import Belief
 
 _BOUND = 4.0
@@ -44,7 +45,7 @@ def _skew(bank: PackedBank, item: int, logit: float, information: float) -> floa
         return information * (falling - rising)
     skew = 0.0
     for score in range(bank.top[item] + 1):
-        slope, curvature = score_and_curvature(bank, item, score, logit)
+        slope, curvature = derivatives_at(bank, item, score, logit)
         skew += probability_at(bank, item, logit, score) * slope * (slope**2 - curvature)
     return skew
 
@@ -58,7 +59,7 @@ def _score(
     for at in range(len(items)):
         item, slope = items[at], slopes[items[at]]
         logit = slope * ability + bank.intercepts[item]
-        score += slope * score_and_curvature(bank, item, scores[at], logit)[0]
+        score += slope * derivatives_at(bank, item, scores[at], logit)[0]
         if warm:
             weight = information_at(bank, item, logit)
             information += slope**2 * weight

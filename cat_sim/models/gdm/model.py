@@ -1,6 +1,6 @@
 """The GDM's options, and its calibration."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Annotated, ClassVar, Literal, Self
 
 import numpy as np
@@ -9,14 +9,15 @@ from pydantic import Field, model_validator
 from cat_sim.data.bank import Bank
 from cat_sim.data.dataset import Dataset
 from cat_sim.data.options import Options
-from cat_sim.data.readers.options import Texts
+from cat_sim.data.read_options import Texts
 from cat_sim.draws import SEED_ZERO, Draws
 from cat_sim.errors import InputError, listing, note
-from cat_sim.models.doubtful import note_doubtful_items
-from cat_sim.models.gdm.calibration import FLAT, Anchors, Design, Estimate, Priors, calibrate
+from cat_sim.models.data_checks import require_scales
+from cat_sim.models.gdm.calibration import FLAT, Anchors, Design, Estimate, Priors, estimate_items
 from cat_sim.models.gdm.calibration.covariates import columns_of, fit_regression
+from cat_sim.models.gdm.evidence.tables import Evidence, gather_evidence
 from cat_sim.models.gdm.fitted import Estimator, FittedGDM, Prediction, check_estimator
-from cat_sim.models.suitable import require_scales
+from cat_sim.models.problem_items import note_problem_items
 from cat_sim.plugins import register
 from cat_sim.tracking import IRT
 
@@ -94,10 +95,10 @@ class GDM(Options):
         return design
 
     def estimate(self, data: Dataset, design: Design) -> Estimate:
-        estimate = calibrate(
+        estimate = estimate_items(
             design, data.answers, self._priors(), self.correlated, self.linked_forms
         )
-        note_doubtful_items(replace(data, qmatrix=design.pool), design.anchored)
+        note_problem_items(replace(data, qmatrix=design.pool), design.anchored)
         return estimate
 
     def check(self, bank: Bank) -> None:
@@ -150,3 +151,23 @@ class GDM(Options):
             weight = 3.0 if learned else 1.0
             priors = Priors(self.slope_prior, self.intercept_prior, weight, learned=learned)
         return priors._replace(guessing=self.guessing_prior or priors.guessing)
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration(Evidence):
+    model: FittedGDM
+    """Its `bank` has the items' parameters."""
+
+
+def calibrate(
+    data: Dataset, model: GDM | None = None, *, anchor: Bank | None = None
+) -> Calibration:
+    """What `cat-sim fit` does for a GDM. The items that `anchor` has keep its parameters."""
+    model = model or GDM()
+    design = model.design(data, anchor)
+    require_scales(data, design.anchored)
+    estimate = model.estimate(data, design)
+    evidence, fitted = gather_evidence(estimate, data.answers), model.using(estimate.bank, data)
+    if fitted.regression:
+        evidence.summary["covariates"] = fitted.regression.summary()
+    return Calibration(**vars(evidence), model=fitted)

@@ -5,15 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cat_sim.arrays import Floats, Ints, Mask, inlined, kernel, leaf
-from cat_sim.data.responses import (
+from cat_sim.arrays import Floats, Ints, Mask
+from cat_sim.data.response_models.logistic import quick_exp
+from cat_sim.data.response_models.packed import (
     PackedBank,
+    derivatives_at,
     information_at,
     logit_at,
-    score_and_curvature,
-    variance_along,
+    logit_variance,
 )
-from cat_sim.data.responses.logistic import quick_exp
+from cat_sim.jit import inlined, kernel, leaf
 from cat_sim.models.gdm import lanes
 from cat_sim.models.gdm.lanes import LANES
 
@@ -82,7 +83,7 @@ def find_modes(
         for _ in range(MAX_STEPS):
             if not plain:
                 for at, item in enumerate(asked):
-                    scores[at], weights[at] = score_and_curvature(bank, item, given[at], logits[at])
+                    scores[at], weights[at] = derivatives_at(bank, item, given[at], logits[at])
             else:
                 logistic_derivatives(logits, given, scores, weights)
             _factor_information(precision, products, weights, hessian)
@@ -116,9 +117,9 @@ def head_starts(
             continue
         item, covariance, pull = items[at], covariances[student], 0.0
         logit = logit_at(bank, item, means[student])
-        variance = variance_along(bank, item, covariance)
+        variance = logit_variance(bank, item, covariance)
         for _ in range(2):
-            slope, bend = score_and_curvature(bank, item, scores[at], logit + pull * variance)
+            slope, bend = derivatives_at(bank, item, scores[at], logit + pull * variance)
             change = (slope - pull) / (1 + bend * variance)
             pull += change * damping(abs(change * variance))
         for entry in range(bank.starts[item], bank.starts[item + 1]):

@@ -8,17 +8,18 @@ from scipy.linalg import solve_triangular
 from scipy.linalg.lapack import dpotrf, dpotri
 from scipy.sparse import csr_array
 
-from cat_sim.arrays import Floats, Ints, kernel
+from cat_sim.arrays import Floats, Ints
 from cat_sim.data.answers import Answers
 from cat_sim.data.bank import Bank
-from cat_sim.data.responses import (
+from cat_sim.data.response_models.packed import (
     GPCM,
     PackedBank,
+    derivatives_at,
     information_at,
     logit_at,
-    score_and_curvature,
-    variance_along,
+    logit_variance,
 )
+from cat_sim.jit import kernel
 from cat_sim.models.gdm import newton
 from cat_sim.tracking import Belief
 
@@ -159,7 +160,7 @@ def _dense_mode(
     scores, weights = np.empty(len(items)), np.empty(len(items))
     for _ in range(newton.MAX_STEPS if len(items) else 0):
         for at, item in enumerate(items):
-            scores[at], weights[at] = score_and_curvature(bank, item, correct[at], logits[at])
+            scores[at], weights[at] = derivatives_at(bank, item, correct[at], logits[at])
         hessian = prior + (from_scores * weights) @ to_logits
         step = np.linalg.solve(hessian, from_scores @ scores - prior @ unknowns)
         moves = to_logits @ step
@@ -182,5 +183,5 @@ def _logits(
         mean, covariance = means[student], covariances[student]
         for at in range(starts[student], starts[student + 1]):
             logits[at] = logit_at(bank, items[at], mean)
-            variances[at] = variance_along(bank, items[at], covariance)
+            variances[at] = logit_variance(bank, items[at], covariance)
     return logits, variances

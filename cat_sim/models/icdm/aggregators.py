@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from cat_sim.arrays import Floats, blocks
-from cat_sim.models.tables import product
+from cat_sim.models.matrices import product
 
 LEAK = 0.2
 """The slope below 0 of the leaky ReLU, as in the papers of GAT and GATv2."""

@@ -3,7 +3,8 @@
 import numpy as np
 from scipy.sparse import csr_array
 
-from cat_sim.arrays import Floats, Ints, inlined, kernel
+from cat_sim.arrays import Floats, Ints
+from cat_sim.jit import inlined, kernel
 
 _SIDE_BY_SIDE = 128
 _SparseRows = tuple[Ints, Ints, Floats]

@@ -7,11 +7,10 @@ from torch import Tensor, nn
 from torch.nn.functional import leaky_relu, linear
 
 from cat_sim.arrays import Mask
-from cat_sim.models.edges import Edges
 from cat_sim.models.icdm.aggregators import LEAK, Aggregator
-from cat_sim.models.icdm.graph import Relation
-from cat_sim.models.loop import Network, array
-from cat_sim.models.tables import row_means
+from cat_sim.models.matrices import row_means
+from cat_sim.models.neural.graphs import Edges, Relation
+from cat_sim.models.neural.training import Network, array
 
 
 class MeanHops(nn.Module):

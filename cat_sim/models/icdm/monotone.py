@@ -15,7 +15,7 @@ from scipy.special import expit
 from cat_sim.arrays import Floats, Ints, Mask, blocks
 from cat_sim.data.answers import Answers
 from cat_sim.models.icdm.chances import mean_chances
-from cat_sim.models.tables import concept_means, link_matrix, outcomes, row_means
+from cat_sim.models.matrices import concept_means, link_matrix, outcomes, row_means
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,14 +13,14 @@ from cat_sim.arrays import Floats, Ints, Mask, blocks
 from cat_sim.data.answers import Answers
 from cat_sim.data.dataset import Dataset
 from cat_sim.draws import Draws
-from cat_sim.models.icdm.graph import Relation
 from cat_sim.models.icdm.monotone import MonotoneICDM
 from cat_sim.models.icdm.options import ICDM
 from cat_sim.models.icdm.signed import SignedICDM
 from cat_sim.models.icdm.signed_fit import with_signed_factors
-from cat_sim.models.loop import Network, array, one_thread, train
-from cat_sim.models.tables import item_means, link_matrix, outcomes, row_means
-from cat_sim.models.training import Schedule, validation_students
+from cat_sim.models.matrices import item_means, link_matrix, outcomes, row_means
+from cat_sim.models.neural.graphs import Relation
+from cat_sim.models.neural.options import Schedule, validation_students
+from cat_sim.models.neural.training import Network, array, one_thread, train
 
 _WIDTH = 8
 _CHANNELS = 4

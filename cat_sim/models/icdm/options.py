@@ -7,10 +7,10 @@ from pydantic import Field, model_validator
 from cat_sim.data.dataset import Dataset
 from cat_sim.draws import SEED_ZERO, Draws
 from cat_sim.errors import InputError
-from cat_sim.models.doubtful import note_doubtful_items
+from cat_sim.models.data_checks import require_right_or_wrong
 from cat_sim.models.icdm.tracker import FittedICDM
-from cat_sim.models.suitable import require_right_or_wrong
-from cat_sim.models.training import Layers, Trained, Width, note_rank_scale
+from cat_sim.models.neural.options import Layers, TrainingOptions, Width, note_rank_scale
+from cat_sim.models.problem_items import note_problem_items
 from cat_sim.plugins import register
 from cat_sim.protocols import Diagnoser
 
@@ -27,7 +27,7 @@ _Rate = Annotated[float, Field(ge=0, le=0.95)]
 
 @register("model", "icdm")
 @register("diagnoser", "icdm")
-class ICDM(Trained):
+class ICDM(TrainingOptions):
     """Inductive cognitive diagnosis: a graph model that takes a new student without retraining."""
 
     offers: ClassVar[frozenset[str]] = FittedICDM.offers
@@ -115,7 +115,7 @@ class ICDM(Trained):
             return fit_paper(data, self, draws)
         from cat_sim.models.icdm.monotone_network import fit_summed
 
-        note_doubtful_items(data)
+        note_problem_items(data)
         return FittedICDM(fit_summed(data, self, draws), data.qmatrix)
 
     def fit_known(self, data: Dataset, draws: Draws) -> Diagnoser:

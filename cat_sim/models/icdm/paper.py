@@ -10,7 +10,7 @@ from scipy.special import softmax
 from cat_sim.arrays import Floats, Mask
 from cat_sim.data.answers import Answers
 from cat_sim.models.icdm.aggregators import Aggregator
-from cat_sim.models.tables import outcomes, product, row_means, touched
+from cat_sim.models.matrices import outcomes, product, row_means, touched
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,15 +11,15 @@ from cat_sim.data.answers import Answers
 from cat_sim.data.dataset import Dataset
 from cat_sim.data.splits import Split
 from cat_sim.draws import Draws
-from cat_sim.models.embedding import NeuralNetwork
-from cat_sim.models.encoded import Encoded
-from cat_sim.models.icdm.graph import Relation
 from cat_sim.models.icdm.hops import hops_of
 from cat_sim.models.icdm.options import ICDM, LARGE_LOG
 from cat_sim.models.icdm.paper import GraphEncoder
-from cat_sim.models.loop import array, one_thread
-from cat_sim.models.tables import outcomes, touched
-from cat_sim.models.training import Schedule, validation_answers, validation_students
+from cat_sim.models.matrices import outcomes, touched
+from cat_sim.models.neural.fitted import EmbeddingModel
+from cat_sim.models.neural.graphs import Relation
+from cat_sim.models.neural.networks import NeuralNetwork
+from cat_sim.models.neural.options import Schedule, validation_answers, validation_students
+from cat_sim.models.neural.training import array, one_thread
 
 _WIDTH = 64
 _HIDDEN = (64, 32)
@@ -28,7 +28,7 @@ _HIDDEN_SHARE = 0.2
 _KINDS = ("student", "right", "wrong", "concept")
 
 
-def fit_paper(data: Dataset, options: ICDM, draws: Draws) -> Encoded:
+def fit_paper(data: Dataset, options: ICDM, draws: Draws) -> EmbeddingModel:
     """For newcomers, so the epoch is chosen on students outside the graph."""
     aside = validation_students(data.answers, options.validation, draws)
     old = data.take(np.flatnonzero(~aside))
@@ -43,7 +43,7 @@ def fit_paper(data: Dataset, options: ICDM, draws: Draws) -> Encoded:
         return network.inductive()
 
 
-def fit_paper_known(data: Dataset, options: ICDM, draws: Draws) -> Encoded:
+def fit_paper_known(data: Dataset, options: ICDM, draws: Draws) -> EmbeddingModel:
     hidden = validation_answers(data.answers, options.validation, draws)
     with one_thread():
         network = PaperNetwork(data.where(~hidden), data.answers.where(hidden), options, draws)
@@ -122,7 +122,7 @@ class PaperNetwork(NeuralNetwork):
         chance, right = self.inductive().predict(self.newcomers, self.hidden), self.hidden.correct
         return -float(np.mean(xlogy(right, chance) + xlog1py(1 - right, -chance)))
 
-    def inductive(self) -> Encoded:
+    def inductive(self) -> EmbeddingModel:
         _, items, concepts = self._generate()
         hops, aggregator = self._hops(), self.hop.frozen()
         # What reaches a newcomer on hop k is what the neighbours held after hop k - 1.
@@ -142,7 +142,7 @@ class PaperNetwork(NeuralNetwork):
             None if weights is None else (array(weights), array(self.map_bias[0])),
             aggregator,
         )
-        return Encoded("icdm", encoder, self.frozen()[1])
+        return EmbeddingModel("icdm", encoder, self.frozen()[1])
 
     def _construct(self) -> csr_array:
         """The (receivers, senders) matrix of all five relations."""

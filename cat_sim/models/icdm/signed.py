@@ -12,7 +12,7 @@ import numpy as np
 from cat_sim.arrays import Floats, Ints, blocks
 from cat_sim.data.answers import Answers
 from cat_sim.models.icdm.monotone import MonotoneICDM
-from cat_sim.models.tables import outcomes, outer_products
+from cat_sim.models.matrices import outcomes, outer_products
 
 
 @dataclass(frozen=True, eq=False)

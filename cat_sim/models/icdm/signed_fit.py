@@ -8,7 +8,7 @@ from cat_sim.arrays import Floats, Mask, blocks
 from cat_sim.data.answers import Answers
 from cat_sim.models.icdm.monotone import MonotoneICDM
 from cat_sim.models.icdm.signed import Factors, SignedICDM
-from cat_sim.models.tables import item_means, outer_products
+from cat_sim.models.matrices import item_means, outer_products
 
 _MAX_FACTORS = 16
 _MAX_STUDENTS = 20_000

@@ -14,11 +14,11 @@ from cat_sim.data.bank import Bank
 from cat_sim.data.dataset import Dataset
 from cat_sim.data.new_items import with_items_of
 from cat_sim.data.pool import ItemPool
+from cat_sim.models.data_checks import require_right_or_wrong
 from cat_sim.models.icdm.monotone import MonotoneICDM
 from cat_sim.models.icdm.new_items import with_new_items
 from cat_sim.models.icdm.signed import SignedICDM
 from cat_sim.models.icdm.uncertainty import mastery_errors
-from cat_sim.models.suitable import require_right_or_wrong
 from cat_sim.tracking import Tracker
 
 
@@ -96,7 +96,7 @@ class FittedICDM(Tracker):
         """Item vectors for InitialD. They are no parameters of an IRT model."""
         model = self._monotone
         return replace(
-            Bank.outlining(self.pool),
+            Bank.from_pool(self.pool),
             slopes=model.item_vectors(),
             intercepts=model.intercepts.astype(float),
         )

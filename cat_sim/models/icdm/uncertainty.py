@@ -12,7 +12,7 @@ from scipy.special import expit
 from cat_sim.arrays import Floats, Mask, blocks
 from cat_sim.data.answers import Answers
 from cat_sim.models.icdm.monotone import MonotoneICDM
-from cat_sim.models.tables import concept_means, row_means
+from cat_sim.models.matrices import concept_means, row_means
 
 _MAX_ITEMS_A_CONCEPT = 8
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
-from cat_sim.metrics.verdicts import risk_ruled_out
+from cat_sim.metrics.verdicts import risk_upper_bound
 from cat_sim.report import tables
 from cat_sim.report.parts import Chart, Entry, Table, sentences
 from cat_sim.report.platform import risk
@@ -26,7 +26,7 @@ class Capacity(PlatformSection):
             if cheapest := bool(holding and cases.varying(["cost"])):
                 chosen = min(holding, key=lambda case: case.mean("cost"))
             misses = _misses(chosen)
-            bound = risk_ruled_out(*misses) if misses else None
+            bound = risk_upper_bound(*misses) if misses else None
             among = len(holding) * cheapest
             price = self.say("price_and_risk", chosen, among, misses, bound, cases.uncertain)
         room = self.say("headroom", chosen, "" if price else chosen.phrase) if chosen.loads else ""

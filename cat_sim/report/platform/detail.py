@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from cat_sim.metrics.platform import OF_POOLS, OF_REQUESTS
+from cat_sim.metrics.platform import POOL_METRICS, REQUEST_METRICS
 from cat_sim.report import tables
 from cat_sim.report.parts import Entry, Table, left_out, sentences
 from cat_sim.report.platform.cases import PlatformSection
@@ -42,5 +42,5 @@ def _minor(name: str) -> bool:
     """Pools have a table of their own, and of each kind of request only the p95 is listed."""
     base, _, part = name.partition(".")
     if part:
-        return base in OF_POOLS or (base in OF_REQUESTS and base != "latency_p95")
+        return base in POOL_METRICS or (base in REQUEST_METRICS and base != "latency_p95")
     return name.startswith("tracker_") and name != "tracker_log_loss"

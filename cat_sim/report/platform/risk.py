@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.lines import Line2D
 
-from cat_sim.metrics.verdicts import risk_ruled_out
+from cat_sim.metrics.verdicts import risk_upper_bound
 from cat_sim.report.canvas import BLUE, GREEN, GREY, INK, VERMILION, Canvas
 
 ANSWER, MEETS, MISSES = "the answer", "meets the targets", "misses a target"
@@ -42,7 +42,7 @@ def draw(options: Sequence[Option], x_label: str, canvas: Canvas) -> None:
     taken: list[tuple[float, float]] = []
     for one in sorted(options, key=lambda one: one.look != ANSWER):
         share = 100 * one.missed / one.replications
-        bound = share if one.look == TRIED else 100 * risk_ruled_out(one.missed, one.replications)
+        bound = share if one.look == TRIED else 100 * risk_upper_bound(one.missed, one.replications)
         axes.vlines(one.x, share, bound, color=_LOOKS[one.look]["color"], lw=1.2, alpha=0.6)
         axes.plot(one.x, share, ls="none", zorder=3, **_LOOKS[one.look])
         text = canvas.text(one.label, 26, 2)

@@ -2,13 +2,14 @@
 
 from math import isnan
 
-from cat_sim.arrays import Ints, leaf
-from cat_sim.serving.history import COMPLETED, DIAGNOSIS, NO_REQUEST, UNFINISHED
+from cat_sim.arrays import Ints
+from cat_sim.jit import leaf
 from cat_sim.serving.kernel import clients, routes, stations, visits
 from cat_sim.serving.kernel import state as a
 from cat_sim.serving.kernel.compiling import by_reference, kernel_part
 from cat_sim.serving.kernel.events import next_event, schedule
 from cat_sim.serving.kernel.state import DONE, NONE, Next, State
+from cat_sim.serving.records import COMPLETED, DIAGNOSIS, NO_REQUEST, UNFINISHED
 
 
 @leaf

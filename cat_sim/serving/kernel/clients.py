@@ -2,7 +2,6 @@
 
 from math import inf, isnan
 
-from cat_sim.serving.history import ABANDONED, COMPLETED, REJECTED
 from cat_sim.serving.kernel import routes
 from cat_sim.serving.kernel.compiling import kernel_part
 from cat_sim.serving.kernel.events import schedule
@@ -24,6 +23,7 @@ from cat_sim.serving.kernel.state import (
     take,
 )
 from cat_sim.serving.kernel.times import quantile, uniform
+from cat_sim.serving.records import ABANDONED, COMPLETED, REJECTED
 
 
 @kernel_part

@@ -1,14 +1,16 @@
 """The kernel as SimPy's processes see it: it runs between their events, and takes their orders."""
 
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
 from math import inf
 from typing import Any
 
 import numpy as np
+import simpy
 from simpy import Environment, Event
 
 from cat_sim.arrays import Ints
 from cat_sim.draws import Draws
+from cat_sim.errors import InputError
 from cat_sim.serving.kernel import state
 from cat_sim.serving.kernel.advance import advance, answer_unloaded
 from cat_sim.serving.kernel.compiling import packed, specialised
@@ -166,3 +168,19 @@ class Kernel:
 
     def _replace(self, **tables: Table) -> None:
         self.state, self._packed = self.state._replace(**tables), self._packed._replace(**tables)
+
+
+MAX_TICKS = 3_000_000
+
+Process = Generator[simpy.Event, None, None]
+
+
+def ticks(env: simpy.Environment, every: float, key: str) -> Iterator[simpy.Event]:
+    """Regular timeouts. A mistaken unit can make a run last for centuries, so they are counted."""
+    for _ in range(MAX_TICKS):
+        yield env.timeout(every)
+    raise InputError(
+        f"it has come round {MAX_TICKS:,} times, and the run is not over. "
+        "Raise it, set `until`, or check the units of the service times and rates.",
+        key=f"platform.{key}.every",
+    )

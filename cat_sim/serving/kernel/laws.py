@@ -3,10 +3,16 @@
 import numpy as np
 
 from cat_sim.arrays import Floats
-from cat_sim.serving.distributions import Constant, Distribution, Exponential, Lognormal, sample
 from cat_sim.serving.kernel import state
 from cat_sim.serving.kernel.state import KNOT, LAW, NONE, Table
-from cat_sim.serving.recorded import Samples
+from cat_sim.serving.workload.distributions import (
+    Constant,
+    Distribution,
+    Exponential,
+    Lognormal,
+    sample,
+)
+from cat_sim.serving.workload.recorded import Samples
 
 _LEAST_UNIFORM = 2.0**-53
 _RELATIVE_ERROR, _SECONDS_ERROR = 1e-8, 1e-12

@@ -8,14 +8,14 @@ import numpy as np
 
 from cat_sim.arrays import Floats, Mask
 from cat_sim.draws import Draws
-from cat_sim.serving import history
-from cat_sim.serving.history import KINDS, LOGIN
+from cat_sim.serving import records
 from cat_sim.serving.kernel import state
 from cat_sim.serving.kernel.laws import Laws
 from cat_sim.serving.kernel.state import FALLEN_BACK, NONE, SCRIPTED, Record, State, Table
 from cat_sim.serving.network import MAX_REPLICAS, Batching, Hop
 from cat_sim.serving.options import Platform
-from cat_sim.serving.scripts import STEP
+from cat_sim.serving.records import KINDS, LOGIN
+from cat_sim.serving.workload.scripts import STEP
 
 MOST_CREDIT = 1 << 16
 _CALENDAR_SECONDS = 300
@@ -87,8 +87,8 @@ def initial_state(
         targets=np.zeros((len(pools), MAX_REPLICAS), np.int64),
         lots=np.zeros(((pools["balance"] == state.AT_RANDOM).sum(), MOST_CREDIT)),
         homes=np.full(((pools["balance"] == state.STICKY).sum(), homed), NONE, np.int32),
-        stalls=np.concatenate([pool.frozen for pool in network.pools.values()]),
-        log=np.zeros(0, history.REQUEST),
+        stalls=np.concatenate([pool.stall_spans for pool in network.pools.values()]),
+        log=np.zeros(0, records.REQUEST),
         counts=_one(state.COUNTS),
         firsts=_one(state.FIRSTS, timeout=inf, refusal=inf, reconnect=inf),
     )
@@ -194,6 +194,6 @@ def _pools(platform: Platform) -> Table:
         pool.row = (table["balance"][:number] == pool.balance).sum()
         pool.shares, pool.cores = options.cores is not None, options.cores or inf
         pool.batch, pool.linger, pool.each = batching
-        pool.first_stall, stalls = stalls, stalls + len(options.frozen)
+        pool.first_stall, stalls = stalls, stalls + len(options.stall_spans)
         pool.stop_stall = stalls
     return table

@@ -6,7 +6,6 @@ the very request that failed.
 
 from math import ceil, inf, isnan
 
-from cat_sim.serving.history import ABANDONED, COMPLETED, DIAGNOSIS, NO_REQUEST, UNFINISHED
 from cat_sim.serving.kernel import clients
 from cat_sim.serving.kernel.compiling import kernel_part
 from cat_sim.serving.kernel.events import continue_with, schedule
@@ -29,6 +28,7 @@ from cat_sim.serving.kernel.state import (
     State,
 )
 from cat_sim.serving.kernel.times import own_uniform, quantile, uniform
+from cat_sim.serving.records import ABANDONED, COMPLETED, DIAGNOSIS, NO_REQUEST, UNFINISHED
 
 _MOST_RECONNECTS = 256
 

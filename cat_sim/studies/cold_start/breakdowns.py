@@ -11,13 +11,13 @@ import pandas as pd
 from cat_sim.arrays import Floats, Ints, Labels, blocks
 from cat_sim.behaviors import BehavingStudents
 from cat_sim.config.cold_start import ColdStartScenario
-from cat_sim.data.attributes import Attributes, checked_numbers
-from cat_sim.data.numerals import numbers_in
+from cat_sim.data.attributes import Attributes
+from cat_sim.data.numerals import checked_numbers, numbers_in
 from cat_sim.errors import InputError
 from cat_sim.metrics import Metric
 from cat_sim.metrics.ability import BAND_EDGES, band_names
 from cat_sim.protocols import Cohort, Population
-from cat_sim.studies.measuring import Measuring
+from cat_sim.studies.metric_set import MetricSet
 
 MAX_GROUPS = 1000
 
@@ -56,7 +56,7 @@ class Breakdown:
 
 def breakdowns_of(
     scenario: ColdStartScenario,
-    measuring: Measuring,
+    measuring: MetricSet,
     populations: Sequence[Population],
     recorded: Attributes | None,
 ) -> Iterator[Breakdown]:
@@ -124,7 +124,7 @@ def _sample(populations: Sequence[Population], concepts: int) -> Iterator[Cohort
             break
 
 
-def _bands(measuring: Measuring, metrics: Sequence[Metric]) -> Breakdown:
+def _bands(measuring: MetricSet, metrics: Sequence[Metric]) -> Breakdown:
     """Each concept of a student has its own band, one standard deviation wide."""
     edges = measuring.bank.mean + measuring.bank.sd * BAND_EDGES
     return Breakdown(

@@ -9,7 +9,7 @@ from cat_sim.arrays import NO_ITEM, Ints
 from cat_sim.behaviors.students import BehavingCohort
 from cat_sim.data.answers import Answers
 from cat_sim.data.pool import ItemPool
-from cat_sim.engine import Sessions
+from cat_sim.engine import SessionRecords
 from cat_sim.metrics.tested import Tested, lacked_by, with_past
 from cat_sim.protocols import Cohort, Population, Tracker
 
@@ -20,7 +20,7 @@ _EXAMPLE_STEPS = 60
 _Columns = dict[str, np.ndarray]
 
 
-def answer_log(sessions: Sessions, ids: pd.Index, pool: ItemPool) -> pd.DataFrame:
+def answer_log(sessions: SessionRecords, ids: pd.Index, pool: ItemPool) -> pd.DataFrame:
     asked = sessions.items != NO_ITEM
     (rows, steps), items, scores = np.nonzero(asked), sessions.items[asked], sessions.correct[asked]
     timed = {} if sessions.seconds is None else {"elapsed": sessions.elapsed[:, 1:][asked]}
@@ -38,7 +38,7 @@ def answer_log(sessions: Sessions, ids: pd.Index, pool: ItemPool) -> pd.DataFram
 
 
 def session_log(
-    sessions: Sessions, cohort: Cohort, ids: pd.Index, estimates: list[_Columns]
+    sessions: SessionRecords, cohort: Cohort, ids: pd.Index, estimates: list[_Columns]
 ) -> pd.DataFrame:
     """`estimates` has the `estimate_log` of each batch."""
     columns = {
@@ -70,7 +70,11 @@ def estimate_log(at_end: Tested, has_cut: bool) -> _Columns:
 
 
 def step_by_step(
-    sessions: Sessions, population: Population, students: Ints, tracker: Tracker, pool: ItemPool
+    sessions: SessionRecords,
+    population: Population,
+    students: Ints,
+    tracker: Tracker,
+    pool: ItemPool,
 ) -> pd.DataFrame:
     """A few students' estimates after each answer, on the concepts that they met most."""
     shown, rows = students[:_EXAMPLE_STUDENTS], []

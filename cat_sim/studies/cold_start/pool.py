@@ -7,7 +7,7 @@ import pandas as pd
 
 from cat_sim.arrays import Labels, blocks
 from cat_sim.data.bank import Bank
-from cat_sim.metrics.exposure import Exposure
+from cat_sim.metrics.exposure import ExposureCounts
 from cat_sim.studies.replication import Replication
 
 _ABILITIES = np.arange(-40, 41) / 10
@@ -16,7 +16,7 @@ _MAX_CONCEPTS = 16
 
 
 def exposure_tables(
-    exposures: Mapping[tuple[str, int | None], Exposure], items: Labels
+    exposures: Mapping[tuple[str, int | None], ExposureCounts], items: Labels
 ) -> Iterator[pd.DataFrame]:
     for (name, k), exposure in exposures.items():
         table = pd.DataFrame({"name": name, "k": k, "item": items, "exposure": exposure.shares})

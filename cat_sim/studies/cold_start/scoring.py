@@ -12,17 +12,17 @@ from cat_sim.arrays import Ints, Mask
 from cat_sim.config.cold_start import Test
 from cat_sim.data.answers import Answers
 from cat_sim.draws import Draws
-from cat_sim.engine import Release, Sessions, run_sessions
-from cat_sim.engine.audit import Findings, audit, within_constraints
-from cat_sim.engine.state import Ending
+from cat_sim.engine import Release, SessionRecords, run_sessions
+from cat_sim.engine.audit import AuditResult, audit, within_constraints
+from cat_sim.engine.state import StopReason
 from cat_sim.metrics import BUILT_IN
-from cat_sim.metrics.exposure import Exposure
+from cat_sim.metrics.exposure import ExposureCounts
 from cat_sim.metrics.levels import Levels
 from cat_sim.metrics.tally import Tally
 from cat_sim.metrics.tested import Scorer, Tested
 from cat_sim.protocols import Cohort, Diagnoser, Population
 from cat_sim.studies.cold_start.breakdowns import Breakdown
-from cat_sim.studies.measuring import Measuring
+from cat_sim.studies.metric_set import MetricSet
 from cat_sim.studies.tables import Row, add_tallies, as_replication
 
 MAX_RETESTED = 5000
@@ -47,9 +47,9 @@ class Result:
     """One metric of each strategy at k = 0, whether or not that length is scored."""
     broken_down: dict[str, dict[Any, Tally]] = field(default_factory=lambda: defaultdict(dict))
     asked: dict[_Point, Tally] = field(default_factory=dict)
-    exposure: dict[_Point, Exposure] = field(default_factory=dict)
+    exposure: dict[_Point, ExposureCounts] = field(default_factory=dict)
     """In each strategy's longest test, as are `constraints`."""
-    constraints: dict[_Point, Findings] = field(default_factory=dict)
+    constraints: dict[_Point, AuditResult] = field(default_factory=dict)
     timings: list[tuple[object, ...]] = field(default_factory=list)
     logs: dict[str, list[pd.DataFrame]] = field(default_factory=lambda: defaultdict(list))
 
@@ -82,7 +82,7 @@ class Scoring:
     first_number: int
     """Added to students' numbers where each replication has new ones."""
     diagnoser: Diagnoser | None
-    measuring: Measuring
+    measuring: MetricSet
     breakdowns: Sequence[Breakdown]
     sitting: int
     """What the logs call the replication. A student is tested once in each."""
@@ -106,7 +106,12 @@ class Batch:
         ]
 
     def score(
-        self, test: Test, release: Release, sessions: Sessions, known: _Posteriors, to_the_end: bool
+        self,
+        test: Test,
+        release: Release,
+        sessions: SessionRecords,
+        known: _Posteriors,
+        to_the_end: bool,
     ) -> Tested:
         """Returns the students at the last scored length, or else at the end of the test.
 
@@ -120,7 +125,7 @@ class Batch:
         findings, within = audit(release, sessions.items, new, self.cohort.abilities)
         add_tallies(result.constraints, {(test.name, test.redrawn): findings})
         sessions = sessions.within(self.scoring.time_limit)
-        if (sessions.ending == Ending.TIME_LIMIT).any():
+        if (sessions.ending == StopReason.TIME_LIMIT).any():
             known, within = {}, within_constraints(release, sessions.items)
         scorer, again = self._scorer(release), self._retest(test, release, lengths)
         if test.is_longest:
@@ -203,7 +208,7 @@ class Batch:
 
 
 def _posteriors(
-    scorer: Scorer, sessions: Sessions, lengths: list[int | None], known: _Posteriors
+    scorer: Scorer, sessions: SessionRecords, lengths: list[int | None], known: _Posteriors
 ) -> Iterator[Any]:
     """Each that is not known is stepped on from the one before, by the answers between them."""
     tracker, done = scorer.tracker, 0
@@ -220,8 +225,8 @@ def _posteriors(
         yield posterior
 
 
-def _with_time(tested: Tested, sessions: Sessions, k: int | None) -> Tested:
-    late = (sessions.ending == Ending.TIME_LIMIT) & (k is None or sessions.length < k)
+def _with_time(tested: Tested, sessions: SessionRecords, k: int | None) -> Tested:
+    late = (sessions.ending == StopReason.TIME_LIMIT) & (k is None or sessions.length < k)
     seconds = sessions.elapsed[:, : None if k is None else k + 1][:, -1]
     return replace(tested, seconds=seconds, out_of_time=late)
 

@@ -13,7 +13,7 @@ from cat_sim.config.scenario import Detail
 from cat_sim.data.bank import Bank
 from cat_sim.data.source import Inputs
 from cat_sim.engine import Release, cohort_size, prepare_release
-from cat_sim.engine.preparation import Checked
+from cat_sim.engine.preparation import StrategyCheck
 from cat_sim.errors import InputError, listing, note
 from cat_sim.metrics import Metric
 from cat_sim.metrics.metric import NEEDS
@@ -23,7 +23,7 @@ from cat_sim.studies.cold_start.breakdowns import COLUMNS, Breakdown, breakdowns
 from cat_sim.studies.cold_start.pool import exposure_tables, information_table, replay_table
 from cat_sim.studies.cold_start.scoring import Result, Scoring
 from cat_sim.studies.cold_start.task import TIMINGS, Task, max_remembered, width
-from cat_sim.studies.measuring import Measuring
+from cat_sim.studies.metric_set import MetricSet
 from cat_sim.studies.model_checks import check_model, outline
 from cat_sim.studies.promises import checked, constraints_table
 from cat_sim.studies.replication import Fitted, Replication, head_count, replications_of
@@ -57,7 +57,7 @@ class ColdStartStudy:
             for test in self.tests
         ]
         insisted = [*scenario.aims, *["out_of_time"] * (scenario.time_limit is not None)]
-        self.measuring = Measuring.of(self.replications[0], self._lacks(), insisted)
+        self.measuring = MetricSet.of(self.replications[0], self._lacks(), insisted)
         for metric, key in scenario.aims.items():
             if need := self.measuring.lack_of(metric):
                 raise InputError(f"{metric} needs {NEEDS[need]}. Choose another.", key=key)
@@ -166,7 +166,7 @@ class ColdStartStudy:
         self._note(whole)
         yield "metrics", self.measuring.descriptions(self._broken_down)
         yield "summary", self._in_order(summary)
-        yield "targets", targets.table(targets.of_summary(summary, self.scenario))
+        yield "targets", targets.targets_table(targets.judge_summary(summary, self.scenario))
         yield "differences", differences_table(whole.tallies, repeats)
         yield "gains", gains_table(whole.tallies, whole.untested)
         if not self.scenario.students.made_up:
@@ -240,7 +240,7 @@ class ColdStartStudy:
         if scored and (others := [name for name in scenario.strategies if name not in scored]):
             note(f"No RMSE is given for {listing(others)}, whose model has no ability scale.")
 
-    def _checked_as(self, name: str) -> list[Checked]:
+    def _checked_as(self, name: str) -> list[StrategyCheck]:
         return [
             one for test, one in zip(self.tests, self._checked, strict=True) if test.name == name
         ]

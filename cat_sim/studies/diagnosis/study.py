@@ -11,14 +11,14 @@ from cat_sim.config.scenario import DiagnoserModel
 from cat_sim.data.dataset import Dataset
 from cat_sim.data.options import Options
 from cat_sim.data.source import Inputs
-from cat_sim.data.splits import hidden_count
+from cat_sim.data.splits import held_out_count
 from cat_sim.draws import Draws
 from cat_sim.errors import InputError
 from cat_sim.metrics.tally import Tally
-from cat_sim.models.encoded import TransductiveModel
+from cat_sim.models.neural.fitted import TransductiveModel
 from cat_sim.protocols import Diagnoser, Model
 from cat_sim.studies.diagnosis.task import AmongKnown, Result, Task
-from cat_sim.studies.measuring import Measuring
+from cat_sim.studies.metric_set import MetricSet
 from cat_sim.studies.model_checks import check_model, outline
 from cat_sim.studies.replication import (
     Replication,
@@ -52,7 +52,7 @@ class DiagnosisStudy:
     def __init__(self, scenario: DiagnosisScenario, inputs: Inputs) -> None:
         self.scenario, self.inputs = scenario, inputs
         self.synthetic = scenario.students.made_up
-        self.qmatrix = outline(inputs).qmatrix
+        self.qmatrix = outline(inputs).pool
         for label, model in scenario.diagnosers.items():
             check_model(f"diagnosers.{label}", model, inputs)
         self.rivals: dict[str, tuple[Model, bool]] = {}
@@ -62,7 +62,7 @@ class DiagnosisStudy:
             if label in scenario.retrained:
                 self.rivals[retrained_label(label)] = model, True
         self.replications = self._replications()
-        self.measuring = Measuring.of(
+        self.measuring = MetricSet.of(
             self.replications[0], ("all_answers", "constraints", "retest")
         )
         self._check_size()
@@ -134,7 +134,7 @@ class DiagnosisStudy:
                 key="population.students",
             )
         counts = np.array([items]) if self.synthetic else self.replications[0].data.answers.counts
-        if held_out and hidden_count(counts, held_out).max() < 1:
+        if held_out and held_out_count(counts, held_out).max() < 1:
             raise InputError(
                 f"{held_out:g} leaves nobody an answer to score. Raise it.", key="held_out"
             )

@@ -14,7 +14,7 @@ from cat_sim.draws import Draws
 from cat_sim.metrics.tally import Tally
 from cat_sim.metrics.tested import Tested
 from cat_sim.protocols import Diagnoser, Population
-from cat_sim.studies.measuring import Measuring
+from cat_sim.studies.metric_set import MetricSet
 from cat_sim.studies.tables import Row
 
 _PORTRAIT_QUANTILES = (0.5, 0.15, 0.85)
@@ -53,7 +53,7 @@ class Result:
 class Task:
     diagnosers: Mapping[str, Diagnoser]
     population: Population
-    measuring: Measuring
+    measuring: MetricSet
     draws: Draws
     lengths: Sequence[int]
     first_number: int
@@ -89,7 +89,7 @@ class _Examination:
         return found
 
     def _portraits(self, name: str, mastery: Floats) -> Iterator[tuple[Any, ...]]:
-        visible, qmatrix = self.visible, self.task.measuring.bank.qmatrix
+        visible, qmatrix = self.visible, self.task.measuring.bank.pool
         order = np.argsort(visible.sums(visible.correct) / visible.counts.clip(1), kind="stable")
         for row in dict.fromkeys(order[int(share * len(order))] for share in _PORTRAIT_QUANTILES):
             own = visible.take(np.array([row]))

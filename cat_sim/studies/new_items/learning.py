@@ -11,11 +11,11 @@ from cat_sim.data.bank import Bank, numbered
 from cat_sim.data.dataset import Dataset
 from cat_sim.data.new_items import with_typical_items
 from cat_sim.data.pool import ItemPool
-from cat_sim.errors import InputError, collected_notes
+from cat_sim.errors import InputError, collect_notes
 from cat_sim.models import GDM, ICDM
 from cat_sim.models.gdm import FittedGDM
-from cat_sim.models.gdm.evidence import evidence_of
 from cat_sim.models.gdm.evidence.standard_errors import parameter_table
+from cat_sim.models.gdm.evidence.tables import gather_evidence
 from cat_sim.plugins import built_ins
 from cat_sim.protocols import Model, Tracker
 
@@ -42,7 +42,7 @@ class Learned:
             return None
         bank = self.tracker.bank
         table = parameter_table(bank).filter(regex="^[adg]")
-        table.iloc[:, : bank.dimensions] = np.where(bank.qmatrix.needs, bank.slopes, np.nan)
+        table.iloc[:, : bank.dimensions] = np.where(bank.pool.needs, bank.slopes, np.nan)
         rows, columns = np.nonzero(table[first:].notna())
         errors = None if self.errors is None else self.errors.filter(like="_se")
         sources = {
@@ -74,19 +74,19 @@ class Learner:
         whole = self.pool.whole
         data = Dataset(numbered(len(answers)), whole, answers, item_model=self.item_model)
         # That a handful of answers were all right, and the like, is no news here.
-        with collected_notes():
+        with collect_notes():
             if isinstance(self.fitted, FittedGDM):
                 return self._calibrated(self.fitted, data.on_items(whole), with_errors)
             return Learned(self.fitted.extended(data.on_items(whole)))
 
     def _calibrated(self, fitted: FittedGDM, data: Dataset, with_errors: bool) -> Learned:
         """As `cat-sim fit --anchor` does it. Students are still scored in the old population."""
-        old = fitted.bank.described_by(self.pool)
+        old = fitted.bank.with_details_of(self.pool)
         if not len(data.answers.item):
             return Learned(replace(fitted, bank=with_typical_items(old)))
         model = self.options if isinstance(self.options, GDM) else GDM()
         model = model.model_copy(update={"covariates": ()})
         estimate = model.estimate(data, model.design(data, old))
         bank = replace(estimate.bank, mean=old.mean, sd=old.sd, correlation=old.correlation)
-        errors = evidence_of(estimate, data.answers).items if with_errors else None
+        errors = gather_evidence(estimate, data.answers).items if with_errors else None
         return Learned(replace(fitted, bank=bank), errors)

@@ -7,8 +7,8 @@ import numpy as np
 from cat_sim.arrays import Floats, Ints
 from cat_sim.data.answers import Answers
 from cat_sim.data.bank import Bank
-from cat_sim.engine import Release, Sessions, cohort_size, run_sessions
-from cat_sim.engine.audit import Findings, audit
+from cat_sim.engine import Release, SessionRecords, cohort_size, run_sessions
+from cat_sim.engine.audit import AuditResult, audit
 from cat_sim.errors import InputError, listing
 from cat_sim.protocols import Takers
 from cat_sim.studies.new_items.students import Students
@@ -24,9 +24,9 @@ class Pretesting:
         assert release.pretester is not None
         self._release, self._pretester = release, release.pretester
         self._students, self._enough, self._first = students, enough, len(students.pool)
-        self.waves: list[tuple[Ints, Sessions]] = []
+        self.waves: list[tuple[Ints, SessionRecords]] = []
         """The students of each, and what they were shown."""
-        self.findings: list[Findings] = []
+        self.findings: list[AuditResult] = []
         self._given = Answers.none(0)
         self._estimates: Floats = np.empty((0, len(students.pool.concepts)))
 

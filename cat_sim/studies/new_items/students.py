@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cat_sim.arrays import Ints, Mask
-from cat_sim.config.populations import Own
+from cat_sim.config.populations import OwnStudents
 from cat_sim.data.answers import Answers
 from cat_sim.data.bank import Bank
 from cat_sim.data.pool import ItemPool
-from cat_sim.data.splits import Split, newcomers
+from cat_sim.data.splits import Split, random_new_students
 from cat_sim.draws import Draws
 from cat_sim.errors import InputError
 from cat_sim.protocols import Cohort, Population
@@ -62,7 +62,7 @@ class Students:
         scored = students.draw(truth, draws, None)  # type: ignore[attr-defined]
         pretested = students.pilot(truth, draws, None)  # type: ignore[attr-defined]
         pretested = whole.behaving(pretested, truth, draws.aside("pilot"))
-        if isinstance(students, Own):
+        if isinstance(students, OwnStudents):
             return cls(pool, draws, pretested, pretested.students, scored, True, None)
         queue = np.arange(min(_WELL_KNOWN + 10 * k * len(pool.new_items or ()), _MAX_MADE_UP))
         followed = None if students.has_profiles else scored.bank
@@ -110,7 +110,7 @@ class Students:
 def _scored(whole: Replication) -> Mask:
     """Beside a known bank every student is new, and only a share `p_n` of them can be spared."""
     if whole.new.all():
-        return newcomers(len(whole.new), whole.scenario.p_n, whole.draws)
+        return random_new_students(len(whole.new), whole.scenario.p_n, whole.draws)
     return whole.new
 
 

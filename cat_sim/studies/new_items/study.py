@@ -12,8 +12,8 @@ from cat_sim.data.bank import Bank
 from cat_sim.data.source import Inputs
 from cat_sim.engine import Release, prepare_release
 from cat_sim.errors import InputError, listing, note
-from cat_sim.metrics import describe
-from cat_sim.metrics.new_items import NEW_ITEM_METRICS, OF_PARAMETERS, OF_PREDICTIONS
+from cat_sim.metrics import describe_metrics
+from cat_sim.metrics.new_items import NEW_ITEM_METRICS, PARAMETER_METRICS, PREDICTION_METRICS
 from cat_sim.metrics.tally import Stack, Tally
 from cat_sim.models import GDM
 from cat_sim.studies.model_checks import check_model, outline
@@ -38,7 +38,7 @@ class NewItemsStudy:
         self.scenario, self.ks, items = scenario, sorted(set(scenario.k)), outline(inputs)
         self.whole = replications_of(scenario, inputs)
         self.old = [
-            replace(one, inputs=inputs.with_new(scenario.new_in(items.qmatrix, one.number)))
+            replace(one, inputs=inputs.with_new(scenario.new_in(items.pool, one.number)))
             for one in self.whole
         ]
         """The same replications, whose models know nothing of the new items."""
@@ -102,7 +102,10 @@ class NewItemsStudy:
         names = [*self.scenario.strategies]
         tallies = dict(sorted(whole.tallies.items(), key=lambda pair: names.index(pair[0].name)))
         self._check_metrics({row.metric for row in tallies})
-        yield "metrics", describe(NEW_ITEM_METRICS[name] for name in self.scenario.wanted_metrics)
+        yield (
+            "metrics",
+            describe_metrics(NEW_ITEM_METRICS[name] for name in self.scenario.wanted_metrics),
+        )
         yield "summary", summary_table(tallies)
         yield "differences", differences_table(tallies)
         yield "gaps", _gaps_table(tallies)
@@ -110,14 +113,14 @@ class NewItemsStudy:
 
     def _students(self, whole: Replication, old: Replication, fitted: Bank | None) -> Students:
         """Made-up ones follow the `fitted` bank, where the data have no generating one."""
-        pool, truth = outline(old.inputs).qmatrix, whole.inputs.generating or fitted
+        pool, truth = outline(old.inputs).pool, whole.inputs.generating or fitted
         if not whole.made_up or truth is None:
             return Students.replayed(whole, pool)
         return Students.drawn(whole, pool, truth, self.ks[-1])
 
     def _check_metrics(self, measured: set[str]) -> None:
         lacking = [name for name in self.scenario.metrics or () if name not in measured]
-        if lacking := [name for name in lacking if name in OF_PARAMETERS]:
+        if lacking := [name for name in lacking if name in PARAMETER_METRICS]:
             problem = f"{listing(lacking)} can be had only of a `gdm` whose true items are known."
             if not measured:
                 raise InputError(f"{problem} Add log_loss.", key="metrics")
@@ -129,6 +132,6 @@ def _gaps_table(tallies: Mapping[Row, Tally]) -> pd.DataFrame:
     rows = [
         (*row, *Stack.of([tally]).minus(Stack.of([tallies[row._replace(k=None)]])).ravel())
         for row, tally in tallies.items()
-        if row.k is not None and row.metric in OF_PREDICTIONS
+        if row.k is not None and row.metric in PREDICTION_METRICS
     ]
     return frame(rows, [*Row._fields, *INTERVAL[:3]])

@@ -13,9 +13,9 @@ import pandas as pd
 from cat_sim.arrays import Floats, blocks
 from cat_sim.data.answers import Answers
 from cat_sim.engine import Release
-from cat_sim.engine.audit import Findings
+from cat_sim.engine.audit import AuditResult
 from cat_sim.metrics.forecast import Forecast
-from cat_sim.metrics.new_items import NEW_ITEM_METRICS, OF_PREDICTIONS
+from cat_sim.metrics.new_items import NEW_ITEM_METRICS, PREDICTION_METRICS
 from cat_sim.metrics.tally import GROUPS, Z_95, Tally
 from cat_sim.protocols import Tracker
 from cat_sim.studies.cold_start.logs import answer_log
@@ -32,7 +32,7 @@ _Sums = dict[str, tuple[Floats, Floats]]
 @dataclass
 class Result:
     tallies: dict[Row, Tally] = field(default_factory=dict)
-    constraints: dict[tuple[str, int | None], Findings] = field(default_factory=dict)
+    constraints: dict[tuple[str, int | None], AuditResult] = field(default_factory=dict)
     tables: dict[str, list[pd.DataFrame]] = field(default_factory=lambda: defaultdict(list))
 
 
@@ -72,7 +72,7 @@ class Task:
 
     @property
     def _predicts(self) -> bool:
-        return any(metric in self.metrics for metric in OF_PREDICTIONS)
+        return any(metric in self.metrics for metric in PREDICTION_METRICS)
 
     def _score(self, result: Result, name: str, k: int | None, learned: Learned) -> None:
         sums = self._predictions(learned.tracker) if self._predicts else {}

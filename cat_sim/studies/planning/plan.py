@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from cat_sim.config.loading import Cell, Document
-from cat_sim.engine.audit import Findings, Promise
-from cat_sim.engine.exposure import Exposed, Exposure
-from cat_sim.errors import InputError, collected_notes
-from cat_sim.metrics.verdicts import Evidence
+from cat_sim.engine.audit import AuditResult, Promise
+from cat_sim.engine.exposure import Exposure, ExposureCounts
+from cat_sim.errors import InputError, collect_notes
+from cat_sim.metrics.verdicts import TargetResult
 from cat_sim.runs import Identity, Journal, RunFolder, RunWriter, read_plan, write_plan
 from cat_sim.runs.journal import remove_journal
 from cat_sim.runs.plan import check_plan_file
@@ -22,12 +22,12 @@ from cat_sim.studies.planning.question import Question
 from cat_sim.studies.planning.search import Search
 from cat_sim.studies.planning.trials import DesignTrials, FolderRun, Miss, Reading, Trial, Trials
 from cat_sim.studies.platform.task import Result
-from cat_sim.studies.runner import Progress, Session
+from cat_sim.studies.runner import Progress, Runner
 from cat_sim.studies.workers import open_workers
 
 _JOURNALLED = (
-    *(Trial, Reading, Miss, Evidence),
-    *(Result, SavedLogs, Findings, Promise, Exposed, Exposure),
+    *(Trial, Reading, Miss, TargetResult),
+    *(Result, SavedLogs, AuditResult, Promise, ExposureCounts, Exposure),
 )
 _TRIALS_TO_THE_BOUNDARY = 10
 
@@ -97,7 +97,7 @@ def make_plan(
 
     The same call goes on with a plan that was interrupted. A trial that fails raises `CellError`.
     """
-    with collected_notes() as notes:
+    with collect_notes() as notes:
         question = Question.of(document)
     identity, cells = _identity(question)
     writer = RunWriter(out, identity, overwrite)
@@ -108,16 +108,16 @@ def make_plan(
     with (
         writer.writing(),
         open_workers(jobs, scheduler, user_modules(cells)) as (workers, count),
-        collected_notes(),  # Those of the search are about values that were only tried.
+        collect_notes(),  # Those of the search are about values that were only tried.
     ):
         kind = PlatformTrials if identity.study == "platform" else DesignTrials
         journal, pace = Journal(out, identity.fingerprint, _JOURNALLED), Pace(progress)
-        trials = kind(question, Session(workers, count), journal, pace)
+        trials = kind(question, Runner(workers, count), journal, pace)
         searches = [Search(question, one, trials, pace) for one in question.alternatives]
         find = _search_all(question, searches, trials, pace)
         ranked, run, notes_of_run = _confirm_best(question, searches, trials, pace, find)
         progress("Writing the tables", 1.0)
-        writer.restate(identify(run.document, run.document.cells()).scenario)
+        writer.set_scenario(identify(run.document, run.document.cells()).scenario)
         run.save(writer)
         write_plan(out, _described(question, ranked, find, trials))
         writer.finish([*notes, *notes_of_run], {})
@@ -170,7 +170,7 @@ def _confirm_best(
             if search.alternative.name not in shown and its | changes == changes | its:
                 shown[search.alternative.name], changes = search, changes | its
         pace.doing = f"Confirming {best.alternative.label(best.shown)}"
-        with collected_notes() as notes:
+        with collect_notes() as notes:
             run = trials.for_folder(changes, [*shown], best.value is not None, best.suspects)
         stand = [search.confirm(run.trials(name)) for name, search in shown.items()]
         if all(stand):
@@ -209,7 +209,7 @@ def _identity(question: Question) -> tuple[Identity, list[Cell]]:
     cells = own = document.cells()
     for choices in {repr(one.choices): one.choices for one in question.alternatives}.values():
         with suppress(InputError):  # It may be valid only beside a value of the parameter.
-            cells = cells + document.changing(choices).cells()
+            cells = cells + document.with_changes(choices).cells()
     whole = identify(document, cells)
     fingerprint = hashlib.sha256(f"plan {whole.fingerprint}".encode()).hexdigest()
     return replace(whole, cells=whole.cells[: len(own)], fingerprint=fingerprint), cells

@@ -12,10 +12,10 @@ import numpy as np
 import pandas as pd
 
 from cat_sim.arrays import Floats
-from cat_sim.config.platform.names import OF_COST
+from cat_sim.config.platform_metrics import OF_COST
 from cat_sim.draws import Draws
 from cat_sim.errors import note
-from cat_sim.metrics.verdicts import Evidence, misses_allowed, needed_for
+from cat_sim.metrics.verdicts import TargetResult, misses_allowed, replications_needed
 from cat_sim.runs import Journal, RunWriter
 from cat_sim.serving.options import DIAGNOSIS_POOL
 from cat_sim.studies import targets
@@ -29,8 +29,8 @@ from cat_sim.studies.planning.trials import (
     Trial,
     Trials,
 )
-from cat_sim.studies.platform.task import Result, Task, Values
-from cat_sim.studies.runner import Job, Session, value_of
+from cat_sim.studies.platform.task import PlatformTask, Result, Values
+from cat_sim.studies.runner import Job, Runner, value_of
 from cat_sim.studies.workers import Outcome
 
 _USUAL_REPLICATIONS, _MIN_REPLICATIONS = 60, 5
@@ -61,14 +61,14 @@ class _Replications:
     """Whole replications with all their tables, which are kept until the folder is written."""
 
     def __init__(
-        self, jobs: list[Job], count: int, key: str, session: Session, journal: Journal
+        self, jobs: list[Job], count: int, key: str, session: Runner, journal: Journal
     ) -> None:
         self._jobs, self._count, self._key = jobs, count, key
         self._session, self._journal = session, journal
         self._quick: dict[str, tuple[Result, list[str]]] = {}
         self._judged: dict[str, Values] = {}
 
-    def due(self, numbers: Sequence[int]) -> dict[str, Task]:
+    def due(self, numbers: Sequence[int]) -> dict[str, PlatformTask]:
         """The tasks of these replications that no earlier plan has finished."""
         tasks = {k: t for n in numbers for job in self._jobs for k, t in self._of(job, n).items()}
         for key in tasks.keys() - self._judged.keys():
@@ -97,7 +97,7 @@ class _Replications:
             saved = (self._quick.get(key) or self._journal.read(key) for key in self._of(job))
             job.save(writer, job.tables(Outcome(result, notes, 0.0) for result, notes in saved))
 
-    def _of(self, job: Job, number: int | None = None) -> dict[str, Task]:
+    def _of(self, job: Job, number: int | None = None) -> dict[str, PlatformTask]:
         """A cell's tasks under their keys: those of one replication, or all."""
         places = range(number or 0, len(job.tasks), 1 if number is None else self._count)
         return {f"{self._key} {self._count} {job.number} {at}": job.tasks[at] for at in places}
@@ -160,14 +160,14 @@ class PlatformTrials(Trials):
             values = np.array([found.mean for _, found in readings], float)
             interval = targets.estimate(values, self._scenarios[0].limits(target.metric))
             counts = len(trials), misses[target], target.risk or math.nan
-            pooled.append(Reading(target, Evidence(bound, limit, *interval, *counts)))
+            pooled.append(Reading(target, TargetResult(bound, limit, *interval, *counts)))
         return pooled
 
     def for_folder(
         self, changes: Changes, names: list[Any], confirming: bool, first: Sequence[Draw]
     ) -> FolderRun:
         count = self.effort(changes).confirming if confirming else self._own
-        document = self._question.document.changing({**changes, "replications": count})
+        document = self._question.document.with_changes({**changes, "replications": count})
         jobs = self._session.prepare(document, adjust=partial(_fitting_only, self._own))
         # The sooner a miss shows, the fewer replications are lost. Their order changes no result.
         severity = [0.0] * count
@@ -194,7 +194,10 @@ class PlatformTrials(Trials):
                 uncertainty, scenario = job.study.uncertainty, job.study.scenario
                 shares = np.array(draw.shares or uncertainty.shares(draw.number))
                 wanted = [*scenario.aims, *OF_COST, "peak_load"]
-                tasks = (uncertainty.applied(one.afresh(draw.number), shares) for one in job.tasks)
+                tasks = (
+                    uncertainty.applied(one.for_replication(draw.number), shares)
+                    for one in job.tasks
+                )
                 work += [partial(task.trial, wanted) for task in tasks]
         values = iter([value_of(outcome, []) for outcome in self._session.run(work, "", (0, 1))])
         return [
@@ -207,7 +210,7 @@ class PlatformTrials(Trials):
     def _jobs(self, changes: Changes) -> list[Job]:
         """A task for each strategy in each cell, whose fitted models every draw borrows."""
         if self._opened[0] != repr(changes):
-            document = self._question.document.changing({**changes, "replications": 1})
+            document = self._question.document.with_changes({**changes, "replications": 1})
             self._opened = repr(changes), self._session.prepare(self._lean(document))
         return self._opened[1]
 
@@ -215,7 +218,7 @@ class PlatformTrials(Trials):
         affordable = max(int(_REQUESTS_TO_CONFIRM / requests), _MIN_REPLICATIONS)
         wanted = self._question.search.replications or min(affordable, _USUAL_REPLICATIONS)
         risks = (one.risk for scenario in self._scenarios for one in scenario.targets.values())
-        return max(self._own, wanted, *(needed_for(risk) for risk in risks if risk))
+        return max(self._own, wanted, *(replications_needed(risk) for risk in risks if risk))
 
     def _trial(self, jobs: list[Job], judged: list[list[Values]]) -> Trial:
         """From the values of each strategy in each cell."""
@@ -223,7 +226,7 @@ class PlatformTrials(Trials):
         for job, of_cell in zip(jobs, judged, strict=True):
             scenario = job.study.scenario
             runs = {name: [one] for name, one in zip(scenario.strategies, of_cell, strict=True)}
-            for name, metric, found in targets.of_replications(runs, scenario):
+            for name, metric, found in targets.judge_replications(runs, scenario):
                 target = Miss(job.number, name, metric, scenario.targets[metric].risk or 0.0)
                 readings.append(Reading(target, found._replace(risk=math.nan)))
             for metric, value in (pair for values in of_cell for pair in values.items()):

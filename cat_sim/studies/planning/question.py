@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from typing import Any
 
-from cat_sim.config.dotted import EVERY_STRATEGY, expanded, overlap
+from cat_sim.config.dotted import EVERY_STRATEGY, expand_key, overlap
 from cat_sim.config.loading import Document
-from cat_sim.config.platform.scenario import PlatformScenario
+from cat_sim.config.platform import PlatformScenario
 from cat_sim.config.targets import Search, Targeted
-from cat_sim.errors import InputError, collected_notes, note
+from cat_sim.errors import InputError, collect_notes, note
 from cat_sim.studies.planning.bisection import Scale
 from cat_sim.studies.runner import open_studies
 
@@ -71,9 +71,9 @@ class Question:
         document = _without_planned_keys(document, search)
         names: list[Any] = [None] if is_platform else list(scenario.strategies)
         alternatives = list(_alternatives(document, search, names))
-        with collected_notes():
+        with collect_notes():
             scale = _scale(document, search, alternatives)
-            changed = [document.changing(one.choices) for one in alternatives if is_platform]
+            changed = [document.with_changes(one.choices) for one in alternatives if is_platform]
             scenarios: list[Any] = [one.cells()[0].scenario for one in changed]
         priced = bool(scenarios) and all(one.has_price() for one in scenarios)
         minimize = search.minimize or ("cost" if priced else search.parameter)
@@ -99,7 +99,7 @@ def check_plan(document: Document) -> None:
         Question.of(document)
 
 
-def with_only(document: Document, names: list[str]) -> Document:
+def keep_strategies(document: Document, names: list[str]) -> Document:
     """With only these strategies, judged at the same cut as before."""
     values, cuts = document.values, document.cells()[0].scenario.cuts
     kept = {name: one for name, one in values["strategies"].items() if str(name) in names}
@@ -107,7 +107,7 @@ def with_only(document: Document, names: list[str]) -> Document:
     sweep = {key: one for key, one in document.sweep.items() if not key.startswith(tuple(others))}
     narrowed = _holding(document, values | {"strategies": kept, "sweep": sweep})
     if len(cuts) == 1 and not narrowed.cells()[0].scenario.cuts:
-        return narrowed.changing({"cut": min(cuts)})
+        return narrowed.with_changes({"cut": min(cuts)})
     return narrowed
 
 
@@ -148,7 +148,7 @@ def _alternatives(document: Document, search: Search, names: list[Any]) -> Itera
         if name is None:
             return key
         if key.startswith(EVERY_STRATEGY):
-            return expanded(document.values, key)[names.index(name)]
+            return expand_key(document.values, key)[names.index(name)]
         owners = [one for one in names if f"{key}.".startswith(f"strategies.{one}.")]
         return key if max(owners, key=len, default=name) == name else None
 
@@ -169,7 +169,9 @@ def _scale(document: Document, search: Search, alternatives: list[Alternative]) 
 
     def refusal(changes: Mapping[str, Any], name: str | None, opened: bool) -> InputError | None:
         try:
-            changed = (document if name is None else with_only(document, [name])).changing(changes)
+            changed = (
+                document if name is None else keep_strategies(document, [name])
+            ).with_changes(changes)
             cells = changed.cells()
             if opened:
                 open_studies(changed, cells)

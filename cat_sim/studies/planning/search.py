@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
-from cat_sim.metrics.verdicts import misses_allowed, risk_ruled_out
+from cat_sim.metrics.verdicts import misses_allowed, risk_upper_bound
 from cat_sim.studies import targets
 from cat_sim.studies.planning.bisection import CLEARLY_NEARER, boundary, foothold
 from cat_sim.studies.planning.pace import Pace
@@ -92,7 +92,7 @@ class Search:
         self.confirmation = {
             "replications": sum(trial.replications for trial in found.values()),
             "missed": missed,
-            "risk": None if self.alternative.name else risk_ruled_out(missed, len(found)),
+            "risk": None if self.alternative.name else risk_upper_bound(missed, len(found)),
             "attempts": self._attempts + 1,
         }
         return True

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 from cat_sim.config.loading import Document
 from cat_sim.config.targets import Targeted
 from cat_sim.errors import InputError
-from cat_sim.metrics.verdicts import Evidence
+from cat_sim.metrics.verdicts import TargetResult
 from cat_sim.runs import Journal, RunWriter
 from cat_sim.studies import targets
 from cat_sim.studies.planning.pace import Pace
-from cat_sim.studies.planning.question import Question, with_only
-from cat_sim.studies.runner import Evaluated, Session
+from cat_sim.studies.planning.question import Question, keep_strategies
+from cat_sim.studies.runner import Evaluated, Runner
 
 Changes = Mapping[str, Any]
 
@@ -40,7 +40,7 @@ class Reading(NamedTuple):
     """How a trial did against one bound of a target."""
 
     target: Miss
-    evidence: Evidence
+    evidence: TargetResult
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,7 @@ class FolderRun(NamedTuple):
 class Trials(ABC):
     """Runs a plan's trials, or finds them in the journal of the plan that was interrupted."""
 
-    def __init__(self, question: Question, session: Session, journal: Journal, pace: Pace) -> None:
+    def __init__(self, question: Question, session: Runner, journal: Journal, pace: Pace) -> None:
         self._question, self._session, self._journal, self._pace = question, session, journal, pace
         self._known: dict[str, Trial] = {}
         self._in_confirmations = 0
@@ -150,7 +150,7 @@ class Trials(ABC):
         own = [one for one in scenario.metrics or () if not isinstance(one, str)]
         own_names = {metric.name for metric in scenario.own_metrics}
         aims = [name for name in scenario.aims if name not in own_names]
-        return document.changing({"metrics": [*aims, *own], "keep": []})
+        return document.with_changes({"metrics": [*aims, *own], "keep": []})
 
 
 _OF_THE_FOLDER, _OF_THE_SEARCH = Draw(0), Draw(1)
@@ -188,7 +188,7 @@ class DesignTrials(Trials):
 
     def _fresh(self, changes: Changes, name: str | None, draws: Sequence[Draw]) -> list[Trial]:
         [draw] = draws
-        document = self._lean(self._document(changes, [name], draw)).changing({"groups": []})
+        document = self._lean(self._document(changes, [name], draw)).with_changes({"groups": []})
         try:
             return [self._trial(self._session.evaluate(document, draw == _OF_THE_SEARCH), name)]
         except InputError as error:
@@ -199,14 +199,14 @@ class DesignTrials(Trials):
         others = tuple(f"strategies.{n}." for n in self._scenarios[0].strategies if n not in names)
         own = {key: value for key, value in changes.items() if not key.startswith(others)}
         more = {"replications": max(count, self._own)} if count and draw == _OF_THE_FOLDER else {}
-        return with_only(everyone, names).changing(own | more)
+        return keep_strategies(everyone, names).with_changes(own | more)
 
     def _trial(self, cells: list[Evaluated], name: Any) -> Trial:
         readings, costs, minimize = [], [], self._question.minimize
         for cell in cells:
             ends, rows = targets.at_the_end(cell.table("summary")), cell.table("targets")
             for row in rows[rows["name"] == name].itertuples():
-                evidence = Evidence(*(getattr(row, column) for column in Evidence._fields))
+                evidence = TargetResult(*(getattr(row, column) for column in TargetResult._fields))
                 readings.append(Reading(Miss(cell.job.number, name, str(row.metric)), evidence))
             costs += [*ends["mean"][(ends["name"] == name) & (ends["metric"] == minimize)]]
         count = max(cell.job.cell.scenario.replications for cell in cells)

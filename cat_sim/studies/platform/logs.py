@@ -9,10 +9,9 @@ import pandas as pd
 from cat_sim.arrays import Ints, Labels, blocks
 from cat_sim.data.answers import Answers
 from cat_sim.data.pool import ItemPool
-from cat_sim.serving.history import OUTCOMES
+from cat_sim.serving.records import OUTCOMES, Traffic
 from cat_sim.serving.simulation import History
-from cat_sim.serving.traffic import Traffic
-from cat_sim.studies.measuring import Measuring
+from cat_sim.studies.metric_set import MetricSet
 from cat_sim.studies.platform.measurement import by_student, items_lost
 
 MAX_CONCEPTS_LOGGED = 32
@@ -27,15 +26,15 @@ class Logs:
     traffic: Traffic | None
 
     @classmethod
-    def of(cls, history: History, measuring: Measuring, kept: Collection[str]) -> "Logs":
-        pool = history.releases.planners[0].release.tracker.pool
+    def of(cls, history: History, measuring: MetricSet, kept: Collection[str]) -> "Logs":
+        pool = history.releases.stores[0].release.tracker.pool
         everyone = np.arange(len(history.times))
         ids = history.students.ids(everyone if {"sessions", "answers"} & {*kept} else everyone[:0])
         sessions = answers = None
         if "sessions" in kept:
             sessions = _sessions(history, ids, measuring)
         if "answers" in kept and len(everyone):
-            pieces = blocks(len(everyone), history.releases.planners[0].release.length)
+            pieces = blocks(len(everyone), history.releases.stores[0].release.length)
             served = Answers.stack([history.releases.served(everyone[rows]) for rows in pieces])
             answers = served, ids, pool
         traffic = Traffic(history.kinds, history.times, history.visits, history.requests)
@@ -53,7 +52,7 @@ class Logs:
 
 def example_visits(history: History, background: Collection[str]) -> pd.DataFrame:
     """The steps of those who waited least, typically and most, of all who made a request."""
-    requests, pool = history.requests, history.releases.planners[0].release.tracker.pool
+    requests, pool = history.requests, history.releases.stores[0].release.tracker.pool
     if not len(requests):
         return pd.DataFrame()
     students = len(history.times)
@@ -90,7 +89,7 @@ def example_visits(history: History, background: Collection[str]) -> pd.DataFram
     return pd.concat(visits, ignore_index=True)
 
 
-def _sessions(history: History, ids: Labels, measuring: Measuring) -> pd.DataFrame:
+def _sessions(history: History, ids: Labels, measuring: MetricSet) -> pd.DataFrame:
     visits, by_concept = history.visits, measuring.bank.dimensions <= MAX_CONCEPTS_LOGGED
     return pd.DataFrame(
         {

@@ -8,31 +8,31 @@ from typing import Any
 import numpy as np
 
 from cat_sim.arrays import Floats, Ints, blocks
-from cat_sim.config.platform import names
+from cat_sim.config import platform_metrics
 from cat_sim.engine import cohort_size
-from cat_sim.engine.audit import Findings, audit, within_constraints
-from cat_sim.metrics.exposure import Exposure
+from cat_sim.engine.audit import AuditResult, audit, within_constraints
+from cat_sim.metrics.exposure import ExposureCounts
 from cat_sim.metrics.tally import Tally
 from cat_sim.metrics.tested import Tested
 from cat_sim.protocols import Cohort, Diagnoser, Tracker
 from cat_sim.serving.simulation import History
-from cat_sim.studies.measuring import Measuring
+from cat_sim.studies.metric_set import MetricSet
 from cat_sim.studies.tables import add_tallies
 
 _MIN_STUDENTS_A_WINDOW = 100
 
 
-def scores(history: History, measuring: Measuring, wanted: Collection[str]) -> dict[str, float]:
+def scores(history: History, measuring: MetricSet, wanted: Collection[str]) -> dict[str, float]:
     """Of every arrival, from the items that they answered, however their visit ended."""
-    harms = {change: name for change, name in names.HARM.items() if change in wanted}
+    harms = {change: name for change, name in platform_metrics.HARM.items() if change in wanted}
     harmed = measuring.possible(harms.values())
     metrics = [
         one
         for name, one in measuring.metrics.items()
-        if name in wanted and name not in names.EXPOSURE
+        if name in wanted and name not in platform_metrics.EXPOSURE
     ]
     releases, visits = history.releases, history.visits
-    release = releases.planners[0].release
+    release = releases.stores[0].release
     disturbed = visits["fallback"] | (visits["answered"] != history.unloaded_length)
     loaded: dict[str, Tally] = {}
     unloaded: dict[str, Tally] = {}
@@ -56,9 +56,9 @@ def scores(history: History, measuring: Measuring, wanted: Collection[str]) -> d
     return {name: tally.mean for name, tally in loaded.items()} | changes
 
 
-def by_student(history: History, measuring: Measuring, by_concept: bool) -> dict[str, np.ndarray]:
+def by_student(history: History, measuring: MetricSet, by_concept: bool) -> dict[str, np.ndarray]:
     """The columns of sessions.parquet that say what was measured of each arrival."""
-    stop = history.releases.planners[0].release.strategy.stop
+    stop = history.releases.stores[0].release.strategy.stop
     columns: dict[str, np.ndarray] = {}
     batches = _cohorts(history, measuring.has_diagnoser) if by_concept or measuring.has_cut else ()
     for arrivals, cohort, tracker, diagnoser in batches:
@@ -90,24 +90,27 @@ def by_student(history: History, measuring: Measuring, by_concept: bool) -> dict
 def items_lost(history: History) -> Ints:
     """The scored items that the load cost each arrival."""
     everyone, releases = np.arange(len(history.visits)), history.releases
-    return releases.planners[0].scored(everyone, history.unloaded_length) - releases.scored()
+    return releases.stores[0].scored(everyone, history.unloaded_length) - releases.scored()
 
 
 def usage(history: History, window: float, wanted: Collection[str]) -> dict[str, float]:
     """Items lost over every arrival, and exposure over the students who saw an item."""
-    visits, main = history.visits, history.releases.planners[0]
+    visits, main = history.visits, history.releases.stores[0]
     if not len(visits):
         return {}
     metrics = {"items_lost": items_lost(history).mean()}
     tested = np.flatnonzero(visits["seen"])
-    if not len(tested) or set(wanted).isdisjoint(names.EXPOSURE):
+    if not len(tested) or set(wanted).isdisjoint(platform_metrics.EXPOSURE):
         return metrics
-    main.plan(np.flatnonzero(main.postponed))  # In large blocks, and not a window at a time.
+    main.simulate(np.flatnonzero(main.postponed))  # In large blocks, and not a window at a time.
     whole, worst = None, 0.0
     for group in _windows(tested, visits["admitted"][tested], window):
         batches = (group[rows] for rows in blocks(len(group), main.release.length))
         items = len(main.release.tracker.pool)
-        seen = (Exposure.of(some, history.releases.served(some, "seen"), items) for some in batches)
+        seen = (
+            ExposureCounts.of(some, history.releases.served(some, "seen"), items)
+            for some in batches
+        )
         exposure = reduce(add, seen)
         whole, worst = exposure if whole is None else whole + exposure, max(worst, exposure.peak())
     assert whole is not None
@@ -119,21 +122,21 @@ def usage(history: History, window: float, wanted: Collection[str]) -> dict[str,
     }
 
 
-def audits(history: History, name: str) -> dict[tuple[str, int | None], Findings]:
+def audits(history: History, name: str) -> dict[tuple[str, int | None], AuditResult]:
     """Of the strategy and of its fallback: the whole tests that they had for their students.
 
     A test that the load cut short is no fault of its design, and counts in `constraints_met`.
     Tests that nothing needed were never simulated, and so are not audited.
     """
-    visits, found = history.visits, dict[tuple[str, int | None], Findings]()
-    for is_fallback, planner in enumerate(history.releases.planners):
+    visits, found = history.visits, dict[tuple[str, int | None], AuditResult]()
+    for is_fallback, store in enumerate(history.releases.stores):
         label = f"{name} (fallback)" if is_fallback else name
         tested = np.flatnonzero((visits["seen"] > 0) & (visits["fallback"] == is_fallback))
-        tested = tested[~planner.postponed[tested]]
-        for rows in blocks(len(tested), len(planner.release.tracker.pool)):
+        tested = tested[~store.postponed[tested]]
+        for rows in blocks(len(tested), len(store.release.tracker.pool)):
             some = tested[rows]
-            items = planner.answers(some, planner.length[some]).table()[0]
-            findings = audit(planner.release, items, history.students.new[some])[0]
+            items = store.answers(some, store.length[some]).table()[0]
+            findings = audit(store.release, items, history.students.new[some])[0]
             key: tuple[str, int | None] = label, None
             add_tallies(found, {key: findings})
     return found

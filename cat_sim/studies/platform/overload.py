@@ -56,7 +56,7 @@ def overload(history: History, platform: Platform, demand: Demand, window: float
                 by_cpu.add(name)
             peak["peak_load"] = max(peak["peak_load"], load)
             supplied = pool[f"{prefix}supplied"]
-            serving = supplied - _frozen(read, supplied, options.frozen)
+            serving = supplied - _frozen(read, supplied, options.stall_spans)
             if number == 0:
                 serving -= _retraining(history, platform)
             if (asked[1:] > np.maximum(_FULL * workers(serving), 0) + 1e-6).any():

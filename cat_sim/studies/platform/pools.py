@@ -5,10 +5,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from cat_sim.config.platform.names import OF_COST
-from cat_sim.serving.history import Records
+from cat_sim.config.platform_metrics import OF_COST
 from cat_sim.serving.options import MAIN_POOL, Platform
-from cat_sim.serving.traffic import Span
+from cat_sim.serving.records import Records, Span
 
 ByPool = dict[str, dict[str, float]]
 """Pool -> metric -> value."""

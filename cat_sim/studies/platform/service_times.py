@@ -10,15 +10,15 @@ from threadpoolctl import threadpool_limits
 
 from cat_sim.arrays import Ints
 from cat_sim.config.loading import Document
-from cat_sim.config.platform.scenario import PlatformScenario
+from cat_sim.config.platform import PlatformScenario
 from cat_sim.engine import Release, prepare_release, run_sessions
-from cat_sim.engine.sitting import Sitting
+from cat_sim.engine.respondents import Respondents
 from cat_sim.errors import InputError, suggestion
 from cat_sim.metrics.tested import with_past
 from cat_sim.outputs import check_table, write_table
 from cat_sim.protocols import Cohort, Diagnoser
-from cat_sim.serving.history import KINDS, NEXT_ITEM
-from cat_sim.serving.planner import first_kind
+from cat_sim.serving.records import KINDS, NEXT_ITEM
+from cat_sim.serving.workload.sessions import first_kind
 from cat_sim.studies.identity import input_files
 from cat_sim.studies.platform.study import PlatformStudy
 from cat_sim.studies.platform.wiring import draw_students
@@ -44,7 +44,7 @@ def measure_service(
     if out.is_dir() or not out.parent.is_dir():
         raise InputError(f"{out}: no file can be written here. Name one in a folder that exists.")
     # The scenario may already name the file that is about to be written.
-    document = document.changing(_without_service_times(document.values.get("platform")))
+    document = document.with_changes(_without_service_times(document.values.get("platform")))
     check_table(out, input_files(document, document.cells()))
     [study] = open_studies(document, document.cells()[:1])
     assert isinstance(study, PlatformStudy)
@@ -100,7 +100,7 @@ class _Stopwatch:
     """A cohort that notes how long the engine works before each item that it asks."""
 
     def __init__(self, cohort: Cohort, release: Release) -> None:
-        self._cohort, self._sitting = cohort, Sitting(cohort, release)
+        self._cohort, self._sitting = cohort, Respondents(cohort, release)
         self.askable, self.past = cohort.askable, cohort.past
         self.covariates = getattr(cohort, "covariates", None)
         self.laps: list[float] = []

@@ -7,25 +7,30 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cat_sim.config.platform import names
-from cat_sim.config.platform.scenario import PlatformScenario
+from cat_sim.config import platform_metrics
+from cat_sim.config.platform import PlatformScenario
 from cat_sim.config.scenario import Detail
 from cat_sim.data.source import Inputs
 from cat_sim.draws import Draws
 from cat_sim.engine import Strategy
-from cat_sim.engine.audit import Findings
+from cat_sim.engine.audit import AuditResult
 from cat_sim.errors import InputError, note
 from cat_sim.metrics.metric import NEEDS
 from cat_sim.metrics.platform import platform_metric
-from cat_sim.metrics.verdicts import needed_for
-from cat_sim.serving.arrivals import closing_time, expected_before, expected_total, is_steady
-from cat_sim.serving.demand import mean_of
-from cat_sim.serving.think import Thinking
+from cat_sim.metrics.verdicts import replications_needed
+from cat_sim.serving.workload.arrivals import (
+    end_of_arrivals,
+    expected_before,
+    expected_total,
+    is_steady,
+)
+from cat_sim.serving.workload.distributions import mean_time
+from cat_sim.serving.workload.think_times import ThinkTimeModel
 from cat_sim.studies import promises, targets
-from cat_sim.studies.measuring import Measuring
+from cat_sim.studies.metric_set import MetricSet
 from cat_sim.studies.model_checks import check_model, outline
 from cat_sim.studies.platform import summary
-from cat_sim.studies.platform.task import Result, Task
+from cat_sim.studies.platform.task import PlatformTask, Result
 from cat_sim.studies.platform.uncertainty import Uncertainty
 from cat_sim.studies.replication import replications_of
 from cat_sim.studies.study import Fit
@@ -42,16 +47,19 @@ class PlatformStudy:
         self.replications = replications_of(scenario, inputs)
         check_model("diagnoser", scenario.diagnoser, inputs)
         self.arrivals = expected_total(scenario.arrivals, scenario.until, Draws(scenario.seed))
-        checked = [self._checked(*placed) for placed in scenario.placed_strategies().items()]
+        checked = [self._checked(*placed) for placed in scenario.strategies_by_key().items()]
         self.longest = max(length for length, _ in checked)
-        self.thinking = Thinking.of(
+        self.thinking = ThinkTimeModel.of(
             scenario.think_time, len(self.bank), inputs.dataset, Draws(scenario.seed)
         )
         self.requests = self.arrivals * (self.longest + 1 + self._other_requests())
         """The most that one replication of one strategy is expected to make."""
         self.kept = scenario.kept(self._rows())
-        lacks = [*names.LACKS, *([] if any(bound for _, bound in checked) else ["constraints"])]
-        self.measuring = Measuring.of(self.replications[0], lacks, scenario.aims)
+        lacks = [
+            *platform_metrics.LACKS,
+            *([] if any(bound for _, bound in checked) else ["constraints"]),
+        ]
+        self.measuring = MetricSet.of(self.replications[0], lacks, scenario.aims)
         self.uncertainty = Uncertainty(scenario, inputs)
         self._check_metrics()
         self._check_returning()
@@ -65,12 +73,12 @@ class PlatformStudy:
         diagnoser = scenario.diagnoser if diagnoses else None
         return {key: fit for one in self.replications for key, fit in one.fits(diagnoser).items()}
 
-    def tasks(self, models: Mapping[Hashable, Any]) -> list[Task]:
+    def tasks(self, models: Mapping[Hashable, Any]) -> list[PlatformTask]:
         """Where `replications` has been cut short, later ones borrow the earlier ones' models."""
         fitted, first = {one: one.fitted(models) for one in self.replications}, self.replications[0]
         self.measuring = self.measuring.on_scale_of(first, fitted[first])
         own = [
-            Task(
+            PlatformTask(
                 scenario=self.scenario,
                 name=name,
                 replication=replication,
@@ -87,7 +95,7 @@ class PlatformStudy:
         ]
         return [
             self.uncertainty.applied(
-                task if number < len(fitted) else task.afresh(number),
+                task if number < len(fitted) else task.for_replication(number),
                 self.uncertainty.shares(number),
             )
             for start in range(0, len(own), len(fitted))
@@ -98,7 +106,7 @@ class PlatformStudy:
     def tables(self, results: Iterator[Result]) -> Iterator[tuple[str, pd.DataFrame]]:
         scenario, found, judged = self.scenario, defaultdict(list), defaultdict(list)
         overloads: dict[str, str] = {}
-        audits: dict[tuple[str, int | None], Findings] = {}
+        audits: dict[tuple[str, int | None], AuditResult] = {}
         for result in results:
             found[result.name].append(result.metrics)
             judged[result.name].append(result.judged)
@@ -119,7 +127,7 @@ class PlatformStudy:
         yield "summary", summary.summary(found, scenario)
         yield "differences", summary.differences(found, scenario.wanted_metrics)
         yield "replications", summary.replications(found, scenario.wanted_metrics)
-        yield "targets", targets.table(targets.of_replications(judged, scenario))
+        yield "targets", targets.targets_table(targets.judge_replications(judged, scenario))
         yield from self.uncertainty.tables(found)
         yield "constraints", promises.constraints_table(audits)
         self._note(overloads)
@@ -138,7 +146,7 @@ class PlatformStudy:
         if scenario.replications == 1 and any(not one.risk for one in scenario.targets.values()):
             note("One replication gives no interval, so targets are judged on its value alone.")
         for metric, target in scenario.targets.items():
-            if target.risk and scenario.replications < (n := needed_for(target.risk)):
+            if target.risk and scenario.replications < (n := replications_needed(target.risk)):
                 note(
                     f"targets.{metric}: a risk of {target.risk:g} can only be shown with "
                     f"`replications: {n}` or more."
@@ -166,7 +174,7 @@ class PlatformStudy:
         for kind, timer in platform.every.items():
             pace = np.exp(thinking.item_effects + thinking.student_sigma**2 / 2).mean()
             limit = min(end or np.inf for end in ends)
-            thought = min(self.longest * mean_of(thinking.base) * pace, limit)
+            thought = min(self.longest * mean_time(thinking.base) * pace, limit)
             count += timer.share * thought / timer.interval
             if self.arrivals * count > MAX_BACKGROUND_REQUESTS:
                 raise InputError(
@@ -191,7 +199,7 @@ class PlatformStudy:
     def _check_metrics(self) -> None:
         scenario, lacking = self.scenario, {}
         for name in scenario.wanted_metrics:
-            if (need := self.measuring.lack_of(names.HARM.get(name, name))) is not None:
+            if (need := self.measuring.lack_of(platform_metrics.HARM.get(name, name))) is not None:
                 lacking[name] = f"{name} needs {NEEDS[need]}"
         for metric in lacking.keys() & scenario.aims.keys():
             raise InputError(f"{lacking[metric]}. Choose another.", key=scenario.aims[metric])
@@ -244,7 +252,7 @@ class PlatformStudy:
         count = self.arrivals / (retraining.after or 1)
         gap, closing = (
             max(retraining.every or 0, retraining.duration),
-            closing_time(scenario.arrivals),
+            end_of_arrivals(scenario.arrivals),
         )
         if gap and closing:
             count = min(count, closing / gap)

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.stats import binomtest
 
 from cat_sim.arrays import Floats
-from cat_sim.config.platform.scenario import PlatformScenario
+from cat_sim.config.platform import PlatformScenario
 from cat_sim.metrics.tally import ANY
 from cat_sim.studies import targets
 from cat_sim.studies.tables import INTERVAL, frame

@@ -9,21 +9,26 @@ import numpy as np
 import pandas as pd
 
 from cat_sim.arrays import Floats
-from cat_sim.config.platform import names
-from cat_sim.config.platform.scenario import PlatformScenario
+from cat_sim.config import platform_metrics
+from cat_sim.config.platform import PlatformScenario
 from cat_sim.draws import Draws
-from cat_sim.engine.audit import Findings
+from cat_sim.engine.audit import AuditResult
 from cat_sim.errors import note
 from cat_sim.protocols import Diagnoser, Tracker
-from cat_sim.serving.arrival_curve import ArrivalCurve, fitted
-from cat_sim.serving.arrivals import arrival_times, closing_time, is_steady
 from cat_sim.serving.demand import Demand
-from cat_sim.serving.planner import ArrivingStudents
+from cat_sim.serving.records import ALWAYS
 from cat_sim.serving.simulation import BLOCK, History, Simulation
-from cat_sim.serving.think import Thinking
-from cat_sim.serving.traffic import ALWAYS
+from cat_sim.serving.workload.arrivals import (
+    ArrivalCurve,
+    arrival_times,
+    end_of_arrivals,
+    fit_rate_steps,
+    is_steady,
+)
+from cat_sim.serving.workload.sessions import ArrivingStudents
+from cat_sim.serving.workload.think_times import ThinkTimeModel
 from cat_sim.studies import targets
-from cat_sim.studies.measuring import Measuring
+from cat_sim.studies.metric_set import MetricSet
 from cat_sim.studies.platform import measurement, pools
 from cat_sim.studies.platform.logs import Logs, example_visits
 from cat_sim.studies.platform.overload import Overload, overload
@@ -47,19 +52,19 @@ class Result:
     """Its cause."""
     tables: dict[str, pd.DataFrame]
     logs: Logs
-    audits: dict[tuple[str, int | None], Findings]
+    audits: dict[tuple[str, int | None], AuditResult]
 
 
 @dataclass(frozen=True, eq=False)
-class Task:
+class PlatformTask:
     scenario: PlatformScenario
     name: str
     replication: Replication
     tracker: Tracker
     diagnoser: Diagnoser | None
     truth: Tracker | None
-    measuring: Measuring
-    thinking: Thinking
+    measuring: MetricSet
+    thinking: ThinkTimeModel
     kept: frozenset[str]
     draws: Draws
     """Of the arrivals, the times and the selection."""
@@ -82,8 +87,8 @@ class Task:
         number = self.draws.replication
         if number == 0:
             tables["visits"] = example_visits(history, scenario.platform.every)
-        planners = history.releases.planners
-        steps = sum(one.steps for one in planners), sum(one.distinct_steps for one in planners)
+        stores = history.releases.stores
+        steps = sum(one.steps for one in stores), sum(one.distinct_steps for one in stores)
         stages = [
             ("simulation", simulated - started, *steps),
             ("scoring", time.perf_counter() - simulated, 0, 0),
@@ -96,11 +101,11 @@ class Task:
         """Only the values that some metrics are judged by, as cheaply as they can be had."""
         scenario, history, load = self.scenario, self.simulate(), None
         bare = {metric.partition(".")[0] for metric in wanted}
-        if scenario.warm_up or bare & {"overload", *names.OF_PEAKS}:
+        if scenario.warm_up or bare & {"overload", *platform_metrics.OF_PEAKS}:
             load = overload(history, scenario.platform, self._demand(history), scenario.window)
         return self._metrics(history, load, wanted)[1]
 
-    def afresh(self, number: int) -> "Task":
+    def for_replication(self, number: int) -> "PlatformTask":
         """Another replication with the same fitted models: new students, on another day."""
         draws = Draws(self.scenario.seed, number)
         # The past of a returning student is what the models were fitted on, so it must stay.
@@ -129,14 +134,14 @@ class Task:
             self.draws,
             self.block,
         )
-        return simulation.run(closing_time(scenario.arrivals), scenario.until)
+        return simulation.run(end_of_arrivals(scenario.arrivals), scenario.until)
 
     def _demand(self, history: History) -> Demand:
         arrivals = ArrivalCurve.of(self.scenario.arrivals, self.draws)
         admitted = history.visits["admitted"]
         if self.scenario.platform.waiting_room and not np.allclose(admitted, history.times, rtol=0):
             # The load is what the waiting room lets in.
-            arrivals = ArrivalCurve([fitted(admitted[~np.isnan(admitted)])])
+            arrivals = ArrivalCurve([fit_rate_steps(admitted[~np.isnan(admitted)])])
         return Demand(history, self.scenario.platform, arrivals)
 
     def _note_what_never_happened(self, history: History) -> None:
@@ -153,7 +158,7 @@ class Task:
         """As they are reported, and as they are judged."""
         scenario, span, wanted = self.scenario, ALWAYS, {*wanted, *self.scenario.targets}
         if scenario.warm_up and is_steady(scenario.arrivals) and load and load.cause is None:
-            span = scenario.warm_up, closing_time(scenario.arrivals)
+            span = scenario.warm_up, end_of_arrivals(scenario.arrivals)
         by_pool = pools.usage(history.readings, scenario.platform, span)
         metrics = {
             **history.metrics(scenario.window, span, wanted),
@@ -167,6 +172,6 @@ class Task:
             metrics["overload"] = float(load.cause is not None)
         if not scenario.targets:
             return metrics, metrics
-        judged = metrics | history.stricter(scenario.window, span, wanted)
-        missed = targets.misses(judged, scenario.targets_of(self.name))
+        judged = metrics | history.metrics_for_targets(scenario.window, span, wanted)
+        missed = targets.missed_targets(judged, scenario.targets_of(self.name))
         return metrics | {"miss_rate": float(bool(missed))}, judged

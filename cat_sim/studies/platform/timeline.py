@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 
 from cat_sim.arrays import Floats
-from cat_sim.config.platform.names import LATENCIES
-from cat_sim.config.platform.scenario import PlatformScenario
-from cat_sim.serving.arrivals import Arrivals, closing_time
+from cat_sim.config.platform import PlatformScenario
+from cat_sim.config.platform_metrics import LATENCIES
 from cat_sim.serving.demand import Demand
-from cat_sim.serving.history import Records
-from cat_sim.serving.monitor import COUNTERS, thinned
+from cat_sim.serving.processes.monitor import COUNTERS, thin_readings
+from cat_sim.serving.records import Records
 from cat_sim.serving.simulation import History
+from cat_sim.serving.workload.arrivals import Arrivals, end_of_arrivals
 
 _USUAL_WINDOWS = 200
 _MAX_WINDOWS = 500
@@ -113,10 +113,10 @@ def _incident(readings: Records) -> Records | None:
 
 def _coarse(history: History, arrivals: Arrivals) -> Records:
     """The width follows from the scenario, so replications share it unless one runs very long."""
-    readings, planner = history.readings, history.releases.planners[0]
+    readings, store = history.readings, history.releases.stores[0]
     median_think = history.scripts.thinking.base.quantile(np.array([0.5]))[0]
-    last_arrival = max(closing_time(arrivals), history.times.max(initial=0))
-    expected = min(last_arrival + planner.release.length * median_think, 4 * readings["time"][-1])
+    last_arrival = max(end_of_arrivals(arrivals), history.times.max(initial=0))
+    expected = min(last_arrival + store.release.length * median_think, 4 * readings["time"][-1])
     width = max(expected / _USUAL_WINDOWS, readings["time"][-1] / _MAX_WINDOWS, 1)
     step = max(readings["time"][1], 1)
     return _in_windows(readings, max(1, round(2 ** math.ceil(math.log2(width)) / step)))
@@ -124,7 +124,7 @@ def _coarse(history: History, arrivals: Arrivals) -> Records:
 
 def _in_windows(readings: Records, every: int) -> Records:
     """A short last window joins the one before, since its few seconds would give wild rates."""
-    kept = thinned(readings, every)
+    kept = thin_readings(readings, every)
     if len(kept) > 2 and np.diff(kept["time"][-2:])[0] < 0.999 * np.diff(kept["time"][:2])[0]:
         longest = kept["pools"]["longest"]
         longest[-1] = np.maximum(longest[-1], longest[-2])

@@ -9,14 +9,14 @@ import pandas as pd
 from scipy.special import stdtrit
 
 from cat_sim.arrays import Floats
-from cat_sim.config.platform.scenario import PlatformScenario
+from cat_sim.config.platform import PlatformScenario
 from cat_sim.data.source import Inputs
 from cat_sim.draws import Draws
 from cat_sim.errors import InputError, note
-from cat_sim.serving.think import Thinking
+from cat_sim.serving.workload.think_times import ThinkTimeModel
 from cat_sim.studies.model_checks import outline
 from cat_sim.studies.platform.summary import Replications
-from cat_sim.studies.platform.task import Task
+from cat_sim.studies.platform.task import PlatformTask
 
 _SPARE = 4
 """The replications that a fit needs beyond one for each key, to say how sure it is."""
@@ -43,14 +43,14 @@ class Uncertainty:
         orders = (Draws(seed).generator(f"strata {key}").permutation(count) for key in self.keys)
         return (np.array([order[number] for order in orders]) + drawn) / count
 
-    def applied(self, task: Task, shares: Floats) -> Task:
+    def applied(self, task: PlatformTask, shares: Floats) -> PlatformTask:
         """The task, with the values at these shares."""
         if not self.keys:
             return task
-        scenario, thinking = self._scenario.changing(self._values(shares)), task.thinking
+        scenario, thinking = self._scenario.with_changes(self._values(shares)), task.thinking
         if any(key.startswith("think_time") for key in self.keys):
             items, logged = len(outline(self._inputs)), self._inputs.dataset
-            thinking = Thinking.of(scenario.think_time, items, logged, Draws(scenario.seed))
+            thinking = ThinkTimeModel.of(scenario.think_time, items, logged, Draws(scenario.seed))
             task = replace(task, replication=replace(task.replication, thinking=thinking))
         return replace(task, scenario=scenario, thinking=thinking)
 
@@ -92,11 +92,11 @@ class Uncertainty:
         low, high = self._scenario.uncertain[key]
         for end in (low, high):
             try:
-                self._scenario.changing({key: int(end) if end.is_integer() else end})
+                self._scenario.with_changes({key: int(end) if end.is_integer() else end})
             except InputError as error:
                 raise InputError(f"at {end:g}, {error}", key=f"uncertain.{key}") from None
         try:
-            self._scenario.changing({key: low + min(0.5, (high - low) / 2)})
+            self._scenario.with_changes({key: low + min(0.5, (high - low) / 2)})
         except InputError:
             return True
         return False

@@ -6,16 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from cat_sim.arrays import Ints
-from cat_sim.config.platform.scenario import PlatformScenario
+from cat_sim.config.platform import PlatformScenario
 from cat_sim.data.answers import Answers
 from cat_sim.data.attributes import Attributes
 from cat_sim.data.dataset import Dataset
 from cat_sim.draws import Draws
 from cat_sim.engine import Release, Strategy, prepare_release
-from cat_sim.errors import collected_notes
+from cat_sim.errors import collect_notes
 from cat_sim.protocols import Diagnoser, Population, Tracker
-from cat_sim.serving.planner import ArrivingStudents
-from cat_sim.serving.releases import ModelVersion
+from cat_sim.serving.workload.sessions import ArrivingStudents, ModelVersion
 from cat_sim.studies.replication import Replication
 
 
@@ -60,7 +59,7 @@ class Publisher:
         assert scenario.platform.retraining is not None
         data = self._training_data(arrivals, answers)
         # The first fit has said what there is to say about the items.
-        with collected_notes():
+        with collect_notes():
             if scenario.platform.retraining.tracker:
                 model = copy.deepcopy(self.strategy.model or scenario.model)
                 releases = self._releases(

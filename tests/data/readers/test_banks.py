@@ -170,7 +170,7 @@ def test_named_columns_follow_catrs_convention(write):
 def test_a_questions_text_is_no_id(write):
     bank = read_bank(write("id,question,a,b", "1,Half of 8?,1,0", "2,Twice 3?,1,1"))
     assert list(bank.items) == ["1", "2"]
-    assert list(bank.qmatrix.attribute("question", "")) == ["Half of 8?", "Twice 3?"]
+    assert list(bank.pool.attribute("question", "")) == ["Half of 8?", "Twice 3?"]
 
 
 def test_row_numbers_beside_words_get_a_note(write, noted):

@@ -29,7 +29,7 @@ def test_a_table_of_attributes_joins_the_banks_own(write, tmp_path, form):
     )
     added = {"LEVEL": ["", "8", "7"], "p": ["1.5", "0.5", "0.25"]}
     added = {"level": ["1", "2", "3"]} if attributes is None else added
-    for pool in (inputs.bank.qmatrix, inputs.dataset.qmatrix):
+    for pool in (inputs.bank.pool, inputs.dataset.qmatrix):
         assert columns_of(pool.attributes) == {"area": ["x", "w", ""], **added}
 
 

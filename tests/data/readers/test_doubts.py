@@ -3,7 +3,7 @@
 import pytest
 
 from cat_sim.data.readers import ReadOptions, read_bank, read_dataset
-from cat_sim.data.readers.requests import read_requests
+from cat_sim.data.request_logs.requests import read_requests
 from tests.data.forms import advice, answers_of, refusal
 
 

@@ -7,8 +7,9 @@ import pandas as pd
 import pyreadstat
 import pytest
 
-from cat_sim.data.readers import ReadOptions, limits, read_dataset
-from cat_sim.data.readers.formats import read_table
+from cat_sim.data.readers import ReadOptions, read_dataset
+from cat_sim.data.tables import limits
+from cat_sim.data.tables.files import read_table
 from cat_sim.errors import InputError, Note
 from tests.data.forms import answers_of, as_frame, concepts_of, in_form, write_workbook
 

@@ -58,7 +58,7 @@ def test_what_is_no_score(write):
 
 
 def test_a_bank_says_how_high_scores_go(write):
-    pool = Bank.of([1, 1], [[0, np.nan], [1, 0]], items=["a", "b"], item_models="graded").qmatrix
+    pool = Bank.of([1, 1], [[0, np.nan], [1, 0]], items=["a", "b"], item_models="graded").pool
     path = write("id,b,a", "x,2,1", "y,3,2")
     message = refusal(read, path, pool)
     assert "student 'y' has the score 3 on item 'b', whose scores" in message
@@ -149,7 +149,7 @@ def test_mirts_export_of_mixed_models(shared):
     bank = bank_in(folder / "exports" / "mirt_mixed_2d_slope_intercept.csv")
     given = pd.read_csv(folder / "mixed2d_bank.csv")
     assert list(bank.item_models) == list(given["model"].replace("2PL", "logistic"))
-    assert list(bank.qmatrix.categories) == list(given["categories"])
+    assert list(bank.pool.categories) == list(given["categories"])
     assert_allclose(bank.steps, bank_in(folder / "mixed2d_bank.csv").steps)
 
 

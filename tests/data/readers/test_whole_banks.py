@@ -9,7 +9,7 @@ import pytest
 
 from cat_sim import Bank, InputError, Note, ReadOptions, read_bank, write_bank
 from cat_sim.data.attributes import Attributes
-from cat_sim.data.coding import Coding
+from cat_sim.data.pool import Coding
 
 
 def bank_with(items, concepts, seed=0):

@@ -47,7 +47,7 @@ def answers_to(bank, students, seed=0, share=1.0, abilities=None):
     scores = (rng.random((students, len(bank), 1)) > below).sum(axis=2)
     items = np.where(rng.random(scores.shape) < share, np.arange(len(bank)), -1)
     return Dataset(
-        numbered(students), bank.qmatrix, Answers.from_table(items, scores), None, abilities
+        numbered(students), bank.pool, Answers.from_table(items, scores), None, abilities
     )
 
 

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 from cat_sim.data.bank import Bank
-from cat_sim.errors import collected_notes
+from cat_sim.errors import collect_notes
 from cat_sim.models import GDM
-from cat_sim.models.calibrating import calibrate
-from cat_sim.report.fit_report import fit_page
+from cat_sim.models.gdm.model import calibrate
+from cat_sim.report.fit import fit_page
 from tests.examples import dataset_of
 from tests.models.gdm.made_up import answers_to, true_bank
 
@@ -25,7 +25,7 @@ CASES = {
     "an item and a student without answers": DATA.where(
         (DATA.answers.item != 2) & (DATA.answers.student != 0)
     ),
-    "an item without concepts and a concept without items": replace(DATA, qmatrix=IDLE.qmatrix),
+    "an item without concepts and a concept without items": replace(DATA, qmatrix=IDLE.pool),
 }
 
 
@@ -34,7 +34,7 @@ CASES = {
 )
 @pytest.mark.parametrize("case", CASES)
 def test_awkward_answers_give_finite_figures(case, options):
-    with warnings.catch_warnings(action="error"), collected_notes():
+    with warnings.catch_warnings(action="error"), collect_notes():
         found = calibrate(CASES[case], GDM(**options))
         page = fit_page(found, "answers.csv")
     assert json.loads(json.dumps(found.summary, allow_nan=False))["log_likelihood"] <= 1e-6

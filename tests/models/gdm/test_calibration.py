@@ -6,7 +6,7 @@ import pytest
 from cat_sim.data.bank import Bank
 from cat_sim.data.synthetic import synthetic_dataset
 from cat_sim.draws import Draws
-from cat_sim.errors import collected_notes
+from cat_sim.errors import collect_notes
 from cat_sim.models.gdm import GDM
 from cat_sim.models.gdm.calibration import variational
 from tests.examples import bank_of, dataset_of
@@ -20,7 +20,7 @@ from tests.examples import bank_of, dataset_of
 def test_known_parameters_are_recovered(items, concepts, students, answers):
     truth = bank_of(items, concepts, 0.5)
     fitted = GDM().fit(synthetic_dataset(truth, students, answers, Draws())).bank
-    needs = truth.qmatrix.needs
+    needs = truth.pool.needs
     slope_errors = (fitted.slopes - truth.slopes)[needs]
     assert not fitted.slopes[~needs].any()
     assert abs(slope_errors.mean()) < 0.05
@@ -52,7 +52,7 @@ def test_constant_and_unseen_items_are_shrunken_and_noted():
     table = answer_table(bank := bank_of(12, 2))
     table[:, 0], table[:, 1] = 1, 0
     data = dataset_of(bank, table)
-    with collected_notes() as notes:
+    with collect_notes() as notes:
         fitted = GDM().fit(data.where(data.answers.item != 2)).bank
     assert 3 < fitted.intercepts[0] < 9
     assert -9 < fitted.intercepts[1] < -3
@@ -65,7 +65,7 @@ def test_a_miskeyed_item_is_named_and_does_not_flip_the_scale():
     table = answer_table(bank := bank_of(12, 1))
     table[:, 0] = 1 - table[:, 0]
     table[0] = 1
-    with collected_notes() as notes:
+    with collect_notes() as notes:
         slopes = GDM().fit(dataset_of(bank, table)).bank.slopes[:, 0]
     assert slopes[0] < 0 < slopes[1:].min()
     assert notes == ["These items are answered better by weaker students, so check their keys: 1."]
@@ -83,7 +83,7 @@ def test_two_students_are_enough_for_a_finite_fit(options, concepts):
 def test_a_fit_says_when_it_stays_variational(students, method):
     data = synthetic_dataset(bank_of(24, 4), students, 24, Draws())
     model = GDM(slope_prior="none", correlated=False)
-    with collected_notes() as notes:
+    with collect_notes() as notes:
         assert model.estimate(data, model.design(data)).method == method
     said = [text for text in notes if "variational EM" in text and "25,000 answers" in text]
     assert len(said) == (method == "variational")

@@ -8,19 +8,19 @@ import pandas as pd
 import pytest
 
 from cat_sim.data.bank import Bank
-from cat_sim.data.named import load_dataset
+from cat_sim.data.public_datasets import load_dataset
 from cat_sim.data.readers import ReadOptions, read_dataset
-from cat_sim.models.calibrating import calibrate
 from cat_sim.models.gdm import GDM
 from cat_sim.models.gdm.calibration import Design
 from cat_sim.models.gdm.calibration.marginal import Likelihood
+from cat_sim.models.gdm.model import calibrate
 from tests.examples import dataset_of
 
 
 def log_likelihood(bank, answers):
     loadings = bank.slopes @ np.linalg.cholesky(bank.correlation)
     values = np.concatenate([bank.packed.slope, bank.intercepts])
-    likelihood = Likelihood(Design(bank.qmatrix, "2pl"), [answers])
+    likelihood = Likelihood(Design(bank.pool, "2pl"), [answers])
     return likelihood(loadings, values, likelihood.log_weights[None])[0]
 
 

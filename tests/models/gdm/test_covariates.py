@@ -6,7 +6,7 @@ import pytest
 from cat_sim.data.attributes import Attributes
 from cat_sim.data.dataset import Dataset
 from cat_sim.draws import Draws
-from cat_sim.errors import InputError, collected_notes
+from cat_sim.errors import InputError, collect_notes
 from cat_sim.models import GDM, load_model, save_model
 from cat_sim.models.gdm import FittedGDM
 from cat_sim.models.saved import SavedTracker
@@ -59,7 +59,7 @@ def test_the_prior_is_near_the_truth_and_as_wide_as_its_errors(school, informed)
 
 def test_noise_with_many_values_moves_no_prior_far_and_names_are_noted(school):
     data = school[0]
-    with collected_notes() as notes:
+    with collect_notes() as notes:
         prior = GDM(covariates=["noise", "name"]).using(BANK, data).prior(STUDENTS, data.covariates)
     assert prior.mean.std() < 0.05 * BANK.sd
     assert len(notes) == 1 and "'name' is of no use" in notes[0]
@@ -111,14 +111,14 @@ def test_a_covariate_may_tell_of_one_concept_only(tmp_path):
     assert prior.mean[1] - prior.mean[0] == pytest.approx([0.75 / 1.75, 0], abs=0.05)
     assert prior.covariance[0] == pytest.approx(bank.covariance - [[0.32, 0], [0, 0]], abs=0.06)
 
-    save_model(model, bank.qmatrix, tmp_path)
-    swapped = replace(bank.qmatrix, concepts=bank.concepts[::-1], needs=bank.qmatrix.needs[:, ::-1])
+    save_model(model, bank.pool, tmp_path)
+    swapped = replace(bank.pool, concepts=bank.concepts[::-1], needs=bank.pool.needs[:, ::-1])
     matched = SavedTracker(path=tmp_path).fit(Dataset.unanswered(swapped), Draws())
     assert matched.prior(2, table_of(hint=[0, 1])).mean == pytest.approx(prior.mean[:, ::-1])
 
 
 def test_a_saved_model_keeps_its_regression(school, informed, tmp_path):
-    save_model(informed, BANK.qmatrix, tmp_path)
+    save_model(informed, BANK.pool, tmp_path)
     known = school[0].covariates.take(np.arange(20))
     before, after = (one.prior(20, known) for one in (informed, load_model(tmp_path).model))
     assert (before.mean == after.mean).all() and (before.covariance == after.covariance).all()

@@ -9,8 +9,8 @@ from cat_sim.data.bank import Bank
 from cat_sim.data.readers import ReadOptions, read_dataset
 from cat_sim.errors import InputError
 from cat_sim.models import GDM
-from cat_sim.models.calibrating import calibrate
 from cat_sim.models.gdm.evidence.standard_errors import parameter_table
+from cat_sim.models.gdm.model import calibrate
 from tests.models.gdm.made_up import answers_to, probabilities, rescored, true_bank
 
 
@@ -46,7 +46,7 @@ def test_errors_on_correlated_concepts_are_those_of_a_numerical_hessian():
     )
     data = answers_to(truth, 2000)
     found = calibrate(data, GDM(slope_prior="none"))
-    bank, needs, nodes = found.model.bank, truth.qmatrix.needs, grid(2 / 3, 2)
+    bank, needs, nodes = found.model.bank, truth.pool.needs, grid(2 / 3, 2)
     best = np.array([*bank.slopes[needs], *bank.intercepts, bank.correlation[0, 1]])
     patterns, counts = np.unique(data.answers.table()[1], axis=0, return_counts=True)
 

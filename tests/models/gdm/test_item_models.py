@@ -5,12 +5,12 @@ import pytest
 
 import cat_sim
 from cat_sim.data.bank import Bank
-from cat_sim.errors import InputError, collected_notes
+from cat_sim.errors import InputError, collect_notes
 from cat_sim.models import GDM, ICDM
-from cat_sim.models.calibrating import calibrate
+from cat_sim.models.data_checks import check_training_data
 from cat_sim.models.gdm import calibration
 from cat_sim.models.gdm.evidence.standard_errors import parameter_table
-from cat_sim.models.suitable import check_suitable
+from cat_sim.models.gdm.model import calibrate
 from tests.models.gdm.made_up import answers_to, rescored, true_bank
 
 ITEM_MODELS = ["rasch", "2pl", "3pl", "graded", "gpcm"]
@@ -109,8 +109,8 @@ def test_a_score_that_nobody_got_is_counted_once(item_model, options):
     data, model = answers_to(true_bank(item_model), 300), GDM(item_model=item_model, **options)
     item, score = data.answers.item, data.answers.correct
     data = rescored(data, np.where((item == 2) & (score == 1), 2, score))
-    check_suitable("model", model, data)
-    with collected_notes() as notes:
+    check_training_data("model", model, data)
+    with collect_notes() as notes:
         bank = model.fit(data).bank
     assert 0.001 < bank.probabilities(np.zeros((1, 1)))[0, 2, 1] < (0.01 if options else 0.03)
     assert notes[0].endswith("so it is counted once: 3.")
@@ -120,7 +120,7 @@ def test_a_model_for_right_or_wrong_answers_names_the_pass_mark():
     data = answers_to(true_bank("graded"), 300)
     for model in (ICDM(), object(), GDM()):
         with pytest.raises(InputError, match=r"right-or-wrong answers.*2, 3, 5.*`pass_mark`"):
-            check_suitable("diagnoser", model, data)
+            check_training_data("diagnoser", model, data)
 
 
 def test_made_up_answers_may_lack_a_rare_score():

@@ -8,12 +8,12 @@ from scipy.stats import norm
 from cat_sim.data.answers import Answers
 from cat_sim.data.bank import Bank, numbered
 from cat_sim.data.dataset import Dataset
-from cat_sim.errors import collected_notes
+from cat_sim.errors import collect_notes
 from cat_sim.models import GDM
-from cat_sim.models.calibrating import calibrate
 from cat_sim.models.gdm import calibration
 from cat_sim.models.gdm.calibration.forms import unequal_groups
-from cat_sim.report.fit_report import fit_page
+from cat_sim.models.gdm.model import calibrate
+from cat_sim.report.fit import fit_page
 from tests.models.gdm.made_up import answers_to, probabilities, true_bank
 
 GROUPS = (2000, -0.4, 0.6), (500, 0.6, 1.3), (300, -0.2, 1.8), (2000, 0.8, 1.3), (3000, 0.9, 1.2)
@@ -45,11 +45,11 @@ def test_the_last_form_of_a_chain_lands_on_the_anchors_scale():
         forms.append(Answers.from_table(np.tile(items, (size, 1)), right))
     answers, anchor = Answers.stack(forms), truth.take(np.arange(20))
     data, (sizes, means, sds) = (
-        Dataset(numbered(len(answers)), truth.qmatrix, answers),
+        Dataset(numbered(len(answers)), truth.pool, answers),
         np.transpose(GROUPS),
     )
     variance = np.average(sds**2 + (means - np.average(means, weights=sizes)) ** 2, weights=sizes)
-    with collected_notes() as notes:
+    with collect_notes() as notes:
         found = calibrate(data, GDM(item_model="rasch"), anchor=anchor)
         bent = GDM(item_model="rasch", linked_forms=False).fit(data, anchor=anchor).bank
     off = (found.items["d"] - truth.intercepts)[80:].mean()
@@ -77,7 +77,7 @@ def test_without_anchors_the_scale_is_that_of_all_students(
         monkeypatch.setattr(calibration, "_SHARED_NODES", {0: (0, 0)})
     truth = true_bank(item_model, 70, concepts)
     data, _ = chain(truth, SMALL, skipped=0.15)
-    with collected_notes():
+    with collect_notes():
         bank = GDM(item_model=item_model).fit(data).bank
     mean, sd = data.abilities.mean(axis=0), data.abilities.std(axis=0)
     standard = np.outer([-1, 0, 1], np.ones(concepts))
@@ -88,7 +88,7 @@ def test_without_anchors_the_scale_is_that_of_all_students(
 
 def test_the_log_likelihood_is_that_of_each_groups_own_population():
     data, form = chain(true_bank("2pl", 50), [(150, -0.6, 0.7), (150, 0.6, 1.2)])
-    with collected_notes():
+    with collect_notes():
         found = calibrate(data)
     nodes, expected = np.linspace(-6, 6, 121), 0
     logs = np.log(probabilities(found.model.bank, nodes[:, None]))

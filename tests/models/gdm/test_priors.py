@@ -7,11 +7,11 @@ import cat_sim
 from cat_sim.data.bank import Bank
 from cat_sim.data.synthetic import synthetic_dataset
 from cat_sim.draws import Draws
-from cat_sim.errors import collected_notes
+from cat_sim.errors import collect_notes
 from cat_sim.models import GDM
-from cat_sim.models.calibrating import calibrate
 from cat_sim.models.gdm.calibration.marginal import _Objective
 from cat_sim.models.gdm.calibration.priors import INTERCEPT
+from cat_sim.models.gdm.model import calibrate
 from tests.data.tutored import tutored_log
 from tests.examples import bank_of
 from tests.models.gdm.made_up import answers_to, true_bank
@@ -20,7 +20,7 @@ from tests.models.gdm.test_linked_forms import chain
 
 @pytest.fixture(autouse=True)
 def quiet():
-    with collected_notes():
+    with collect_notes():
         yield
 
 
@@ -57,7 +57,7 @@ def test_the_priors_of_a_sparse_log_are_near_the_truth_and_predict_better():
         return -np.log(np.where(hidden.correct, chances, 1 - chances)).mean()
 
     estimate, best = GDM().estimate(data, GDM().design(data)), log_loss(GDM().using(truth))
-    bank, needs = estimate.bank, truth.qmatrix.needs
+    bank, needs = estimate.bank, truth.pool.needs
     # At ten answers an item, the curve to expect is a good deal flatter than the true one.
     assert 0.75 < bank.slopes[needs].mean() / truth.slopes[needs].mean() < 1
     assert bank.intercepts.mean() == pytest.approx(1, abs=0.15)
@@ -128,7 +128,7 @@ def test_new_items_follow_the_model_of_their_anchors_unless_one_is_named(item_mo
 
 def test_beside_mixed_anchors_each_new_item_follows_those_of_its_sort():
     truth = true_bank("graded")
-    truth = replace(truth, lower=0.2 * (truth.qmatrix.top_scores == 1))
+    truth = replace(truth, lower=0.2 * (truth.pool.top_scores == 1))
     bank = GDM().fit(answers_to(truth, 60), anchor=truth.take(np.arange(6))).bank
     assert (bank.item_models == truth.item_models).all()
     assert ((bank.lower > 0) == (truth.lower > 0)).all()

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cat_sim.data.answers import Answers
-from cat_sim.data.named import load_dataset
+from cat_sim.data.public_datasets import load_dataset
 from cat_sim.data.synthetic import synthetic_bank, synthetic_dataset
 from cat_sim.models import GDM, ICDM
 from cat_sim.models.icdm.monotone_network import MonotoneNetwork

@@ -6,11 +6,11 @@ from scipy.sparse import csr_array
 from scipy.special import softmax
 
 from cat_sim.data.answers import Answers
-from cat_sim.data.named import load_dataset
+from cat_sim.data.public_datasets import load_dataset
 from cat_sim.models import ICDM, ItemMean
 from cat_sim.models.icdm.hops import hops_of
 from cat_sim.models.icdm.paper_network import PaperNetwork
-from cat_sim.models.loop import array
+from cat_sim.models.neural.training import array
 from tests.models.examples import DRAWS, OLD, first, fitted, log_loss
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from cat_sim.config.loading import Document
-from cat_sim.studies.cold_start import ColdStartStudy
+from cat_sim.studies.cold_start.study import ColdStartStudy
 from tests.examples import fitted_scenario
 
 STRATEGIES = {

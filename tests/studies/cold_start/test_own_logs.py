@@ -5,7 +5,7 @@ import pytest
 
 import cat_sim
 from cat_sim.config.loading import Document
-from cat_sim.errors import collected_notes
+from cat_sim.errors import collect_notes
 from cat_sim.report import findings
 from cat_sim.runs import RunFolder
 from cat_sim.studies.runner import open_studies
@@ -76,7 +76,7 @@ def test_a_note_asks_for_the_order_where_it_would_matter():
     for columns, asked in (({}, True), ({"order": "nth"}, False)):
         data = {"responses": log, "columns": columns}
         document = Document.open(on_log(log, data=data, population={"returning": True}))
-        with collected_notes() as notes:
+        with collect_notes() as notes:
             open_studies(document, document.cells())
         assert any("columns: {order: HEADER}" in one for one in notes) == asked
 

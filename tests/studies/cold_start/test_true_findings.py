@@ -7,7 +7,7 @@ import yaml
 import cat_sim
 from cat_sim.data.synthetic import synthetic_bank
 from cat_sim.models import ItemMean
-from cat_sim.serving.history import KINDS
+from cat_sim.serving.records import KINDS
 from tests.examples import figure, fitted_scenario, known_bank_scenario
 
 FORM = {

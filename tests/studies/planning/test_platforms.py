@@ -219,13 +219,13 @@ def test_the_load_is_what_the_waiting_room_lets_in():
 
 
 def test_the_confirmation_is_the_run_in_the_folder_and_nothing_runs_twice(tmp_path, monkeypatch):
-    numbers, simulate = [], platform_trials.Task.simulate
+    numbers, simulate = [], platform_trials.PlatformTask.simulate
 
     def counting(task):
         numbers.append((task.scenario.platform.workers, task.draws.replication))
         return simulate(task)
 
-    monkeypatch.setattr(platform_trials.Task, "simulate", counting)
+    monkeypatch.setattr(platform_trials.PlatformTask, "simulate", counting)
     noisy = {"platform.service.first_stage": {"use": "lognormal", "median": 1, "sigma": 0.01}}
     plan = make_plan(document(CROWD, noisy, {"targets": {"latency_p99": {"max": 9.5}}}), tmp_path)
     assert len(numbers) == len(set(numbers)) == plan.replications
@@ -255,8 +255,10 @@ def test_an_interrupted_plan_resumes_and_tells_the_time_left(tmp_path, monkeypat
     with pytest.raises(KeyboardInterrupt):
         make_plan(scenario, tmp_path / "cut", progress=interrupt)
     shutil.copytree(tmp_path / "cut", tmp_path / "damaged")
-    ran, simulate = [], platform_trials.Task.simulate
-    monkeypatch.setattr(platform_trials.Task, "simulate", lambda t: ran.append(t) or simulate(t))
+    ran, simulate = [], platform_trials.PlatformTask.simulate
+    monkeypatch.setattr(
+        platform_trials.PlatformTask, "simulate", lambda t: ran.append(t) or simulate(t)
+    )
     resumed = make_plan(scenario, tmp_path / "cut")
     assert [task.draws.replication for task in ran] == [2]
     assert not (tmp_path / "cut" / "cells" / "trials").exists()

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from cat_sim.metrics.verdicts import Evidence
+from cat_sim.metrics.verdicts import TargetResult
 from cat_sim.studies.planning.bisection import Scale
 from cat_sim.studies.planning.pace import Pace
 from cat_sim.studies.planning.question import Alternative
@@ -29,7 +29,7 @@ class Days:
             if key not in self.done:
                 luck = math.sqrt(1 - self.chaos) * self.own[key[1]]
                 luck += math.sqrt(self.chaos) * self.random.normal()
-                found = Evidence("max", key[0], self.need[0] + self.need[1] * luck, n=1)
+                found = TargetResult("max", key[0], self.need[0] + self.need[1] * luck, n=1)
                 self.done[key] = Trial([Reading(Miss(metric="need"), found)])
             yield self.done[key]
 

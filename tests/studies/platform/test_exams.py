@@ -10,8 +10,8 @@ import yaml
 import cat_sim
 from cat_sim.config.loading import Document
 from cat_sim.errors import InputError
-from cat_sim.serving import scripts
-from cat_sim.studies.planning import make_plan
+from cat_sim.serving.workload import scripts
+from cat_sim.studies.planning.plan import make_plan
 from tests.serving.harness import ONE_ITEM, burst, exponential, step
 from tests.studies.platform.examples import document, means, run
 

@@ -5,8 +5,7 @@ import pytest
 from scipy import stats
 
 import cat_sim
-from cat_sim.serving.history import KINDS, OUTCOMES
-from cat_sim.serving.traffic import Traffic
+from cat_sim.serving.records import KINDS, OUTCOMES, Traffic
 from tests.serving.harness import HYBRID, ONE_ITEM, burst
 from tests.studies.platform.examples import ONE_QUEUE, SMALL, TROUBLED, means, run
 

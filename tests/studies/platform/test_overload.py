@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 import cat_sim
-from cat_sim.serving.arrival_curve import ArrivalCurve, fitted
-from cat_sim.serving.history import OUTCOMES
+from cat_sim.serving.records import OUTCOMES
+from cat_sim.serving.workload.arrivals import ArrivalCurve, fit_rate_steps
 from tests.serving.harness import burst, step
 from tests.studies.platform.examples import ONE_QUEUE, means, run
 
@@ -151,7 +151,7 @@ def test_the_same_arrivals_get_the_same_verdict_in_any_form(form, students, seco
 def test_a_burst_is_found_in_a_long_trace():
     rng = np.random.default_rng(1)
     times = np.append(rng.uniform(0, 80_000, 200_000), rng.uniform(30_000, 30_008, 400))
-    curve = ArrivalCurve([fitted(times)])
+    curve = ArrivalCurve([fit_rate_steps(times)])
     assert curve.shortest_peak() == 8
     came = np.diff(curve.before(np.array([0, 20_000, 30_000, 30_008.0])))
     assert came[[0, 2]] == pytest.approx([50_000, 420], rel=0.03)

@@ -6,7 +6,7 @@ import pytest
 import cat_sim
 from cat_sim.config.loading import Document
 from cat_sim.live.exam import open_exam
-from cat_sim.live.opening import open_task
+from cat_sim.live.scenario import open_task
 from cat_sim.live.students import Student, Students
 
 TEST = {"first": {"use": "initiald", "k": 2}, "then": "max_info", "stop": {"length": 6}}

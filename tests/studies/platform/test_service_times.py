@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from cat_sim.errors import InputError
-from cat_sim.serving.history import KINDS
+from cat_sim.serving.records import KINDS
 from cat_sim.studies.platform import measure_service, service_times
 from tests.serving.harness import ONE_ITEM, burst
 from tests.studies.platform.examples import document, run

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from cat_sim.serving.monitor import thinned
+from cat_sim.serving.processes.monitor import thin_readings
 from cat_sim.studies.platform import timeline
 from tests.serving.harness import ONE_ITEM, burst, exponential
 from tests.studies.platform.examples import FITTED, SMALL, run
@@ -75,7 +75,7 @@ def digest(case):
 
 @pytest.mark.parametrize("case", CASES)
 def test_the_short_form_gives_what_the_first_release_gave(case, monkeypatch):
-    monkeypatch.setattr(timeline, "_in_windows", thinned)  # It kept a short last window.
+    monkeypatch.setattr(timeline, "_in_windows", thin_readings)  # It kept a short last window.
     ours, pinned = digest(case), json.loads(PINNED.read_bytes())[case]
     if "platform.waiting_room" in CASES[case]:  # Its demand counted those who were held back.
         pinned |= {name: ours[name] for name in ("peak_demand", "timeline.demand")}

@@ -7,8 +7,7 @@ import pandas as pd
 import pytest
 import yaml
 
-from cat_sim.config.loading import Document
-from cat_sim.config.shipped import shipped_scenarios
+from cat_sim.config.loading import Document, shipped_scenarios
 from cat_sim.models.gdm import GDM
 from cat_sim.studies.runner import open_studies
 from tests.serving.harness import HYBRID, ONE_ITEM, burst

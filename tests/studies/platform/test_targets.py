@@ -5,7 +5,7 @@ import yaml
 from scipy import stats
 
 import cat_sim
-from cat_sim.metrics.verdicts import Evidence, needed_for, risk_ruled_out
+from cat_sim.metrics.verdicts import TargetResult, replications_needed, risk_upper_bound
 from tests.cli.harness import cat
 from tests.studies.platform.examples import ONE_QUEUE, document, means, run
 
@@ -45,8 +45,12 @@ def test_a_percentile_can_bear_as_many_failures_as_lie_beyond_it():
 
 @pytest.mark.parametrize(("missed", "count"), [(0, 59), (3, 60), (7, 8)])
 def test_the_risk_ruled_out_makes_so_few_misses_a_one_in_twenty_chance(missed, count):
-    assert stats.binom.cdf(missed, count, risk_ruled_out(missed, count)) == pytest.approx(0.05)
-    assert risk_ruled_out(0, needed_for(0.05)) <= 0.05 < risk_ruled_out(0, needed_for(0.05) - 1)
+    assert stats.binom.cdf(missed, count, risk_upper_bound(missed, count)) == pytest.approx(0.05)
+    assert (
+        risk_upper_bound(0, replications_needed(0.05))
+        <= 0.05
+        < risk_upper_bound(0, replications_needed(0.05) - 1)
+    )
 
 
 def test_a_target_with_a_risk_counts_the_replications_that_miss():
@@ -59,7 +63,7 @@ def test_a_target_with_a_risk_counts_the_replications_that_miss():
     missed, row = (each["arrivals"] > 24).sum(), result.table("targets").iloc[0]
     assert 0 < missed == row["missed"] == each["miss_rate"].sum()
     assert row["met"]
-    assert row["risk_high"] == pytest.approx(risk_ruled_out(missed, 12))
+    assert row["risk_high"] == pytest.approx(risk_upper_bound(missed, 12))
     miss_rate = result.summary.set_index("metric").loc["miss_rate"]
     assert stats.binom.cdf(missed, 12, miss_rate["high"]) == pytest.approx(0.025)
     assert not judged(0.99 * row["risk_high"]).table("targets")["met"].item()
@@ -93,4 +97,4 @@ def test_one_replication_leaves_a_risk_undecided_and_says_what_it_needs(tmp_path
 )
 def test_a_verdict_is_given_only_where_the_evidence_bears_it(found, verdict):
     assert stats.binom.sf(6, 59, 0.05) < 0.05 < stats.binom.sf(5, 59, 0.05)
-    assert Evidence("max", 2, *found).verdict == verdict
+    assert TargetResult("max", 2, *found).verdict == verdict

@@ -14,7 +14,7 @@ from cat_sim.models.gdm.calibration.groups import Groups
 from cat_sim.models.gdm.calibration.priors import FLAT, Priors
 from cat_sim.models.gdm.calibration.variational import fit_variational
 
-__all__ = ["FLAT", "Anchors", "Design", "Estimate", "Priors", "calibrate"]
+__all__ = ["FLAT", "Anchors", "Design", "Estimate", "Priors", "estimate_items"]
 
 # Up to so many concepts -> the most answers of an average student, and the most in all, for which
 # posteriors are wide enough, and few enough, for nodes that all students share.
@@ -24,7 +24,7 @@ _SHARED_NODES = {1: (240, 3_000_000), 3: (60, 300_000), 16: (40, 25_000)}
 _MAX_STEPS = 10_000, 600
 
 
-def calibrate(
+def estimate_items(
     design: Design, answers: Answers, priors: Priors, correlated: bool, linked_forms: bool
 ) -> Estimate:
     """Variational EM, and from there the marginal likelihood itself where that can be afforded."""

@@ -25,7 +25,7 @@ class Anchors:
     @classmethod
     def of(cls, known: Bank, data: Dataset) -> "Anchors":
         """The items of `data` that `known` has, by id."""
-        pool, position = data.qmatrix, known.qmatrix.position
+        pool, position = data.qmatrix, known.pool.position
         items = np.array([at for at, item in enumerate(pool.items) if item in position], np.int64)
         asked = np.bincount(data.answers.item, minlength=len(pool)) > 0
         if not asked[items].any():
@@ -60,7 +60,7 @@ class Anchors:
     @property
     def guessed(self) -> bool:
         """Whether at least half of the right-or-wrong ones have a lower asymptote."""
-        lower = self.bank.lower[self.bank.qmatrix.top_scores == 1]
+        lower = self.bank.lower[self.bank.pool.top_scores == 1]
         return len(lower) > 0 and bool(np.mean(lower > 0) >= 0.5)
 
     def show_the_spread(self, answers: Answers) -> bool:
@@ -68,7 +68,7 @@ class Anchors:
 
         From too few, an SD can fall to 0, and the new items' slopes then run off to infinity.
         """
-        needs = self.bank.qmatrix.needs
+        needs = self.bank.pool.needs
         asked = np.bincount(answers.item, minlength=self.items.max() + 1)[self.items]
         has_new_concept = not needs.any(axis=0).all()
         return has_new_concept or bool(np.median(asked @ needs) >= _ANSWERS_FOR_AN_SD)
@@ -76,7 +76,7 @@ class Anchors:
     def imposed_on(self, pool: ItemPool) -> ItemPool:
         """An anchor item needs the concepts, and has the scores, that its bank gives it."""
         needs, top = pool.needs.copy(), pool.top_scores.astype(np.int64)
-        needs[self.items], top[self.items] = self.bank.qmatrix.needs, self.bank.qmatrix.top_scores
+        needs[self.items], top[self.items] = self.bank.pool.needs, self.bank.pool.top_scores
         return replace(pool, needs=needs, categories=top + 1 if top.max() > 1 else None)
 
 
@@ -84,7 +84,7 @@ def _on_concepts(bank: Bank, pool: ItemPool) -> Bank:
     if bank.dimensions == len(pool.concepts) == 1:
         return replace(bank, concepts=pool.concepts)
     same = bank.concepts[:, None] == pool.concepts
-    if (lost := bank.qmatrix.needs.any(axis=0) & ~same.any(axis=1)).any():
+    if (lost := bank.pool.needs.any(axis=0) & ~same.any(axis=1)).any():
         raise InputError(
             f"its items need {listing(bank.concepts[lost])}, and the answers' concepts are "
             f"{listing(pool.concepts)}. Give a Q-matrix that names the concepts as the bank does.",
@@ -98,11 +98,11 @@ def _on_concepts(bank: Bank, pool: ItemPool) -> Bank:
 def _check_scores(bank: Bank, items: Ints, data: Dataset) -> None:
     highest = np.zeros(len(data.qmatrix), np.int8)
     np.maximum.at(highest, data.answers.item, data.answers.correct)
-    if len(above := np.flatnonzero(highest[items] > bank.qmatrix.top_scores)):
+    if len(above := np.flatnonzero(highest[items] > bank.pool.top_scores)):
         first = above[0]
         raise InputError(
             f"its item {bank.items[first]} has the scores 0 to "
-            f"{bank.qmatrix.top_scores[first]}, but the answers have a {highest[items[first]]}. "
+            f"{bank.pool.top_scores[first]}, but the answers have a {highest[items[first]]}. "
             "Correct the answers, or set `lowest_score` if they are counted from 1.",
             key="anchor",
             option="lowest_score",

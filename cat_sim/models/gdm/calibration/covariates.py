@@ -14,10 +14,9 @@ from scipy.linalg import eigh
 
 from cat_sim.arrays import Floats, Ints, Labels
 from cat_sim.data.answers import Answers
-from cat_sim.data.attributes import checked_numbers
 from cat_sim.data.bank import Bank
 from cat_sim.data.dataset import Dataset
-from cat_sim.data.numerals import numbers_in
+from cat_sim.data.numerals import checked_numbers, numbers_in
 from cat_sim.errors import InputError, note
 from cat_sim.models.gdm.calibration.anchors import Anchors
 from cat_sim.models.gdm.calibration.design import Design
@@ -80,7 +79,7 @@ class _Students:
     """
 
     def __init__(self, bank: Bank, answers: Answers) -> None:
-        design = Design(bank.qmatrix, "2pl", Anchors(np.arange(len(bank)), bank))
+        design = Design(bank.pool, "2pl", Anchors(np.arange(len(bank)), bank))
         self.values = design.tied(design.fixed, design.is_sd.astype(float))
         self.posteriors, self.correlation = Posteriors.at_prior(design, answers), bank.correlation
         blocks = self.posteriors.settled(self.values, self.correlation)

@@ -8,8 +8,9 @@ the sum of those in the steps.
 import math
 from typing import NamedTuple
 
-from cat_sim.arrays import Floats, Index, Ints, leaf
-from cat_sim.data.responses.logistic import logistic_pair
+from cat_sim.arrays import Floats, Index, Ints
+from cat_sim.data.response_models.logistic import logistic_pair
+from cat_sim.jit import leaf
 
 GRADED, PARTIAL_CREDIT, GUESSING = range(3)
 """A right-or-wrong item without asymptotes is a graded item with one step."""

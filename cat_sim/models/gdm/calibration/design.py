@@ -218,7 +218,7 @@ class Design:
             concepts=self.pool.concepts,
             item_models=np.where(graded, "graded", "gpcm"),
         )
-        return replace(bank, correlation=correlation).described_by(self.pool)
+        return replace(bank, correlation=correlation).with_details_of(self.pool)
 
     def bank(self, values: Floats, correlation: Floats) -> Bank:
         """On the scale that the anchors or the Rasch slopes set, if there are any."""

@@ -6,8 +6,9 @@ import numpy as np
 from scipy.optimize import Bounds, minimize
 from scipy.special import expit, log_expit, log_softmax
 
-from cat_sim.arrays import Floats, Ints, blocks, kernel
+from cat_sim.arrays import Floats, Ints, blocks
 from cat_sim.data.answers import Answers
+from cat_sim.jit import kernel
 from cat_sim.models.gdm.calibration.curves import Layout, derivatives
 from cat_sim.models.gdm.calibration.design import MIN_SD, Design
 from cat_sim.models.gdm.calibration.estimate import Estimate

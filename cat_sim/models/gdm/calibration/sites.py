@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cat_sim.arrays import Floats, Ints, blocks, kernel, leaf
+from cat_sim.arrays import Floats, Ints, blocks
 from cat_sim.data.answers import Answers
 from cat_sim.data.bank import Bank
-from cat_sim.data.responses import PackedBank, logit_at
+from cat_sim.data.response_models.packed import PackedBank, logit_at
+from cat_sim.jit import kernel, leaf
 from cat_sim.models.gdm.calibration.curves import GUESSING, Layout, derivatives
 from cat_sim.models.gdm.calibration.design import Design
 from cat_sim.models.gdm.newton import logistic_derivatives

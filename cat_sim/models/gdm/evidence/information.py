@@ -5,7 +5,8 @@ It is the information if abilities were known, less the posterior covariance of 
 
 import numpy as np
 
-from cat_sim.arrays import Floats, Index, Ints, kernel, leaf
+from cat_sim.arrays import Floats, Index, Ints
+from cat_sim.jit import kernel, leaf
 from cat_sim.models.gdm.calibration import Estimate
 from cat_sim.models.gdm.calibration.curves import Layout, derivatives
 from cat_sim.models.gdm.calibration.groups import LOG_SD_PRECISION, MEAN_PRECISION

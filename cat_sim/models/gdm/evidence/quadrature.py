@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtri, logsumexp, ndtr, ndtri
 
-from cat_sim.arrays import Floats, Ints, blocks, kernel
+from cat_sim.arrays import Floats, Ints, blocks
 from cat_sim.data.answers import Answers
 from cat_sim.data.bank import Bank
-from cat_sim.data.responses import PackedBank, logit_at, probability_at
+from cat_sim.data.response_models.packed import PackedBank, logit_at, probability_at
+from cat_sim.jit import kernel
 from cat_sim.protocols import Belief
 
 # Concepts -> Gauss-Hermite points on each axis, for few answers and for many. More concepts are

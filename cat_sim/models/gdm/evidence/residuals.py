@@ -3,10 +3,11 @@
 import numpy as np
 import pandas as pd
 
-from cat_sim.arrays import Floats, Ints, kernel
+from cat_sim.arrays import Floats, Ints
 from cat_sim.data.answers import Answers
 from cat_sim.data.bank import Bank
-from cat_sim.data.responses import PackedBank, probability_at
+from cat_sim.data.response_models.packed import PackedBank, probability_at
+from cat_sim.jit import kernel
 from cat_sim.models.gdm.calibration.sites import Block
 
 MIN_ANSWERS_FOR_A_CURVE = 40
@@ -53,7 +54,7 @@ def item_curves(bank: Bank, answers: Answers, z: Floats, variances: Floats) -> p
     """
     rule = _NODES, _WEIGHTS / _WEIGHTS.sum()
     mean, variance, _ = _moments(bank.packed, answers.item, z, np.sqrt(variances), *rule)
-    length = np.sqrt(np.maximum(bank.variance(bank.correlation[None])[0], 1e-12))
+    length = np.sqrt(np.maximum(bank.logit_variances(bank.correlation[None])[0], 1e-12))
     ability = z / np.copysign(length, bank.slopes.sum(axis=1))[answers.item]
     table = pd.DataFrame({"item": answers.item, "ability": ability, "fitted": mean})
     table = table.assign(observed=answers.correct, error=variance)

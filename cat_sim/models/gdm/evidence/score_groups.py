@@ -38,7 +38,7 @@ def obstacle_to_groups(bank: Bank, answers: Answers, forms: list[Answers]) -> st
             f"it compares total scores, and fewer than half of the students share their set of at "
             f"least {_MIN_ITEMS} items with {MIN_STUDENTS - 1} others"
         )
-    totals = [bank.qmatrix.top_scores[form.take(slice(0, 1)).item].sum() for form in forms]
+    totals = [bank.pool.top_scores[form.take(slice(0, 1)).item].sum() for form in forms]
     if np.square(totals, dtype=float).sum() * len(normal_nodes(bank.dimensions)[0]) > _MAX_CELLS:
         return "the tests are too long for the distribution of total scores to be worked out"
     return None

@@ -1,1 +1,0 @@
-"""The keys of a platform scenario, and the names of its metrics."""

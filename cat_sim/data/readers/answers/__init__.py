@@ -1,0 +1,1 @@
+"""Reading students' answers, in wide or long layout, into a `Dataset`."""

@@ -1,0 +1,81 @@
+"""A bank as a CSV file that mirt's or catR's users know, and that `read_bank` reads back."""
+
+from itertools import compress
+from pathlib import Path
+from typing import IO, Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from cat_sim.arrays import Floats
+from cat_sim.data.bank import Bank
+from cat_sim.data.new_items import with_typical_items
+from cat_sim.data.readers.attributes import ESCAPE
+from cat_sim.data.readers.banks.extras import extra_columns, is_extra
+from cat_sim.data.readers.banks.parameters import is_parameter
+from cat_sim.data.readers.banks.read import CONCEPTS, SEPARATOR
+from cat_sim.data.safe_csv import write_csv
+from cat_sim.data.tables.names import slugify
+from cat_sim.errors import InputError
+
+
+def write_bank(
+    bank: Bank,
+    target: str | Path | IO[str],
+    *,
+    form: Literal["mirt", "catr"] = "mirt",
+    scaling: float = 1.0,
+) -> None:
+    """Write `item, a1..aK, d`, with `g, u` if any item has them, or catR's `item, a, b, c, d`.
+
+    Polytomous items have a `model`, and `d1..dK` or `b1..bK`. The parameters are those of a
+    model whose constant D is `scaling`. After them come the population, the concepts' names and
+    correlations, the coding of the answers and the attributes, as far as the bank has any. New
+    items come last, with empty parameters.
+    """
+    new = np.arange(len(bank.pool.whole)) >= len(bank)
+    bank = with_typical_items(bank)
+    slopes, steps = bank.slopes / scaling, bank.steps / scaling
+    columns: dict[str, Any] = {"item": bank.items}
+    columns |= {"model": bank.item_models} if bank.polytomous else {}
+    if form == "mirt":
+        sums = np.where((bank.item_models == "gpcm")[:, None], steps.cumsum(axis=1), steps)
+        columns |= _numbered("a", slopes)
+        columns |= _numbered("d", sums) if bank.polytomous else {"d": steps[:, 0]}
+        columns |= {"g": bank.lower, "u": bank.upper} if bank.has_asymptotes else {}
+    elif form == "catr" and bank.dimensions == 1 and slopes.all():
+        columns["a"] = slopes[:, 0]
+        if bank.polytomous:
+            columns |= _numbered("b", -steps / slopes)
+            columns |= {"g": bank.lower, "u": bank.upper} if bank.has_asymptotes else {}
+        else:
+            columns |= {"b": -steps[:, 0] / slopes[:, 0], "c": bank.lower, "d": bank.upper}
+    else:
+        raise InputError(
+            f"a bank of {bank.dimensions} concepts cannot be written in the form '{form}'. "
+            "Use 'mirt', or 'catr' for one concept and no slope of 0."
+        )
+    if new.any():
+        columns |= {name: pd.Series(columns[name]).mask(new) for name in [*columns][1:]}
+        if bank.polytomous:
+            columns["categories"] = bank.pool.top_scores.astype(int) + 1
+    if (bank.mean, bank.sd) != (0, 1):
+        columns |= {"ability_mean": bank.mean, "ability_sd": bank.sd}
+    columns |= extra_columns(bank)
+    if bank.attributes is not None:
+        for name, values in zip(bank.attributes.names, bank.attributes.values.T, strict=True):
+            columns[ESCAPE * (is_parameter(name) or is_extra(name)) + name] = values
+    if new.any() and bank.dimensions > 1:
+        name = next((one for one in columns if slugify(one) == CONCEPTS), CONCEPTS)
+        columns[name] = np.where(new, _listed_concepts(bank), columns.get(name, ""))
+    write_csv(pd.DataFrame(columns), target)
+
+
+def _listed_concepts(bank: Bank) -> list[str]:
+    """Each item's. One whose name would be cut in two goes by its slope's."""
+    names = [f"a{at}" if SEPARATOR in name else name for at, name in enumerate(bank.concepts, 1)]
+    return [f"{SEPARATOR} ".join(compress(names, needs)) for needs in bank.pool.needs]
+
+
+def _numbered(name: str, values: Floats) -> dict[str, Floats]:
+    return {f"{name}{number}": column for number, column in enumerate(values.T, 1)}

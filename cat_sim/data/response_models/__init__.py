@@ -1,0 +1,1 @@
+"""The response models, each in a file that holds all of its formulas."""

@@ -1,0 +1,69 @@
+"""Two naive diagnosers, as floors that every model has to clear."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cat_sim.arrays import Floats
+from cat_sim.data.answers import Answers
+from cat_sim.data.dataset import Dataset
+from cat_sim.data.options import Options
+from cat_sim.draws import SEED_ZERO, Draws, StudentDraws
+from cat_sim.models.data_checks import require_right_or_wrong
+from cat_sim.models.matrices import item_means
+from cat_sim.plugins import register
+
+
+@dataclass(frozen=True, eq=False)
+class FittedItemMean:
+    means: Floats
+    concepts: int
+
+    def mastery(self, answers: Answers) -> Floats:
+        """The student's share right, for every concept. Without answers it is the items' mean."""
+        share = np.full(len(answers), self.means.mean())
+        answered = answers.counts > 0
+        np.divide(answers.sums(answers.correct), answers.counts, out=share, where=answered)
+        return np.repeat(share[:, None], self.concepts, axis=1)
+
+    def predict(self, answers: Answers, wanted: Answers) -> Floats:
+        return self.means[wanted.item]
+
+
+@register("diagnoser", "item_mean")
+class ItemMean(Options):
+    """Predicts by each item's share of right answers; mastery is the student's own share right."""
+
+    def fit(self, data: Dataset, draws: Draws = SEED_ZERO) -> FittedItemMean:
+        require_right_or_wrong("item_mean", data.qmatrix)
+        items, concepts = data.qmatrix.needs.shape
+        return FittedItemMean(item_means(data.answers, items), concepts)
+
+
+@dataclass(frozen=True, eq=False)
+class FittedRandomGuess:
+    seed: int
+    concepts: int
+
+    def mastery(self, answers: Answers) -> Floats:
+        return self._draws(answers).fork(0).uniform(self.concepts)
+
+    def predict(self, answers: Answers, wanted: Answers) -> Floats:
+        return self._draws(answers).fork(1).take(wanted.student).at(wanted.item)
+
+    def _draws(self, answers: Answers) -> StudentDraws:
+        """A diagnoser knows a student by their answers alone, so those key the draws."""
+        own = Draws(self.seed).of("guess", answers.item).fork(answers.correct).keys
+        keys = np.full(len(answers), self.seed, np.uint64)
+        np.add.at(keys, answers.student, own)
+        return StudentDraws(keys)
+
+
+@register("diagnoser", "random")
+class RandomGuess(Options):
+    """Every prediction and mastery is a uniform draw between 0 and 1."""
+
+    def fit(self, data: Dataset, draws: Draws = SEED_ZERO) -> FittedRandomGuess:
+        require_right_or_wrong("random", data.qmatrix)
+        seed = int(draws.generator("guess").integers(2**32))
+        return FittedRandomGuess(seed, len(data.qmatrix.concepts))
