@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 LOWEST ?= .venv-lowest
 LOWEST_TESTS ?= tests/data tests/cli tests/runs tests/live
 BENCHMARKS ?= engine diagnostic shadow blueprints kdpp platform waits icdm scale cores loading request_logs serve

@@ -26,26 +26,29 @@ _Value = TypeVar("_Value")
 
 
 def cached_per_object(function: Callable[[_Key], _Value]) -> Callable[[_Key], _Value]:
-    """Keep a function's result for as long as its argument lives, and out of its pickle."""
+    """Cache a function's result for as long as its argument lives.
+
+    Unlike `cached_property`, this keeps the result out of the argument's pickle.
+    """
     results: WeakKeyDictionary[_Key, _Value] = WeakKeyDictionary()
 
     @wraps(function)
-    def remembered(key: _Key) -> _Value:
+    def cached(key: _Key) -> _Value:
         if key not in results:
             results[key] = function(key)
         return results[key]
 
-    return remembered
+    return cached
 
 
 def append_column(table: Ints, column: Ints) -> Ints:
-    """A table with one more column."""
+    """Return a copy of a table with one more column."""
     longer = np.empty((len(table), table.shape[1] + 1), table.dtype)
     longer[:, :-1], longer[:, -1] = table, column
     return longer
 
 
 def blocks(rows: int, width: int) -> Iterator[slice]:
-    """Slices of `rows` so short that a temporary of `width` columns stays small."""
+    """Cut `rows` into slices, each so short that a temporary of `width` columns stays small."""
     size = max(1, _BLOCK_CELLS // max(1, width))
     return (slice(start, min(start + size, rows)) for start in range(0, rows, size))
