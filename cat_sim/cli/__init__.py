@@ -64,8 +64,8 @@ for _name, _command in _COMMANDS.items():
 
 
 def main() -> None:
-    gc.set_threshold(50_000)  # The default sweeps hundreds of times while the libraries load.
-    atexit.register(gc.freeze)  # Spares the exit a sweep of Numba's and pandas' objects.
+    gc.set_threshold(50_000)  # By default, garbage is collected hundreds of times during imports.
+    atexit.register(gc.freeze)  # Skips a slow collection of garbage at the exit.
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the workers end too.
     warnings.filterwarnings("ignore", ".*tasks (have been|which were)", module="joblib")
     if isinstance(sys.stdout, io.TextIOWrapper):  # Windows would redirect in a legacy code page.

@@ -49,7 +49,7 @@ Model = Annotated[
 
 
 def parse_changes(assignments: list[str] | None) -> dict[str, Any]:
-    """`--set KEY=VALUE`, with each value read as YAML."""
+    """Read each `--set KEY=VALUE`, with the value as YAML."""
     from cat_sim.config.yaml_file import parse_yaml
 
     changes = {}

@@ -1,9 +1,8 @@
 """`cat-sim check`: what cat-sim makes of a scenario or a file, before anything is fitted."""
 
 import json
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -21,18 +20,17 @@ def check(
     ] = None,
 ) -> None:
     """Validate a scenario, or audit response data. Nothing is fitted."""
-    from cat_sim.cli import reading
-    from cat_sim.cli.reading import Settings
-    from cat_sim.cli.terminal import print_text
+    from cat_sim.cli.settings import is_about_a_log, reading
+    from cat_sim.data.read_options import LogOptions, ReadOptions
     from cat_sim.data.request_logs.lines import is_line_log
     from cat_sim.studies.checking import check_data, check_log, check_scenario, is_scenario
 
     if not is_scenario(file):
-        if is_line_log(Path(file)) or reading.is_about_a_log(changes):
-            with reading.log_options(changes) as log_options:
+        if is_line_log(Path(file)) or is_about_a_log(changes):
+            with reading(LogOptions, changes) as log_options:
                 report = check_log(Path(file), log_options)
         else:
-            with Settings.of(changes).reading() as options:
+            with reading(ReadOptions, changes) as options:
                 report = check_data(Path(file), qmatrix, options)
     elif qmatrix is not None:
         raise InputError(f"--qmatrix: {file} is a scenario. Name the file under `data.qmatrix`.")
@@ -40,7 +38,14 @@ def check(
         report = check_scenario(file, arguments.parse_changes(changes))
     if as_json:
         print(json.dumps(report, indent=2))
-        return
+    else:
+        _print_report(file, report)
+
+
+def _print_report(file: str, report: dict[str, Any]) -> None:
+    from cat_sim.cli.terminal import print_text
+    from cat_sim.data.tables.roles import UNUSED
+
     counted = ("cells", "requests", "students", "items", "concepts", "categories", "answers")
     words = {"correct": "total score"} if "categories" in report else {}
     counts = ", ".join(
@@ -52,13 +57,6 @@ def check(
         print_text(f"- {finding}")
     for source, roles in report["columns"].items():
         print(f"Columns of {source}:")
-        for line in _by_role(roles):
-            print_text(line)
-
-
-def _by_role(roles: dict[str, str]) -> Iterator[str]:
-    from cat_sim.data.tables.roles import UNUSED
-
-    for role in sorted(dict.fromkeys(roles.values()), key=UNUSED.__eq__):
-        headers = (header or "(no name)" for header, own in roles.items() if own == role)
-        yield f"  {role}: {listing(headers, 6 if role in ('items', 'concepts') else 40)}"
+        for role in sorted(dict.fromkeys(roles.values()), key=lambda role: role == UNUSED):
+            headers = (header or "(no name)" for header, own in roles.items() if own == role)
+            print_text(f"  {role}: {listing(headers, 6 if role in ('items', 'concepts') else 40)}")

@@ -16,6 +16,8 @@ _RESUMES = "What was finished is kept, and the same command goes on from there."
 
 
 def without_traceback(command: Callable[..., None]) -> Callable[..., None]:
+    """Wrap a command, so that it prints its notes and reports any failure in a sentence."""
+
     @functools.wraps(command)
     def guarded(**arguments: Any) -> None:
         kept = f" {_RESUMES}" if command.__name__ in ("run", "plan") else ""
@@ -42,7 +44,7 @@ def without_traceback(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def say(text: str) -> None:
-    """To standard error, which leaves standard output to the results."""
+    """Print to standard error, which leaves standard output to the results."""
     print(text, file=sys.stderr)
 
 

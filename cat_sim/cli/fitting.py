@@ -10,7 +10,6 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from cat_sim.cli.exits import say
-from cat_sim.cli.reading import Settings
 from cat_sim.cli.terminal import print_text, progress_bar
 from cat_sim.data.bank import Bank
 from cat_sim.data.dataset import Dataset
@@ -30,9 +29,10 @@ from cat_sim.models.gdm.extended_bank import extend_bank
 from cat_sim.models.gdm.model import Calibration, calibrate
 from cat_sim.models.store import files_of_model_in, model_files
 from cat_sim.outputs import OutputFolder
+from cat_sim.protocols import Model
 
 FORMAT_VERSION = 1
-"""Of fit.json."""
+"""The version of fit.json."""
 
 _FEW_ANSWERS = 20
 _BANK, _SUMMARY, _ITEMS, _REPORT = "bank.csv", "fit.json", "items.csv", "report.html"
@@ -40,78 +40,93 @@ _BANK, _SUMMARY, _ITEMS, _REPORT = "bank.csv", "fit.json", "items.csv", "report.
 
 @dataclass(frozen=True)
 class FitCommand:
+    """What to fit to which files, and where to save it."""
+
     responses: Path
     qmatrix: Path | None
     anchor: Path | None
-    out: Path
-    name: str
-    """The model's."""
-    settings: Settings
+    options: ReadOptions
+    model_name: str
+    model: Model
     seed: int
-    overwrite: bool
-    report: bool
+    out: Path
 
-    def run(self) -> None:
-        outputs, model = self._outputs(), self.settings.model
+    def run(self, *, overwrite: bool, report: bool) -> None:
+        outputs = self._open_folder(overwrite)
         with collect_notes(lambda text: say(f"Note: {text}")) as notes, threadpool_limits(1):
-            with self.settings.reading() as options:
-                data, anchor = self._read(options)
-                with progress_bar("Fitting"):
-                    found = self._fitted(data, anchor)
-            calibrated = isinstance(model, GDM)
-            files = self._evidence(found, notes) if calibrated else _summary_file(found)
-        fitted = found.model if calibrated else found
+            data, anchor = self._read()
+            with progress_bar("Fitting"):
+                fit = self._fit(data, anchor)
+            if isinstance(fit, Calibration):
+                model, files = fit.model, self._evidence_files(fit, notes, report)
+            else:
+                model, files = fit, _summary_file(fit)
         if anchor:
-            fitted = _whole(fitted, anchor, options)
-        if calibrated and fitted.regression:
+            model = _with_unanswered_anchors(model, anchor, self.options)
+        pool = model.pool if anchor else data.qmatrix
+        bank = model.bank if isinstance(fit, Calibration) else None
+        if bank is not None and model.regression:
             note(f"Only the model keeps the covariates' effects. {_BANK} scores without them.")
-        # An earlier script may keep files of these names in the folder, and must go on working.
-        if theirs := {name for name in files if (self.out / name).exists()} - outputs.own_files():
-            note(
-                f"{self.out}: its {listing(sorted(theirs))} is not cat-sim's, so it stays, and the "
-                "fit's own is not written. Move it away, or give --out another folder."
-            )
-        pool = fitted.pool if anchor else data.qmatrix
-        with outputs.updating() as update:
-            earlier = files_of_model_in(self.out)
-            update.adopt(earlier)
-            update.remove(earlier)
-            update.withdraw(outputs.own_files() - earlier)
-            for name, content in model_files(fitted, pool).items():
-                update.draft(name).write_bytes(content)
-            if calibrated:
-                write_bank(fitted.bank, update.draft(_BANK))
-            for name in sorted(files.keys() - theirs):
-                update.draft(name).write_bytes(files[name])
+        files = self._without_users_files(files, outputs)
+        self._save(outputs, model_files(model, pool) | files, bank)
+
         print(
-            f"Fitted {self.name} to {len(data.answers.item):,} answers of {len(data.students):,} "
-            f"students to {len(data.qmatrix):,} items, and saved it in {self.out}"
+            f"Fitted {self.model_name} to {len(data.answers.item):,} answers of "
+            f"{len(data.students):,} students to {len(data.qmatrix):,} items, and saved it in "
+            f"{self.out}"
         )
         if unasked := len(pool) - len(data.qmatrix):
             print(
                 f"The bank has {len(pool):,} items, with {unasked:,} of {self.anchor} as they were"
             )
-        if _REPORT in files.keys() - theirs:
+        if _REPORT in files:
             from cat_sim.report.fit import fit_findings
 
-            for finding in fit_findings(found):
+            for finding in fit_findings(fit):
                 print_text(finding)
             print(f"Report: {self.out / _REPORT}")
 
-    def _outputs(self) -> OutputFolder:
-        tables = [value for _, value in self.settings.data if isinstance(value, Path)]
+    def _open_folder(self, overwrite: bool) -> OutputFolder:
+        tables = [value for _, value in self.options if isinstance(value, Path)]
         inputs = self.responses, self.qmatrix, self.anchor, *tables
         outputs = OutputFolder(self.out, "fit", inputs)
         outputs.check([_BANK, *outputs.own_files()])
-        if (files_of_model_in(self.out) or outputs.own_files()) and not self.overwrite:
+        if (files_of_model_in(self.out) or outputs.own_files()) and not overwrite:
             raise InputError(
                 f"{self.out}: this holds a model. Give --out another folder, or add --overwrite."
             )
         return outputs
 
-    def _read(self, options: ReadOptions) -> tuple[Dataset, Bank | None]:
-        if self.anchor and not isinstance(self.settings.model, GDM):
-            raise InputError(f"--anchor: {self.name} has no item parameters to hold. Use gdm.")
+    def _without_users_files(
+        self, files: dict[str, bytes], outputs: OutputFolder
+    ) -> dict[str, bytes]:
+        """Drop each file of evidence whose name is taken by a file of the user's."""
+        if taken := {name for name in files if (self.out / name).exists()} - outputs.own_files():
+            note(
+                f"{self.out}: its {listing(sorted(taken))} is not cat-sim's, so it stays, and the "
+                "fit's own is not written. Move it away, or give --out another folder."
+            )
+        return {name: content for name, content in files.items() if name not in taken}
+
+    def _save(self, outputs: OutputFolder, files: dict[str, bytes], bank: Bank | None) -> None:
+        """Replace an earlier fit with this one, all at once."""
+        with outputs.updating() as update:
+            earlier = files_of_model_in(self.out)
+            update.adopt(earlier)
+            update.remove(earlier)
+            update.withdraw(outputs.own_files() - earlier)
+            for name, content in files.items():
+                update.draft(name).write_bytes(content)
+            if bank is not None:
+                write_bank(bank, update.draft(_BANK))
+
+    def _read(self) -> tuple[Dataset, Bank | None]:
+        """Read the answers, and the anchor bank if there is one."""
+        options = self.options
+        if self.anchor and not isinstance(self.model, GDM):
+            raise InputError(
+                f"--anchor: {self.model_name} has no item parameters to hold. Use gdm."
+            )
         if options.ability and not self.anchor:
             raise InputError(
                 "`ability` is the scale of a known bank. Add --anchor, or remove it.",
@@ -129,7 +144,7 @@ class FitCommand:
         qmatrix = self.qmatrix or (anchors if new else None)
         log, everyone = read_responses(self.responses, qmatrix, options, anchors)
         data = log.answered(everyone)
-        data = _without_unanswered(data, new) if new else data
+        data = _drop_unanswered_new_items(data, new) if new else data
         if len(data.students) < 2:
             raise InputError(
                 f"{self.responses}: one student is too few to fit a model to. Add others."
@@ -137,19 +152,21 @@ class FitCommand:
         self.out.mkdir(parents=True, exist_ok=True)
         return data, bank
 
-    def _fitted(self, data: Dataset, anchor: Bank | None) -> Any:
-        model = self.settings.model
+    def _fit(self, data: Dataset, anchor: Bank | None) -> Any:
+        model = self.model
         if isinstance(model, GDM):
             return calibrate(data, model, anchor=anchor)
-        check_training_data(f"--model {self.name}", model, data)
+        check_training_data(f"--model {self.model_name}", model, data)
         return model.fit(data, Draws(self.seed))
 
-    def _evidence(self, calibration: Calibration, notes: list[str]) -> dict[str, bytes]:
+    def _evidence_files(
+        self, calibration: Calibration, notes: list[str], report: bool
+    ) -> dict[str, bytes]:
         items = io.StringIO()
         write_csv(calibration.items, items)
         files = {_ITEMS: items.getvalue().encode()}
         files[_SUMMARY] = _as_json(calibration.summary | {"notes": notes})
-        if self.report:
+        if report:
             from cat_sim.report.fit import fit_page
 
             with progress_bar("Drawing the report"):
@@ -157,8 +174,8 @@ class FitCommand:
         return files
 
 
-def _without_unanswered(data: Dataset, new: ItemPool) -> Dataset:
-    """A new item that nobody answered stays new."""
+def _drop_unanswered_new_items(data: Dataset, new: ItemPool) -> Dataset:
+    """Leave out each new item that nobody answered, so that it stays new in the bank."""
     pool = data.qmatrix
     asked = np.bincount(data.answers.item, minlength=len(pool))
     counts = np.array(
@@ -175,10 +192,10 @@ def _without_unanswered(data: Dataset, new: ItemPool) -> Dataset:
     return data.on_items(pool.take(np.flatnonzero(is_old | (asked > 0))))
 
 
-def _whole(fitted: FittedGDM, anchor: Bank, options: ReadOptions) -> FittedGDM:
-    """With the anchor's other items, which the user's tables may describe too."""
+def _with_unanswered_anchors(fitted: FittedGDM, anchor: Bank, options: ReadOptions) -> FittedGDM:
+    """Add the anchor bank's other items, with what the user's tables say about them."""
     whole = extend_bank(fitted, anchor)
-    with collect_notes():  # An old item needs no row in the table, so that is no news.
+    with collect_notes():  # An old item need not be in the table, so drop the notes about that.
         listed = join_item_tables(whole.pool, options.model_copy(update={"passages": None}))
     pool = replace(whole.pool, attributes=merged_attributes(listed.items, whole.pool, listed))
     pool = join_item_tables(pool, options.model_copy(update={"attributes": None}))
@@ -186,7 +203,7 @@ def _whole(fitted: FittedGDM, anchor: Bank, options: ReadOptions) -> FittedGDM:
 
 
 def _summary_file(fitted: Any) -> dict[str, bytes]:
-    """Another model with a likelihood may have a `fit_summary`."""
+    """Return fit.json for a model other than the GDM, if it has a `fit_summary`."""
     return {_SUMMARY: _as_json(fitted.fit_summary())} if hasattr(fitted, "fit_summary") else {}
 
 

@@ -1,7 +1,10 @@
-"""The commands that show what a scenario can say, and start one."""
+"""`cat-sim init`: write a scenario to start from."""
 
 import json
+import os
+from importlib.resources import files
 from pathlib import Path
+from string import Template
 from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
@@ -37,9 +40,6 @@ def init(
     kind: arguments.Kinds = None,
 ) -> None:
     """Write a starter scenario, and beside it the schema that editors complete from."""
-    from importlib.resources import files
-    from string import Template
-
     file = file / "scenario.yaml" if file.is_dir() else file
     if file.exists():
         raise InputError(f"{file}: this file exists. Name another, as in `cat-sim init exam.yaml`.")
@@ -52,7 +52,7 @@ def init(
         raise InputError("--log: a log makes a platform scenario. Remove --study.")
     data, sparse = _data_lines(file, responses, qmatrix, None if log else changes)
     if log:
-        from cat_sim.cli.log_starter import start_from_log
+        from cat_sim.cli.request_log import start_from_log
 
         start_from_log(file, log, data, changes, kind, _write)
         return
@@ -68,18 +68,17 @@ def init(
 def _data_lines(
     file: Path, responses: Path | None, qmatrix: Path | None, changes: list[str] | None
 ) -> tuple[list[str], bool]:
-    """The keys under `data` for the user's own files, and whether the answers are sparse."""
-    import os
+    """Write the keys under `data` for the user's files, and say whether the answers are sparse."""
+    from cat_sim.cli.settings import reading
+    from cat_sim.data.readers import ReadOptions, read_dataset
 
-    from cat_sim.cli.reading import Settings
-    from cat_sim.data.readers import read_dataset
-
-    def spelt(value: Any) -> Any:
-        if not isinstance(value, Path):
-            return value
-        same_drive = value.absolute().drive == file.absolute().drive
-        named = Path(os.path.relpath(value, file.parent)) if same_drive else value.absolute()
-        return named.as_posix()
+    def in_yaml(value: Any) -> str:
+        """Spell a value, and make a path relative to the scenario where it can be."""
+        if isinstance(value, Path):
+            same_drive = value.absolute().drive == file.absolute().drive
+            path = Path(os.path.relpath(value, file.parent)) if same_drive else value.absolute()
+            value = path.as_posix()
+        return json.dumps(value, ensure_ascii=False)
 
     if responses is None:
         return [], False
@@ -87,11 +86,10 @@ def _data_lines(
     for key, path in given.items():
         if not path.is_file():
             raise InputError(f"--{key} {path}: there is no such file. Check the path.")
-    with Settings.of(changes).reading() as options:
-        data = read_dataset(responses, qmatrix, options)  # A starter must run.
+    with reading(ReadOptions, changes) as options:
+        data = read_dataset(responses, qmatrix, options)  # Refuse now what the scenario would.
     values = given | options.model_dump(exclude_unset=True)
-    lines = [f"{key}: {json.dumps(spelt(one), ensure_ascii=False)}" for key, one in values.items()]
-    return lines, data.is_sparse
+    return [f"{key}: {in_yaml(value)}" for key, value in values.items()], data.is_sparse
 
 
 def _write(file: Path, text: str) -> None:

@@ -1,18 +1,16 @@
-"""The commands that meet a real system."""
+"""The commands that serve a test, load a real system, or compare a scenario with its log."""
 
 import math
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option
 
 from cat_sim.cli import arguments
-from cat_sim.cli.exits import FAILED, INTERRUPTED, TARGET_MISSED, end, say
+from cat_sim.cli.exits import FAILED, INTERRUPTED, end, say
 from cat_sim.errors import InputError, collect_notes, listing, note
-
-if TYPE_CHECKING:
-    from cat_sim.runs import RunFolder
 
 
 def serve(
@@ -30,8 +28,6 @@ def serve(
     from cat_sim.live.requirements import require
 
     require("serve", "starlette", "uvicorn")
-
-    from contextlib import suppress
 
     from threadpoolctl import threadpool_limits
 
@@ -85,6 +81,7 @@ def drive(
 
     require("drive", "locust")
 
+    from cat_sim.cli.outcome import require_targets, show_run
     from cat_sim.cli.terminal import progress_bar
     from cat_sim.config.loading import Document
     from cat_sim.live.comparison import Comparison, peak_rate
@@ -115,7 +112,7 @@ def drive(
         with progress_bar("Driving"):
             measured = send_load(plan)
         finished = comparison.write(measured, notes)
-    _present(finished)
+    show_run(finished)
     if measured.drive_metrics["interrupted"]:
         end(INTERRUPTED, "Interrupted. What was measured is kept.")
     if measured.drive_metrics["broken"]:
@@ -124,7 +121,7 @@ def drive(
         end(FAILED, f"Error: {target} became unreachable. What was measured is kept.")
     if "targets" in finished.tables and not measured.drive_metrics["sound"]:
         end(FAILED, "Error: the measurement is unsound, so it cannot judge the targets.")
-    _judge(finished)
+    require_targets(finished)
 
 
 def compare(
@@ -141,14 +138,16 @@ def compare(
     overwrite: arguments.Overwrite = False,
 ) -> None:
     """Set a scenario's prediction beside what a request log shows."""
-    from cat_sim.cli.reading import read_visits, split_changes
+    from cat_sim.cli.outcome import require_targets, show_run
+    from cat_sim.cli.request_log import read_visits
+    from cat_sim.cli.settings import split_log_changes
     from cat_sim.cli.terminal import progress_bar
     from cat_sim.config.loading import Document
     from cat_sim.live.comparison import Comparison
 
     if not log.is_file():
         raise InputError(f"--log {log}: there is no such file. Check the path.")
-    reading, rest = split_changes(changes)
+    reading, rest = split_log_changes(changes)
     document = Document.open(scenario, arguments.parse_changes(rest))
     folder = out or Path("runs", f"{document.name}-compare")
     with collect_notes() as notes, progress_bar("Predicting"):
@@ -160,25 +159,5 @@ def compare(
             note(f"The log's paths were taken so: {guessed}. --kind PATH=KIND changes that.")
         comparison.predict()
         finished = comparison.write(visits.measurement(), notes)
-    _present(finished)
-    _judge(finished)
-
-
-def _present(finished: "RunFolder") -> None:
-    from cat_sim.cli.terminal import print_table, print_text, progress_bar
-    from cat_sim.report import findings, write_report
-
-    for text in finished.manifest.notes:
-        say(f"Note: {text}")
-    table = finished.table("comparison")
-    shown = table["metric"].str.fullmatch(r"[^.]*|(requests|latency_mean|latency_p95)\..*")
-    print_table(table[shown], "Measured and predicted, with the range of 95% of simulated runs")
-    print_text("\n".join(["", *findings(finished)]))
-    with progress_bar("Drawing the report"):
-        page = write_report(finished)
-    print(f"\nTables: {finished.path}\nReport: {page}")
-
-
-def _judge(finished: "RunFolder") -> None:
-    if "targets" in finished.tables and not finished.table("targets")["met"].all():
-        end(TARGET_MISSED, "A target was missed.")
+    show_run(finished)
+    require_targets(finished)

@@ -1,11 +1,13 @@
-"""The commands that take the user's own answers, or a saved model."""
+"""The commands that fit a model to answers, and those that use a saved one."""
 
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from cat_sim.cli import arguments
+from cat_sim.cli.exits import say
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -41,10 +43,14 @@ def fit(
     A GDM also writes bank.csv, and the evidence for it: fit.json, items.csv and report.html.
     """
     from cat_sim.cli.fitting import FitCommand
-    from cat_sim.cli.reading import Settings
+    from cat_sim.cli.settings import choose_model, reading
+    from cat_sim.data.readers import ReadOptions
 
-    settings = Settings.of(changes, model)
-    FitCommand(responses, qmatrix, anchor, out, model, settings, seed, overwrite, report).run()
+    chosen, others = choose_model(model, changes)
+    with reading(ReadOptions, others) as options:
+        FitCommand(responses, qmatrix, anchor, options, model, chosen, seed, out).run(
+            overwrite=overwrite, report=report
+        )
 
 
 def diagnose(
@@ -62,13 +68,14 @@ def diagnose(
     expected to get.
     """
     from cat_sim.api.classroom import ability_columns, diagnoses, open_model
-    from cat_sim.cli.reading import Settings
+    from cat_sim.cli.settings import reading
+    from cat_sim.data.readers import ReadOptions
 
-    with Settings.of(changes).reading() as options:
-        _check(out, model, responses, options)
+    with reading(ReadOptions, changes) as options:
+        _check_output(out, model, responses, options)
         saved = open_model(model, options)
         table = diagnoses(saved, responses, options=options, ability=ability)
-        _write(table.round(6), out, optional=tuple(ability_columns(saved.qmatrix.concepts)))
+        _write_output(table.round(6), out, optional=tuple(ability_columns(saved.qmatrix.concepts)))
 
 
 def worksheet(
@@ -90,18 +97,22 @@ def worksheet(
 ) -> None:
     """Draw diverse worksheets, leaving out what a student has seen."""
     from cat_sim.api.classroom import open_model, worksheets
-    from cat_sim.cli.reading import Settings
+    from cat_sim.cli.settings import reading
+    from cat_sim.data.readers import ReadOptions
 
-    with Settings.of(changes).reading() as options:
-        _check(out, model, responses, options)
+    with reading(ReadOptions, changes) as options:
+        _check_output(out, model, responses, options)
         saved = open_model(model, options)
         sheets = worksheets(
             saved, k, responses=responses, students=student, count=count, seed=seed, options=options
         )
-        _write(sheets, out, optional=("student",))
+        _write_output(sheets, out, optional=("student",))
 
 
-def _check(out: Path | None, model: Path, responses: Path | None, options: "ReadOptions") -> None:
+def _check_output(
+    out: Path | None, model: Path, responses: Path | None, options: "ReadOptions"
+) -> None:
+    """Refuse an output file that is one of the inputs, or that cat-sim did not write."""
     from cat_sim.outputs import check_table
 
     if out is not None:
@@ -111,10 +122,7 @@ def _check(out: Path | None, model: Path, responses: Path | None, options: "Read
         check_table(out, [model, responses, *beside, *tables])
 
 
-def _write(table: "pd.DataFrame", out: Path | None, optional: tuple[str, ...] = ()) -> None:
-    import sys
-
-    from cat_sim.cli.exits import say
+def _write_output(table: "pd.DataFrame", out: Path | None, optional: tuple[str, ...] = ()) -> None:
     from cat_sim.data.safe_csv import write_csv
     from cat_sim.outputs import write_table
 

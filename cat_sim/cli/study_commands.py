@@ -1,17 +1,14 @@
-"""The commands that take a scenario or a run folder."""
+"""The commands that run a scenario, and those that show what one can say."""
 
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option
 
 from cat_sim.cli import arguments
-from cat_sim.cli.exits import FAILED, TARGET_MISSED, end, say
+from cat_sim.cli.exits import TARGET_MISSED, end
 from cat_sim.errors import InputError
-
-if TYPE_CHECKING:
-    from cat_sim.runs import RunFolder
 
 
 def run(
@@ -23,6 +20,7 @@ def run(
     overwrite: arguments.Overwrite = False,
 ) -> None:
     """Run a scenario, or resume it, and draw its report."""
+    from cat_sim.cli.outcome import require_targets, show_run
     from cat_sim.cli.terminal import progress_bar
     from cat_sim.config.loading import Document
     from cat_sim.studies.runner import run_document
@@ -33,9 +31,8 @@ def run(
         finished = run_document(
             document, folder, jobs=jobs, scheduler=scheduler, overwrite=overwrite, progress=progress
         )
-    _present(finished)
-    if "targets" in finished.tables:
-        _judge(finished)
+    show_run(finished)
+    require_targets(finished)
 
 
 def plan(
@@ -49,6 +46,7 @@ def plan(
     overwrite: arguments.Overwrite = False,
 ) -> None:
     """Find the cheapest platform or test design that meets the targets."""
+    from cat_sim.cli.outcome import show_run
     from cat_sim.cli.terminal import progress_bar
     from cat_sim.config.loading import Document
     from cat_sim.studies.planning.plan import make_plan
@@ -59,7 +57,7 @@ def plan(
         found = make_plan(
             document, folder, jobs=jobs, scheduler=scheduler, overwrite=overwrite, progress=progress
         )
-    _present(found.run)
+    show_run(found.run)
     if found.value is None:
         end(TARGET_MISSED, str(found))
     print(f"\n{found}")
@@ -86,8 +84,6 @@ def measure(
     overwrite: arguments.Overwrite = False,
 ) -> None:
     """Time each kind of request on this machine, for a scenario to use."""
-    import json
-
     from cat_sim.cli.terminal import print_table, progress_bar
     from cat_sim.config.loading import Document
     from cat_sim.studies.platform.service_times import measure_service
@@ -103,35 +99,6 @@ def measure(
         print(
             f"    {kind}: {{use: samples, file: {json.dumps(str(out.resolve()))}, column: {kind}}}"
         )
-
-
-def _judge(finished: "RunFolder") -> None:
-    """A platform must meet every target. In a cold start, one strategy that does is enough."""
-    rows = finished.table("targets")
-    apart = finished.manifest.study == "cold_start"
-    verdicts = [set(its["verdict"]) for _, its in (rows.groupby("name") if apart else [("", rows)])]
-    if {"met"} in verdicts:
-        return
-    if all("missed" in its for its in verdicts):
-        end(TARGET_MISSED, "A target was missed.")
-    end(TARGET_MISSED, "A target is undecided. `needed` in targets.csv says what would decide it.")
-
-
-def _present(finished: "RunFolder") -> None:
-    from cat_sim.cli.main_table import print_results
-    from cat_sim.cli.terminal import print_text, progress_bar
-    from cat_sim.report import findings, write_report
-
-    for text in finished.manifest.notes:
-        say(f"Note: {text}")
-    if "summary" in finished.tables:
-        print_results(finished)
-        print_text("\n".join(["", *findings(finished)]))
-        with progress_bar("Drawing the report"):
-            page = write_report(finished)
-        print(f"\nTables: {finished.path}\nReport: {page}")
-    if failures := finished.manifest.failures:
-        end(FAILED, "\n".join(f"Error: {failure}" for failure in failures))
 
 
 def list_names() -> None:

@@ -22,17 +22,17 @@ def print_text(text: str) -> None:
 
 
 def print_table(rows: pd.DataFrame, heading: str, labels: int = 1) -> None:
-    """The first `labels` columns name a row. No figure is ever cut to fit the screen."""
+    """Print a table whose first `labels` columns name a row. It is never cut to fit the screen."""
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for place, name in enumerate(rows.columns):
         table.add_column(Text(str(name)), justify="left" if place < labels else "right")
     for row in rows.itertuples(index=False):
-        table.add_row(*(Text(_shown(value)) for value in row))
+        table.add_row(*(Text(_cell_text(value)) for value in row))
     console = Console(width=_UNLIMITED)
     console.print(Text(f"\n{heading}", "bold"), table, sep="\n")
 
 
-def _shown(value: object) -> str:
+def _cell_text(value: object) -> str:
     if pd.isna(value):
         return ""
     return f"{value:.4g}" if isinstance(value, float) else str(value)
@@ -51,7 +51,7 @@ class _Relay(logging.Handler):
 def progress_bar(
     doing: str = "Reading", logged: bool = False
 ) -> Iterator[Callable[[str, float], None]]:
-    """A bar on standard error that also shows a model's training, and leaves nothing behind.
+    """Show a bar on standard error while work goes on, with the progress of a model's training.
 
     Where there is no terminal to draw it on, `logged` writes a line now and then.
     """

@@ -1,17 +1,21 @@
-"""`cat-sim init --log`: a scenario from a request log, and how well it gives that log back."""
+"""Reading a request log for a command, and starting a scenario from one."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 import pandas as pd
 
 from cat_sim.cli.arguments import parse_changes
-from cat_sim.cli.reading import read_visits
+from cat_sim.cli.settings import reading
 from cat_sim.cli.terminal import print_table, print_text, progress_bar
 from cat_sim.config.loading import Document
+from cat_sim.data.read_options import LogOptions
+from cat_sim.data.request_logs.requests import read_requests
 from cat_sim.errors import InputError, collect_notes, listing
 from cat_sim.live.comparison import Measurement, Prediction
 from cat_sim.live.logs.starter import side_files, starter_scenario
+from cat_sim.live.logs.visits import LoggedVisits
 from cat_sim.live.scenario import open_task
 from cat_sim.metrics.verdicts import agrees
 from cat_sim.outputs import write_table
@@ -22,6 +26,20 @@ _CHECKED = {"requests": "number", "latency_mean": "mean latency", "latency_p95":
 _REQUESTS_IN_ALL, _MOST_REPLICATIONS = 500_000, 12
 
 
+def read_visits(
+    log: Path, changes: list[str] | None, kinds: list[str] | None, expected: Collection[str] = ()
+) -> LoggedVisits:
+    """Read a log as `--set` and `--kind` say. `expected` has the kinds that a scenario knows."""
+    chosen = {}
+    for assignment in kinds or ():
+        path, _, kind = assignment.rpartition("=")
+        if not (path and re.fullmatch(r"[\w-]{1,60}", kind)):
+            raise InputError(f"--kind {assignment}: write PATH=KIND, as in /submit=diagnosis.")
+        chosen[path] = kind
+    with reading(LogOptions, changes) as options:
+        return LoggedVisits.of(read_requests(log, options), chosen, expected)
+
+
 def start_from_log(
     file: Path,
     log: Path,
@@ -30,7 +48,10 @@ def start_from_log(
     kinds: list[str] | None,
     write: Callable[[Path, str], None],
 ) -> None:
-    """`write` saves the scenario's text. The tables that it names are written beside it."""
+    """Write a scenario that models a log, and show how well it gives that log back.
+
+    `write` saves the scenario's text. The tables that the scenario names are written beside it.
+    """
     for beside in map(file.with_name, side_files(file.stem)):
         if beside.exists():
             raise InputError(f"{beside}: this file exists. Move it away, or name another scenario.")
@@ -47,14 +68,14 @@ def start_from_log(
     write(file, made.text)
     print(f"Wrote {file}. Its comments say what was assumed. It needs {listing(made.tables)}.")
     with progress_bar("Checking it against the log"):
-        table = _beside_its_log(file, measured)
+        table = _compare_with_log(file, measured)
     _show_fit(table)
     print(f"Edit its arrivals and targets, and then run: cat-sim plan {file}")
 
 
-def _beside_its_log(file: Path, measured: Measurement) -> pd.DataFrame:
+def _compare_with_log(file: Path, measured: Measurement) -> pd.DataFrame:
     count = min(max(1, _REQUESTS_IN_ALL // len(measured.requests)), _MOST_REPLICATIONS)
-    with collect_notes():  # They would be about the stand-in for the user's test.
+    with collect_notes():  # Drop them: they are about a made-up test, and not the user's.
         task = open_task(Document.open(file))
         return Prediction.of(task, count).beside(measured, task.scenario)
 
