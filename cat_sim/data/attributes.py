@@ -9,9 +9,12 @@ from cat_sim.errors import InputError, suggestion
 
 @dataclass(frozen=True, eq=False)
 class Attributes:
-    """`values[i, c]` is the text of column `names[c]` in row i. Empty text is a missing value.
+    """A table of text with a row for each item, passage or student.
 
-    A column of words about items or passages may also hold `NA`, which conditions tell from empty.
+    Attributes:
+        names: (columns,) The headers.
+        values: (rows, columns) The cells. Empty text is a missing value. A column of words about
+            items or passages may also hold `NA`, which a blueprint's conditions tell from empty.
     """
 
     names: Labels
@@ -21,23 +24,25 @@ class Attributes:
         return len(self.values)
 
     def take(self, rows: Rows) -> "Attributes":
+        """Select rows by their numbers or a slice, in that order."""
         return replace(self, values=self.values[rows])
 
     def column(self, name: str, place: str) -> Labels:
-        """The column that the user named at `place`, in any case, or as R would rename it."""
+        """Return the (rows,) cells of a column, or raise an `InputError` about the key `place`."""
         if (number := self.position(name)) is None:
-            cure = suggestion(name, self.names)
-            raise InputError(f"there is no column '{name}'. {cure}", key=place)
+            advice = suggestion(name, self.names)
+            raise InputError(f"there is no column '{name}'. {advice}", key=place)
         return self.values[:, number]
 
     def position(self, name: str) -> int | None:
-        for spelt in (str, str.casefold, _as_in_r):
-            if spelt(name) in (names := [*map(spelt, self.names)]):
-                return names.index(spelt(name))
+        """Find a column's number by its name, in any letter case or as R would rename it."""
+        for spell in (str, str.casefold, _name_in_r):
+            if spell(name) in (names := [*map(spell, self.names)]):
+                return names.index(spell(name))
         return None
 
 
-def _as_in_r(name: str) -> str:
+def _name_in_r(name: str) -> str:
     """R reads the header `word count` as `word.count`, and `2nd key` as `X2nd.key`."""
     dotted = re.sub(r"[^\w.]", ".", name.casefold())
     return dotted if name[:1].isalpha() else f"x{dotted}"

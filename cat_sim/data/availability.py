@@ -1,4 +1,4 @@
-"""Which items are open to each student, without a table of students by items."""
+"""Which items each student may be asked next, without a table of students by items."""
 
 from typing import NamedTuple
 
@@ -12,45 +12,47 @@ _NO_TABLE = np.empty((0, 0), bool)
 
 
 class Availability(NamedTuple):
-    """Three tests that an item must pass. One whose arrays are empty is always passed."""
+    """Three conditions that an item must meet. A condition whose arrays are empty always holds.
+
+    The item must be `allowed`, be eligible under exposure control, and be of a `wanted` category.
+    """
 
     allowed: Mask = _NO_TABLE
     seat: Ints = np.empty(0, np.int64)
     """Each student's row in `allowed`."""
     eligibility: Floats = np.empty(0)
-    """The probability that an item is open to a student."""
+    """For each item, the probability that it is eligible for a student."""
     unit: Ints = np.empty(0, np.int64)
-    """Which of the student's draws decides that. The items of a passage share one."""
+    """For each item, which of a student's draws decides that. A passage's items share one."""
     keys: Keys = np.empty(0, np.uint64)
+    """Each student's key for those draws."""
     category: Ints = np.empty(0, np.int64)
+    """Each item's content category."""
     wanted: Mask = _NO_TABLE
-    """(students, categories) that the next item may come from."""
+    """(students, categories) The categories that the next item may come from."""
 
     def mask(self, rows: Ints, items: int) -> Mask | None:
-        """(rows, items) spelt out, or None where every item is open."""
+        """Return the (rows, items) table of available items, or None if all are available."""
         if len(self.eligibility) or len(self.category):
-            return _mask(self, rows, items)
+            mask = np.empty((len(rows), items), bool)
+            _fill_mask(self, rows, mask)
+            return mask
         return self.allowed[self.seat[rows]] if len(self.seat) else None
 
 
 @leaf
-def is_available(availability: Availability, row: Index, item: Index) -> bool:
-    if len(availability.category) and not availability.wanted[row, availability.category[item]]:
+def is_available(rules: Availability, row: Index, item: Index) -> bool:
+    if len(rules.category) and not rules.wanted[row, rules.category[item]]:
         return False
-    if len(availability.seat) and not availability.allowed[availability.seat[row], item]:
+    if len(rules.seat) and not rules.allowed[rules.seat[row], item]:
         return False
-    if len(availability.eligibility) and availability.eligibility[item] < 1:
-        return (
-            uniform_at(availability.keys[row], availability.unit[item])
-            < availability.eligibility[item]
-        )
+    if len(rules.eligibility) and rules.eligibility[item] < 1:
+        return uniform_at(rules.keys[row], rules.unit[item]) < rules.eligibility[item]
     return True
 
 
 @kernel
-def _mask(availability: Availability, rows: Ints, items: int) -> Mask:
-    mask = np.empty((len(rows), items), np.bool_)
+def _fill_mask(availability: Availability, rows: Ints, mask: Mask) -> None:
     for at in range(len(rows)):
-        for item in range(items):
+        for item in range(mask.shape[1]):
             mask[at, item] = is_available(availability, rows[at], item)
-    return mask

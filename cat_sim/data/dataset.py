@@ -12,61 +12,69 @@ from cat_sim.data.pool import ItemPool
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """Recorded answers: at most one for a student and an item, sorted by item in each student."""
+    """Students' answers to a pool of items, as `read_dataset` and `load_dataset` return them.
+
+    A student has at most one answer to an item, and each student's are sorted by item.
+
+    Attributes:
+        students: (students,) The students' ids, as text.
+        qmatrix: The item pool, with the concepts that each item needs. `pool` is the same.
+        answers: The answers, which number the students and items in the order of those two.
+        seconds: (answers,) The time that each answer took, if it was logged. NaN marks a gap.
+        abilities: (students, concepts) The true abilities, which only synthetic data has.
+        covariates: What is known of each student beforehand, if anything.
+        item_model: The response model to calibrate, if the user named one.
+        order: (answers,) Numbers that are higher for a student's later answers, if the log tells.
+    """
 
     students: Labels
     qmatrix: ItemPool
     answers: Answers
     seconds: Floats | None = None
-    """The time taken over each answer, where it was logged. NaN marks a gap."""
     abilities: Floats | None = None
-    """(students, concepts), known only for synthetic data."""
     covariates: Attributes | None = None
-    """What is known of each student beforehand."""
     item_model: str | None = None
-    """The response model to calibrate, where the user named one."""
     order: Floats | None = None
-    """A number for each answer that is higher for a student's later ones, where the log tells."""
 
     @classmethod
-    def unanswered(cls, qmatrix: ItemPool) -> "Dataset":
-        return cls(np.empty(0, object), qmatrix, Answers.none(0))
+    def unanswered(cls, pool: ItemPool) -> "Dataset":
+        """Build a dataset that has the items of `pool` and no students."""
+        return cls(np.empty(0, object), pool, Answers.none(0))
+
+    @property
+    def pool(self) -> ItemPool:
+        """The item pool."""
+        return self.qmatrix
 
     @property
     def is_sparse(self) -> bool:
         """Whether the average student answered less than half of the items."""
-        return 2 * len(self.answers.item) < len(self.students) * len(self.qmatrix)
-
-    @property
-    def pool(self) -> ItemPool:
-        return self.qmatrix
+        return 2 * len(self.answers.item) < len(self.students) * len(self.pool)
 
     def take(self, students: Ints) -> "Dataset":
-        """Some of the students, with all the items."""
-        positions = self.answers.positions(students)
-        return Dataset(
-            self.students[students],
-            self.qmatrix,
-            self.answers.take(students),
-            None if self.seconds is None else self.seconds[positions],
-            None if self.abilities is None else self.abilities[students],
-            None if self.covariates is None else self.covariates.take(students),
-            self.item_model,
-            None if self.order is None else self.order[positions],
+        """Select students by their numbers, in that order, and keep all the items."""
+        return replace(
+            self._with_answers(self.answers.take(students), self.answers.positions(students)),
+            students=self.students[students],
+            abilities=None if self.abilities is None else self.abilities[students],
+            covariates=None if self.covariates is None else self.covariates.take(students),
         )
 
+    def where(self, keep: Mask) -> "Dataset":
+        """Keep every student, but only the answers that the (answers,) mask `keep` marks."""
+        return self._with_answers(self.answers.where(keep), keep)
+
     def on_items(self, pool: ItemPool) -> "Dataset":
-        """The same students, with their answers to the items of `pool`, which are matched by id."""
-        places = np.array([pool.position.get(item, NO_ITEM) for item in self.qmatrix.items])
-        kept = self.where(places[self.answers.item] != NO_ITEM)
-        items = places[kept.answers.item]
+        """Keep the answers to the items of `pool`, matched by id, and number them as it does."""
+        numbers = np.array([pool.position.get(item, NO_ITEM) for item in self.pool.items])
+        kept = self.where(numbers[self.answers.item] != NO_ITEM)
+        items = numbers[kept.answers.item]
         at = np.lexsort((items, kept.answers.student))
         answers = Answers(kept.answers.starts, items[at], kept.answers.correct[at])
-        seconds, order = (None if one is None else one[at] for one in (kept.seconds, kept.order))
-        return replace(self, qmatrix=pool, answers=answers, seconds=seconds, order=order)
+        return replace(kept._with_answers(answers, at), qmatrix=pool)
 
-    def where(self, keep: Mask) -> "Dataset":
-        """The same students, with only some of their answers."""
-        seconds = None if self.seconds is None else self.seconds[keep]
-        order = None if self.order is None else self.order[keep]
-        return replace(self, answers=self.answers.where(keep), seconds=seconds, order=order)
+    def _with_answers(self, answers: Answers, selected: Ints | Mask) -> "Dataset":
+        """Replace the answers by `selected` ones, with their own times and order."""
+        seconds = None if self.seconds is None else self.seconds[selected]
+        order = None if self.order is None else self.order[selected]
+        return replace(self, answers=answers, seconds=seconds, order=order)

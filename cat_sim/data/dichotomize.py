@@ -11,7 +11,7 @@ from cat_sim.errors import InputError, listing
 
 
 def dichotomize(bank: Bank, dataset: Dataset | None, least: float) -> tuple[Bank, Dataset | None]:
-    """A score of `least` or more is right, and so is the top score of an item that has no such.
+    """Count a score of `least` or more as right, or an item's top score if that is lower.
 
     The probability of reaching a score of a graded item is logistic, so nothing is refitted.
     """

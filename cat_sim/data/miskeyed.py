@@ -16,75 +16,76 @@ from cat_sim.data.answers import Answers
 
 _STANDARD_ERRORS = 2.0
 _FALSE_ALARMS = 0.03
-"""The most sound items that are accused in a whole pool, on average."""
+"""On average, at most this many correctly keyed items of a whole pool are reported."""
 _MAX_ROUNDS = 10
 _ENOUGH_ANSWERS, _ENOUGH_AN_ITEM = 500_000, 300
-_MATCHED = 0.05
-"""Items are matched to students if they tell this share of the variance of ability."""
+"""A longer log is thinned to the larger of these sizes before a model is fitted to it."""
+_ADAPTIVE = 0.05
+"""A log is adaptive if which item was asked explains this share of the variance of ability."""
 
 _NODES = np.linspace(-4, 4, 21)
 _SLOPE, _SLOPE_SD, _INTERCEPT_SD = 1.2, 0.4, 3.0
 """The priors. That of the slopes is firm, since an adaptive log says little about the scale."""
 
 _Strength = Callable[[Answers, Ints], Floats]
-"""From answers and top scores to the strength of each answer's student, without that answer."""
+"""Takes answers and top scores, and estimates each answer's student from their other answers."""
 
 
 def find_miskeyed(answers: Answers, items: int) -> Mask:
-    """The items on which weaker students score higher than stronger ones, beyond chance.
+    """Mark the items on which weaker students score higher than stronger ones, beyond chance.
 
-    Many such items would cancel the others. So the worst are turned round, and all are judged
-    again. Where most items end up turned, the rest are named.
+    Many such items would cancel the others out. So the worst are reversed, and all are judged
+    again. If most items end up reversed, the rest are marked.
     """
     answers = answers.take(np.flatnonzero(answers.counts > 1))
-    tops, turned = np.ones(items, np.int8), np.zeros(items, bool)
+    tops, flipped = np.ones(items, np.int8), np.zeros(items, bool)
     if not len(answers.item):
-        return turned
+        return flipped
     np.maximum.at(tops, answers.item, answers.correct)
-    answers, strength = _measured(answers, tops)
+    answers, strength = _choose_measure(answers, tops)
     for _ in range(_MAX_ROUNDS):
         found, expected = _evidence(answers, strength(answers, tops), items)
         if not (against := found < -_STANDARD_ERRORS).any():
             break
         worst = found <= np.median(found[against])
         found[worst] *= -1
-        turned ^= worst
+        flipped ^= worst
         item, scores = answers.item, answers.correct
         answers = replace(answers, correct=np.where(worst[item], tops[item] - scores, scores))
     clear = found > _STANDARD_ERRORS
-    if (clear & turned).sum() > (clear & ~turned).sum():
-        turned = ~turned
-    log_odds = 2 * found * expected  # Of a usual item that is reversed, against a sound one.
-    return turned & clear & (log_odds > np.log(items / _FALSE_ALARMS))
+    if (clear & flipped).sum() > (clear & ~flipped).sum():
+        flipped = ~flipped
+    log_odds = 2 * found * expected  # Of a typical item with a wrong key against a right one.
+    return flipped & clear & (log_odds > np.log(items / _FALSE_ALARMS))
 
 
-def _measured(answers: Answers, tops: Ints) -> tuple[Answers, _Strength]:
-    """The answers to judge by, and the measure of strength that suits them."""
+def _choose_measure(answers: Answers, tops: Ints) -> tuple[Answers, _Strength]:
+    """Return the answers to judge by, and the measure of strength that is valid for them."""
     if answers.counts.min() < np.count_nonzero(np.bincount(answers.item)):
         enough = max(_ENOUGH_ANSWERS, _ENOUGH_AN_ITEM * len(tops))
         some = answers.take(slice(None, None, -(-len(answers.item) // enough)))
         strength = _by_model(some, tops, equal_slopes=True)
         by_item = _means(some, strength, len(tops))[some.item]
         by_chance = len(np.unique(some.item)) / len(some.item)
-        if by_item.var() > (_MATCHED + by_chance) * strength.var():
+        if by_item.var() > (_ADAPTIVE + by_chance) * strength.var():
             return some, _by_model
     return answers, _by_other_scores
 
 
 def _evidence(answers: Answers, strength: Floats, items: int) -> tuple[Floats, Floats]:
-    """The correlation of each item's score with strength, in standard errors.
+    """Correlate each item's score with strength, and state that in standard errors.
 
-    The first figure is the one found, and the second what a usual item would show in its place.
+    The first array is what was found, and the second what a typical item would show.
     """
-    surprise, above = (
+    residual, above = (
         values - _means(answers, values, items)[answers.item]
         for values in (answers.correct, strength)
     )
-    covariance = _means(answers, surprise * above, items)
-    spread = np.sqrt(_means(answers, surprise**2, items) * _means(answers, above**2, items))
+    covariance = _means(answers, residual * above, items)
+    spread = np.sqrt(_means(answers, residual**2, items) * _means(answers, above**2, items))
     root = np.sqrt(np.maximum(np.bincount(answers.item, minlength=items) - 1, 0))
-    usual = covariance @ root**2 / max(spread**2 @ root**2, 1e-9)
-    return covariance / np.maximum(spread, 1e-9) * root, usual * spread * root
+    typical = covariance @ root**2 / max(spread**2 @ root**2, 1e-9)
+    return covariance / np.maximum(spread, 1e-9) * root, typical * spread * root
 
 
 def _means(answers: Answers, values: Floats | Ints, items: int) -> Floats:
@@ -93,22 +94,24 @@ def _means(answers: Answers, values: Floats | Ints, items: int) -> Floats:
 
 
 def _by_other_scores(answers: Answers, tops: Ints) -> Floats:
-    """Against each item's own mean, so that students who met harder items do not look weaker."""
-    surprise = answers.correct - _means(answers, answers.correct, len(tops))[answers.item]
+    """Average the other scores less their items' means, so that hard items make no one weak."""
+    residual = answers.correct - _means(answers, answers.correct, len(tops))[answers.item]
     others = answers.counts[answers.student] - 1
-    return (answers.sums(surprise)[answers.student] - surprise) / others
+    return (answers.sums(residual)[answers.student] - residual) / others
 
 
 def _by_model(answers: Answers, tops: Ints, equal_slopes: bool = False) -> Floats:
-    """The posterior mean from the student's other answers."""
+    """Return the posterior mean of ability, given the student's other answers."""
     model = _Binomial(answers, tops)
     intercepts, slopes = model.fit(equal_slopes)
     posterior, _ = model.posterior(intercepts, slopes)
     logits, scores = _logits(intercepts, slopes)[:, None], np.arange(tops.max() + 1)[:, None]
-    undoing = softmax(tops[:, None, None] * np.logaddexp(0, logits) - scores * logits, axis=2)
+    log_likelihood = scores * logits - tops[:, None, None] * np.logaddexp(0, logits)
+    inverse_likelihood = softmax(-log_likelihood, axis=2)
     means = np.empty(len(answers.item))
     for at in blocks(len(means), len(_NODES)):
-        weights = posterior[answers.student[at]] * undoing[answers.item[at], answers.correct[at]]
+        weights = posterior[answers.student[at]]
+        weights *= inverse_likelihood[answers.item[at], answers.correct[at]]
         means[at] = weights @ _NODES / np.maximum(weights.sum(axis=1), np.finfo(float).tiny)
     return means
 
@@ -121,7 +124,7 @@ class _Binomial:
         self.possible = answers.matrix(tops[answers.item].astype(float), len(tops))
 
     def fit(self, equal_slopes: bool) -> list[Floats]:
-        """The intercepts and slopes. EM would take hundreds of rounds on an adaptive log."""
+        """Fit intercepts and slopes by L-BFGS. EM takes hundreds of rounds on an adaptive log."""
         from scipy.optimize import minimize  # It is slow to import.
 
         won, possible = self.won.sum(axis=0), self.possible.sum(axis=0)
@@ -146,7 +149,7 @@ class _Binomial:
         return np.split(found.x * units, 2)
 
     def posterior(self, intercepts: Floats, slopes: Floats) -> tuple[Floats, float]:
-        """Each student's, and the log-likelihood but for the intercepts' own term."""
+        """Return each student's posterior, and the log-likelihood less `won @ intercepts`."""
         logs = np.outer(self.won @ slopes, _NODES) - _NODES**2 / 2
         logs -= self.possible @ np.logaddexp(0, _logits(intercepts, slopes))
         peaks = logs.max(axis=1, keepdims=True)

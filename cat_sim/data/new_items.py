@@ -12,9 +12,9 @@ from cat_sim.errors import InputError, listing
 
 
 def rotate_new_items(pool: ItemPool, count: int, turn: int, spared: Mask, seed: int) -> Ints:
-    """`count` items to treat as new. Each turn takes the next ones of a shuffled pool.
+    """Choose `count` items to treat as new. Each `turn` takes the next ones of a shuffled pool.
 
-    It passes over those that are `spared`, and over the last old item of a concept.
+    The items that are `spared` stay old, and so does the last old item of a concept.
     """
     order = Draws(seed).generator("new items").permutation(np.flatnonzero(~spared))
     left, new = pool.needs.sum(axis=0), list[int]()
@@ -32,7 +32,7 @@ def rotate_new_items(pool: ItemPool, count: int, turn: int, spared: Mask, seed: 
 
 
 def new_items_by_id(pool: ItemPool, ids: list[str]) -> Ints:
-    """The items that the user wants treated as new."""
+    """Return the numbers of the items that the user wants treated as new."""
     new = np.unique(pool.numbers(ids, "new_items"))
     if (lost := pool.needs.any(axis=0) & ~np.delete(pool.needs, new, axis=0).any(axis=0)).any():
         raise InputError(
@@ -44,7 +44,7 @@ def new_items_by_id(pool: ItemPool, ids: list[str]) -> Ints:
 
 
 def with_items_of(old: ItemPool, other: ItemPool) -> ItemPool:
-    """`old`'s items, and after them those of `other` that it lacks, on `old`'s concepts."""
+    """Append to `old` the items of `other` that it lacks, with their concepts matched by name."""
     new = other.take(np.flatnonzero([item not in old.position for item in other.items]))
     same = (new.concepts[:, None] == old.concepts) | (len(new.concepts) == len(old.concepts) == 1)
     if (unknown := new.needs.any(axis=0) & ~same.any(axis=1)).any():
@@ -57,9 +57,10 @@ def with_items_of(old: ItemPool, other: ItemPool) -> ItemPool:
 
 
 def with_typical_items(bank: Bank) -> Bank:
-    """The bank's items, and after them each of its new items with typical parameters.
+    """Append a bank's new items to it, with typical parameters.
 
-    Those are the means over the old items with as many concepts, or with as many scores.
+    A slope is the mean over the old items with as many concepts. The steps, at the mean ability,
+    and the guessing are the means over the old items with as many scores.
     """
     if (new := bank.new_items) is None:
         return bank

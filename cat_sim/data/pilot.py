@@ -14,7 +14,7 @@ from cat_sim.draws import Draws
 def pilot_answers(
     bank: Bank, students: int, answers: int, draws: Draws, item_model: str | None = None
 ) -> Dataset:
-    """Students of the bank's population, who answer that many random items each.
+    """Draw students from the bank's population, who each answer `answers` random items.
 
     A larger pilot has the students of a smaller one, with the same answers. The items are to be
     calibrated under `item_model`, or else under the model that they follow.
@@ -33,7 +33,7 @@ def pilot_answers(
 
 
 def on_scale_of(fitted: Bank, truth: Bank) -> Bank:
-    """The fitted bank, restated so that its population has the true one's mean and SD.
+    """Rescale a fitted bank, so that its population has the true one's mean and SD.
 
     Between two Rasch banks only the mean is moved, since their slopes already fix the unit.
     """

@@ -30,10 +30,12 @@ _SHA256 = {
 
 @dataclass(frozen=True)
 class NamedDataset:
+    """Where a public dataset lies in the package's R files."""
+
     description: str
     credit: str
     responses: str
-    """An R object, as `file` or `file$member`."""
+    """An R object, as `file` or `file$member`. So is `qmatrix`."""
     qmatrix: str
     concepts: str
     """Names for the columns of the Q-matrix, which R only numbers."""
@@ -85,13 +87,26 @@ DATASETS = {
 
 
 def load_dataset(name: str) -> Dataset:
-    """A named dataset, from the folder `CAT_SIM_DATA`, the user's cache or else its origin."""
+    """Load a public dataset with its Q-matrix.
+
+    Its files are looked for in the folder that the variable `CAT_SIM_DATA` names, and then in the
+    user's cache folder. If they are in neither, they are downloaded into the cache.
+
+    Args:
+        name: One of `fraction`, `timss2003`, `ecpe` and `timss2011`.
+
+    Returns:
+        The right-or-wrong answers, with the students numbered from 1.
+
+    Raises:
+        InputError: If the name is unknown, or a file is damaged or cannot be downloaded.
+    """
     if name not in DATASETS:
         raise InputError(f"there is no dataset '{name}'. {suggestion(name, DATASETS)}")
     named = DATASETS[name]
     objects: dict[str, Any] = {}
     for file, checksum in named.checksums.items():
-        objects |= _r_objects(_fetch(file, checksum))
+        objects |= _read_r_objects(_fetch(file, checksum))
     responses, needs = _member(objects, named.responses), _member(objects, named.qmatrix)
     needs = needs.to_pandas() if hasattr(needs, "to_pandas") else needs
     needs = needs.set_index("item") if "item" in needs else needs
@@ -99,13 +114,11 @@ def load_dataset(name: str) -> Dataset:
     items = np.array([str(item) for item in needs.index], object)
     order = natural_order(items)
     concepts = np.array(named.concepts.split(), object)
-    qmatrix = ItemPool(items[order], concepts, needs.to_numpy(bool)[order])
+    pool = ItemPool(items[order], concepts, needs.to_numpy(bool)[order])
     cells = responses[items].to_numpy(float, na_value=np.nan)
     student, item = np.nonzero(~np.isnan(cells))
-    log = Attempts(
-        name, numbered(len(cells)), items, student, item, cells[student, item].astype(int)
-    )
-    return log.dataset(qmatrix)
+    scores = cells[student, item].astype(int)
+    return Attempts(name, numbered(len(cells)), items, student, item, scores).dataset(pool)
 
 
 def _member(objects: dict[str, Any], spelling: str) -> Any:
@@ -113,7 +126,7 @@ def _member(objects: dict[str, Any], spelling: str) -> Any:
     return objects[name][member] if member else objects[name]
 
 
-def _r_objects(path: Path) -> dict[str, Any]:
+def _read_r_objects(path: Path) -> dict[str, Any]:
     import rdata
 
     with warnings.catch_warnings():

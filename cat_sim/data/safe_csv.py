@@ -19,38 +19,39 @@ def write_csv(frame: pd.DataFrame, target: str | Path | IO[str]) -> None:
     # Unquoted, a carriage return would start a new row, and with it a new cell.
     has_return = any("\r" in text for text in texts if isinstance(text, str))
     quoting = csv.QUOTE_NONNUMERIC if has_return else csv.QUOTE_MINIMAL
-    guarded = _with_text_changed(frame, _guarded)
+    guarded = _map_text(frame, _guard)
     guarded.to_csv(target, index=False, lineterminator="\n", quoting=quoting)
 
 
 def read_own_csv(
     source: str | Path | IO[str], text: Iterable[str] = ("name", "student", "item")
 ) -> pd.DataFrame:
-    """The inverse of `write_csv`. The columns `text` stay text even if they look like numbers."""
+    """Read what `write_csv` wrote. The columns `text` stay text even if they hold numbers."""
     frame = pd.read_csv(
         source,
-        dtype={_guarded(name): str for name in text},
+        dtype={_guard(name): str for name in text},
         keep_default_na=False,
         na_values=[""],
         skip_blank_lines=False,
     )
-    return _with_text_changed(frame, unguarded)
+    return _map_text(frame, unguarded)
 
 
 def unguarded(cell: Any) -> Any:
-    """A cell as it was before `write_csv` guarded it."""
-    return cell[1:] if isinstance(cell, str) and cell[:1] == "'" and _risky(cell[1:]) else cell
+    """Remove the apostrophe that `write_csv` puts before text that looks like a formula."""
+    is_guarded = isinstance(cell, str) and cell[:1] == "'" and _looks_like_formula(cell[1:])
+    return cell[1:] if is_guarded else cell
 
 
-def _guarded(cell: Any) -> Any:
-    return f"'{cell}" if isinstance(cell, str) and _risky(cell) else cell
+def _guard(cell: Any) -> Any:
+    return f"'{cell}" if isinstance(cell, str) and _looks_like_formula(cell) else cell
 
 
-def _risky(text: str) -> bool:
+def _looks_like_formula(text: str) -> bool:
     return bool(_FORMULA.match(text)) and not _NUMBER.fullmatch(text)
 
 
-def _with_text_changed(frame: pd.DataFrame, change: Callable[[Any], Any]) -> pd.DataFrame:
+def _map_text(frame: pd.DataFrame, change: Callable[[Any], Any]) -> pd.DataFrame:
     changed = frame.rename(columns=change)
     for at, cells in _text_columns(frame):
         if any(change(cell) is not cell for cell in cells):
@@ -59,6 +60,6 @@ def _with_text_changed(frame: pd.DataFrame, change: Callable[[Any], Any]) -> pd.
 
 
 def _text_columns(frame: pd.DataFrame) -> list[tuple[int, list[Any]]]:
-    """The place of each, and its distinct cells."""
+    """List the position and the distinct cells of each column that holds text."""
     kinds = enumerate(dtype.kind for dtype in frame.dtypes)
     return [(at, frame.iloc[:, at].unique().tolist()) for at, kind in kinds if kind in "OU"]

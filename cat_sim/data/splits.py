@@ -13,18 +13,24 @@ RECORDED_HELD_OUT = 0.2
 """The share of recorded answers that is hidden, unless a scenario says otherwise."""
 
 _MAX_UNTRAINED = 0.25
-"""The share of hidden answers that may be to items which then have few others to train on."""
-_FEW_SHOWN = 0.1
+"""At most this share of the hidden answers may be to items that are left untrained."""
+_MIN_TRAINED = 0.1
+"""An item is untrained if less than this share of its answers is left to train on."""
 
 
 @dataclass(frozen=True, eq=False)
 class Split:
+    """A division of a dataset into what the models train on and what they are tested on.
+
+    Attributes:
+        new: (students,) The new students, whom no model sees in training. The others are known.
+        held_out: (answers,) The answers that only score predictions.
+        past: (answers,) The earlier answers of known students, which the models train on.
+    """
+
     new: Mask
-    """For each student: the models never see them."""
     held_out: Mask
-    """For each answer: only the scoring sees it."""
     past: Mask
-    """For each answer: a known student gave it before, so the models train on it."""
 
     @classmethod
     def draw(
@@ -50,10 +56,10 @@ class Split:
         withheld = hidden
         if past is not None:
             withheld = np.maximum(hidden, known * (counts - np.rint(past * counts)))
-        lots = draws.of("held out", answers.student).at(answers.item)
-        ranks = answers.ranks(lots)
+        uniforms = draws.of("held out", answers.student).at(answers.item)
+        ranks = answers.ranks(uniforms)
         if order is not None:
-            from_last = answers.ranks(lots - np.unique(order, return_inverse=True)[1])
+            from_last = answers.ranks(uniforms - np.unique(order, return_inverse=True)[1])
             if not _leaves_items_untrained(answers.item, from_last < withheld):
                 ranks = from_last
         if listed is not None:
@@ -62,27 +68,28 @@ class Split:
         return cls(new, ranks < hidden, known & (ranks >= withheld))
 
     def training(self, data: Dataset) -> Dataset:
+        """Select the known students, with their past answers."""
         return data.where(self.past).take(np.flatnonzero(~self.new))
 
 
 def _leaves_items_untrained(items: Ints, withheld: Mask) -> bool:
-    """True of a fixed form, whose last items are the same for everyone."""
-    untrained = np.bincount(items, ~withheld) < _FEW_SHOWN * np.bincount(items)
+    """Hiding the last answers does so on a fixed form, where all end with the same items."""
+    untrained = np.bincount(items, ~withheld) < _MIN_TRAINED * np.bincount(items)
     return bool(untrained[items[withheld]].sum() > _MAX_UNTRAINED * withheld.sum())
 
 
 def held_out_count(items: Ints, held_out: float) -> Ints:
-    """How many of a student's items are held out: the nearest number that leaves one to ask."""
+    """Round the share `held_out` of a student's items to a count that leaves one to ask."""
     return np.minimum(np.floor(held_out * items + 0.5).astype(int), items - 1)
 
 
 def random_new_students(students: int, p_n: float, draws: Draws) -> Mask:
-    """Whoever is new at one p_n is also new at every higher one."""
+    """Make each student new with probability `p_n`. They stay new at any higher `p_n`."""
     return draws.of("new", np.arange(students)).uniform(1)[:, 0] < p_n
 
 
 def stratified_new_students(answers: Answers, p_n: float, draws: Draws) -> Mask:
-    """Like `newcomers`, with the share `p_n` of the students at every level of score."""
+    """Make the share `p_n` of the students new at every level of score."""
     # Multiples of the golden ratio fill the unit interval evenly along any run of ranks.
     start = draws.generator("new").random()
     turns = (start + _ranks_by_score(answers, draws) * (np.sqrt(5) - 1) / 2) % 1
@@ -90,7 +97,7 @@ def stratified_new_students(answers: Answers, p_n: float, draws: Draws) -> Mask:
 
 
 def stratified_folds(answers: Answers, folds: int, draws: Draws) -> Ints:
-    """Each student's fold. Students are dealt out in order of score, so the folds are alike."""
+    """Deal the students into folds in order of their scores, so that the folds are alike."""
     return _ranks_by_score(answers, draws) % folds
 
 

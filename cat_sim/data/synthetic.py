@@ -17,7 +17,7 @@ _MAX_CONCEPTS_AN_ITEM = 3
 
 
 def synthetic_bank(items: int, concepts: int, draws: Draws, correlation: ArrayLike = 0.0) -> Bank:
-    """One to three concepts an item, lognormal(0, 0.3) slopes and standard normal intercepts."""
+    """Draw a 2PL bank: 1 to 3 concepts an item, lognormal(0, 0.3) slopes, normal intercepts."""
     generator = draws.generator("bank")
     counts = generator.integers(1, min(_MAX_CONCEPTS_AN_ITEM, concepts) + 1, items)
     preference = generator.random((items, concepts))
@@ -29,7 +29,7 @@ def synthetic_bank(items: int, concepts: int, draws: Draws, correlation: ArrayLi
 
 
 def under_model(bank: Bank, item_model: str, categories: int, draws: Draws) -> Bank:
-    """A made-up 2PL bank under another model. Each item keeps its concepts and its intercept.
+    """Turn a 2PL bank into one of another model. Each item keeps its concepts and its intercept.
 
     Guessing is uniform(0.1, 0.3). Steps lie round the intercept, uniform(0.6, 1.4) logits apart.
     """
@@ -45,34 +45,44 @@ def under_model(bank: Bank, item_model: str, categories: int, draws: Draws) -> B
 
 
 def with_areas(bank: Bank, areas: int, draws: Draws) -> Bank:
-    """The items dealt evenly, at random, into the values from 1 of an attribute `area`."""
+    """Deal the items evenly and at random into the values 1, 2, ... of an attribute `area`."""
     dealt = draws.generator("areas").permutation(len(bank)) % areas
     column = Attributes(np.array(["area"], object), numbered(areas)[dealt, None])
     return replace(bank, attributes=column)
 
 
 def draw_abilities(correlation: Floats, draws: StudentDraws) -> Floats:
+    """Draw (students, concepts) standard normal abilities with these correlations."""
     # einsum, unlike a BLAS product, rounds a row the same way in every batch.
     return np.einsum("bk,dk->bd", draws.normal(len(correlation)), np.linalg.cholesky(correlation))
 
 
 def draw_covariate(
-    bank: Bank, abilities: Floats, strength: float, draws: StudentDraws
+    bank: Bank, abilities: Floats, correlation: float, draws: StudentDraws
 ) -> Attributes:
-    """A column `covariate`, standard normal in the bank's population.
+    """Draw a column `covariate`, which is standard normal in the bank's population.
 
-    `strength` is its correlation there with the mean of a student's abilities.
+    There it has this `correlation` with the mean of a student's abilities.
     """
     overall = (abilities.mean(axis=1) - bank.mean) / np.sqrt(bank.covariance.mean())
-    values = strength * overall + np.sqrt(1 - strength**2) * draws.normal(1)[:, 0]
+    values = correlation * overall + np.sqrt(1 - correlation**2) * draws.normal(1)[:, 0]
     texts = np.array([f"{value:.4f}" for value in values.tolist()], object)
     return Attributes(np.array(["covariate"], object), texts[:, None])
+
+
+def draw_scores(probabilities: Floats, uniforms: Floats) -> Ints:
+    """Turn uniform draws into scores, given (draws, scores) probabilities. Low draws score high."""
+    scores, at_least = np.zeros(len(uniforms), np.int8), 0.0
+    for of_score in probabilities.T[:0:-1]:
+        at_least += of_score
+        scores += uniforms < at_least
+    return scores
 
 
 def synthetic_dataset(
     bank: Bank, students: int, answers: int, draws: Draws, covariate: float | None = None
 ) -> Dataset:
-    """Students who each answered `answers` items of the bank, picked at random."""
+    """Draw students who each answered `answers` items of the bank, picked at random."""
     generator = draws.generator("logged answers")
     abilities = draw_abilities(bank.correlation, draws.of("logged ability", np.arange(students)))
     abilities = bank.mean + bank.sd * abilities
@@ -97,7 +107,5 @@ def _scores(bank: Bank, items: Ints, logits: Floats, uniforms: Floats) -> Ints:
     for rows in blocks(len(items), items.shape[1] * (bank.dimensions + bank.steps.shape[1])):
         asked = bank.take(items[rows].ravel())
         (probabilities,) = asked.probabilities_at(logits[rows].reshape(1, -1))
-        at_least = probabilities[:, :0:-1].cumsum(axis=1)
-        reached = uniforms[rows].reshape(-1, 1) < at_least
-        scores[rows] = reached.sum(axis=1).reshape(-1, items.shape[1])
+        scores[rows].flat = draw_scores(probabilities, uniforms[rows].ravel())
     return scores

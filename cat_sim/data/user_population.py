@@ -1,4 +1,4 @@
-"""A user's population, checked, and with all that it leaves out filled in."""
+"""A wrapper that checks a user's population, and supplies the parts that it may leave out."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -16,55 +16,55 @@ from cat_sim.errors import InputError
 
 @dataclass(frozen=True, eq=False)
 class UserPopulation:
-    """Numbers the students from 0, whatever numbers `inner` gives them."""
+    """The population `inner`, whose students are numbered from 0 in place of its own `numbers`."""
 
     inner: Any
-    theirs: Ints
+    numbers: Ints
     pool: ItemPool
     name: str
 
     @classmethod
     def of(cls, inner: Any, pool: ItemPool, name: str) -> "UserPopulation":
-        theirs = np.asarray(getattr(inner, "students", ()))
-        numbered = theirs.ndim == 1 and len(theirs) > 0 and theirs.dtype.kind in "iu"
-        if not (numbered and hasattr(inner, "cohort")):
+        numbers = np.asarray(getattr(inner, "students", ()))
+        is_numbered = numbers.ndim == 1 and len(numbers) > 0 and numbers.dtype.kind in "iu"
+        if not (is_numbered and hasattr(inner, "cohort")):
             raise InputError(
                 f"{name} gives no population. One has `students`, an array of their numbers, "
                 "and a method `cohort`. `cat_sim.SyntheticStudents.of` makes one from abilities.",
                 key="use",
                 option="students",
             )
-        items = getattr(getattr(inner, "bank", getattr(inner, "data", None)), "pool", pool).items
-        if not np.array_equal(items, pool.items):
+        bank_or_data = getattr(inner, "bank", getattr(inner, "data", None))
+        if not np.array_equal(getattr(bank_or_data, "pool", pool).items, pool.items):
             raise InputError(
                 f"{name} has other items than `data`. Give both the same ones.", key="use"
             )
-        return cls(inner, theirs, pool, name)
+        return cls(inner, numbers, pool, name)
 
     @property
     def students(self) -> Ints:
-        return np.arange(len(self.theirs))
+        return np.arange(len(self.numbers))
 
     @property
     def answers_any_item(self) -> bool:
-        """And is scored on a sample, so that a cohort needs no table of students by items."""
+        """Whether it also is scored on a sample, and so needs no table of students by items."""
         return getattr(self.inner, "held_out", 0) is None
 
     def ids(self, students: Ints) -> Labels:
-        if hasattr(self.inner, "ids"):
-            return np.asarray(self.inner.ids(self.theirs[students]), str).astype(object)
-        return self.theirs[students].astype(str).astype(object)
+        numbers = self.numbers[students]
+        ids = self.inner.ids(numbers) if hasattr(self.inner, "ids") else numbers
+        return np.asarray(ids, str).astype(object)
 
-    def cohort(self, students: Ints) -> "_OwnCohort":
-        return _OwnCohort(self.inner.cohort(self.theirs[students]), len(students), self)
+    def cohort(self, students: Ints) -> "_UserCohort":
+        return _UserCohort(self.inner.cohort(self.numbers[students]), len(students), self)
 
     def retested(self) -> "UserPopulation | None":
-        again = getattr(self.inner, "retested", None)
-        return None if again is None else replace(self, inner=again())
+        retest = getattr(self.inner, "retested", None)
+        return None if retest is None else replace(self, inner=retest())
 
 
 @dataclass(frozen=True, eq=False)
-class _OwnCohort:
+class _UserCohort:
     inner: Any
     size: int
     population: UserPopulation
@@ -74,11 +74,11 @@ class _OwnCohort:
 
     @cached_property
     def askable(self) -> Mask | None:
-        return self._table("askable", bool, len(self.population.pool))
+        return self._check_table("askable", bool, len(self.population.pool))
 
     @cached_property
     def abilities(self) -> Floats | None:
-        return self._table("abilities", float, len(self.population.pool.concepts))
+        return self._check_table("abilities", float, len(self.population.pool.concepts))
 
     @cached_property
     def past(self) -> Answers:
@@ -94,7 +94,7 @@ class _OwnCohort:
 
     def answer(self, rows: Ints, items: Ints) -> Ints:
         if self.respond is None or hasattr(self.inner, "answer"):
-            return self._scores("answer", self.inner.answer(rows, items), items)
+            return self._check_scores("answer", self.inner.answer(rows, items), items)
         return self._respond(rows, items, np.zeros(len(rows), np.int64), np.zeros(len(rows)))[0]
 
     @property
@@ -108,44 +108,41 @@ class _OwnCohort:
     def visible(self) -> Answers:
         return self._visible
 
-    @cached_property
-    def _visible(self) -> Answers:
-        """Asked for once, so that every strategy is scored on the same answers."""
-        if hasattr(self.inner, "visible"):
-            return self.inner.visible()
-        wanted = self.askable
-        if wanted is None:
-            wanted = np.ones((self.size, len(self.population.pool)), bool)
-        rows, items = np.nonzero(wanted)
-        return Answers.from_counts(wanted.sum(axis=1), items, self.answer(rows, items))
-
     def scored(self) -> Answers:
         return self.inner.scored() if hasattr(self.inner, "scored") else self.visible()
+
+    @cached_property
+    def _visible(self) -> Answers:
+        """The user's code is asked once, so that every strategy is scored on the same answers."""
+        if hasattr(self.inner, "visible"):
+            return self.inner.visible()
+        every_item = np.ones((self.size, len(self.population.pool)), bool)
+        return Answers.from_mask(every_item if self.askable is None else self.askable, self.answer)
 
     def _respond(self, rows: Ints, items: Ints, step: Ints, elapsed: Floats) -> tuple[Ints, Floats]:
         given = self.inner.respond(rows, items, step, elapsed)
         seconds = np.asarray(given[1] if type(given) is tuple and len(given) == 2 else None, float)
         if seconds.shape != items.shape or not (np.isfinite(seconds) & (seconds >= 0)).all():
-            raise self._fault("`respond` must give the scores, and the seconds that each takes")
-        return self._scores("respond", given[0], items), seconds
+            raise self._error("`respond` must give the scores, and the seconds that each takes")
+        return self._check_scores("respond", given[0], items), seconds
 
     def _answer_weakened(self, rows: Ints, items: Ints, loss: Floats) -> Ints:
-        return self._scores("answer_weakened", self.inner.answer_weakened(rows, items, loss), items)
+        scores = self.inner.answer_weakened(rows, items, loss)
+        return self._check_scores("answer_weakened", scores, items)
 
-    def _scores(self, method: str, given: Any, items: Ints) -> Ints:
+    def _check_scores(self, method: str, given: Any, items: Ints) -> Ints:
         scores, tops = np.asarray(given), self.population.pool.top_scores
         if scores.shape != items.shape or (scores.astype(int).clip(0, tops[items]) != scores).any():
-            raise self._fault(
-                f"`{method}` must give a score for each row, from 0 to its item's top"
-            )
+            rule = f"`{method}` must give a score for each row, from 0 to its item's top"
+            raise self._error(rule)
         return scores.astype(np.int8)
 
-    def _table(self, name: str, kind: type, width: int) -> Any:
+    def _check_table(self, name: str, dtype: type, width: int) -> Any:
         if (given := getattr(self.inner, name, None)) is None:
             return None
         if np.shape(given) != (self.size, width) or not np.isfinite(given).all():
-            raise self._fault(f"`{name}` must be None, or finite in the shape {self.size, width}")
-        return np.ascontiguousarray(given, kind)
+            raise self._error(f"`{name}` must be None, or finite in the shape {self.size, width}")
+        return np.ascontiguousarray(given, dtype)
 
-    def _fault(self, rule: str) -> InputError:
+    def _error(self, rule: str) -> InputError:
         return InputError(f"in a cohort of {self.population.name}, {rule}. Correct it.", key="use")
