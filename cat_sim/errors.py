@@ -1,4 +1,4 @@
-"""What the user is told: errors they can mend, and notes on a result that still stands."""
+"""What the user is told: errors that they can mend, and notes on a result that still stands."""
 
 import difflib
 import threading
@@ -32,12 +32,12 @@ class InputError(ValueError):
         return ": ".join(filter(None, (self.where, self.key, self.problem)))
 
     def under(self, key: str) -> "InputError":
-        """The same error, for the part of a scenario that stands under `key`."""
+        """Return the same error, for a part of a scenario that stands under `key`."""
         inner = f"{key}.{self.key}" if self.key else key
         return InputError(self.problem, key=inner, option=self.option, where=self.where)
 
     def with_advice(self, advice: str) -> "InputError":
-        """The same error, with one more sentence."""
+        """Return the same error, with one more sentence at its end."""
         problem = f"{self.problem} {advice}"
         return InputError(problem, key=self.key, option=self.option, where=self.where)
 
@@ -54,6 +54,7 @@ _COLLECTOR: ContextVar[Callable[[str], None] | None] = ContextVar("collector", d
 
 
 def note(text: str) -> None:
+    """Tell the user something: through `collect_notes` where that is active, else as a warning."""
     if keep := _COLLECTOR.get():
         keep(text)
     else:
@@ -62,7 +63,7 @@ def note(text: str) -> None:
 
 @contextmanager
 def collect_notes(tell: Callable[[str], None] = lambda text: None) -> Iterator[list[str]]:
-    """Each new note of this thread goes into the list and to `tell`."""
+    """Gather this thread's notes in a list, once each, and pass each new one to `tell`."""
     notes: list[str] = []
 
     def keep(text: str) -> None:
@@ -81,8 +82,8 @@ def collect_notes(tell: Callable[[str], None] = lambda text: None) -> Iterator[l
 class _WarnedNotes:
     """Hands a plug-in's `warnings.warn(text, Note)` to the collector of its thread.
 
-    The settings of `warnings` are shared by all threads, so the first to come changes them, and
-    the last to leave puts them back.
+    All threads share the settings of `warnings`. So the first thread to enter changes them, and the
+    last one to leave restores them.
     """
 
     def __init__(self) -> None:
@@ -113,7 +114,7 @@ _WARNED_NOTES = _WarnedNotes()
 
 
 def merge_notes(notes: Iterable[str]) -> list[str]:
-    """Without repeats. Where fits list different items under one finding, the first list stands."""
+    """Drop repeated notes. Where fits list different items under one finding, keep the first."""
     findings: dict[str, dict[str, None]] = {}
     for text in notes:
         finding = text.partition(": ")[0] if text.startswith("These items") else text
@@ -133,14 +134,14 @@ def without_ids(text: str) -> str:
 
 
 def listing(names: Iterable[object], most: int = 10) -> str:
-    """Names joined by commas, cut short if there are many."""
+    """Join names by commas, and cut the list short if there are many."""
     texts = [str(name) for name in names]
     rest = f" and {len(texts) - most:,} more" if len(texts) > most else ""
     return ", ".join(texts[:most]) + rest
 
 
 def suggestion(wrong: object, valid: Iterable[str]) -> str:
-    """The cure for an unknown name: the nearest valid one, or else the choices."""
+    """Advise on an unknown name, with the nearest valid one or else with the choices."""
     names = sorted(valid)
     nearest = difflib.get_close_matches(str(wrong), names, n=1)
     if nearest:

@@ -24,12 +24,14 @@ _Class = TypeVar("_Class", bound=type)
 
 _BUILT_INS: dict[str, dict[str, type]] = defaultdict(dict)
 
-# Importing these registers their names, for those who use the engine without a scenario.
 _PACKAGES = ("cat_sim.selection", "cat_sim.models")
+"""Importing these registers their names, which a `Strategy` needs when there is no scenario."""
 
-# Where a built component remembers how it was named, so that a scenario can be written back.
-_SPELLING = "_cat_sim_spelling"
+_AS_WRITTEN = "_cat_sim_spelling"
+"""The attribute in which a user's component remembers how the scenario named it."""
+
 _SOURCE = "_cat_sim_source"
+"""The attribute in which a user's module remembers the file and the text that it came from."""
 
 
 def register(kind: str, name: str) -> Callable[[_Class], _Class]:
@@ -43,12 +45,12 @@ def register(kind: str, name: str) -> Callable[[_Class], _Class]:
 
 
 def built_ins() -> dict[str, dict[str, type]]:
-    """Kind -> name -> class."""
+    """Return kind -> name -> class, for the built-in components that have been imported."""
     return {kind: dict(sorted(classes.items())) for kind, classes in _BUILT_INS.items()}
 
 
 def installed(kind: str) -> list[str]:
-    """The names that other packages offer in the entry-point group `cat_sim.<kind>`."""
+    """List the names that other packages offer in the entry-point group `cat_sim.<kind>`."""
     return sorted(entry_points(group=f"cat_sim.{kind}").names)
 
 
@@ -58,10 +60,10 @@ def component(
     default: str | None = None,
     shorthand: Callable[[Any], Any] = lambda value: value,
 ) -> Any:
-    """An annotation for a field that holds a component, which has one of `methods`.
+    """Make the annotation of a field that holds a component with at least one of `methods`.
 
     The field takes `name`, `{use: name, option: value}` or a ready object. `shorthand` may first
-    rewrite other spellings into one of these.
+    rewrite other forms into one of these, and `default` is the name where `use` is left out.
     """
 
     def validate(value: Any, info: ValidationInfo) -> Any:
@@ -74,37 +76,33 @@ def component(
             )
         return built
 
+    dump = core_schema.plain_serializer_function_ser_schema(partial(dump_component, kind))
     return GetPydanticSchema(
-        lambda *_: core_schema.with_info_plain_validator_function(
-            validate,
-            serialization=core_schema.plain_serializer_function_ser_schema(
-                partial(dump_component, kind)
-            ),
-        ),
+        lambda *_: core_schema.with_info_plain_validator_function(validate, serialization=dump),
         lambda *_: {"component": kind, "default_use": default},
     )
 
 
 def name_of(kind: str, built: object) -> str:
-    """What a scenario calls a component's class."""
+    """Return what a scenario calls a component's class."""
     cls = type(built)
     names = [name for name, known in _BUILT_INS[kind].items() if known is cls]
     return names[0] if names else f"{cls.__module__}:{cls.__qualname__}"
 
 
 def dump_component(kind: str, built: object) -> dict[str, Any]:
-    """A component as a scenario would write it, with every option."""
+    """Write a component as a scenario would, with every option."""
     cls, use = type(built), name_of(kind, built)
     if isinstance(built, BaseModel):
         return {"use": use, **built.model_dump(by_alias=True)}
     attributes = getattr(built, "__dict__", {})
     options = {key: attributes[key] for key in _parameters(cls) if key in attributes}
-    return attributes.get(_SPELLING, {"use": use, **options})
+    return attributes.get(_AS_WRITTEN, {"use": use, **options})
 
 
 def state_digest(built: object) -> str:
-    """A digest of what `spell` cannot see: a ready object's attributes, and its class's code."""
-    if isinstance(built, BaseModel) or _SPELLING in getattr(built, "__dict__", {}):
+    """Digest what `dump_component` cannot see: a ready object's attributes and its code."""
+    if isinstance(built, BaseModel) or _AS_WRITTEN in getattr(built, "__dict__", {}):
         return ""
     code = [one.__code__ for one in vars(type(built)).values() if inspect.isfunction(one)]
     try:
@@ -116,6 +114,7 @@ def state_digest(built: object) -> str:
 
 
 def _build(kind: str, value: Any, default: str | None, context: Any) -> Any:
+    """Make a component from its name or its mapping. A ready object stays as it is."""
     if isinstance(value, type):
         raise ValueError(f"this is a class. Give an instance of it, as in {value.__name__}().")
     if isinstance(value, str):
@@ -129,29 +128,27 @@ def _build(kind: str, value: Any, default: str | None, context: Any) -> Any:
     cls = _find(kind, name, (context or {}).get("folder", Path.cwd()))
     if issubclass(cls, BaseModel):
         return cls.model_validate(options, context=context)
-    # A bundle's size and a behaviour's share are the engine's business, so a user's class need not
-    # ask for them.
-    engines = {"share"} if kind == "behavior" else {"k"} if hasattr(cls, "choose") else set()
-    engines = engines and engines - set(_parameters(cls))
+    # The engine reads a behaviour's `share` and a stage's `k`, so a class need not take them.
+    key = "share" if kind == "behavior" else "k" if hasattr(cls, "choose") else None
+    for_engine = {key: options[key]} if key in options and key not in _parameters(cls) else {}
     try:
-        built = cls(**{key: value for key, value in options.items() if key not in engines})
+        built = cls(**{key: value for key, value in options.items() if key not in for_engine})
     except TypeError as error:
         takes = ", ".join(_parameters(cls)) or "no options"
         raise ValueError(f"{name} refused its options: {error}. It takes {takes}.") from error
-    attributes = getattr(built, "__dict__", {})
-    attributes.update({key: options[key] for key in engines & options.keys()})
-    attributes[_SPELLING] = {"use": name, **options}
+    getattr(built, "__dict__", {}).update({**for_engine, _AS_WRITTEN: {"use": name, **options}})
     return built
 
 
 def _find(kind: str, name: str, folder: Path) -> type:
+    """Look a class up among the built-ins, the entry points and the modules in `folder`."""
     for package in _PACKAGES:
         importlib.import_module(package)
     if name in _BUILT_INS[kind]:
         return _BUILT_INS[kind][name]
     if ":" not in name and name not in installed(kind):
-        cure = suggestion(name, [*_BUILT_INS[kind], *installed(kind)])
-        raise ValueError(f"there is no '{name}'. {cure}")
+        advice = suggestion(name, [*_BUILT_INS[kind], *installed(kind)])
+        raise ValueError(f"there is no '{name}'. {advice}")
     try:
         if ":" in name:
             _import_afresh(folder / f"{name.partition(':')[0]}.py")
@@ -169,7 +166,11 @@ def _find(kind: str, name: str, folder: Path) -> type:
 
 
 def _import_afresh(file: Path) -> None:
-    """Python would keep an earlier module of this name, from before an edit or another folder."""
+    """Import a module from a file, unless the same text from the same file is imported already.
+
+    A plain import would keep an earlier module of this name, from before an edit or from another
+    folder.
+    """
     if not file.is_file() or file.stem in sys.stdlib_module_names:
         return
     source = file.read_bytes()

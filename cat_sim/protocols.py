@@ -1,7 +1,7 @@
-"""The small interfaces that parts meet through, and the records that they pass.
+"""The small interfaces through which the parts meet, and the records that they pass.
 
 B is the number of students in a batch, J of items and D of concepts. Row i of an output depends
-only on row i of the input, and nothing keeps state about students.
+only on row i of the input, and no part keeps state about students.
 """
 
 from collections.abc import Callable
@@ -21,53 +21,66 @@ from cat_sim.tracking import IRT
 from cat_sim.tracking import Belief as Belief
 from cat_sim.tracking import Tracker as Tracker
 
+TIE = 1e-11
+"""Scores whose relative difference is below this are tied, so that rounding decides no pick."""
+
 
 @dataclass(frozen=True, eq=False)
 class Takers:
-    """The students who have answered the new items so far, with an entry for each answer."""
+    """The students who have answered new items so far, with an entry for each answer.
+
+    Attributes:
+        item: The item's number among the new items.
+        estimate: (answers, D) the student's estimate at the end of their test.
+    """
 
     item: Ints
-    """Its number among the new items."""
     estimate: Floats
-    """(answers, D) the student's estimate at the end of their test."""
 
 
 @dataclass(frozen=True, eq=False)
 class View:
-    """What a platform knows of B students. It holds no true ability and no unasked answer."""
+    """What a platform knows of B students. It holds no true ability and no unasked answer.
+
+    Attributes:
+        bank: The tracker's J items on D concepts.
+        belief: The tracker's `Posterior` of these students, also called `posterior`.
+        items: (B, n) the items answered so far, with a returning student's past. Items are numbers
+            from 0, and -1 pads.
+        correct: (B, n) the scores on those items.
+        step: How many items this test has asked.
+        allowed: (B, J) the items that the population and the constraints permit, or None for all.
+        tracker: The `Tracker`, whose methods a rule may call.
+        length: The most items that this test can have.
+        takers: For a rule that assigns new items: who has answered them, or None if nobody has.
+    """
 
     bank: Bank
     belief: Any
-    """The tracker's posterior, also called `posterior`."""
     items: Ints
-    """(B, n) items answered so far, a returning student's past included; -1 is padding."""
     correct: Ints
-    """(B, n) answers to those items."""
     step: int = 0
-    """How many items this test has asked."""
     allowed: Mask | None = None
-    """(B, J) items that the population and the constraints permit; None permits all."""
     tracker: Any = None
     length: int | None = None
-    """The most items that this test can have."""
     takers: Takers | None = None
-    """For a rule that assigns new items, where some have been answered."""
-
-    @property
-    def posterior(self) -> Any:
-        return self.belief
 
     def __len__(self) -> int:
         return len(self.items)
 
     @property
+    def posterior(self) -> Any:
+        """The tracker's `Posterior`, with a (B, D) `mean` and `error`."""
+        return self.belief
+
+    @property
     def restricted(self) -> bool:
-        """False when every item is sure to be available to every student."""
+        """Whether some item may be unavailable to some student."""
         return self.allowed is not None or self.items.size > 0
 
     @cached_property
     def available(self) -> Mask:
-        """(B, J) items that can be asked now."""
+        """(B, J) the items that can be asked now."""
         shape = len(self), len(self.bank)
         available = np.ones(shape, bool) if self.allowed is None else self.allowed.copy()
         rows, columns = np.nonzero(self.items >= 0)
@@ -75,109 +88,184 @@ class View:
         return available
 
     def chance(self) -> Floats:
-        """(B, J) probabilities of a right answer, or expected shares of the top score."""
+        """Predict every item at the current estimates.
+
+        Returns:
+            (B, J) probabilities of a right answer, or expected shares of the top score.
+        """
         if self.tracker is not None and not self.tracker.offers >= IRT:
             return self.tracker.chances(self.belief)
         return self.bank.chance(self.belief.mean)
 
     def information(self) -> Floats:
-        """(B, J) weights w at the current estimates: p (1 - p) for items without asymptotes."""
+        """Compute each item's Fisher information about its own logit, at the current estimates.
+
+        Returns:
+            (B, J) weights w, which are p (1 - p) for right-or-wrong items without asymptotes.
+        """
         return self.bank.information(self.belief.mean)
 
     def variance(self) -> Floats:
-        """(B, J) variances a' C a of the items' logits under the current beliefs."""
+        """Compute how uncertain each item's logit is under the current posteriors.
+
+        Returns:
+            (B, J) variances a' C a, for an item's slopes a and a student's covariance C.
+        """
         return self.bank.logit_variances(self.belief.covariance)
 
     def take(self, rows: Rows) -> "View":
+        """Return the view of some of the students."""
         allowed = None if self.allowed is None else self.allowed[rows]
         belief = self.belief.take(np.arange(len(self))[rows] if isinstance(rows, slice) else rows)
         items, correct = self.items[rows], self.correct[rows]
         return replace(self, belief=belief, items=items, correct=correct, allowed=allowed)
 
 
-class Traits(NamedTuple):
-    """What a first stage, rule or stop may declare about itself, as attributes of these names."""
-
-    k: Any = None
-    """How many items a stage has."""
-    min_length: int | None = None
-    max_length: int | None = None
-    cut: float | None = None
-    """The ability that a stop rule decides about."""
-    deterministic: bool = False
-    """A rule never uses its draws, so that students with equal histories can share its work."""
-    needs: frozenset[str] = frozenset()
-    """What the tracker must offer."""
-    check: Callable[[Bank], None] | None = None
-    """Raises `InputError` for a bank that cannot serve. Before a fit it sees only an outline."""
-    search: Callable[[View, Availability, StudentDraws, Keys], tuple[Ints, bool] | None] | None = (
-        None
-    )
-    """A rule's best open items, found without (B, J) scores, and whether the keys settled a tie."""
-    ranking: "ItemRule | None" = None
-    """Where a rule's own scores only mark a draw: the rule that says what items are worth."""
-    form_order: str | None = None
-    """Of a stage that is a fixed form: `random`, or `listed` to keep the order that it gives."""
-
-
-def traits(component: object) -> Traits:
-    return Traits._make(getattr(component, *trait) for trait in Traits._field_defaults.items())
-
-
 @runtime_checkable
 class FirstStage(Protocol):
+    """Chooses several items at once. It is a strategy's `first`, or with a `k` its `then`."""
+
     def choose(self, view: View, k: int, draws: StudentDraws) -> Ints:
-        """(B, k) distinct available items, padded with -1 where too few are left."""
+        """Choose each student's next items.
+
+        Args:
+            view: What is known of B students.
+            k: How many items each gets.
+            draws: Their random numbers, which must be the only source of randomness.
+
+        Returns:
+            (B, k) distinct items of `view.available`, padded with -1 where too few are left.
+        """
 
 
 @runtime_checkable
 class ItemRule(Protocol):
-    """A rule that never uses `draws` may set `deterministic = True`, and run far faster."""
+    """Scores the items for a student's next step. It is a strategy's `then`.
+
+    A rule that never uses `draws` may set `deterministic = True`, and then runs far faster.
+    `Traits` lists what else it may declare.
+    """
 
     def scores(self, view: View, draws: StudentDraws) -> Floats:
-        """(B, J) scores. The engine asks the best available item, and breaks ties at random."""
+        """Score every item for every student.
 
+        Args:
+            view: What is known of B students.
+            draws: Their random numbers, which must be the only source of randomness.
 
-TIE = 1e-11
-"""Scores closer than this, relatively, are level: rounding must never decide a pick."""
+        Returns:
+            (B, J) scores. The engine asks the best available item, and breaks ties at random.
+        """
 
 
 @runtime_checkable
 class StopRule(Protocol):
+    """Decides when a test ends. It is a strategy's `stop`."""
+
     def done(self, view: View) -> Mask:
-        """(B,) whether each student's test ends here."""
+        """Decide whose test ends here.
+
+        Args:
+            view: What is known of B students.
+
+        Returns:
+            (B,) booleans.
+        """
+
+
+_Search = Callable[[View, Availability, StudentDraws, Keys], tuple[Ints, bool] | None]
+
+
+class Traits(NamedTuple):
+    """What a first stage, rule or stop may declare about itself, as attributes of these names.
+
+    Attributes:
+        k: How many items a stage has.
+        min_length: The fewest items after which a stop rule ends a test.
+        max_length: The most items that a stop rule allows.
+        cut: The ability that a stop rule decides about.
+        deterministic: Whether a rule never uses its draws, so that students with equal histories
+            can share its work.
+        needs: What the tracker must offer, as in `Tracker.offers`.
+        check: Raises `ValueError` for a bank that it cannot serve. It is called on an outline of
+            the bank before the fit, and on the bank itself afterwards.
+        search: Finds a rule's best available items without computing (B, J) scores. It returns
+            them, and whether the keys settled a tie, or None where `scores` must be used.
+        ranking: For a rule whose scores only mark a random pick: the rule that says what the items
+            are worth.
+        form_order: For a stage that is a fixed form: `random`, or `listed` to keep its order.
+    """
+
+    k: Any = None
+    min_length: int | None = None
+    max_length: int | None = None
+    cut: float | None = None
+    deterministic: bool = False
+    needs: frozenset[str] = frozenset()
+    check: Callable[[Bank], None] | None = None
+    search: _Search | None = None
+    ranking: ItemRule | None = None
+    form_order: str | None = None
+
+
+def traits(component: object) -> Traits:
+    """Read what a component declares, with the defaults for what it does not."""
+    return Traits._make(getattr(component, *trait) for trait in Traits._field_defaults.items())
 
 
 @runtime_checkable
 class Diagnoser(Protocol):
-    """A fitted model. It knows a student by their answers alone."""
+    """A fitted model, which knows a student by their answers alone."""
 
     def mastery(self, answers: Answers) -> Floats:
-        """(B, concepts) mastery between 0 and 1."""
+        """Diagnose students.
+
+        Args:
+            answers: What B students have answered.
+
+        Returns:
+            (B, D) mastery between 0 and 1.
+        """
 
     def predict(self, answers: Answers, wanted: Answers) -> Floats:
-        """The chance of a right answer for each entry of `wanted`, whose `correct` is not read."""
+        """Predict students' answers to some items.
+
+        Args:
+            answers: What B students have answered.
+            wanted: The items to predict for each of them. Its `correct` is not read.
+
+        Returns:
+            The probability of a right answer, for each entry of `wanted`.
+        """
 
 
 @runtime_checkable
 class Model(Protocol):
-    """A model's options, before it has seen data."""
+    """A model's options, before it has seen data. A scenario names it as `model` or `diagnoser`."""
 
     def fit(self, data: Dataset, draws: Draws) -> Diagnoser:
-        """A new, frozen model. The same data and draws give the same one."""
+        """Learn from answers. The same data and draws must give the same model.
+
+        Args:
+            data: The training students' answers, with the items and their concepts.
+            draws: The only source of randomness.
+
+        Returns:
+            A new fitted model. To steer a test, it must be a `Tracker`.
+        """
 
 
 class Cohort(Protocol):
-    """A batch of students, with what only the simulator may know of them.
+    """A batch of B students, with what only the simulator may know of them.
 
-    Where it has `respond(rows, items, step, elapsed)`, a test asks that in place of `answer`. It is
-    told how many items each student has answered and how many seconds they have thought about
-    those, and returns their scores and the seconds that they take.
+    A cohort of your own needs only `answer`. If it also has `respond(rows, items, step, elapsed)`,
+    a test asks that instead. It is told how many items each student has answered and how many
+    seconds they have thought about those, and returns their scores and the seconds that they take.
     """
 
     @property
     def askable(self) -> Mask | None:
-        """(B, J) items that each can be asked; None is all."""
+        """(B, J) the items that each student can be asked, or None for all."""
 
     @property
     def past(self) -> Answers:
@@ -185,28 +273,51 @@ class Cohort(Protocol):
 
     @property
     def abilities(self) -> Floats | None:
-        """(B, D) true abilities, where they are known."""
+        """(B, D) the true abilities, where they are known."""
 
     def __len__(self) -> int: ...
 
     def answer(self, rows: Ints, items: Ints) -> Ints:
-        """The answer of student `rows[i]` to item `items[i]`."""
+        """Let students answer. An answer must be the same whenever it is asked.
+
+        Args:
+            rows: The students' rows in this cohort.
+            items: The item that each is asked.
+
+        Returns:
+            The score of student `rows[i]` on item `items[i]`.
+        """
 
     def visible(self) -> Answers:
-        """Every answer that is not held out."""
+        """Return every answer that is not held out."""
 
     def scored(self) -> Answers:
-        """The answers that predictions are scored on."""
+        """Return the answers that predictions are scored on."""
 
 
 class Population(Protocol):
-    """The students who take the test."""
+    """The students who take the test. In a scenario, one of your own may leave out `ids`."""
 
     @property
     def students(self) -> Ints:
-        """Their numbers, which key their draws."""
+        """The students' numbers, which key their draws."""
 
     def ids(self, students: Ints) -> Labels:
-        """The user's own ids for these numbers."""
+        """Name some students.
 
-    def cohort(self, students: Ints) -> Cohort: ...
+        Args:
+            students: Their numbers.
+
+        Returns:
+            The user's own id for each.
+        """
+
+    def cohort(self, students: Ints) -> Cohort:
+        """Make a batch of students ready to answer.
+
+        Args:
+            students: Their numbers.
+
+        Returns:
+            A cohort with a row for each, in that order.
+        """

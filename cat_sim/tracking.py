@@ -1,4 +1,7 @@
-"""The tracker: the model that follows each student's posterior during a test, and steers it."""
+"""The tracker: the model that follows each student's posterior during a test, and steers it.
+
+B is the number of students in a batch, J of items and D of concepts.
+"""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -16,7 +19,7 @@ from cat_sim.data.pool import ItemPool
 from cat_sim.errors import InputError
 
 IRT = frozenset({"irt"})
-"""Offered by a tracker whose `bank` has real parameters, and whose posterior is a `Belief`."""
+"""What a tracker offers if its `bank` has real parameters and its posterior is a `Belief`."""
 
 
 class Posterior(Protocol):
@@ -24,25 +27,38 @@ class Posterior(Protocol):
 
     @property
     def mean(self) -> Floats:
-        """(B, D) estimates."""
+        """(B, D) the estimate for each student and concept."""
 
     @property
     def error(self) -> Floats:
-        """(B, D) standard errors."""
+        """(B, D) the standard errors of those estimates."""
 
     def take(self, rows: Ints) -> Self:
-        """Some of the students. One may come twice."""
+        """Select some of the students.
+
+        Args:
+            rows: Their row numbers. One may come twice.
+
+        Returns:
+            A posterior with all that is known of those students, in that order.
+        """
 
 
 @dataclass(frozen=True, eq=False)
 class Belief:
-    """A posterior's moments: a (B, D) estimate of ability, and its (B, D, D) covariance."""
+    """A posterior of ability, as its first two moments.
+
+    Attributes:
+        mean: (B, D) the estimates of ability.
+        covariance: (B, D, D) their covariance matrices.
+    """
 
     mean: Floats
     covariance: Floats
 
     @property
     def error(self) -> Floats:
+        """(B, D) the standard errors of the estimates."""
         return np.sqrt(np.diagonal(self.covariance, axis1=1, axis2=2))
 
     def take(self, rows: Rows) -> "Belief":
@@ -50,24 +66,56 @@ class Belief:
 
 
 class Tracker(ABC):
-    """A fitted model that can steer a test. It has a `pool`, and three methods of its own."""
+    """A fitted model that can steer a test.
+
+    A tracker of your own sets `pool`, and defines `prior`, `update` and `probabilities`. The other
+    methods follow from those. Its posterior can be any object that fits `Posterior`.
+
+    Attributes:
+        pool: The items and their concepts.
+        offers: What a rule may name in its `needs`: `irt` for item parameters and a covariance,
+            `profiles` for a posterior over profiles, and `ability` for estimates on the scale of
+            the true abilities. A model's options repeat it, so that it is checked before a fit.
+    """
 
     offers: ClassVar[frozenset[str]] = frozenset()
-    """What a rule may name in its `needs`. A model's options repeat it, for checks before a fit."""
-
     pool: ItemPool
 
     @abstractmethod
     def prior(self, students: int, covariates: Attributes | None = None) -> Any:
-        """The `Posterior` of students who have answered nothing."""
+        """Start the posterior of students who have answered nothing.
+
+        Args:
+            students: How many there are, B.
+            covariates: What is known of each beforehand, if anything.
+
+        Returns:
+            Their `Posterior`.
+        """
 
     @abstractmethod
     def update(self, posterior: Any, answers: Answers) -> Any:
-        """A new posterior, after each student's further `answers`: none, one or several."""
+        """Take further answers into account.
+
+        Args:
+            posterior: What is known of B students so far. It must not be changed.
+            answers: Each student's new answers: none, one or several.
+
+        Returns:
+            A new `Posterior`.
+        """
 
     @abstractmethod
     def probabilities(self, posterior: Any, wanted: Answers) -> Floats:
-        """(entries of `wanted`, categories) probabilities of each score, from 0 up."""
+        """Predict the scores on some items.
+
+        Args:
+            posterior: What is known of B students.
+            wanted: The items to predict for each of them. Its `correct` is not read.
+
+        Returns:
+            A row for each entry of `wanted`, with the probability of each score from 0 up.
+        """
 
     @cached_property
     def bank(self) -> Bank:
@@ -75,25 +123,66 @@ class Tracker(ABC):
         return Bank.from_pool(self.pool)
 
     def posterior(self, answers: Answers, covariates: Attributes | None = None) -> Any:
+        """Estimate students from all of their answers.
+
+        Args:
+            answers: The answers of B students.
+            covariates: What is known of each beforehand, if anything.
+
+        Returns:
+            Their `Posterior`, with a (B, D) `mean` and `error`.
+        """
         return self.update(self.prior(len(answers), covariates), answers)
 
     def reported(self, posterior: Any) -> Any:
-        """The posterior that a student is scored by, where that is not the one that steers."""
+        """Return the posterior that students are scored by, which need not be the one that steers.
+
+        Args:
+            posterior: The one that steered their tests.
+
+        Returns:
+            By default the same one.
+        """
         return posterior
 
     def chance(self, posterior: Any, wanted: Answers) -> Floats:
-        """Each entry's expected score as a share of its top one: the probability of being right."""
+        """Predict the expected score on some items, as a share of each item's top score.
+
+        Args:
+            posterior: What is known of B students.
+            wanted: The items to predict for each of them.
+
+        Returns:
+            A share for each entry of `wanted`. On a right-or-wrong item it is the probability of a
+            right answer.
+        """
         probabilities = self.probabilities(posterior, wanted)
         return probabilities @ np.arange(probabilities.shape[1]) / self.pool.top_scores[wanted.item]
 
     def chances(self, posterior: Any) -> Floats:
-        """(B, J) `chance` on every item."""
+        """Predict `chance` on every item.
+
+        Args:
+            posterior: What is known of B students.
+
+        Returns:
+            (B, J) shares.
+        """
         shape = len(posterior.mean), len(self.pool)
         items = np.broadcast_to(np.arange(shape[1]), shape)
         wanted = Answers.from_table(items, np.zeros(shape, int))
         return self.chance(posterior, wanted).reshape(shape)
 
     def predict(self, answers: Answers, wanted: Answers) -> Floats:
+        """Predict `chance` straight from students' answers, as a `Diagnoser` does.
+
+        Args:
+            answers: What B students have answered.
+            wanted: The items to predict for each of them.
+
+        Returns:
+            A share for each entry of `wanted`.
+        """
         chances = np.empty(len(wanted.item))
         for rows in blocks(len(answers), len(self.pool.concepts) ** 2 + 128):
             at = slice(wanted.starts[rows.start], wanted.starts[rows.stop])
@@ -101,64 +190,44 @@ class Tracker(ABC):
         return chances
 
     def mastery(self, answers: Answers) -> Floats:
+        """Diagnose students from their answers, as a `Diagnoser` does.
+
+        Args:
+            answers: What B students have answered.
+
+        Returns:
+            (B, D) mastery between 0 and 1, as `mastery_from` defines it.
+        """
         mastery = np.empty((len(answers), len(self.pool.concepts)))
         for rows in blocks(len(answers), len(self.pool) + len(self.pool.concepts) ** 2):
             mastery[rows] = self.mastery_from(self.posterior(answers.take(rows)))
         return mastery
 
     def mastery_from(self, posterior: Any) -> Floats:
-        """The share of the marks on each concept's items that a student is expected to get."""
+        """Compute the share of the marks on each concept's items that a student should get.
+
+        Args:
+            posterior: What is known of B students.
+
+        Returns:
+            (B, D) expected shares, with 0.5 for a concept that has no item.
+        """
         marks = self._marks
         totals = marks.sum(axis=0)
         return np.where(totals > 0, self.chances(posterior) @ marks / np.maximum(totals, 1), 0.5)
 
     @cached_property
     def _marks(self) -> csr_array:
+        """(J, D) the marks that each item is worth on each concept."""
         return csr_array(self.pool.needs * self.pool.top_scores[:, None], dtype=float)
 
 
-def as_tracker(fitted: Any) -> Tracker:
-    """A fitted model as the engine uses it."""
+def as_tracker(fitted: object) -> Tracker:
+    """Return a fitted model as it is, or refuse it if it cannot steer a test."""
     if isinstance(fitted, Tracker):
         return fitted
-    if all(hasattr(fitted, name) for name in ("bank", "belief", "chance")):
-        return _Recomputing(fitted)
     raise InputError(
         f"a {type(fitted).__name__} cannot steer a test. Name it under `diagnoser`, or "
         "derive it from cat_sim.Tracker.",
         key="model",
     )
-
-
-@dataclass(frozen=True, eq=False)
-class _Recomputed(Belief):
-    answers: Answers
-
-    def take(self, rows: Rows) -> "_Recomputed":
-        return _Recomputed(self.mean[rows], self.covariance[rows], self.answers.take(rows))
-
-
-class _Recomputing(Tracker):
-    """A model with a `bank`, `belief(answers, near)` and `chance`, which cannot update."""
-
-    offers = IRT
-
-    def __init__(self, model: Any) -> None:
-        self.model, self.bank, self.pool = model, model.bank, model.bank.pool
-
-    def prior(self, students: int, covariates: Attributes | None = None) -> _Recomputed:
-        return self._after(Answers.none(students), None)
-
-    def update(self, posterior: _Recomputed, answers: Answers) -> _Recomputed:
-        return self._after(posterior.answers.followed_by(answers), posterior.mean)
-
-    def probabilities(self, posterior: _Recomputed, wanted: Answers) -> Floats:
-        right = self.model.chance(posterior, wanted)
-        return np.column_stack([1 - right, right])
-
-    def mastery(self, answers: Answers) -> Floats:
-        return self.model.mastery(answers)
-
-    def _after(self, answers: Answers, near: Floats | None) -> _Recomputed:
-        belief = self.model.belief(answers, near)
-        return _Recomputed(belief.mean, belief.covariance, answers)

@@ -26,7 +26,7 @@ from cat_sim.selection import InitialD
 
 
 def open_model(path: str | Path, options: ReadOptions = DEFAULTS) -> SavedModel:
-    """A folder that `cat-sim fit` wrote, or a file of known item parameters."""
+    """Open a folder that `cat-sim fit` wrote, or a file of known item parameters as a GDM."""
     path = Path(path)
     if not path.is_file() or path.name == "model.json":
         return load_model(path.parent if path.is_file() else path)
@@ -45,24 +45,33 @@ def diagnoses(
     """Diagnose students with a saved model, which is not trained again.
 
     Args:
-        saved: What `load_model` gives.
+        saved: The model, from `load_model`.
         responses: A file or a DataFrame of answers.
         options: How to read them. The model's own coding fills in what these do not say.
         ability: For a GDM, add the columns `estimate.CONCEPT` and `standard_error.CONCEPT`.
 
     Returns:
         A row for each student, with `student` and a column of mastery for each concept.
+
+    Example:
+        >>> import pandas as pd
+        >>> bank = cat_sim.Bank.of(slopes=[1, 1, 1], intercepts=[-1, 0, 1], items=["a", "b", "c"])
+        >>> cat_sim.save_model(cat_sim.GDM().using(bank), bank.pool, "model")
+        >>> marks = pd.DataFrame({"student": ["ann", "bo"], "a": [1, 0], "b": [1, 0], "c": [1, 1]})
+        >>> table = cat_sim.diagnoses(cat_sim.load_model("model"), marks)
+        >>> table.round(1).to_numpy().tolist()
+        [['ann', 0.7], ['bo', 0.4]]
     """
-    model, concepts = saved.model, saved.qmatrix.concepts
+    model, concepts = saved.model, saved.pool.concepts
     if ability and not isinstance(model, FittedGDM):
         raise InputError(
             f"--ability: a saved {saved.name} has no scale of ability. Leave it out, or fit a gdm."
         )
     if isinstance(model, FittedGDM):
-        model, data = _with_answers(model, saved, responses, options)
-        columns = _scores(model, data)
+        model, data = _read_for_gdm(model, saved, responses, options)
+        columns = _gdm_columns(model, data)
     else:
-        data = read_dataset(responses, saved.qmatrix, options)
+        data = read_dataset(responses, saved.pool, options)
         columns = [model.mastery(data.answers)]
     if len(silent := data.students[data.answers.counts == 0]):
         note(f"With no answers, these students get a typical mastery: {listing(silent)}.")
@@ -73,22 +82,21 @@ def diagnoses(
 
 
 def ability_columns(concepts: Labels) -> list[str]:
+    """Name the columns that `ability` adds to a table of diagnoses."""
     return [f"{kind}.{concept}" for kind in ("estimate", "standard_error") for concept in concepts]
 
 
-def _with_answers(
+def _read_for_gdm(
     model: FittedGDM, saved: SavedModel, responses: Source, options: ReadOptions
 ) -> tuple[FittedGDM, Dataset]:
-    """The answers, and the model under the options `ability` and `pass_mark`."""
+    """Read the answers, and adapt the GDM to the options `pass_mark` and `ability`."""
     bank = model.bank
     if bank.polytomous and options.pass_mark:
-        data = read_dataset(
-            responses, saved.qmatrix, options.model_copy(update={"pass_mark": None})
-        )
-        bank, cut = dichotomize(bank, data, pass_mark_from_zero(options, saved.qmatrix.coding))
+        data = read_dataset(responses, saved.pool, options.model_copy(update={"pass_mark": None}))
+        bank, cut = dichotomize(bank, data, pass_mark_from_zero(options, saved.pool.coding))
         data = cut or data
     else:
-        data = read_dataset(responses, saved.qmatrix, options)
+        data = read_dataset(responses, saved.pool, options)
     if options.ability:
         if model.regression:
             raise InputError(
@@ -99,8 +107,8 @@ def _with_answers(
     return replace(model, bank=bank), data
 
 
-def _scores(model: FittedGDM, data: Dataset) -> list[Floats]:
-    """(students, concepts) mastery, estimates and standard errors."""
+def _gdm_columns(model: FittedGDM, data: Dataset) -> list[Floats]:
+    """Compute the mastery, the estimates and the standard errors, each (students, concepts)."""
     covariates = data.covariates if model.covariates_in_score else None
     if model.regression and model.covariates_in_score and covariates is None:
         names = listing(one.name for one in model.regression.covariates)
@@ -126,16 +134,36 @@ def worksheets(
     seed: int = 0,
     options: ReadOptions = DEFAULTS,
 ) -> pd.DataFrame:
-    """`count` draws of k diverse items, a row for each item.
+    """Draw worksheets of diverse items with InitialD, as `cat-sim worksheet` does.
 
-    With `responses`, each of their `students` gets `count` draws of items new to them.
+    Args:
+        saved: The model whose items are drawn, from `load_model`.
+        k: How many items a worksheet has.
+        responses: A file or a DataFrame of earlier answers. Each student in it then gets
+            worksheets of their own, with items that are new to them.
+        students: The ids of the students of `responses` who get some. By default all do.
+        count: How many worksheets to draw, or how many for each student.
+        seed: The seed of the draws.
+        options: How to read `responses`.
+
+    Returns:
+        A row for each item on a worksheet, with `worksheet`, `position`, `item` and `concepts`.
+        With `responses`, the first column is `student`.
+
+    Example:
+        >>> bank = cat_sim.Bank.of(slopes=np.ones(20), intercepts=np.linspace(-2, 2, 20))
+        >>> cat_sim.save_model(cat_sim.GDM().using(bank), bank.pool, "model")
+        >>> sheets = cat_sim.worksheets(cat_sim.load_model("model"), k=3, count=2)
+        >>> sheets["worksheet"].tolist()
+        [1, 1, 1, 2, 2, 2]
     """
-    bank = _item_vectors(saved)
+    # A model without slopes still knows which concepts each item needs.
+    bank = saved.model.bank if isinstance(saved.model, FittedGDM) else Bank.from_pool(saved.pool)
     if not 1 <= k <= len(bank):
         raise InputError(f"-k: the model has only {len(bank):,} items. Ask for 1 to that many.")
-    ids, seen = _histories(saved, responses, students, options)
+    ids, seen = _earlier_answers(saved, responses, students, options)
     owners = np.repeat(np.arange(len(seen)), count)
-    # By id, so that a student's sheets do not depend on who else is asked for.
+    # Draws are keyed by id, so that a student's sheets do not depend on who else gets some.
     keys = np.array([0] if ids is None else [zlib.crc32(one.encode()) for one in ids])
     draws = Draws(seed).of("worksheet", keys[owners]).fork(np.tile(np.arange(count), len(seen)))
     sheets = np.empty((len(owners), k), np.int32)
@@ -163,24 +191,18 @@ def worksheets(
     return table
 
 
-def _item_vectors(saved: SavedModel) -> Bank:
-    """A model without slopes still knows which concepts each item needs."""
-    if isinstance(saved.model, FittedGDM):
-        return saved.model.bank
-    return Bank.from_pool(saved.qmatrix)
-
-
-def _histories(
+def _earlier_answers(
     saved: SavedModel,
     responses: Source | None,
     students: Sequence[str] | None,
     options: ReadOptions,
 ) -> tuple[Labels | None, Answers]:
+    """Return the students' ids and answers, or without `responses` one student who has neither."""
     if responses is None:
         if students:
             raise InputError("--student: it has no use without --responses. Add that.")
         return None, Answers.none(1)
-    data = read_dataset(responses, saved.qmatrix, options)
+    data = read_dataset(responses, saved.pool, options)
     if students:
         rows = pd.Index(data.students).get_indexer(students)
         if unknown := [one for one, row in zip(students, rows, strict=True) if row < 0]:

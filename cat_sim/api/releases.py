@@ -23,14 +23,34 @@ FORMAT_VERSION = 1
 DESCRIPTION = "release.json"
 _TRACKER = "tracker"
 _FILE = "$file"
-_CURE = "Copy the whole folder again, or save the release anew."
+_ADVICE = "Copy the whole folder again, or save the release anew."
 
 
 def save_release(release: Release, folder: str | Path) -> None:
-    """Write all that a `Session` needs. A release already in `folder` stays until this is whole."""
+    """Write all that a `Session` needs to a folder, without any pickle.
+
+    That is the model, the strategy, its exposure table, and copies of the files that the strategy
+    reads. A release that is already in the folder stays until the new one is whole.
+
+    Args:
+        release: What `prepare_release` gave. Its tracker must be a built-in one.
+        folder: Where to write it.
+
+    Raises:
+        InputError: If the release has a part that cannot be saved, or the folder cannot be written.
+
+    Example:
+        >>> bank = cat_sim.Bank.of(slopes=np.ones(20), intercepts=np.linspace(-2, 2, 20))
+        >>> strategy = cat_sim.Strategy(then="d_rule", stop={"length": 5})
+        >>> release = cat_sim.prepare_release(cat_sim.GDM().using(bank), strategy)
+        >>> cat_sim.save_release(release, "release")
+        >>> cat_sim.load_release("release").length
+        5
+    """
     files: dict[str, bytes] = {}
 
-    def copied(value: Any) -> Any:
+    def to_json(value: Any) -> Any:
+        """Turn an array into a list, and a path into a reference to a copy of its file."""
         if isinstance(value, np.ndarray | np.generic):
             return value.tolist()
         if not isinstance(value, Path):
@@ -46,12 +66,12 @@ def save_release(release: Release, folder: str | Path) -> None:
     content = {
         "format_version": FORMAT_VERSION,
         "length": release.length,
-        "strategy": _spelt(release.strategy),
+        "strategy": _dump_strategy(release.strategy),
         "exposure": table and {one.name: getattr(table, one.name) for one in fields(table)},
     }
     outputs = OutputFolder(Path(folder), "release")
     try:
-        content = json.loads(json.dumps(content, default=copied))
+        content = json.loads(json.dumps(content, default=to_json))
         with tempfile.TemporaryDirectory() as scratch:
             save_model(release.tracker, release.tracker.pool, scratch)
             files |= {f"{_TRACKER}/{one.name}": one.read_bytes() for one in Path(scratch).iterdir()}
@@ -69,7 +89,19 @@ def save_release(release: Release, folder: str | Path) -> None:
 
 
 def load_release(folder: str | Path) -> Release:
-    """Read what `save_release` wrote. Like a scenario, it imports any plug-in that it names."""
+    """Read what `save_release` wrote.
+
+    Like a scenario, a release imports any plug-in that it names, so load only those that you trust.
+
+    Args:
+        folder: The release's folder.
+
+    Returns:
+        The release, which gives the same tests as the one that was saved.
+
+    Raises:
+        InputError: If a file is missing or changed, or a newer cat-sim wrote it.
+    """
     path = Path(folder).resolve() / DESCRIPTION
     if not path.is_file():
         raise InputError(
@@ -77,14 +109,14 @@ def load_release(folder: str | Path) -> Release:
             "Name the folder that `save_release` wrote."
         )
     try:
-        content = json.loads(path.read_bytes(), object_hook=_located_in(path.parent))
+        content = json.loads(path.read_bytes(), object_hook=_file_resolver(path.parent))
         if (version := int(content["format_version"])) > FORMAT_VERSION:
             raise InputError(
                 f"{path}: saved by a newer cat-sim, in format {version}. Upgrade cat-sim."
             )
         for name, digest in content["files"].items():
             if not (file := path.parent / name).is_file() or _digest(file.read_bytes()) != digest:
-                raise InputError(f"{file}: missing or changed. {_CURE}")
+                raise InputError(f"{file}: missing or changed. {_ADVICE}")
         strategy, length = Strategy.model_validate(content["strategy"]), int(content["length"])
         exposure: dict[str, Any] = {
             name: np.array(value) if isinstance(value, list) else value
@@ -96,21 +128,21 @@ def load_release(folder: str | Path) -> Release:
     except ValidationError as error:
         raise InputError(f"{path}: {_first_problem(error)}") from error
     except (OSError, ValueError, TypeError, KeyError, AttributeError) as error:
-        raise InputError(f"{path}: cut off, damaged or not a cat-sim release. {_CURE}") from error
+        raise InputError(f"{path}: cut off, damaged or not a cat-sim release. {_ADVICE}") from error
     tracker = as_tracker(load_model(path.parent / _TRACKER).model)
     return replace(build_release(tracker, strategy, length), exposure=table)
 
 
-def _spelt(strategy: Strategy) -> dict[str, Any]:
-    """Its `model` is left out, since the tracker is that model, fitted."""
-    spelt = strategy.model_copy(update={"model": None}).model_dump(by_alias=True)
+def _dump_strategy(strategy: Strategy) -> dict[str, Any]:
+    """Write a strategy as a scenario would, without its `model`: the tracker is that model."""
+    dumped = strategy.model_copy(update={"model": None}).model_dump(by_alias=True)
     try:
-        Strategy.model_validate(spelt)
+        Strategy.model_validate(dumped)
     except ValidationError as error:
         raise InputError(
             f"the strategy could not be built again, so it is not saved: {_first_problem(error)}"
         ) from error
-    return spelt
+    return dumped
 
 
 def _first_problem(error: ValidationError) -> str:
@@ -119,7 +151,8 @@ def _first_problem(error: ValidationError) -> str:
     return f"{place}: {first.get('ctx', {}).get('error', first['msg'])}"
 
 
-def _located_in(folder: Path) -> Callable[[dict[str, Any]], Any]:
+def _file_resolver(folder: Path) -> Callable[[dict[str, Any]], Any]:
+    """Return a JSON hook that turns each reference to a copied file into its path in `folder`."""
     return lambda entry: str(folder / entry[_FILE]) if entry.keys() == {_FILE} else entry
 
 

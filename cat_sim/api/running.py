@@ -1,4 +1,4 @@
-"""Running a scenario from Python."""
+"""Running simulations from Python: a whole scenario, or one test for a population."""
 
 import shutil
 import tempfile
@@ -24,19 +24,24 @@ _HANDED_OUT: set["Result"] = set()
 
 
 class Result:
-    """A run folder, opened. `Result(folder)` opens one that was written earlier."""
+    """A finished run, with its tables, its notes and its report.
+
+    Args:
+        folder: A run folder that `run` or `cat-sim run` wrote.
+    """
 
     def __init__(self, folder: str | Path) -> None:
         self._run = RunFolder.open(folder)
 
     @property
     def folder(self) -> Path:
+        """The run folder. Once its path was asked for, a temporary one lasts until Python exits."""
         _HANDED_OUT.add(self)
         return self._run.path
 
     @cached_property
     def summary(self) -> pd.DataFrame:
-        """The table in summary.csv."""
+        """The table in summary.csv, with the mean and the 95% interval of each metric."""
         return self.table("summary")
 
     @property
@@ -45,15 +50,24 @@ class Result:
         return self._run.tables
 
     def table(self, name: str) -> pd.DataFrame:
+        """Read one of the run's tables.
+
+        Args:
+            name: One of `tables`, such as `differences` or `targets`.
+
+        Returns:
+            The table, with the rows of all the cells of a sweep.
+        """
         return self._run.table(name)
 
     @property
     def notes(self) -> list[str]:
+        """What the run found worth knowing about its data and its results."""
         return list(self._run.manifest.notes)
 
     @property
     def report(self) -> Path:
-        """The report's page, which is drawn if it is not there yet."""
+        """The path of report.html, which is drawn now if it is not there yet."""
         page = self.folder / "report.html"
         if not page.is_file():
             from cat_sim.report import write_report
@@ -62,7 +76,14 @@ class Result:
         return page
 
     def save(self, folder: str | Path) -> "Result":
-        """Copy the run, with its report, to a folder that does not exist yet."""
+        """Copy the run, with its report.
+
+        Args:
+            folder: Where to put it. It must not exist yet.
+
+        Returns:
+            The copy, opened.
+        """
         if Path(folder).exists():
             raise InputError(f"{folder}: this exists already. Name a new folder.")
         shutil.copytree(self.report.parent, folder)
@@ -78,7 +99,11 @@ class Result:
 
 
 class CellsFailed(RuntimeError):
-    """Some cells of a sweep failed. `result` holds the others."""
+    """Some cells of a sweep failed.
+
+    Attributes:
+        result: The run, with the cells that did not fail.
+    """
 
     def __init__(self, message: str, result: Result) -> None:
         super().__init__(message)
@@ -97,13 +122,40 @@ def run(
     scheduler: str | None = None,
     overwrite: bool = False,
 ) -> Result:
-    """Run a scenario: a file, a shipped name or a mapping. `changes` takes dotted keys.
+    """Run a scenario, as `cat-sim run` does.
 
-    Without `out`, the run lives in a temporary folder for as long as its result is in use.
+    Args:
+        scenario: A YAML file, the name of a shipped scenario, or a mapping. In a mapping, tables of
+            data may be DataFrames, and components may be objects.
+        out: The run folder to write, or to resume. Without it, the run lives in a temporary folder
+            for as long as its result is in use.
+        changes: Dotted key -> the value that replaces the scenario's, as with `--set`.
+        jobs: How many processes share the work. The results do not depend on it.
+        scheduler: The address of a Dask scheduler, whose cluster then does the work.
+        overwrite: Replace the run of another scenario in `out`.
+
+    Returns:
+        The finished run. A missed target raises nothing: read `result.table("targets")`.
+
+    Raises:
+        InputError: If the scenario or its data is wrong.
+        CellsFailed: If some cells of a sweep fail. Its `result` holds the others.
+
+    Example:
+        >>> scenario = {
+        ...     "study": "cold_start",
+        ...     "data": {"bank": {"items": 30}},
+        ...     "population": {"use": "synthetic", "students": 50},
+        ...     "strategies": {"cat": {"then": "d_rule"}},
+        ... }
+        >>> result = cat_sim.run(scenario, changes={"k": [2, 10]})
+        >>> after_2, after_10 = result.summary.query("metric == 'rmse'")["mean"]
+        >>> after_10 < after_2
+        True
     """
     document = Document.open(scenario, changes)
     folder = Path(tempfile.mkdtemp(prefix="cat-sim-") if out is None else out)
-    owner: object = document
+    owner: object = document  # A temporary folder is removed with its owner.
     try:
         finished = run_document(
             document, folder, jobs=jobs, scheduler=scheduler, overwrite=overwrite
@@ -124,13 +176,29 @@ def run(
 def administer(
     release: Release, population: Population, draws: Draws = SEED_ZERO
 ) -> SessionRecords:
-    """Give the test to every student at once. The result has a row for each.
+    """Give one test to every student of a simulated population, without a scenario.
 
     Students answer a strategy's pretest slots if their own bank, or data, has the release's new
     items after its old ones. `as_shown()` of the result then has those answers too.
+
+    Args:
+        release: The test, from `prepare_release` or `load_release`.
+        population: The students, such as `SyntheticStudents` or `ReplayedStudents`.
+        draws: The seed of the strategy's random choices.
+
+    Returns:
+        The finished tests, with a row for each student.
+
+    Example:
+        >>> bank = cat_sim.Bank.of(slopes=np.ones(20), intercepts=np.linspace(-2, 2, 20))
+        >>> strategy = cat_sim.Strategy(then="d_rule", stop={"length": 5})
+        >>> release = cat_sim.prepare_release(cat_sim.GDM().using(bank), strategy)
+        >>> students = cat_sim.SyntheticStudents(bank, 100, cat_sim.Draws(seed=1))
+        >>> cat_sim.administer(release, students).items.shape
+        (100, 5)
     """
     students, pool = population.students, release.tracker.pool
-    theirs = getattr(population, "bank", getattr(population, "data", None))
-    knows_new = theirs is not None and np.array_equal(theirs.pool.items, pool.whole.items)
-    cohort, draws_of = population.cohort(students), draws.of("selection", students)
-    return run_sessions(release, cohort, draws_of, knows_new_items=knows_new)
+    source = getattr(population, "bank", getattr(population, "data", None))
+    knows_new = source is not None and np.array_equal(source.pool.items, pool.whole.items)
+    cohort, student_draws = population.cohort(students), draws.of("selection", students)
+    return run_sessions(release, cohort, student_draws, knows_new_items=knows_new)

@@ -72,33 +72,61 @@ PARTS: dict[str, type] = {
 }
 """The only classes that loading builds, under the names that the file gives them."""
 
+RENAMED_FIELDS: dict[tuple[str, str], str] = {}
+"""(part, field) -> the field's name in the file, where the code has come to call it otherwise."""
+
 _PART_NAMES = {part: name for name, part in PARTS.items()}
-_OPENING = re.compile(rb'\{\s*"sha256": "([0-9a-f]{64})"')
-_CURE = "Copy the whole folder again, or fit the model anew with `cat-sim fit`."
+_CHECKSUM_FIRST = re.compile(rb'\{\s*"sha256": "([0-9a-f]{64})"')
+_ADVICE = "Copy the whole folder again, or fit the model anew with `cat-sim fit`."
 
 _Tables = dict[str, NDArray[Any]]
 
 
 @dataclass(frozen=True, eq=False)
 class SavedModel:
+    """A fitted model that was read from disk, with the items that it knows.
+
+    Attributes:
+        name: What a scenario calls the model, such as `icdm`.
+        model: The fitted model.
+        pool: The items and concepts in the order in which the model numbers them, and the coding
+            of their answers. It is also called `qmatrix`.
+    """
+
     name: str
-    """As a scenario names the model, such as `icdm`."""
     model: Diagnoser
-    qmatrix: ItemPool
-    """The items and concepts, in the order in which the model numbers them, and their coding."""
+    pool: ItemPool
+
+    @property
+    def qmatrix(self) -> ItemPool:
+        """The same as `pool`."""
+        return self.pool
 
 
 def save_model(model: Diagnoser, qmatrix: ItemPool, folder: str | Path) -> None:
-    """Write a fitted built-in model. A model already in `folder` stays whole until this one is.
+    """Write a fitted model to a folder. One that is already there stays until this one is whole.
 
-    `qmatrix` is that of the dataset which the model was fitted to. It has the items' ids, and the
-    coding that the answers were read with, so `diagnoses` reads new answers in the same way.
+    Args:
+        model: A fitted built-in model.
+        qmatrix: The item pool of the dataset that it was fitted to. This has the items' ids and the
+            coding of the answers, so that `diagnoses` reads new answers in the same way.
+        folder: Where to write it.
+
+    Raises:
+        InputError: If the model is not a built-in one, or the folder cannot be written.
+
+    Example:
+        >>> bank = cat_sim.Bank.of(slopes=[1, 1], intercepts=[0, 1], items=["a", "b"])
+        >>> cat_sim.save_model(cat_sim.GDM().using(bank), bank.pool, "model")
+        >>> saved = cat_sim.load_model("model")
+        >>> saved.name, saved.pool.items.tolist()
+        ('gdm', ['a', 'b'])
     """
     folder, files = Path(folder), model_files(model, qmatrix)
     try:
         earlier = files_of_model_in(folder)
         folder.mkdir(parents=True, exist_ok=True)
-        with ExitStack() as drafts:  # Which puts them in place in the opposite order.
+        with ExitStack() as drafts:  # It puts the files in place in the opposite order.
             for name in reversed(files):
                 drafts.enter_context(atomic_write(folder / name)).write_bytes(files[name])
         for name in earlier - files.keys():
@@ -109,13 +137,11 @@ def save_model(model: Diagnoser, qmatrix: ItemPool, folder: str | Path) -> None:
         ) from error
 
 
-def model_files(model: Diagnoser, qmatrix: ItemPool) -> dict[str, bytes]:
-    """Name -> content. The description is last: replacing it switches to the new tables."""
+def model_files(model: Diagnoser, pool: ItemPool) -> dict[str, bytes]:
+    """Return each file's content. The description is last, as it switches to the new tables."""
     tables: _Tables = {}
-    parts = {"model": _encode(model, "model", tables), "qmatrix": _encode(qmatrix, "q", tables)}
-    name = (
-        model.name if isinstance(model, EmbeddingModel | FittedICDM) else _PART_NAMES[type(model)]
-    )
+    parts = {"model": _encode(model, "model", tables), "qmatrix": _encode(pool, "q", tables)}
+    name = getattr(model, "name", _PART_NAMES[type(model)])
     content = {"format_version": FORMAT_VERSION, "name": name, **parts}
     packed = safetensors.numpy.save(tables)
     checksum = _checksum(content, packed)
@@ -124,11 +150,11 @@ def model_files(model: Diagnoser, qmatrix: ItemPool) -> dict[str, bytes]:
 
 
 def files_of_model_in(folder: Path) -> set[str]:
-    """The names of a saved model's files, if there is one. Refuses another program's model.json."""
+    """Name the files of the model in a folder, if any. Refuse another program's model.json."""
     if not (path := folder / DESCRIPTION).exists():
         return set()
-    if opening := _OPENING.match(path.read_bytes()):
-        return {DESCRIPTION, _tables_name(opening[1].decode())}
+    if start := _CHECKSUM_FIRST.match(path.read_bytes()):
+        return {DESCRIPTION, _tables_name(start[1].decode())}
     raise InputError(
         f"{path}: cat-sim did not write this file, and the model would replace it. "
         "Move it away, or name another folder."
@@ -136,7 +162,19 @@ def files_of_model_in(folder: Path) -> set[str]:
 
 
 def load_model(folder: str | Path) -> SavedModel:
-    """Read what `save_model` wrote. It needs no torch, and runs nothing from the files."""
+    """Read what `save_model` or `cat-sim fit` wrote, in this release or an earlier one.
+
+    It needs no torch, and runs no code from the files.
+
+    Args:
+        folder: The model's folder.
+
+    Returns:
+        The fitted model, with its name and its items.
+
+    Raises:
+        InputError: If a file is missing or damaged, or a newer cat-sim wrote it.
+    """
     path = Path(folder) / DESCRIPTION
     if not path.is_file():
         raise InputError(
@@ -147,7 +185,7 @@ def load_model(folder: str | Path) -> SavedModel:
         content = json.loads(path.read_bytes())
         version, checksum = int(content["format_version"]), str(content.pop("sha256", ""))
     except (OSError, ValueError, TypeError, KeyError) as error:
-        raise InputError(f"{path}: cut off, damaged or not a cat-sim model. {_CURE}") from error
+        raise InputError(f"{path}: cut off, damaged or not a cat-sim model. {_ADVICE}") from error
     if version > FORMAT_VERSION:
         raise InputError(
             f"{path}: saved by a newer cat-sim, in format {version}, and this one reads up to "
@@ -157,22 +195,28 @@ def load_model(folder: str | Path) -> SavedModel:
     try:
         packed = tables_path.read_bytes()
     except OSError as error:
-        raise InputError(f"{tables_path}: missing or unreadable. {_CURE}") from error
+        raise InputError(f"{tables_path}: missing or unreadable. {_ADVICE}") from error
     if _checksum(content, packed) != checksum:
         raise InputError(
             f"{folder}: the checksum does not match, so {DESCRIPTION} or {tables_path.name} "
-            f"is cut off or damaged. {_CURE}"
+            f"is cut off or damaged. {_ADVICE}"
         )
     tables = safetensors.numpy.load(packed)
-    model, qmatrix = _decode(content["model"], tables), _decode(content["qmatrix"], tables)
-    return _migrated(SavedModel(content["name"], model, qmatrix))
+    model, pool = _decode(content["model"], tables), _decode(content["qmatrix"], tables)
+    return _migrate(SavedModel(content["name"], model, pool))
 
 
-def _migrated(saved: SavedModel) -> SavedModel:
-    """An earlier format, as today's. A field that it lacks, such as the coding, has its default."""
+def _migrate(saved: SavedModel) -> SavedModel:
+    """Bring a model of an earlier format up to date. A field that it lacks has its default."""
     if isinstance(saved.model, MonotoneICDM):  # Format 1 kept it without its pool.
-        return SavedModel(saved.name, FittedICDM(saved.model, saved.qmatrix), saved.qmatrix)
+        return SavedModel(saved.name, FittedICDM(saved.model, saved.pool), saved.pool)
     return saved
+
+
+def stored_fields(part: str) -> dict[str, str]:
+    """Map the name in the file of each of a part's fields to its name in the code."""
+    names = [field.name for field in fields(PARTS[part])]
+    return {RENAMED_FIELDS.get((part, name), name): name for name in names}
 
 
 def _tables_name(checksum: str) -> str:
@@ -184,7 +228,7 @@ def _checksum(content: dict[str, Any], packed: bytes) -> str:
 
 
 def _encode(value: Any, place: str, tables: _Tables) -> Any:
-    """JSON for `value`, whose arrays of numbers go into `tables`."""
+    """Turn a value into JSON, and put its arrays of numbers into `tables` under their places."""
     if value is None or isinstance(value, str | int | float):
         return value
     if isinstance(value, tuple):
@@ -196,9 +240,12 @@ def _encode(value: Any, place: str, tables: _Tables) -> Any:
         return {"table": place}
     if type(value) not in _PART_NAMES:
         raise InputError(f"Cannot save a {type(value).__name__}. Fit one of the built-in models.")
-    names = [field.name for field in fields(value)]
-    encoded = {name: _encode(getattr(value, name), f"{place}.{name}", tables) for name in names}
-    return {"part": _PART_NAMES[type(value)], "fields": encoded}
+    part = _PART_NAMES[type(value)]
+    encoded = {
+        key: _encode(getattr(value, name), f"{place}.{key}", tables)
+        for key, name in stored_fields(part).items()
+    }
+    return {"part": part, "fields": encoded}
 
 
 def _decode(value: Any, tables: _Tables) -> Any:
@@ -210,5 +257,6 @@ def _decode(value: Any, tables: _Tables) -> Any:
         case {"table": place}:
             return tables[place]
         case {"part": part, "fields": encoded}:
-            return PARTS[part](**{name: _decode(entry, tables) for name, entry in encoded.items()})
+            names = stored_fields(part)
+            return PARTS[part](**{names[key]: _decode(one, tables) for key, one in encoded.items()})
     return value

@@ -59,25 +59,6 @@ def test_a_rule_that_needs_what_it_lacks_is_refused_before_fitting(monkeypatch):
         cat_sim.run(cold_start(elo={"then": "d_rule", "model": Elo()}))
 
 
-class Recomputing:
-    """A tracker of the first release, which had `belief` and no `update`."""
-
-    def fit(self, data, draws):
-        fitted = cat_sim.GDM().fit(data)
-        self.bank, self.belief, self.chance = fitted.bank, fitted.belief, fitted.chance
-        self.mastery, self.predict = fitted.mastery, fitted.predict
-        return self
-
-
-def test_a_tracker_of_the_first_release_still_steers():
-    old = {"then": "d_rule", "model": Recomputing()}
-    summary = cat_sim.run(cold_start(gdm={"then": "d_rule"}, old=old)).summary
-    for metric in ("log_loss", "rmse"):
-        assert figure(summary, "old", metric, 12) == pytest.approx(
-            figure(summary, "gdm", metric, 12)
-        )
-
-
 @pytest.mark.parametrize("model", [Elo(), cat_sim.GDM(), FittedGDM(bank_of(20, 1), "eap")])
 def test_sound_trackers_conform(model, recwarn):
     assert check_component(model) is None
