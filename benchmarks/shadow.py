@@ -11,7 +11,7 @@ from scipy.optimize import Bounds, LinearConstraint, milp
 
 from benchmarks.example_pools import FOLDER, bank_of, file
 from cat_sim.assembly.blueprint import Blueprint
-from cat_sim.assembly.constraint_file import read_constraints
+from cat_sim.assembly.constraints import read_constraints
 from cat_sim.assembly.requirements import Variables
 from cat_sim.assembly.shadow import ShadowTests
 from cat_sim.draws import Draws
@@ -29,7 +29,7 @@ def our_test(tests: ShadowTests, informations: np.ndarray) -> tuple[np.ndarray, 
 
 
 def milp_optimum(tests: ShadowTests, scores: np.ndarray, asked: np.ndarray, last) -> float:
-    programme, items = tests.assembly.programme, len(scores)
+    programme, items = tests.blueprint.programme, len(scores)
     costs, low, high = np.zeros((3, programme.width))
     costs[:items], high[:items], high[items:] = -scores, tests.still_open(asked, last), 1
     low[asked] = high[asked] = 1

@@ -20,7 +20,7 @@ _CODE = re.compile(r"[1-9][0-9]*\.[1-9][0-9]*")
 
 @dataclass(frozen=True, eq=False)
 class Column:
-    """Cells as they were typed. They are also numbers, if every cell with a value is one."""
+    """A column's cells as they were typed. It is numeric if every cell with a value is a number."""
 
     texts: Labels
     name: str = ""
@@ -48,7 +48,10 @@ class Column:
 
     @cached_property
     def numbers(self) -> Floats | None:
-        """With NaN for a missing value. Numbers that could be misread are refused."""
+        """The cells as numbers, with NaN for missing ones, or None for a column of text.
+
+        A number that could be misread, such as 1,250, is refused.
+        """
         numbers = checked_numbers(np.where(self.missing, "", self.texts), self.name, self.place)
         return numbers if self.numeric else None
 
@@ -60,49 +63,49 @@ class Column:
 
     @cached_property
     def groups(self) -> Ints:
-        """Each cell's place among the distinct texts, ascending. Missing values come last."""
+        """Each cell's rank among the distinct texts. Missing values come last."""
         which, texts = pd.factorize(self.texts[~self.missing], sort=True)
         order: Ints = np.arange(len(texts))
         if self.has_codes:
             order = natural_order(texts)
         elif self.numeric:
             order = np.argsort(numbers_in(texts), kind="stable")
-        return self._placed(np.argsort(order)[which])
+        return self._missing_last(np.argsort(order)[which])
 
     @cached_property
     def ranks(self) -> Ints:
-        """The same, but that equal numbers are level, however they are spelt."""
+        """Like `groups`, except that equal numbers share a rank however they are spelt."""
         if self.has_codes or self.numbers is None:
             return self.groups
-        return self._placed(np.unique(self.numbers[~self.missing], return_inverse=True)[1])
+        return self._missing_last(np.unique(self.numbers[~self.missing], return_inverse=True)[1])
 
-    def _placed(self, places: Ints) -> Ints:
+    def _missing_last(self, ranks: Ints) -> Ints:
         every = np.full(len(self.texts), len(self.texts))
-        every[~self.missing] = places
+        every[~self.missing] = ranks
         return every
 
 
 def item_columns(pool: ItemPool) -> Attributes:
-    """The items' attributes, `ID`, `INDEX`, `STID`, and a column of 0 and 1 for each concept."""
+    """Collect the items' attributes, `ID`, `INDEX`, `STID`, and a 0/1 column for each concept."""
     implied = dict(zip(pool.concepts, np.where(pool.needs.T, "1", "0"), strict=True))
     implied["ID"] = pool.items
     if pool.attributes is None or pool.attributes.position("INDEX") is None:
         implied["INDEX"] = np.arange(1, len(pool) + 1).astype(str)
     if pool.passages is not None:
         implied["STID"] = np.append(pool.passages.ids, "")[pool.passages.of_item]
-    return _joined(pool.attributes, implied)
+    return _with_implied(pool.attributes, implied)
 
 
 def passage_columns(passages: Passages) -> Attributes:
-    return _joined(passages.attributes, {"STID": passages.ids, "ID": passages.ids})
+    return _with_implied(passages.attributes, {"STID": passages.ids, "ID": passages.ids})
 
 
-def _joined(own: Attributes | None, implied: dict[str, Labels]) -> Attributes:
+def _with_implied(own: Attributes | None, implied: dict[str, Labels]) -> Attributes:
     columns = {} if own is None else dict(zip(own.names, own.values.T, strict=True))
     columns |= {name: cells for name, cells in implied.items() if name not in columns}
-    # As conditions are, so that an accent matches however a file stores it.
+    # Conditions are normalised too, so an accent matches however a file stores it.
     cells = [
-        [normalize("NFC", str(text)) for text in (name, *its)] for name, its in columns.items()
+        [normalize("NFC", str(text)) for text in (name, *texts)] for name, texts in columns.items()
     ]
     table = np.array(cells, object).T
     return Attributes(table[0], table[1:])

@@ -52,43 +52,44 @@ _END = _Token("end", "")
 
 
 def matching(condition: str, table: Attributes, place: str) -> Mask:
-    """The rows of `table` for which the condition is true. Errors begin with `place`."""
-    return _Parser(condition, table, place).whole() == 1
+    """Mark the rows of `table` for which the condition is true. Errors begin with `place`."""
+    return _Parser(condition, table, place).evaluate() == 1
 
 
 class _Parser:
-    """Recursive descent, from the loosest operator to the tightest."""
+    """Evaluates a condition by recursive descent, from the loosest operator to the tightest."""
 
     def __init__(self, condition: str, table: Attributes, place: str) -> None:
         self.condition, self.table, self.place = condition, table, place
         tokens = (_token(found, table) for found in _TOKEN.finditer(normalize("NFC", condition)))
         self.ahead = [_END, *reversed(list(tokens))]
+        """The tokens that are still to be read. The next one is last."""
 
-    def whole(self) -> Floats:
-        truth = self._either(0)
+    def evaluate(self) -> Floats:
+        truth = self._or(0)
         if self.ahead[-1] != _END:
             raise self._unexpected("&, | or the end")
         return truth
 
-    def _either(self, depth: int) -> Floats:
-        truth = self._both(depth)
+    def _or(self, depth: int) -> Floats:
+        truth = self._and(depth)
         while self._skip("|"):
-            truth = np.maximum(truth, self._both(depth))
+            truth = np.maximum(truth, self._and(depth))
         return truth
 
-    def _both(self, depth: int) -> Floats:
-        truth = self._single(depth)
+    def _and(self, depth: int) -> Floats:
+        truth = self._term(depth)
         while self._skip("&"):
-            truth = np.minimum(truth, self._single(depth))
+            truth = np.minimum(truth, self._term(depth))
         return truth
 
-    def _single(self, depth: int) -> Floats:
+    def _term(self, depth: int) -> Floats:
         if depth > _MAX_DEPTH:
             raise self._error(f"is nested more than {_MAX_DEPTH} deep. Simplify it.")
         if self._skip("!"):
-            return 1 - self._single(depth + 1)
+            return 1 - self._term(depth + 1)
         if self._skip("("):
-            truth = self._either(depth + 1)
+            truth = self._or(depth + 1)
             self._expect(")")
             return truth
         if self._skip("is.na", "name"):
@@ -120,11 +121,12 @@ class _Parser:
             return self._for_each_row(np.where(unknown, _UNKNOWN, compare(values[0], values[1])))
         if ordering and "number" in kinds:
             token, column = (left_token, left) if left.numbers is None else (right_token, right)
-            raise self._error(f"compares {token.text} with a number. {not_numbers(column)}")
+            raise self._error(f"compares {token.text} with a number. {explain_not_numeric(column)}")
         unknown = left.not_available | right.not_available
         return self._for_each_row(np.where(unknown, _UNKNOWN, compare(left.texts, right.texts)))
 
     def _among(self, column: Column) -> Mask:
+        """Read the list after `%in%`, and mark the cells that are in it."""
         if self._skip("["):
             closing = "]"
         elif self._skip("c", "name"):
@@ -139,7 +141,7 @@ class _Parser:
         return found
 
     def _member(self, column: Column) -> Mask:
-        """The cells that equal the next value of a list, or lie in a range such as 2:5."""
+        """Read one value of a list, or a range such as 2:5, and mark the cells that match it."""
         if (token := self.ahead[-1]).kind not in ("number", "text", "truth", "na"):
             raise self._unexpected("a number, or text in quotes,")
         value = self._operand()
@@ -175,6 +177,7 @@ class _Parser:
         return np.broadcast_to(truth.astype(float), len(self.table))
 
     def _skip(self, text: str, kind: str = "sign") -> bool:
+        """Consume the next token if it is this one."""
         if found := self.ahead[-1] == _Token(kind, text):
             self.ahead.pop()
         return found
@@ -192,8 +195,8 @@ class _Parser:
         return InputError(f"{self.place}: the condition `{shown}` {problem}")
 
 
-def not_numbers(column: Column) -> str:
-    """Why a column of text cannot serve as numbers, and the cure."""
+def explain_not_numeric(column: Column) -> str:
+    """Say why a column of text cannot serve as numbers, and how to mend it."""
     texts = column.texts[~column.missing]
     odd = next(text for text in texts if not Column(np.array([text], object)).numeric)
     return f"It holds {odd!r}, which is no number. Correct that cell, or empty it."
@@ -219,7 +222,7 @@ def _token(found: re.Match[str], table: Attributes) -> _Token:
 
 
 def _truths(column: Column) -> Floats | None:
-    """A column of TRUE and FALSE, T and F, or 1 and 0, as numbers. None for any other column."""
+    """Read a column of TRUE and FALSE, T and F, or 1 and 0 as numbers. Any other gives None."""
     codes = _TRUTHS | {"T": 1.0, "F": 0.0, "1": 1.0, "0": 0.0}
     truths = np.array([codes.get(text.upper(), np.nan) for text in column.texts])
     return truths if (np.isnan(truths) == column.missing).all() else None

@@ -1,17 +1,24 @@
 """A panel: the fixed modules of a multistage test, and the routes between them."""
 
+from collections import Counter
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field, model_validator
 
+from cat_sim.arrays import Floats, Ints
 from cat_sim.assembly.tables import FileOrList, required
 from cat_sim.data.options import Count, Options
+from cat_sim.data.pool import ItemPool
 from cat_sim.data.read_options import DEFAULTS
 from cat_sim.data.tables.files import read_table
 from cat_sim.data.tables.names import ITEM, slugify
 from cat_sim.data.tables.table import Table
+from cat_sim.errors import InputError, listing, suggestion
+
+_CUTS = {"ability": "theta_cut", "score": "score_cut"}
 
 
 class Module(Options):
@@ -56,14 +63,103 @@ class Panel(Options):
             raise ValueError(f"routing by {self.route} needs cuts. Give them in `routing`.")
         return self
 
-    def inlined(self) -> "Panel":
-        """With the rows of its files in place of their names."""
-        modules, routing = self.modules, self.routing
-        return Panel(
-            modules=_read_modules(modules) if isinstance(modules, Path) else modules,
-            routing=_read_routing(routing) if isinstance(routing, Path) else routing,
-            route=self.route,
+
+class Fork(NamedTuple):
+    """The modules that may come next, from the easiest up, and the cuts between them."""
+
+    modules: Ints
+    cuts: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Routes:
+    """A panel that has been checked against a pool. Its modules are numbered as they are listed."""
+
+    items: list[Ints]
+    """The items of each module."""
+    first: Ints
+    """The modules of the first stage."""
+    forks: list[Fork]
+    """What follows each module. The fork after a module of the last stage is empty."""
+    shortest: int
+    """The number of items on the shortest route."""
+    longest: int
+
+    @classmethod
+    def of(cls, panel: Panel, pool: ItemPool) -> "Routes":
+        """Read the panel's files, if it has any, and refuse faulty modules and routes."""
+        modules, modules_source = panel.modules, "modules"
+        if isinstance(modules, Path):
+            modules, modules_source = _read_modules(modules), str(modules)
+        routing, routing_source = panel.routing, "routing"
+        if isinstance(routing, Path):
+            routing, routing_source = _read_routing(routing), str(routing)
+        items = [_module_items(module, modules, pool, modules_source) for module in modules]
+        stages = np.unique([module.stage for module in modules], return_inverse=True)[1]
+        if routing is None:
+            forks = [Fork(np.flatnonzero(stages == stage + 1), np.empty(0)) for stage in stages]
+        else:
+            forks = _forks(modules, routing, _CUTS.get(panel.route), routing_source)
+
+        # Work back from the last stage, since a route leads only to a later one.
+        shortest, longest = np.zeros((2, len(items)), int)
+        for module in np.argsort(-stages):
+            size, onward = len(items[module]), forks[module].modules
+            shortest[module] = size + min(shortest[onward], default=0)
+            longest[module] = size + max(longest[onward], default=0)
+        first = np.flatnonzero(stages == 0)
+        return cls(items, first, forks, int(shortest[first].min()), int(longest[first].max()))
+
+
+def _module_items(module: Module, modules: list[Module], pool: ItemPool, place: str) -> Ints:
+    if sum(other.module == module.module for other in modules) > 1:
+        raise InputError(f"{place}: two modules are called {module.module}. Rename one.")
+    if twice := {item for item, count in Counter(module.items).items() if count > 1}:
+        raise InputError(
+            f"{place}: module {module.module} has {listing(sorted(twice))} twice. Remove one."
         )
+    return pool.numbers(module.items, f"{place}, module {module.module}")
+
+
+def _forks(modules: list[Module], routing: list[Route], key: str | None, place: str) -> list[Fork]:
+    """Find the fork after each module. `key` is the field that holds the cuts, if they count."""
+    number = {module.module: at for at, module in enumerate(modules)}
+    for route in routing:
+        for name in filter(None, (route.after, route.lower_module, route.upper_module)):
+            if name not in number:
+                raise InputError(f"{place}: there is no module {name}. {suggestion(name, number)}")
+        for name in filter(None, (route.lower_module, route.upper_module)):
+            if modules[number[name]].stage <= modules[number[route.after]].stage:
+                raise InputError(
+                    f"{place}: module {route.after} leads to {name}, which is not in a later "
+                    "stage. Correct the route or the stage."
+                )
+    forks, last = [], max(module.stage for module in modules)
+    for module in modules:
+        routes = [route for route in routing if route.after == module.module]
+        if not routes and module.stage < last:
+            raise InputError(f"{place}: no route leads on from module {module.module}. Add one.")
+        names, cuts = _choices(routes, key, f"{place}, from module {module.module}")
+        forks.append(Fork(np.array([number[name] for name in names], int), np.array(cuts)))
+    return forks
+
+
+def _choices(routes: list[Route], key: str | None, place: str) -> tuple[list[str], list[float]]:
+    """Chain the routes from one module into its next modules, and the cuts between them."""
+    named = (name for route in routes for name in (route.lower_module, route.upper_module))
+    names = list(dict.fromkeys(filter(None, named)))
+    if key is None or len(names) < 2:
+        return names, []
+    if any(getattr(route, key) is None or route.upper_module is None for route in routes):
+        raise InputError(f"{place}: a route has no {key}, or no upper_module. Give it both.")
+    routes = sorted(routes, key=lambda route: getattr(route, key))
+    names = [routes[0].lower_module, *(str(route.upper_module) for route in routes)]
+    if names[:-1] != [route.lower_module for route in routes]:
+        raise InputError(
+            f"{place}: the routes disagree on where to go between two cuts. Make the upper_module "
+            f"of each the lower_module of the one with the next {key}."
+        )
+    return names, [getattr(route, key) for route in routes]
 
 
 def _read_modules(path: Path) -> list[Module]:
@@ -71,19 +167,19 @@ def _read_modules(path: Path) -> list[Module]:
     header = "module, stage, item"
     names = _ids(table, required(table, ["module"], header), "module")
     items = _ids(table, required(table, ["item", *ITEM, "id"], header), "item")
-    column, cure = required(table, ["stage"], header), "Number the stages from 1."
-    stages = table.numbers(column, cure)
+    column, advice = required(table, ["stage"], header), "Number the stages from 1."
+    stages = table.numbers(column, advice)
     if (odd := ~(stages >= 1) | (stages % 1 > 0)).any():
         row = int(odd.argmax())
-        raise table.error(row, column, f"{table.quoted(row, column)} is no stage. {cure}")
+        raise table.error(row, column, f"{table.quoted(row, column)} is no stage. {advice}")
     modules: dict[str, tuple[int, list[str]]] = {}
     for row, (name, stage, item) in enumerate(zip(names, stages, items, strict=True)):
-        its_stage, its_items = modules.setdefault(name, (int(stage), []))
-        if stage != its_stage:
-            problem = f"module {name} is also in stage {its_stage}. Give each its own name."
+        known_stage, members = modules.setdefault(name, (int(stage), []))
+        if stage != known_stage:
+            problem = f"module {name} is also in stage {known_stage}. Give each its own name."
             raise table.error(row, column, problem)
-        its_items.append(item)
-    return [Module(module=name, stage=stage, items=its) for name, (stage, its) in modules.items()]
+        members.append(item)
+    return [Module(module=name, stage=stage, items=ids) for name, (stage, ids) in modules.items()]
 
 
 def _read_routing(path: Path) -> list[Route]:

@@ -1,7 +1,7 @@
-"""Shadow tests: before each item, the best whole test that keeps the blueprint is assembled.
+"""Shadow tests, the method of van der Linden and Reese.
 
-It holds the items asked so far, and the next item is one of the others. So no choice can leave the
-rest of the test impossible.
+Before each item, the best whole test that keeps the blueprint and holds the items asked so far is
+assembled. The next item is one of its others, so no choice can leave the rest impossible.
 """
 
 from dataclasses import dataclass
@@ -10,16 +10,15 @@ from functools import cached_property
 import numpy as np
 
 from cat_sim.arrays import NO_ITEM, Floats, Ints, Mask
-from cat_sim.assembly.blueprint import Blueprint
-from cat_sim.assembly.conflicts import narrowness
-from cat_sim.assembly.programme import SLACK, Programme
-from cat_sim.assembly.solver import Solution, Solver
+from cat_sim.assembly.blueprint import Blueprint, advice_on_slow_search
+from cat_sim.assembly.programme import TOLERANCE, Programme
+from cat_sim.assembly.solver import Solution, Solver, fits
 from cat_sim.draws import StudentDraws
 from cat_sim.errors import note
 
-# Scores are spread over this range, which puts the solver's tolerance at 1e-10 of it.
 _RANGE = 1000.0
-_LEVEL = 1e-11 * _RANGE
+"""Scores are spread over this range, which puts the solver's tolerance at 1e-10 of it."""
+_TIE = 1e-11 * _RANGE
 _JITTER = 1e-7 * _RANGE
 
 
@@ -30,19 +29,15 @@ class Shadow:
     solution: Solution
     programme: Programme
     """The blueprint's own, or a looser one for a student who cannot be asked enough items."""
-    drawn: bool
-    """Scores were level, so that the student's own draws may have settled it."""
+    tied: bool
+    """Some scores were tied, so the student's own draws may have decided this test."""
 
 
 @dataclass(frozen=True, eq=False)
 class ShadowTests:
-    """Works on one student at a time, and keeps nothing about them."""
+    """Assembles the shadow tests of a blueprint, for one student at a time. It keeps no history."""
 
-    assembly: Blueprint
-
-    @cached_property
-    def solver(self) -> Solver:
-        return Solver(self.assembly.programme, self.assembly.variables.passage)
+    blueprint: Blueprint
 
     def assemble(
         self,
@@ -53,157 +48,150 @@ class ShadowTests:
         allowed: Mask | None = None,
         eligible: Mask | None = None,
     ) -> Shadow:
-        """The test with the highest total score that holds the items `asked`, in that order.
+        """Find the test with the highest total score that begins with the items `asked`.
 
-        It has only `allowed` items besides, and as few as can be that are not `eligible`.
+        Its other items are all `allowed`, and as many of them as possible are `eligible`.
         """
-        variables = self.assembly.variables
-        items = slice(variables.items)
-        low, high = np.zeros(variables.width, bool), np.ones(variables.width, bool)
-        low[asked] = True
-        free = self.still_open(asked, last) & ~low[items]
+        blueprint, width = self.blueprint, self.blueprint.variables.width
+        items = slice(blueprint.variables.items)
+        required, possible, gains = np.zeros(width, bool), np.ones(width, bool), np.zeros(width)
+        required[asked] = True
+        free = self.still_open(asked, last) & ~required[items]
         if allowed is not None:
             free &= allowed
-        gains = np.zeros(variables.width)
-        gains[items][free], drawn = _gains(scores[free], np.flatnonzero(free), draws)
-        high[items] = free | low[items]
-        programme = self.assembly.programme if last is None else last.programme
+        possible[items] = free | required[items]
+        gains[items][free], tied = _scale_scores(scores[free], np.flatnonzero(free), draws)
+        programme = blueprint.programme if last is None else last.programme
         start, solution = last.solution if last else None, None
         if eligible is not None and (free & ~eligible).any():
-            unwanted = np.zeros(variables.width, bool)
-            unwanted[items] = free & ~(eligible | self.assembly.included)
+            unwanted = np.zeros(width, bool)
+            unwanted[items] = free & ~(eligible | blueprint.included)
             # A penalty weakens the bounds of the search, so first try to do without such items.
             if start is None or not (start.chosen & unwanted).any():
-                solution = self.solver.best(gains, low, high & ~unwanted, start, programme)
-            gains[unwanted] -= _RANGE * (self.assembly.length + 1)
-        solution = solution or self.solver.best(gains, low, high, start, programme)
+                solution = self._solver.best(
+                    gains, required, possible & ~unwanted, start, programme
+                )
+            gains[unwanted] -= _RANGE * (blueprint.length + 1)
+        solution = solution or self._solver.best(gains, required, possible, start, programme)
         if solution is None:
-            programme, some_test = self._fallback(programme, low, high)
-            solution = self.solver.best(gains, low, high, None, programme)
-            solution = solution or Solution(some_test, proven=False)
+            # Fall back on the test that was found before the run, or else loosen the blueprint.
+            fallback = blueprint.example
+            if not fits(fallback, required, possible):
+                programme, fallback = programme.loosen(required, possible)
+            solution = self._solver.best(gains, required, possible, None, programme)
+            solution = solution or Solution(fallback, proven=False)
         if not solution.proven and (start is None or start.proven):
             note(
                 "Some shadow tests keep every constraint, but may not be the best that do: the "
-                f"search ran out of effort. {narrowness(self.assembly.requirements)}"
+                f"search ran out of effort. {advice_on_slow_search(blueprint.requirements)}"
             )
-        return Shadow(solution, programme, drawn)
-
-    def _fallback(self, programme: Programme, low: Mask, high: Mask) -> tuple[Programme, Mask]:
-        """The test that was found before the run if it will do, and else a looser blueprint."""
-        example = self.assembly.example
-        if ((low <= example) & (example <= high)).all():
-            return programme, example
-        return programme.loosened(low, high)
+        return Shadow(solution, programme, tied)
 
     def candidates(self, shadow: Shadow, asked: Ints, scores: Floats) -> Ints:
-        """The items of a shadow test that may come next. A passage that has begun goes on."""
-        passage_of, (passage_ranks, item_ranks) = (
-            self.assembly.variables.passage,
-            self.assembly.ranks,
-        )
-        left = self._unasked(shadow, asked)
-        if len(left) and len(self.assembly.variables.in_passage):
+        """List the items of a shadow test that may come next. A passage that has begun goes on."""
+        blueprint, left = self.blueprint, self._unasked(shadow, asked)
+        if len(left) and blueprint.variables.has_passages:
+            passage_of = blueprint.variables.passage_of
             current = passage_of[asked[-1]] if len(asked) else NO_ITEM
             if current == NO_ITEM or current not in passage_of[left]:
-                left = left[passage_ranks[left] == passage_ranks[left].min()]
-                current = passage_of[
-                    left[_mean_by_passage(scores[left], passage_of[left]).argmax()]
-                ]
+                left = _first_in_order(left, blueprint.passage_ranks)
+                means = _passage_means(scores[left], passage_of[left])
+                current = passage_of[left[means.argmax()]]
             left = left[passage_of[left] == current]
-        return left[item_ranks[left] == item_ranks[left].min()] if len(left) else left
+        return _first_in_order(left, blueprint.item_ranks) if len(left) else left
 
-    def unmet(self, shadow: Shadow | None, asked: Ints) -> Mask:
-        """Which rows of the programme the test would break if it ended here."""
-        programme = self.assembly.programme if shadow is None else shadow.programme
-        unmet = ~programme.kept(self.assembly.variables.chosen(asked[None])[0])
-        unmet[0] = False
-        return unmet
+    def unmet(self, shadow: Shadow | None, asked: Ints) -> bool:
+        """Whether the test would break a constraint, other than its length, if it ended here."""
+        programme = self.blueprint.programme if shadow is None else shadow.programme
+        return not programme.kept(self.blueprint.variables.chosen(asked[None])[0])[1:].all()
 
     def most_needed(self, shadow: Shadow, asked: Ints, candidates: Ints, deadline: int) -> Ints:
-        """The candidates that serve an unmet minimum, once too few steps are left to wait."""
+        """Keep the candidates that serve an unmet minimum, once it cannot wait past `deadline`."""
         programme = shadow.programme
-        totals = programme.matrix @ self.assembly.variables.chosen(asked[None])[0]
-        owed = np.where(totals < programme.lower - SLACK, programme.lower - totals, 0)
+        totals = programme.totals(self.blueprint.variables.chosen(asked[None])[0])
+        owed = np.where(totals < programme.lower - TOLERANCE, programme.lower - totals, 0)
         owed[0] = 0
         if len(asked) + owed.sum() < deadline:
             return candidates
         serving = ((owed > 0) @ programme.matrix)[candidates] > 0
         return candidates[serving] if serving.any() else candidates
 
-    def soon(self, last: Shadow | None, asked: Ints, steps: int) -> Mask:
-        """The items that the blueprint does not plainly keep out of the next few steps."""
-        soon, ranks = (
-            self.still_open(asked, last) & ~self.assembly.excluded,
-            self.assembly.ranks[1],
-        )
-        if ranks.any() and not len(self.assembly.variables.in_passage):
+    def still_open(self, asked: Ints, last: Shadow | None) -> Mask:
+        """Mark the items that are neither in a finished passage nor passed by in an `order`."""
+        blueprint = self.blueprint
+        passage_of, ranks = blueprint.variables.passage_of, blueprint.item_ranks
+        if last is None or not len(asked):
+            return np.ones(len(ranks), bool)
+        if not blueprint.variables.has_passages:
+            return ranks >= ranks[asked[-1]]
+        # These arrays have an entry for each passage, and a last one for the items outside any.
+        highest_rank = np.zeros(passage_of.max() + 2, int)
+        np.maximum.at(highest_rank, passage_of[asked], ranks[asked])
+        finished = np.zeros(len(highest_rank), bool)
+        finished[passage_of[asked]] = True
+        finished[passage_of[self._unasked(last, asked)]] = finished[-1] = False
+        not_earlier = blueprint.passage_ranks >= blueprint.passage_ranks[asked[-1]]
+        return not_earlier & (ranks >= highest_rank[passage_of]) & ~finished[passage_of]
+
+    def open_within(self, steps: int, asked: Ints, last: Shadow | None) -> Mask:
+        """Mark the items that the blueprint does not plainly keep out of the next few steps."""
+        blueprint, ranks = self.blueprint, self.blueprint.item_ranks
+        open_items = self.still_open(asked, last) & ~blueprint.excluded
+        if ranks.any() and not blueprint.variables.has_passages:
             left = self._any_test if last is None else self._unasked(last, asked)
-            soon &= ranks <= np.sort(ranks[left])[:steps].max(initial=0)
-        return soon
+            open_items &= ranks <= np.sort(ranks[left])[:steps].max(initial=0)
+        return open_items
+
+    @cached_property
+    def _solver(self) -> Solver:
+        return Solver(self.blueprint.programme, self.blueprint.variables.passage_of)
 
     @cached_property
     def _any_test(self) -> Ints:
-        variables = self.assembly.variables
-        chosen = self.assembly.programme.best(np.zeros(variables.width)).chosen
-        return np.flatnonzero(
-            (self.assembly.example if chosen is None else chosen)[: variables.items]
-        )
+        blueprint, variables = self.blueprint, self.blueprint.variables
+        chosen = blueprint.programme.best(np.zeros(variables.width)).chosen
+        return np.flatnonzero((blueprint.example if chosen is None else chosen)[: variables.items])
 
     def _unasked(self, shadow: Shadow, asked: Ints) -> Ints:
-        left = shadow.solution.chosen[: self.assembly.variables.items].copy()
+        left = shadow.solution.chosen[: self.blueprint.variables.items].copy()
         left[asked] = False
         return np.flatnonzero(left)
 
-    def still_open(self, asked: Ints, last: Shadow | None) -> Mask:
-        """Without the rest of a passage that has ended, and what the order has left behind."""
-        passage_of, (passage_ranks, item_ranks) = (
-            self.assembly.variables.passage,
-            self.assembly.ranks,
-        )
-        if last is None or not len(asked):
-            return np.ones(len(passage_of), bool)
-        if not len(self.assembly.variables.in_passage):
-            return item_ranks >= item_ranks[asked[-1]]
-        # The last entry is for the items that stand alone.
-        reached = np.zeros(passage_of.max() + 2, int)
-        np.maximum.at(reached, passage_of[asked], item_ranks[asked])
-        ended = np.zeros(len(reached), bool)
-        ended[passage_of[asked]] = True
-        ended[passage_of[self._unasked(last, asked)]] = ended[-1] = False
-        in_order = (item_ranks >= reached[passage_of]) & (passage_ranks >= passage_ranks[asked[-1]])
-        return in_order & ~ended[passage_of]
+
+def clip_infinite(scores: Floats) -> Floats:
+    """Replace infinite scores by finite ones that lie well beyond the others."""
+    if (finite := np.isfinite(scores)).all():
+        return scores
+    least, most = scores.min(where=finite, initial=0), scores.max(where=finite, initial=0)
+    margin = 100 * (most - least or 1)
+    return scores.clip(least - margin, most + margin)
 
 
-def _gains(scores: Floats, items: Ints, draws: StudentDraws) -> tuple[Floats, bool]:
-    """Scores from 0 to `_RANGE`, with jitter added to those that are level; and whether any are.
+def _scale_scores(scores: Floats, items: Ints, draws: StudentDraws) -> tuple[Floats, bool]:
+    """Spread scores from 0 to `_RANGE`, add jitter to tied ones, and say whether any are tied.
 
     The length is fixed, so neither shifting nor scaling changes which test is best.
     """
     if not len(scores):
         return scores, False
-    scores = finite(scores)
+    scores = clip_infinite(scores)
     if (least := scores.min()) == (most := scores.max()):
         return _RANGE * draws.at(items[None])[0], True
     gains = (scores - least) * (_RANGE / (most - least))
     ascending = np.sort(gains)
-    level = np.flatnonzero(ascending[1:] - ascending[:-1] <= _LEVEL)
-    if len(level):
-        tied = np.isin(gains, ascending[np.append(level, level + 1)])
+    ties = np.flatnonzero(ascending[1:] - ascending[:-1] <= _TIE)
+    if len(ties):
+        tied = np.isin(gains, ascending[np.append(ties, ties + 1)])
         gains[tied] += _JITTER * draws.at(items[None, tied])[0]
-    return gains, bool(len(level))
+    return gains, bool(len(ties))
 
 
-def finite(scores: Floats) -> Floats:
-    """With an infinite score brought in to lie well beyond the others."""
-    if (usual := np.isfinite(scores)).all():
-        return scores
-    least, most = scores.min(where=usual, initial=0), scores.max(where=usual, initial=0)
-    margin = 100 * (most - least or 1)
-    return scores.clip(least - margin, most + margin)
+def _first_in_order(items: Ints, ranks: Ints) -> Ints:
+    return items[ranks[items] == ranks[items].min()]
 
 
-def _mean_by_passage(scores: Floats, passages: Ints) -> Floats:
-    """For each item, the mean score of its passage, or its own score if it stands alone."""
-    scores = finite(scores)
+def _passage_means(scores: Floats, passages: Ints) -> Floats:
+    """Give each item the mean score of its passage, or its own score if it stands alone."""
+    scores = clip_infinite(scores)
     means = np.bincount(passages + 1, scores) / np.bincount(passages + 1).clip(min=1)
     return np.where(passages == NO_ITEM, scores, means[passages + 1])

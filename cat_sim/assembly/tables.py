@@ -1,4 +1,4 @@
-"""What the tables of a design have in common."""
+"""What the tables of constraints, modules and routes have in common."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -26,7 +26,7 @@ FileOrList = Annotated[
 
 
 def required(table: Table, names: Sequence[str], header: str) -> int:
-    """The column with the first of these names that the table has."""
+    """Find the column with the first of `names` that the table has, or ask for `header`."""
     if (column := table.find(map(slugify, names))) is None:
         raise InputError(f"{table.source} has no column {names[0]}. Give it the header {header}.")
     return column

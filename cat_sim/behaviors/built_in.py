@@ -20,8 +20,10 @@ from cat_sim.serving.units import Duration
 
 
 class Behavior(Options):
+    """The base of the built-in behaviours."""
+
     timed: ClassVar[bool] = False
-    """It reads or changes thinking times."""
+    """Whether it reads or changes thinking times."""
 
     share: Share = 1.0
     """The share of students who have it."""
@@ -61,8 +63,9 @@ class RapidGuessing(Behavior):
     """The chance that a guess gets the top score. Any other gets the lowest."""
 
     def respond(self, response: Response, draws: StudentDraws) -> Response:
-        late, (luck, haste) = response.elapsed >= self.after, draws.uniform(2).T
-        return response.scoring(response.top * (luck < self.chance), late).lasting(1 + haste, late)
+        late, uniforms = response.elapsed >= self.after, draws.uniform(2)
+        right, seconds = uniforms[:, 0] < self.chance, 1 + uniforms[:, 1]
+        return response.scoring(response.top * right, late).lasting(seconds, late)
 
 
 @register("behavior", "preknowledge")
@@ -75,7 +78,7 @@ class Preknowledge(Behavior):
     """In place of `sources`: the ids of the leaked items."""
 
     @model_validator(mode="after")
-    def _has_one_leak(self) -> Self:
+    def _check_one_leak(self) -> Self:
         if (self.sources is None) != bool(self.items):
             raise ValueError("give either `sources` or `items`, to say which items have leaked.")
         return self
@@ -88,11 +91,11 @@ class Preknowledge(Behavior):
             )
 
     def respond(self, response: Response, draws: StudentDraws) -> Response:
-        """Outside a release no earlier student is asked anything, so only `items` leak."""
+        """Respond outside a release, where there are no earlier students and only `items` leak."""
         return self.leak(response.bank, None).respond(response, draws)
 
     def leak(self, bank: Bank, tests: Ints | None) -> "Leak":
-        """`tests` are those of earlier students, a padded row each, where there are `sources`."""
+        """Work out what has leaked. `tests` has each earlier student's items, padded with -1."""
         if self.sources is None or tests is None:
             return Leak.of(np.array([[bank.pool.position[one] for one in self.items]], int), 1)
         return Leak.of(tests, self.sources)
@@ -100,10 +103,10 @@ class Preknowledge(Behavior):
 
 @dataclass(frozen=True, eq=False)
 class Leak:
-    """Preknowledge under one release. A student knows `sources` tests in a row, from any one on."""
+    """Preknowledge under one release. Each student knows a random run of `sources` earlier tests."""
 
     asked: Ints
-    """`item * tests + test` for each item of each test, in ascending order."""
+    """`item * tests + test` for each item of each test, sorted for a binary search."""
     tests: int
     sources: int
 
@@ -121,13 +124,13 @@ class Leak:
 
 
 def names_of(uses: Iterable[str]) -> list[str]:
-    """What tables call the behaviours that a scenario names so. A second `fatigue` gets `_2`."""
+    """Turn each behaviour's `use` into its name in tables. A second `fatigue` is `fatigue_2`."""
     names = [re.split("[:.]", use)[-1] for use in uses]
-    places = (names[: at + 1].count(name) for at, name in enumerate(names))
-    return [f"{name}_{n}" if n > 1 else name for name, n in zip(names, places, strict=True)]
+    counts = (names[: at + 1].count(name) for at, name in enumerate(names))
+    return [f"{name}_{n}" if n > 1 else name for name, n in zip(names, counts, strict=True)]
 
 
-def _with_a_share(behavior: Any) -> Any:
+def _check_share(behavior: Any) -> Any:
     share: Any = getattr(behavior, "share", 1)
     if isinstance(share, bool) or not (isinstance(share, Real) and 0 <= float(share) <= 1):
         raise InputError(f"{share!r} is no share. Give a number from 0 to 1.", key="share")
@@ -139,7 +142,8 @@ def _as_list(value: Any) -> Any:
 
 
 Behaviors = Annotated[
-    tuple[Annotated[Any, component("behavior", "respond"), AfterValidator(_with_a_share)], ...],
+    tuple[Annotated[Any, component("behavior", "respond"), AfterValidator(_check_share)], ...],
     BeforeValidator(_as_list),
     Field(max_length=20),
 ]
+"""The type of a scenario's list of behaviours."""

@@ -1,4 +1,4 @@
-"""What a behaviour is shown, and gives back changed."""
+"""The response of a simulated student, which a behaviour may change."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -13,79 +13,116 @@ from cat_sim.draws import StudentDraws
 from cat_sim.errors import InputError
 
 UNSET = -1
-"""In place of a score that no behaviour has set."""
+"""Stands for a score that no behaviour has set."""
 
 
 @dataclass(frozen=True, eq=False)
 class Response:
-    """The responses of some students, to one item each. Every array has an entry for each.
+    """The responses of B students, to one item each, as a behaviour sees and changes them.
 
-    A behaviour's `respond(response, draws)` returns it as it is, or changed by `scoring`, `lasting`
-    and `weakened`. Its `draws` are new for each student and item.
+    A behaviour is a class with a method `respond(response, draws)`. It returns the response as it
+    is, or changed by `scoring`, `lasting` and `weakened`. Its `draws` are a `StudentDraws` that is
+    new for each student and item, and it must take all its randomness from them. It may declare
+    `timed = False` if it has no use for times, and `check(bank)` to refuse a bank.
+
+    Attributes:
+        bank: The items' ids and attributes.
+        items: (B,) each student's item, as its number in `bank`.
+        top: (B,) each item's highest score.
+        step: (B,) how many items of this test the student has answered before.
+        elapsed: (B,) how many seconds the student has thought about those.
+        seconds: (B,) how many seconds they think about this item.
+        student_draws: Random numbers that stay the same for a student throughout.
 
     Example:
-        class Careless:
-            def respond(self, response, draws):
-                return response.scoring(0, where=draws.uniform(1)[:, 0] < 0.1)
+        >>> class Careless:
+        ...     def respond(self, response, draws):
+        ...         return response.scoring(0, where=draws.uniform(1)[:, 0] < 0.1)
+        >>> cat_sim.check_component(Careless())
     """
 
     bank: Bank
-    """The items' ids and attributes."""
     items: Ints
-    """Their numbers in the bank."""
     top: Ints
-    """Each item's highest score."""
     step: Ints
-    """How many items of this test the student has answered before."""
     elapsed: Floats
-    """How many seconds the student has thought about those."""
     seconds: Floats
-    """How long they think about this one."""
     student_draws: StudentDraws
-    """Random numbers that stay the same for a student throughout."""
     _set_score: Ints
     _loss: Floats | None
     _answer: Callable[[Floats | None], Ints]
-    """The students' own scores, after a loss of ability."""
+    """Gives the students' own scores, after a loss of ability."""
 
     def __len__(self) -> int:
         return len(self.items)
 
     @property
     def score(self) -> Ints:
-        """The scores, as the student and the behaviours so far leave them."""
+        """(B,) the scores, as the students and the earlier behaviours leave them."""
         return np.where(self._set_score == UNSET, self._answer(self._loss), self._set_score)
 
     def scoring(self, score: ArrayLike, where: ArrayLike = True) -> "Response":
-        """With this score, from 0 to `top`, for the students `where`, whatever their ability."""
-        score = self._chosen("scoring", score, where, self._set_score)
+        """Set the score of some students, whatever their ability.
+
+        Args:
+            score: One whole number from 0 to `top`, or (B,) of them.
+            where: (B,) which students get it. By default all do.
+
+        Returns:
+            The changed response.
+        """
+        score = self._merge("scoring", score, where, self._set_score)
         if (((score < 0) | (score > self.top) | (score % 1 != 0)) & np.asarray(where)).any():
             raise InputError("`scoring` takes whole scores, from 0 to `response.top`.")
         return replace(self, _set_score=score.astype(np.int8))
 
     def lasting(self, seconds: ArrayLike, where: ArrayLike = True) -> "Response":
-        """With this thinking time for the students `where`."""
-        seconds = self._chosen("lasting", seconds, where, self.seconds)
+        """Set the thinking time of some students.
+
+        Args:
+            seconds: One time of 0 seconds or more, or (B,) of them.
+            where: (B,) which students get it. By default all do.
+
+        Returns:
+            The changed response.
+        """
+        seconds = self._merge("lasting", seconds, where, self.seconds)
         if (seconds < 0).any():
             raise InputError("`lasting` takes times of 0 seconds or more.")
         return replace(self, seconds=seconds)
 
     def weakened(self, by: ArrayLike) -> "Response":
-        """From students whose every ability is lower `by` so much, for this item alone."""
-        loss = self._chosen("weakened", by, True, 0.0)
+        """Lower the students' abilities for this item alone. A score that is set stays so.
+
+        Args:
+            by: What every ability loses, on the ability scale: one number, or (B,) of them.
+
+        Returns:
+            The changed response.
+        """
+        loss = self._merge("weakened", by, True, 0.0)
         return replace(self, _loss=loss if self._loss is None else self._loss + loss)
 
     def only_for(self, students: Mask, others: "Response") -> "Response":
-        """These responses for some students, and `others` for the rest."""
+        """Keep the changes for some students only. This is how `share` takes effect.
+
+        Args:
+            students: (B,) which students keep this response.
+            others: The response before the changes, which the rest get.
+
+        Returns:
+            The mixed response.
+        """
         changed: dict[str, Any] = {}
         for name in ("seconds", "_set_score", "_loss"):
             if (ours := getattr(self, name)) is not (theirs := getattr(others, name)):
                 changed[name] = np.where(students, ours, 0.0 if theirs is None else theirs)
         return replace(others, **changed)
 
-    def _chosen(self, method: str, new: ArrayLike, where: ArrayLike, old: ArrayLike) -> Any:
+    def _merge(self, method: str, new: ArrayLike, where: ArrayLike, old: ArrayLike) -> Any:
+        """Check the arguments of `method`, and put the `new` values among the `old` ones."""
         if {np.shape(new), np.shape(where)} - {(), self.items.shape}:
             raise InputError(f"`{method}` takes one value, or a flat array with one a response.")
-        if not np.isfinite(chosen := np.where(where, new, old)).all():
+        if not np.isfinite(merged := np.where(where, new, old)).all():
             raise InputError(f"`{method}` takes finite numbers.")
-        return np.broadcast_to(chosen, self.items.shape)
+        return np.broadcast_to(merged, self.items.shape)

@@ -1,4 +1,4 @@
-"""A population whose responses have a position and a time."""
+"""A population whose students take time to think, and may have behaviours."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -15,7 +15,8 @@ from cat_sim.data.answers import Answers
 from cat_sim.data.attributes import Attributes
 from cat_sim.data.bank import Bank
 from cat_sim.draws import Draws, StudentDraws
-from cat_sim.engine import Release, cohort_size, run_sessions
+from cat_sim.engine import Release
+from cat_sim.engine.batch import run_in_cohorts
 from cat_sim.errors import InputError
 from cat_sim.plugins import dump_component
 from cat_sim.protocols import Cohort, Population
@@ -27,7 +28,7 @@ _EARLIER_TESTS: WeakKeyDictionary[Release, tuple["BehavingStudents", Ints]] = We
 
 
 def needs_time(behaviors: Iterable[Any]) -> bool:
-    """A user's behaviour is taken to, unless it says `timed = False`."""
+    """Whether any behaviour uses thinking times. A user's does, unless it says `timed = False`."""
     return any(getattr(one, "timed", True) for one in behaviors)
 
 
@@ -41,20 +42,21 @@ class BehavingStudents:
 
     inner: Population
     bank: Bank
-    """Its items and their highest scores."""
+    """Only its items and their highest scores are read."""
     draws: Draws
     thinking: ThinkTimeModel | None
     """None where nothing depends on time."""
     behaviors: tuple[Any, ...] = ()
     earlier: "BehavingStudents | None" = None
-    """Those whose items leak. They have no such students of their own."""
-    sitting: int = 0
+    """The students who took the test before, and whose items leak under `preknowledge`."""
+    attempt: int = 0
+    """How many times these students have taken a test before."""
 
     @classmethod
     def timed(
         cls, students: Population, bank: Bank, draws: Draws, thinking: ThinkTimeModel
     ) -> "BehavingStudents":
-        """Any population, with thinking times."""
+        """Give any population thinking times."""
         if isinstance(students, BehavingStudents):
             return replace(students, thinking=thinking)
         return cls(students, bank, draws, thinking)
@@ -78,12 +80,12 @@ class BehavingStudents:
         return BehavingCohort(self, self.inner.cohort(students), students, students)
 
     def retested(self) -> "BehavingStudents | None":
-        """The same students with the same behaviours, on another day."""
+        """Return the same students with the same behaviours, for a second test."""
         again = getattr(self.inner, "retested", lambda: None)()
-        return None if again is None else replace(self, inner=again, sitting=self.sitting + 1)
+        return None if again is None else replace(self, inner=again, attempt=self.attempt + 1)
 
-    def under(self, release: Release | None) -> list[Any]:
-        """The behaviours, with the items that this release leaks."""
+    def behaviors_under(self, release: Release | None) -> list[Any]:
+        """List the behaviours, with preknowledge of the items that this release leaks."""
         tests = self._earlier_tests(release) if self.earlier and release else None
         return [
             one.leak(self.bank, tests) if isinstance(one, Preknowledge) else one
@@ -96,18 +98,16 @@ class BehavingStudents:
         if known is not None and known[0] is earlier:
             return known[1]
         most = max(one.sources or 0 for one in self.behaviors if isinstance(one, Preknowledge))
-        seats, everyone = np.arange(release.selector.pilot_students + most), earlier.students
-        size, tests = cohort_size(release.tracker.bank, by_item=True), []
-        for block in np.split(seats, range(size, len(seats), size)):
-            cohort = earlier.cohort(everyone[block % len(everyone)])
-            sessions = run_sessions(release, cohort, earlier.draws.of("selection", block))
-            tests.append(sessions.answers())
+        numbers = np.arange(release.pilot_students + most)
+        tests = [answers for _, answers in run_in_cohorts(release, earlier, numbers, earlier.draws)]
         _EARLIER_TESTS[release] = earlier, (table := Answers.stack(tests).table()[0])
         return table
 
 
 @dataclass(frozen=True, eq=False)
 class BehavingCohort:
+    """A cohort of `BehavingStudents`. All but `respond` is passed on to the cohort `inner`."""
+
     population: BehavingStudents
     inner: Cohort
     students: Ints
@@ -149,7 +149,7 @@ class BehavingCohort:
         }
 
     def answer(self, rows: Ints, items: Ints) -> Ints:
-        """Outside a test, where no behaviour acts."""
+        """Answer outside a test, where no behaviour acts."""
         return self.inner.answer(rows, items)
 
     def visible(self) -> Answers:
@@ -158,7 +158,7 @@ class BehavingCohort:
     def scored(self) -> Answers:
         return self.inner.scored()
 
-    def facing(self, release: Release) -> "BehavingCohort":
+    def under_release(self, release: Release) -> "BehavingCohort":
         return replace(self, release=release)
 
     def arriving(self, arrivals: Ints) -> "BehavingCohort":
@@ -167,28 +167,28 @@ class BehavingCohort:
     def respond(
         self, rows: Ints, items: Ints, step: Ints, elapsed: Floats
     ) -> tuple[Ints, Floats | None]:
-        """The scores, and the seconds if time is kept. A new item's score means nothing."""
-        response, timed = self._unchanged(rows, items, step, elapsed)
-        for place, (behavior, has, lasting, passing) in enumerate(self._acting):
-            before = replace(response, student_draws=lasting.take(rows))
-            response = _changed(behavior, place, before, passing.take(rows).fork(items))
+        """Return the scores, and the seconds if time is kept. A new item's score means nothing."""
+        response, timed = self._plain_response(rows, items, step, elapsed)
+        for place, (behavior, has, student_draws, test_draws) in enumerate(self._behaviors):
+            before = replace(response, student_draws=student_draws.take(rows))
+            response = _apply(behavior, place, before, test_draws.take(rows).fork(items))
             response = response if has is None else response.only_for(has[rows], before)
         return response.score, response.seconds if timed else None
 
-    def _unchanged(
+    def _plain_response(
         self, rows: Ints, items: Ints, step: Ints, elapsed: Floats
     ) -> tuple[Response, bool]:
-        """The response before any behaviour, and whether it has times."""
+        """Make the response before any behaviour, and say whether it has times."""
         population, bank, seconds = self.population, self.population.bank, None
         known = np.where(items < len(bank), items, 0)  # Any item stands in for a new one.
         answer = partial(self._answer, rows, known)
         if (respond := getattr(self.inner, "respond", None)) is not None:
             scores, seconds = respond(rows, known, step, elapsed)
-            answer = partial(_unable_to_tire, scores)
+            answer = partial(_refuse_loss, scores)
         elif population.thinking is not None:
-            day = population.draws, population.sitting
-            seconds = population.thinking.seconds(self.arrivals[rows], items[:, None], *day)[:, 0]
-        # What a behaviour wrote into these would reach the students who do not have it.
+            key = population.draws, population.attempt
+            seconds = population.thinking.seconds(self.arrivals[rows], items[:, None], *key)[:, 0]
+        # The arrays are read-only, since a change would reach students without the behaviour.
         read_only = partial(np.broadcast_to, shape=rows.shape)
         response = Response(
             bank,
@@ -205,24 +205,24 @@ class BehavingCohort:
         return response, seconds is not None
 
     @cached_property
-    def _acting(self) -> list[tuple[Any, Mask | None, StudentDraws, StudentDraws]]:
-        """Each behaviour, who has it unless all do, and the draws of a student and of a sitting."""
-        population, acting = self.population, []
-        for behavior, (name, has) in zip(
-            population.under(self.release), self.has.items(), strict=True
-        ):
-            lasting = population.draws.of(f"kind of {name}", self.students)
-            passing = population.draws.of(name, self.students).fork(population.sitting)
-            acting.append((behavior, None if has.all() else has, lasting, passing))
-        return acting
+    def _behaviors(self) -> list[tuple[Any, Mask | None, StudentDraws, StudentDraws]]:
+        """Each behaviour, who has it (None if all do), and its draws by student and by test."""
+        population, listed = self.population, []
+        behaviors = population.behaviors_under(self.release)
+        for behavior, (name, has) in zip(behaviors, self.has.items(), strict=True):
+            student_draws = population.draws.of(f"kind of {name}", self.students)
+            test_draws = population.draws.of(name, self.students).fork(population.attempt)
+            listed.append((behavior, None if has.all() else has, student_draws, test_draws))
+        return listed
 
     def _answer(self, rows: Ints, items: Ints, loss: Floats | None) -> Ints:
         if loss is None or (weakened := getattr(self.inner, "answer_weakened", None)) is None:
-            return _unable_to_tire(self.inner.answer(rows, items), loss)
+            return _refuse_loss(self.inner.answer(rows, items), loss)
         return weakened(rows, items, loss)
 
 
-def _unable_to_tire(scores: Ints, loss: Floats | None) -> Ints:
+def _refuse_loss(scores: Ints, loss: Floats | None) -> Ints:
+    """Pass on the scores of a cohort that cannot answer with lower abilities, or refuse a loss."""
     if loss is not None:
         raise InputError(
             "one of them lowers abilities, and these students cannot answer with a lower one. Give "
@@ -232,7 +232,7 @@ def _unable_to_tire(scores: Ints, loss: Floats | None) -> Ints:
     return scores
 
 
-def _changed(behavior: Any, place: int, response: Response, draws: StudentDraws) -> Response:
+def _apply(behavior: Any, place: int, response: Response, draws: StudentDraws) -> Response:
     try:
         changed = behavior.respond(response, draws)
         if not isinstance(changed, Response):

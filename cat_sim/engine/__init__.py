@@ -1,4 +1,8 @@
-"""Sessions as a pure function of (release, student, seed). The engine knows no clock."""
+"""The engine, which gives tests. A test is a pure function of a release, a student and a seed.
+
+`prepare_release` turns a `Strategy` into a `Release`. `run_sessions` then tests a cohort, and
+`Session` one real student. Both step through a test by the functions in `transitions`.
+"""
 
 from cat_sim.engine.batch import cohort_size, run_sessions
 from cat_sim.engine.live_session import Session

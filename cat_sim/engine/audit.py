@@ -1,24 +1,24 @@
-"""The audit: finished tests are checked against all that their strategy states.
+"""The audit, which checks finished tests against all that their strategy promises.
 
 It reads only the items that were asked, so it does not trust the selector that chose them.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from cat_sim.arrays import NO_ITEM, Floats, Ints, Mask
+from cat_sim.assembly.blueprint import BoundCheck
 from cat_sim.assembly.constraints import bounds_in_words
-from cat_sim.assembly.routes import Routes
-from cat_sim.engine.constraint import Audit
+from cat_sim.assembly.panel import Routes
+from cat_sim.engine.design import Design
 from cat_sim.engine.exposure import ExposureCounts
-from cat_sim.engine.panel_selector import ByPanel
-from cat_sim.engine.release import Release
 
 
 class Promise(NamedTuple):
-    """One thing that every test is to keep."""
+    """One pair of bounds that every test is to keep."""
 
     label: str
     description: str
@@ -28,15 +28,15 @@ class Promise(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class AuditResult:
-    """How some tests kept their promises, with a column for each. Findings add up."""
+    """How some tests kept their promises, with a column for each. The results of batches add up."""
 
     promises: list[Promise]
     least: Floats
-    """(2, promises) the lower bound, and the lowest count in any test."""
+    """Two rows: the lower bound, and the lowest value in any test."""
     most: Floats
-    """(2, promises) the upper bound, and the highest count."""
+    """Two rows: the upper bound, and the highest value in any test."""
     sums: Floats
-    """(4, promises) the total count, and the tests that have a count, keep it, and were checked."""
+    """Four rows: the sum of the values, and how many tests have one, keep it, and were checked."""
     exposed: ExposureCounts | None
 
     def __add__(self, other: "AuditResult") -> "AuditResult":
@@ -55,96 +55,93 @@ class AuditResult:
 
 
 def audit(
-    release: Release, items: Ints, new: Mask | bool = True, abilities: Floats | None = None
+    design: Design, items: Ints, new: Mask | bool = True, abilities: Floats | None = None
 ) -> tuple[AuditResult, Mask | None]:
-    """Check (B, n) whole tests, padded with -1.
+    """Check finished tests against a design's length, form, panel, constraints and cap.
 
     Args:
-        new: Which students are newcomers. The others skip a first stage.
+        design: The design or release under which they were given.
+        items: (B, n) the tests, padded with -1.
+        new: Which students are new. The others skip a first stage.
         abilities: (B, D) true abilities, by which a cap with bands is checked in each band.
 
     Returns:
-        The findings, and whether each test kept every constraint, or None if there are none.
+        The result, and whether each test kept every constraint, or None if there are none.
     """
-    constraints = [constraint.audit(items) for constraint in release.constraints]
-    forms = [_shape(release, items), *_form(release, items, new)]
-    audits = forms + constraints
+    routes = design.routes
+    forms = [_check_panel(design, routes, items) if routes else _check_length(design, items)]
+    if len(design.form):
+        forms.append(_check_form(design, items, new))
+    constraints = list(design.audit_constraints(items))
     promises = [
-        Promise(label, description, "form" if place < len(forms) else "constraint")
-        for place, one in enumerate(audits)
-        for label, description in zip(one.labels, one.descriptions or one.labels, strict=True)
+        Promise(check.label, check.description, kind)
+        for kind, checks in (("form", forms), ("constraint", constraints))
+        for check in checks
     ]
-    least, most, sums = (np.hstack(part) for part in zip(*map(_figures, audits), strict=True))
-    exposed = None
-    if release.strategy.exposure is not None:
-        cap, pool_size = release.strategy.exposure, len(release.tracker.pool)
-        exposed = ExposureCounts.of(cap, items, pool_size, abilities, release.included)
-    return AuditResult(promises, least, most, sums, exposed), _within(constraints)
+    least, most, sums = np.split(np.transpose([*map(_summarize, forms + constraints)]), [2, 4])
+    cap = design.strategy.exposure
+    exposed = ExposureCounts.of(cap, items, abilities, design.forced_items) if cap else None
+    return AuditResult(promises, least, most, sums, exposed), _all_kept(constraints)
 
 
-def within_constraints(release: Release, items: Ints) -> Mask | None:
-    """Whether each of (B, n) tests keeps every constraint, or None if there are none."""
-    return _within([constraint.audit(items) for constraint in release.constraints])
+def within_constraints(design: Design, items: Ints) -> Mask | None:
+    """Mark the (B, n) tests that keep every constraint, or give None if there are none."""
+    return _all_kept(design.audit_constraints(items))
 
 
-def _within(audits: list[Audit]) -> Mask | None:
-    return np.all([one.kept.all(axis=1) for one in audits], axis=0) if audits else None
+def _all_kept(checks: Iterable[BoundCheck]) -> Mask | None:
+    kept = [check.kept for check in checks]
+    return np.all(kept, axis=0) if kept else None
 
 
-def _figures(one: Audit) -> tuple[Floats, Floats, Floats]:
-    counts = np.asarray(one.counts, float)
-    low, high = (np.atleast_2d(bound).astype(float) for bound in (one.low, one.high))
-    sums = [np.nansum(counts, axis=0), (~np.isnan(counts)).sum(axis=0), one.kept.sum(axis=0)]
-    return (
-        np.array([np.fmin.reduce(low), np.fmin.reduce(counts)]),
-        np.array([np.fmax.reduce(high), np.fmax.reduce(counts)]),
-        np.array([*sums, np.full(counts.shape[1], len(counts))]),
+def _summarize(check: BoundCheck) -> list[Any]:
+    """List a promise's column of `least`, `most` and `sums`."""
+    values = np.asarray(check.values, float)
+    return [
+        *(np.min(check.low), np.fmin.reduce(values)),
+        *(np.max(check.high), np.fmax.reduce(values)),
+        *(np.nansum(values), np.sum(~np.isnan(values)), check.kept.sum(), len(values)),
+    ]
+
+
+def _check_length(design: Design, items: Ints) -> BoundCheck:
+    least, most = min(design.strategy.shortest, design.length), design.length
+    description = f"a length of {bounds_in_words(least, most)} items"
+    return BoundCheck(
+        "length", description, np.count_nonzero(items != NO_ITEM, axis=1), least, most
     )
 
 
-def _bounded(label: str, description: str, counts: Ints, low: int, high: int) -> Audit:
-    return Audit([label], counts[:, None], np.array([low]), np.array([high]), [description])
+def _check_form(design: Design, items: Ints, new: Mask | bool) -> BoundCheck:
+    """Count how many of each test's first items are those of the fixed form."""
+    form, in_order = design.form, design.strategy.form_is_in_order
+    size = min(design.bundle, len(form))
+    start = items[:, :size]
+    counts = (start == form[: start.shape[1]] if in_order else np.isin(start, form)).sum(axis=1)
+    if design.strategy.then is not None:
+        counts = np.where(new, counts, size)
+    description = f"{size} items of the fixed form{', in order' * in_order}"
+    return BoundCheck("form", description, counts, size, size)
 
 
-def _shape(release: Release, items: Ints) -> Audit:
-    """The test's length or, for a panel, its route."""
-    if isinstance(release.selector, ByPanel):
-        tests, which = np.unique(items, axis=0, return_inverse=True)
-        routes = release.selector.routes
-        whole = np.array([_follows(routes, test[test != NO_ITEM], release) for test in tests])
-        return _bounded("panel", "whole modules along a route (1 if not)", 1 - whole[which], 0, 0)
-    least, most = min(release.strategy.shortest, release.length), release.length
-    lengths = np.count_nonzero(items != NO_ITEM, axis=1)
-    description = f"a length of {bounds_in_words(least, most)} items"
-    return _bounded("length", description, lengths, least, most)
+def _check_panel(design: Design, routes: Routes, items: Ints) -> BoundCheck:
+    tests, which = np.unique(items, axis=0, return_inverse=True)
+    follows = np.array([_follows_route(design, routes, test[test != NO_ITEM]) for test in tests])
+    return BoundCheck("panel", "whole modules along a route (1 if not)", 1 - follows[which])
 
 
-def _follows(routes: Routes, test: Ints, release: Release) -> bool:
+def _follows_route(design: Design, routes: Routes, test: Ints) -> bool:
     """Whether a test is the modules of some route. A stop rule may end it after any module."""
     waiting, tried = {(int(module), 0) for module in routes.first}, set()
     while waiting:
         tried.add(step := waiting.pop())
         module, start = step
         due = routes.items[module]
-        due = due[~np.isin(due, test[:start])][: release.length - start]
+        due = due[~np.isin(due, test[:start])][: design.length - start]
         if not np.array_equal(due, test[start : (end := start + len(due))]):
             continue
         onward = routes.forks[module].modules
-        if end == len(test) and (release.stop or end == release.length or not len(onward)):
+        if end == len(test) and (design.stop or end == design.length or not len(onward)):
             return True
         waiting |= {(int(one), end) for one in onward} - tried
     return False
-
-
-def _form(release: Release, items: Ints, new: Mask | bool) -> list[Audit]:
-    """How many of the first items are those of the fixed form, if there is one."""
-    if not len(form := release.form):
-        return []
-    size = min(release.bundle, len(form))
-    start = items[:, :size]
-    in_order = release.strategy.form_is_in_order
-    counts = (start == form[: start.shape[1]] if in_order else np.isin(start, form)).sum(axis=1)
-    if release.strategy.then is not None:
-        counts = np.where(new, counts, size)
-    description = f"{size} items of the fixed form{', in order' * in_order}"
-    return [_bounded("form", description, counts, size, size)]

@@ -1,5 +1,6 @@
 """Content balancing: the next item comes from the category that is furthest behind its share."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Annotated, Self
 
@@ -7,9 +8,9 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from cat_sim.arrays import NO_ITEM, Floats, Ints, Labels, Mask
+from cat_sim.assembly.blueprint import BoundCheck
 from cat_sim.data.options import Options, Share
 from cat_sim.data.pool import ItemPool
-from cat_sim.engine.constraint import Audit
 from cat_sim.errors import InputError, listing, note, suggestion
 from cat_sim.jit import kernel
 
@@ -23,7 +24,7 @@ class Balance(Options):
     """Category -> its share of a test. Items of other categories are never asked."""
 
     @model_validator(mode="after")
-    def _whole(self) -> Self:
+    def _check_total(self) -> Self:
         if abs((total := sum(self.shares.values())) - 1) > 0.005 * len(self.shares):
             raise ValueError(f"the shares add up to {total:g}. Make them add up to 1.")
         return self
@@ -31,11 +32,12 @@ class Balance(Options):
 
 @dataclass(frozen=True, eq=False)
 class Balancer:
-    """`Balance` on one pool. The items that it does not list are one more category, the last."""
+    """A `Balance` for one pool. The items that have no share form one more category, the last."""
 
     labels: list[str]
     shares: Floats
     category: Ints
+    """Each item's category."""
 
     @classmethod
     def of(cls, pool: ItemPool, balance: Balance) -> "Balancer":
@@ -74,46 +76,47 @@ class Balancer:
                 )
 
     def listed(self, students: int) -> Mask:
+        """Mark, for each student, every category that has a share."""
         return np.tile(np.arange(self.categories) < len(self.shares), (students, 1))
 
+    def counts(self, asked: Ints) -> Ints:
+        """Count the items of each category in (B, n) tests."""
+        return _counts(self.category, self.categories, np.ascontiguousarray(asked, np.int32))
+
     def furthest_behind(self, asked: Ints, skipped: Mask) -> Mask:
-        """(B, categories) with one mark in each row. Of level ones, the first listed wins."""
-        return _furthest_behind(self._counts(asked), self.shares, asked.shape[1] + 1, skipped)
+        """Mark each student's next category that is not `skipped`. The first listed wins a tie."""
+        return _furthest_behind(self.counts(asked), self.shares, asked.shape[1] + 1, skipped)
 
     def quota(self, asked: Ints, more: int) -> Ints:
-        """(B, categories) counts after `more` items, were they chosen one by one."""
-        counts = self._counts(asked)
+        """Find the counts that `more` items would bring, if they were chosen one by one."""
+        counts = self.counts(asked)
         for length in range(asked.shape[1] + 1, asked.shape[1] + more + 1):
             counts += _furthest_behind(counts, self.shares, length, np.zeros(counts.shape, bool))
         return counts
 
-    def room(self, asked: Ints, quota: Ints) -> Mask:
-        return self._counts(asked) < quota
-
-    def audit(self, items: Ints) -> Audit:
-        """A category is in balance while it is no more than one item from its share."""
-        due = (items != NO_ITEM).sum(axis=1, keepdims=True) * self.shares
-        low, high = np.ceil(due - 1 - 1e-9).clip(0), np.floor(due + 1 + 1e-9)
-        shares = zip(self.labels, self.shares, strict=True)
-        descriptions = [f"{share:.0%} items with {label}" for label, share in shares]
-        return Audit(self.labels, self._counts(items)[:, :-1], low, high, descriptions)
-
-    def _counts(self, asked: Ints) -> Ints:
-        return _counts(self.category, self.categories, np.ascontiguousarray(asked, np.int32))
+    def audit(self, items: Ints) -> Iterator[BoundCheck]:
+        """Check that each category of (B, n) tests is no more than one item from its share."""
+        lengths = (items != NO_ITEM).sum(axis=1)
+        for label, share, counts in zip(
+            self.labels, self.shares, self.counts(items).T[:-1], strict=True
+        ):
+            due = lengths * share
+            low, high = np.ceil(due - 1 - 1e-9).clip(0), np.floor(due + 1 + 1e-9)
+            yield BoundCheck(label, f"{share:.0%} items with {label}", counts, low, high)
 
 
 def _members(values: Labels, name: str, column: str) -> Mask:
     # YAML reads `1.0` and `true` as values, which are then spelt otherwise than in the file.
     members = values == name
     if not members.any():
-        members = np.array([_plain(value) == _plain(name) for value in values])
+        members = np.array([_as_value(value) == _as_value(name) for value in values])
     if not members.any():
-        cure = suggestion(name, set(values) - {""})
-        raise InputError(f"no item has {column} '{name}'. {cure}", key="balance.shares")
+        advice = suggestion(name, set(values) - {""})
+        raise InputError(f"no item has {column} '{name}'. {advice}", key="balance.shares")
     return members
 
 
-def _plain(text: str) -> str | float:
+def _as_value(text: str) -> str | float:
     try:
         return float(text)
     except ValueError:

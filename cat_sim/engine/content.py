@@ -1,5 +1,6 @@
-"""Content bounds and enemy items, as a mask on what may be asked next."""
+"""Bounds on concepts and groups of enemy items, kept by counting ahead and without a solver."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Annotated, Self
 
@@ -8,9 +9,9 @@ from pydantic import Field, model_validator
 from scipy.sparse import csr_array
 
 from cat_sim.arrays import NO_ITEM, Ints, Mask
-from cat_sim.data.bank import Bank
+from cat_sim.assembly.blueprint import BoundCheck
 from cat_sim.data.options import Options
-from cat_sim.engine.constraint import Audit
+from cat_sim.data.pool import ItemPool
 from cat_sim.errors import InputError, listing
 
 
@@ -23,7 +24,7 @@ class ContentBound(Options):
     """The most."""
 
     @model_validator(mode="after")
-    def _ordered(self) -> Self:
+    def _check_order(self) -> Self:
         if self.max is not None and self.max < self.min:
             raise ValueError(f"max is below min. Raise it to {self.min} or more.")
         return self
@@ -35,6 +36,7 @@ class ContentRules:
 
     labels: list[str]
     members: csr_array
+    """(groups, J) ones where an item is in a group."""
     least: Ints
     most: Ints
     deadline: int
@@ -42,18 +44,22 @@ class ContentRules:
 
     @classmethod
     def of(
-        cls, bank: Bank, content: dict[str, ContentBound], enemies: list[list[str]], deadline: int
+        cls,
+        pool: ItemPool,
+        content: dict[str, ContentBound],
+        enemies: list[list[str]],
+        deadline: int,
     ) -> "ContentRules":
-        groups = [_items_of(bank, concept, bound.min) for concept, bound in content.items()]
-        groups += [np.unique(bank.numbers(group, "enemies")) for group in enemies]
+        groups = [_items_of(pool, concept, bound.min) for concept, bound in content.items()]
+        groups += [np.unique(pool.numbers(group, "enemies")) for group in enemies]
         bounds = [*content.values(), *[ContentBound(max=1)] * len(enemies)]
         items = np.concatenate(groups)
         starts = np.cumsum([0, *map(len, groups)])
         members = csr_array(
-            (np.ones(len(items), np.int32), items, starts), (len(groups), len(bank))
+            (np.ones(len(items), np.int32), items, starts), (len(groups), len(pool))
         )
         least = np.array([bound.min for bound in bounds])
-        most = np.array([len(bank) if bound.max is None else bound.max for bound in bounds])
+        most = np.array([len(pool) if bound.max is None else bound.max for bound in bounds])
         labels = [*content, *(f"enemies {listing(group)}" for group in enemies)]
         return cls(labels, members, least, most, deadline)
 
@@ -68,23 +74,22 @@ class ContentRules:
             )
 
     def owed(self, asked: Ints) -> Ints:
-        """(B, groups) items still needed to reach each minimum."""
+        """Count the (B, groups) items that are still needed to reach each minimum."""
         return np.maximum(self.least - self._counts(asked), 0)
 
-    def audit(self, items: Ints) -> Audit:
-        unbounded = self.most >= self.members.shape[1]
-        most = np.where(unbounded, np.inf, self.most)
-        return Audit(self.labels, self._counts(items), self.least, most)
+    def audit(self, items: Ints) -> Iterator[BoundCheck]:
+        most = np.where(self.most >= self.members.shape[1], np.inf, self.most)
+        return map(BoundCheck, self.labels, self.labels, self._counts(items).T, self.least, most)
 
     def narrow(self, available: Mask, asked: Ints) -> Mask:
-        """The available items that break no maximum and, once time is short, serve a minimum."""
+        """Keep the items that break no maximum and, once the deadline is near, serve a minimum."""
         open_items = available & ((self._counts(asked) >= self.most) @ self.members == 0)
         owed = self.owed(asked)
-        gains = np.where(open_items, (owed > 0) @ self.members, 0)
+        minimums_served = np.where(open_items, (owed > 0) @ self.members, 0)
         # Count as if no item served two minimums; if even that is too late, ask those that do.
         slack = self.deadline - asked.shape[1] - owed.sum(axis=1)
-        needed = np.minimum(1 - slack, gains.max(axis=1))
-        return open_items & (gains >= needed[:, None])
+        needed = np.minimum(1 - slack, minimums_served.max(axis=1))
+        return open_items & (minimums_served >= needed[:, None])
 
     def _counts(self, asked: Ints) -> Ints:
         rows, columns = np.nonzero(asked != NO_ITEM)
@@ -93,8 +98,8 @@ class ContentRules:
         return (marks @ self.members.T).toarray()
 
 
-def _items_of(bank: Bank, concept: str, least: int) -> Ints:
-    items = np.flatnonzero(bank.pool.needs[:, bank.concept_number(concept, "content")])
+def _items_of(pool: ItemPool, concept: str, least: int) -> Ints:
+    items = np.flatnonzero(pool.needs[:, pool.concept_number(concept, "content")])
     if len(items) < least:
         raise InputError(f"only {len(items)} items need '{concept}'. Lower its min.", key="content")
     return items

@@ -1,130 +1,213 @@
-"""From a strategy's `constraints` or `panel`, and a pool's passages, to a selector."""
+"""A design: a strategy that has been worked out for a tracker's items."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
-from cat_sim.arrays import Mask
-from cat_sim.assembly.blueprint import Blueprint
-from cat_sim.assembly.constraint_file import read_constraints
-from cat_sim.assembly.constraints import Constraint, bounds_in_words
-from cat_sim.assembly.panel import Panel
+from cat_sim.arrays import Ints, Mask
+from cat_sim.assembly.blueprint import Blueprint, BoundCheck
+from cat_sim.assembly.constraints import Constraint, bounds_in_words, read_constraints
+from cat_sim.assembly.panel import Routes
 from cat_sim.assembly.requirements import Requirement, Variables
-from cat_sim.assembly.routes import Routes
 from cat_sim.assembly.shadow import ShadowTests
+from cat_sim.data.availability import Availability
 from cat_sim.data.pool import ItemPool
-from cat_sim.engine.panel_selector import ByPanel
-from cat_sim.engine.passage_selector import by_passage
-from cat_sim.engine.selector import Selector
-from cat_sim.engine.selectors import FirstThen, plain_selector
-from cat_sim.engine.shadow_selectors import ShadowedRule, ShadowedStage
+from cat_sim.engine.balance import Balancer
+from cat_sim.engine.content import ContentRules
+from cat_sim.engine.exposure import ExposureTable
+from cat_sim.engine.state import Purpose, State
 from cat_sim.engine.strategy import Strategy
 from cat_sim.errors import InputError, listing, note
-from cat_sim.protocols import ItemRule, traits
+from cat_sim.protocols import StopRule, View, traits
+from cat_sim.tracking import Tracker
 
-# A step under a blueprint is a solve, so the exposure pilot is far smaller than a plain one.
-PILOT_STUDENTS_A_BAND = 60
+_PILOT_STUDENTS = 1000
+_SHADOW_PILOT_STUDENTS = 60
+"""For each band of ability. The pilot is smaller under a blueprint, where each step is a solve."""
 
 
-def selector_of(
-    strategy: Strategy, pool: ItemPool, length: int, assembly: Blueprint | None
-) -> Selector:
-    if strategy.panel is not None:
-        return ByPanel(routes_of(strategy.panel, pool), strategy.panel.route)
-    if assembly is not None:
-        return _shadowed(strategy, ShadowTests(assembly))
-    plain = plain_selector(strategy, length)
-    return plain if pool.passages is None else by_passage(plain, pool.passages)
+@dataclass(frozen=True, eq=False)
+class Design:
+    """All that decides which items a student may be asked. A selector chooses among those."""
+
+    tracker: Tracker
+    strategy: Strategy
+    length: int
+    """The most items that a test can have."""
+    routes: Routes | None = None
+    shadow_tests: ShadowTests | None = None
+    """They keep the strategy's `constraints`, and then its `content` and `enemies` too."""
+    content: ContentRules | None = None
+    """The strategy's `content` and `enemies`, where there are no shadow tests."""
+    balance: Balancer | None = None
+    exposure: ExposureTable | None = None
+
+    @classmethod
+    def of(cls, tracker: Tracker, strategy: Strategy, length: int | None) -> Self:
+        """Work a strategy out. `length` serves where the strategy has no limit of its own."""
+        pool, longest, routes, shadow_tests = tracker.bank.pool, strategy.longest, None, None
+        if strategy.constraints is not None:
+            shadow_tests = ShadowTests(_blueprint(strategy, pool, length))
+            length = shadow_tests.blueprint.length
+        elif strategy.panel is not None:
+            try:
+                routes = Routes.of(strategy.panel, pool)
+            except InputError as error:
+                raise error.under("panel") from None
+            length = routes.longest if longest is None else min(routes.longest, longest)
+        else:
+            length = next(one for one in (longest, length, len(pool)) if one is not None)
+        design, content = cls(tracker, strategy, length, routes, shadow_tests), None
+        if shadow_tests is None and (strategy.content or strategy.enemies):
+            content = ContentRules.of(pool, strategy.content, strategy.enemies, design.shortest)
+            content.check_length(length)
+        balance = Balancer.of(pool, strategy.balance) if strategy.balance else None
+        exposure = ExposureTable.initial(strategy.exposure, pool) if strategy.exposure else None
+        return replace(design, content=content, balance=balance, exposure=exposure)
+
+    @property
+    def blueprint(self) -> Blueprint | None:
+        """The constraints that the shadow tests keep."""
+        return self.shadow_tests.blueprint if self.shadow_tests else None
+
+    @property
+    def constraints(self) -> list[Blueprint | ContentRules | Balancer]:
+        """Whichever of the blueprint, the content rules and the balance the design has."""
+        return [one for one in (self.blueprint, self.content, self.balance) if one is not None]
+
+    @property
+    def bundle(self) -> int:
+        """The size of a new student's first stage, or 0 if there is none."""
+        if self.strategy.first is None:
+            return 0
+        size = self.strategy.bundle
+        return self.length if size is None else min(size, self.length)
+
+    @property
+    def shortest(self) -> int:
+        """The fewest items that a test has, unless it runs out of them."""
+        least = traits(self.strategy.stop).min_length
+        fixed = self.strategy.fixed_length or (self.blueprint and self.blueprint.fixes_length)
+        return min(self.length if least is None or fixed else least, len(self.tracker.bank))
+
+    @cached_property
+    def stop(self) -> StopRule | None:
+        """The stop rule, unless it only fixes the length."""
+        return None if self.strategy.fixed_length else self.strategy.stop
+
+    @cached_property
+    def form(self) -> Ints:
+        """The items of a fixed form as they are listed. It is empty if there is no form."""
+        return self.tracker.pool.numbers(self.strategy.form, "first.items")
+
+    @property
+    def forced_items(self) -> Mask:
+        """The items that the blueprint puts into every test."""
+        return self.blueprint.forced if self.blueprint else np.zeros(len(self.tracker.pool), bool)
+
+    @property
+    def pilot_students(self) -> int:
+        """How many students take each round of the pilot that sets the exposure table."""
+        bands = 1 + len(self.strategy.exposure.bands if self.strategy.exposure else ())
+        return _SHADOW_PILOT_STUDENTS * bands if self.shadow_tests else _PILOT_STUDENTS
+
+    def audit_constraints(self, items: Ints) -> Iterator[BoundCheck]:
+        """Check (B, n) finished tests, padded with -1, against each bound of the constraints."""
+        return (check for constraint in self.constraints for check in constraint.audit(items))
+
+    def availability(
+        self, state: State, categories: Mask | None = None, cap: bool = True, content: bool = True
+    ) -> Availability:
+        """Describe which items each student may be asked next, in the form that a search reads.
+
+        `categories` marks the balance's categories that each student's item may come from. `cap`
+        and `content` say whether exposure control and the content rules apply.
+        """
+        availability = Availability()
+        if state.askable is not None:
+            availability = Availability(state.askable, state.askable_row)
+        if cap and (table := self.exposure) is not None:
+            keys = state.draws.fork(int(Purpose.ELIGIBILITY)).keys
+            availability = availability._replace(
+                eligibility=table.eligibility, unit=table.unit, keys=keys
+            )
+        if content and self.content is not None:
+            allowed = self.content.narrow(self.view(state, availability).available, state.asked)
+            availability = Availability(np.ascontiguousarray(allowed), np.arange(len(state)))
+        if self.balance is not None:
+            wanted = self.balance.listed(len(state)) if categories is None else categories
+            availability = availability._replace(category=self.balance.category, wanted=wanted)
+        return availability
+
+    def available(self, state: State, categories: Mask | None = None, cap: bool = True) -> Mask:
+        """Mark the (B, J) items that pass `availability` and have not been asked."""
+        return self.view(state, self.availability(state, categories, cap)).available
+
+    def view(self, state: State, availability: Availability | None = None) -> View:
+        """Make what a rule sees. With `availability`, only those items are allowed in it."""
+        tracker = self.tracker
+        allowed = availability and availability.mask(np.arange(len(state)), len(tracker.bank))
+        so_far = state.items, state.scores, state.step
+        return View(tracker.bank, state.posterior, *so_far, allowed, tracker, self.length)
 
 
 def listed_items(strategies: Iterable[Strategy], pool: ItemPool) -> Mask:
-    """The items that some fixed form, panel or `include` lists."""
-    listed = np.zeros(len(pool), bool)
+    """Mark the items that some strategy names in a fixed form, a panel or an `include`."""
+    listed, variables = np.zeros(len(pool), bool), Variables(pool)
     for strategy in strategies:
-        # The strategy's own check refuses a faulty list, under the right key.
+        # A faulty list is refused later, by the strategy's own check and under the right key.
         with suppress(InputError):
             listed[pool.numbers(strategy.form, "first.items")] = True
             if strategy.panel is not None:
-                listed[np.concatenate(routes_of(strategy.panel, pool).items)] = True
+                listed[np.concatenate(Routes.of(strategy.panel, pool).items)] = True
             for place, one in _constraints(strategy).items():
                 if one.kind == "include":
-                    variables = Variables(pool)
                     matches = variables.requirement(one, "", place).weights.indices
                     listed[matches[matches < len(pool)]] = True
-                    listed |= np.isin(variables.passage, matches[matches >= len(pool)] - len(pool))
+                    passages = matches[matches >= len(pool)] - len(pool)
+                    listed |= np.isin(variables.passage_of, passages)
     return listed
 
 
-def routes_of(panel: Panel, pool: ItemPool) -> Routes:
-    try:
-        return Routes.of(panel, pool)
-    except InputError as error:
-        raise error.under("panel") from None
-
-
-def assembly_of(strategy: Strategy, pool: ItemPool, length: int | None) -> Blueprint | None:
-    """The strategy's constraints, if they can be kept. `length` serves where none is fixed."""
-    if strategy.constraints is None:
-        return None
-    stop, longest = None, strategy.longest
-    if longest is not None:
-        stop = min(_shortest(strategy, longest), longest), longest
+def _blueprint(strategy: Strategy, pool: ItemPool, length: int | None) -> Blueprint:
+    stop = None
+    if (longest := strategy.longest) is not None:
+        stop = min(strategy.earliest_stop(longest), longest), longest
     if length is None and strategy.stop is not None:
         length = len(pool)
     variables = Variables(pool)
-    others = _others(strategy, variables)
+    content = list(_content_requirements(strategy, variables))
     try:
-        assembly = Blueprint.of(variables, _constraints(strategy), others, stop, length)
+        blueprint = Blueprint.of(variables, _constraints(strategy), content, stop, length)
     except InputError as error:
         raise InputError(str(error), key="constraints") from None
-    if assembly.fixes_length and _shortest(strategy, assembly.length) < assembly.length:
+    if blueprint.fixes_length and strategy.earliest_stop(blueprint.length) < blueprint.length:
         note(
-            f"The constraints allow only tests of {assembly.length} items, so the stop rule never "
+            f"The constraints allow only tests of {blueprint.length} items, so the stop rule never "
             "ends one sooner. Give the length a range, or leave it to `stop`."
         )
-    return assembly
+    return blueprint
 
 
 def _constraints(strategy: Strategy) -> dict[str, Constraint]:
-    """Each under its place, for messages."""
+    """List the strategy's constraints, each under the place that messages name."""
     if isinstance(listed := strategy.constraints, Path):
         return read_constraints(listed)
     return {f"constraint {number}": one for number, one in enumerate(listed or (), 1)}
 
 
-def _shortest(strategy: Strategy, longest: int) -> int:
-    if strategy.stop is None or strategy.fixed_length:
-        return longest
-    return traits(strategy.stop).min_length or 0
-
-
-def _others(strategy: Strategy, variables: Variables) -> list[Requirement]:
-    """`content` and `enemies`, which the shadow test keeps too."""
-    pool, others = variables.pool, []
+def _content_requirements(strategy: Strategy, variables: Variables) -> Iterator[Requirement]:
+    """Turn `content` and `enemies` into further rows for the shadow tests."""
+    pool = variables.pool
     for concept, bound in strategy.content.items():
         items = np.flatnonzero(pool.needs[:, pool.concept_number(concept, "content")])
         text = f"{bounds_in_words(bound.min, bound.max)} items that need {concept}"
-        others.append(variables.counted(f"content.{concept}", text, items, bound.min, bound.max))
+        yield variables.count(f"content.{concept}", text, items, bound.min, bound.max)
     for number, group in enumerate(strategy.enemies, 1):
         items, text = np.unique(pool.numbers(group, "enemies")), f"at most one of {listing(group)}"
-        others.append(variables.counted(f"enemies {number}", text, items, 0, 1))
-    return others
-
-
-def _shadowed(strategy: Strategy, tests: ShadowTests) -> Selector:
-    length, cuts = tests.assembly.length, strategy.exposure.bands if strategy.exposure else ()
-    pilot = PILOT_STUDENTS_A_BAND * (len(cuts) + 1)
-    size, shortest = strategy.first_size(length), _shortest(strategy, length)
-    first = None if strategy.first is None else ShadowedStage(tests, pilot, strategy.first, size)
-    if strategy.then is None:
-        assert first is not None, "a strategy has one or the other"
-        return first
-    then: Selector
-    if isinstance(strategy.then, ItemRule):
-        may_stop = shortest < length and not tests.assembly.fixes_length
-        then = ShadowedRule(tests, pilot, strategy.then, shortest if may_stop else None)
-    else:
-        then = ShadowedStage(tests, pilot, strategy.then, strategy.stage or 1)
-    return FirstThen(first, then) if first is not None and size else then
+        yield variables.count(f"enemies {number}", text, items, 0, 1)

@@ -1,4 +1,7 @@
-"""Item-eligibility control: each item is open to a student only with some probability."""
+"""Exposure control by item eligibility, after van der Linden and Veldkamp.
+
+Each item is open to a student only with some probability, which is learnt from earlier tests.
+"""
 
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -13,12 +16,12 @@ from cat_sim.data.answers import Answers
 from cat_sim.data.options import Count, Options
 from cat_sim.data.pool import ItemPool
 
-# The table is set this many standard errors on the safe side of what was observed.
 _MARGIN = 1.5
-# A band with fewer students than this says too little, and would close every item to everyone.
-_MIN_STUDENTS_A_BAND = 20
-# The risk of calling a cap broken when it holds.
+"""The table is set this many standard errors on the safe side of what was observed."""
+_MIN_BAND_STUDENTS = 20
+"""A band with fewer students says too little, and would close every item to everyone."""
 _FALSE_ALARM = 0.01
+"""The risk of calling a cap broken when it holds."""
 
 
 class Exposure(Options):
@@ -33,7 +36,7 @@ class Exposure(Options):
 
     @field_validator("bands")
     @classmethod
-    def _rising(cls, cuts: tuple[float, ...]) -> tuple[float, ...]:
+    def _check_order(cls, cuts: tuple[float, ...]) -> tuple[float, ...]:
         if any(low >= high for low, high in pairwise(cuts)):
             raise ValueError("the cuts do not rise. List each once, from the lowest up.")
         return cuts
@@ -45,22 +48,22 @@ class ExposureCounts:
 
     exposure: Exposure
     met: Ints
-    """(1 + bands, J)"""
+    """(1 + bands, J) the students who met each item."""
     students: Ints
-    """(1 + bands,) The bands are empty where the abilities are not known."""
+    """(1 + bands,) the students who were tested. Bands are empty if no abilities are known."""
     included: Mask
     """The items that a constraint puts into every test, whatever the cap."""
 
     @classmethod
     def of(
-        cls, exposure: Exposure, tests: Ints, items: int, abilities: Floats | None, included: Mask
+        cls, exposure: Exposure, tests: Ints, abilities: Floats | None, included: Mask
     ) -> "ExposureCounts":
         groups = [np.ones(len(tests), bool)]
         if cuts := exposure.bands:
             band = np.full(len(tests), -1) if abilities is None else _bands(cuts, abilities)
             groups += [band == number for number in range(len(cuts) + 1)]
-        theirs = (tests[group] for group in groups)
-        met = [np.bincount(some[some != NO_ITEM], minlength=items) for some in theirs]
+        by_group = (tests[group] for group in groups)
+        met = [np.bincount(items[items != NO_ITEM], minlength=len(included)) for items in by_group]
         return cls(exposure, np.array(met), np.sum(groups, axis=1), included)
 
     def __add__(self, other: "ExposureCounts") -> "ExposureCounts":
@@ -71,15 +74,13 @@ class ExposureCounts:
         return self.met / self.students[:, None].clip(min=1)
 
     def within_cap(self, repeats: float = 1.0) -> Mask:
-        """(1 + bands, J) whether binomial noise can explain each count.
+        """Mark the counts that are within the cap but for binomial noise, by a Bonferroni test.
 
-        Where each student was tested `repeats` times, the tests count as so many fewer.
+        If each student was tested `repeats` times, the counts are divided by that.
         """
         met, students = (np.rint(one / repeats).astype(int) for one in (self.met, self.students))
-        chance = np.where(
-            met > 0, bdtrc((met - 1).clip(0), students[:, None], self.exposure.max), 1
-        )
-        return chance * max(np.count_nonzero(met), 1) >= _FALSE_ALARM
+        tail = bdtrc((met - 1).clip(0), students[:, None], self.exposure.max)
+        return np.where(met > 0, tail, 1) * max(np.count_nonzero(met), 1) >= _FALSE_ALARM
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,19 +93,23 @@ class ExposureTable:
 
     cap: float
     cuts: Floats
+    """The cuts between the bands of ability."""
     unit: Ints
-    """The item that stands for each one: itself, or the first of its passage."""
+    """(J,) the item whose eligibility each one shares: itself, or the first of its passage."""
     eligibility: Floats
+    """(J,) the probability that each item is open to a student."""
     students: Floats
-    """(bands,) how many the evidence is from."""
+    """(bands,) the number of students that the evidence comes from."""
     offered: Floats
     """(bands, J) the expected number of students to whom each item was open."""
     served: Floats
+    """(bands, J) the number of students who were asked each item."""
     ceiling: Floats
+    """(J,) the highest eligibility that further evidence may give."""
 
     @classmethod
-    def cautious(cls, exposure: Exposure, pool: ItemPool) -> "ExposureTable":
-        """A table that keeps the cap whatever the rule does."""
+    def initial(cls, exposure: Exposure, pool: ItemPool) -> "ExposureTable":
+        """Make a table without evidence. Each eligibility is the cap, which suits any rule."""
         items, unit = len(pool), np.arange(len(pool))
         if pool.passages is not None:
             of_item = pool.passages.of_item
@@ -118,37 +123,37 @@ class ExposureTable:
         self,
         answers: Answers,
         abilities: Floats | None = None,
-        memory: float = 1.0,
+        retention: float = 1.0,
         floor: float | None = None,
     ) -> "ExposureTable":
-        """The table after more sessions under this one.
+        """Return the table after more tests under this one.
 
-        Bands need (students, D) `abilities`. No eligibility falls below `floor`, or else the cap.
+        Bands need the students' (B, D) `abilities`. The earlier evidence has the weight
+        `retention`. No eligibility falls below `floor`, which is the cap by default.
         """
         bands, items = self.offered.shape
-        band = np.zeros(len(answers), int)
-        if abilities is not None:
-            band = _bands(self.cuts, abilities)
+        band = np.zeros(len(answers), int) if abilities is None else _bands(self.cuts, abilities)
         student, unit = answers.student, self.unit[answers.item]
-        if (self.unit != np.arange(items)).any():
+        if (self.unit != np.arange(items)).any():  # A passage counts once for a student.
             student, unit = np.divmod(np.unique(student * np.int64(items) + unit), items)
         met = np.bincount(band[student] * items + unit, minlength=bands * items)
         sizes = np.bincount(band, minlength=bands)
-        students = memory * self.students + sizes
-        offered = memory * self.offered + sizes[:, None] * self.eligibility
-        served = memory * self.served + met.reshape(bands, items)[:, self.unit]
+        students = retention * self.students + sizes
+        offered = retention * self.offered + sizes[:, None] * self.eligibility
+        served = retention * self.served + met.reshape(bands, items)[:, self.unit]
         likely_served = served + _MARGIN * np.sqrt(served * (1 - self.cap)) + 1
-        telling = students >= min(_MIN_STUDENTS_A_BAND, students.max())
-        needed = (self.cap * offered / likely_served)[telling].min(axis=0)
+        large_enough = students >= min(_MIN_BAND_STUDENTS, students.max())
+        needed = (self.cap * offered / likely_served)[large_enough].min(axis=0)
         eligibility = np.clip(needed, floor or self.cap, self.ceiling)
         return replace(
             self, eligibility=eligibility, students=students, offered=offered, served=served
         )
 
     def leaks(self, exempt: Mask) -> bool:
-        """Whether items were clearly asked more often than they were open: one, or the top ones.
+        """Whether the least eligible items were clearly asked more often than they were open.
 
-        That happens when students have too few open items, and are given closed ones.
+        They are tested one by one and all together. A leak arises when students have too few open
+        items, and are given closed ones.
         """
         at_floor = (self.eligibility <= self.cap) & (self.unit == np.arange(len(exempt))) & ~exempt
         excess = (self.served - self.offered)[:, at_floor]
@@ -162,7 +167,10 @@ class ExposureTable:
         return bool(self.eligibility.min() < self.cap)
 
     def never_looser(self) -> "ExposureTable":
-        """Sessions cut short by overload ask fewer items, and must not talk the table up."""
+        """Return the table whose eligibilities can only fall.
+
+        Tests that an overloaded platform cuts short ask fewer items, and must not raise them.
+        """
         return replace(self, ceiling=self.eligibility)
 
 

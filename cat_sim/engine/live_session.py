@@ -1,4 +1,4 @@
-"""One real student, item by item."""
+"""The test of one real student, which can be saved and resumed."""
 
 import hashlib
 import json
@@ -14,9 +14,9 @@ from cat_sim.arrays import Floats, cached_per_object
 from cat_sim.data.answers import Answers
 from cat_sim.data.attributes import Attributes
 from cat_sim.data.readers.answers.model_coding import score_of
-from cat_sim.draws import Draws, StudentDraws
-from cat_sim.engine.batch import ending_names
+from cat_sim.draws import Draws
 from cat_sim.engine.pretest import Slots
+from cat_sim.engine.records import stop_names
 from cat_sim.engine.release import Release
 from cat_sim.engine.state import State
 from cat_sim.engine.transitions import record, select, start
@@ -26,25 +26,60 @@ FORMAT_VERSION = 1
 
 
 class _Progress(NamedTuple):
+    """All of a session that changes. It is replaced as a whole, so readers need no lock."""
+
     state: State
     scores: dict[int, int]
-    """Item -> score, in the order given. Those that came before their turn are not in `state`."""
+    """Item -> score, in the order given. An answer enters `state` only when its turn comes."""
     slots: Slots | None
 
-    @property
-    def new_items(self) -> list[tuple[int, int, bool]]:
-        """The place, the item and `alone` of each slot that is filled and not yet answered."""
+    def pending_slots(self) -> list[tuple[int, int, bool]]:
+        """List the place, the item and `alone` of each slot that is filled and not yet answered."""
         slots = zip(*(table[0].tolist() for table in self.slots or ()), strict=True)
         return [slot for slot in slots if slot[1] >= 0 and slot[1] not in self.scores]
 
+    def on_offer(self) -> list[int]:
+        pending = self.pending_slots()
+        if alone := [item for _, item, is_alone in pending if is_alone]:
+            return alone[:1]
+        stage = [*takewhile(lambda item: item >= 0, self.state.offered[0].tolist())]
+        for place, item, _ in reversed(pending):
+            stage.insert(place - self.state.step, item)
+        return [item for item in stage if item not in self.scores]
+
 
 class Session:
-    """One student's test. It asks what a simulation would ask, and threads may share it.
+    """One real student's test, item by item. It asks what a simulation would ask.
 
-    `student` is an id or a number. With `seed` it keys the student's draws: number i has those of
-    row i in `administer`. `past` maps items to a returning student's earlier scores, and
-    `covariates` maps column names to what is known of the student. Under a strategy with
-    `pretest`, new items are offered and answered like any other, and move no estimate.
+    Threads may share a session. Under a strategy with `pretest`, new items are offered and answered
+    like any other, and move no estimate.
+
+    Args:
+        release: What gives the test, from `prepare_release` or `load_release`.
+        student: The student's id or number. With `seed`, it decides their random draws. Number i
+            has the draws of row i in `administer`.
+        seed: The seed of the draws.
+        past: A returning student's earlier scores, by item id. Such a student skips the first
+            stage, and is not asked these items again.
+        covariates: What is known of the student, by column name, for a model with covariates.
+
+    Raises:
+        InputError: `past` has an item or a score that the release does not know.
+
+    Example:
+        >>> bank = cat_sim.Bank.of(np.ones(5), [2, 1, 0, -1, -2], items=list("ABCDE"))
+        >>> strategy = cat_sim.Strategy(then="max_info", stop={"length": 2})
+        >>> release = cat_sim.prepare_release(cat_sim.GDM().using(bank), strategy)
+        >>> session = cat_sim.Session(release, student="ann")
+        >>> session.next_items()
+        ['C']
+        >>> session.answer("C", 1)
+        >>> session = cat_sim.Session.from_json(release, session.to_json())
+        >>> session.next_items()
+        ['D']
+        >>> session.answer("D", 0)
+        >>> session.done, session.stopped_by, session.estimate.round(2)
+        (True, 'length', array([0.17]))
     """
 
     def __init__(
@@ -58,7 +93,7 @@ class Session:
     ) -> None:
         self.release, self.seed = release, int(seed)
         self.student = int(student) if isinstance(student, int | np.integer) else str(student)
-        self._past = dict(self._checked(item, score) for item, score in (past or {}).items())
+        self._past = dict(self._parse_answer(item, score) for item, score in (past or {}).items())
         self._covariates = {
             str(name): "" if value is None or value != value else str(value)
             for name, value in (covariates or {}).items()
@@ -67,49 +102,60 @@ class Session:
         if self._covariates:
             names, values = zip(*self._covariates.items(), strict=True)
             known = Attributes(np.array(names, object), np.array([values], object))
-        draws = self._draws()
-        scored = {
-            one: score for one, score in self._past.items() if one < len(release.tracker.pool)
-        }
-        state = start(release, draws, _one_student(scored), known)
+        draws = Draws(self.seed).of("selection", np.array([_student_number(self.student)]))
+        first_new = len(release.tracker.pool)
+        scored = {item: score for item, score in self._past.items() if item < first_new}
+        state = start(release, draws, _answers_of_one(scored), known)
         slots = release.pretester.empty_slots(draws) if release.pretester else None
-        self._progress = self._selected(state, {}, slots)
+        self._progress = self._select(state, {}, slots)
         self._lock = threading.Lock()
-
-    def _draws(self) -> StudentDraws:
-        return Draws(self.seed).of("selection", np.array([_number(self.student)]))
 
     @property
     def done(self) -> bool:
-        return not _on_offer(self._progress)
+        """Whether the test is over."""
+        return not self._progress.on_offer()
 
     @property
     def stopped_by(self) -> str | None:
-        """`length`, `bank_exhausted` or the name of the stop rule, once the test is done."""
-        ending = self._progress.state.offered[0, 0]
-        return ending_names(self.release)[-ending] if self.done else None
+        """`length`, `bank_exhausted` or the name of the stop rule. None until the test is over."""
+        reason = self._progress.state.offered[0, 0]
+        return stop_names(self.release.strategy)[-reason] if self.done else None
 
     @property
     def estimate(self) -> Floats:
-        """An entry for each concept."""
+        """The (concepts,) estimates from the answers so far, on the tracker's scale."""
         return self._posterior().mean[0].copy()
 
     @property
     def standard_error(self) -> Floats:
+        """The (concepts,) standard errors of `estimate`."""
         return self._posterior().error[0].copy()
 
     @property
     def mastery(self) -> Floats:
-        """An entry between 0 and 1 for each concept."""
+        """The (concepts,) mastery from the answers so far, between 0 and 1."""
         return self.release.tracker.mastery_from(self._posterior())[0]
 
     def next_items(self) -> list[str]:
-        """The ids of the items on offer, in order. They may be answered in any order."""
-        return self._ids(_on_offer(self._progress))
+        """List the items on offer, which may be answered in any order.
+
+        Returns:
+            Their ids, in the order in which to show them. There are several in a first stage, a
+            passage or a module, and none once the test is over.
+        """
+        return self._ids(self._progress.on_offer())
 
     def answer(self, item: str, score: int) -> None:
-        """Record a score, from 0 up. Giving the same answer again changes nothing."""
-        number, score = self._checked(item, score)
+        """Record the score on an item on offer. Giving the same answer again changes nothing.
+
+        Args:
+            item: The item's id.
+            score: A whole number from 0 to the item's top score: 1 for right and 0 for wrong.
+
+        Raises:
+            InputError: The item is not on offer, already has another score, or cannot have this.
+        """
+        number, score = self._parse_answer(item, score)
         with self._lock:
             _, scores, _ = progress = self._progress
             if number in scores:
@@ -119,26 +165,39 @@ class Session:
                     f"item {item} already has the score {scores[number]}, and it cannot become "
                     f"{score}. Go on with the items on offer."
                 )
-            if number not in (offered := _on_offer(progress)):
-                cure = f"Answer {listing(self._ids(offered))}." if offered else "The test is over."
-                raise InputError(f"item {item} is not on offer. {cure}")
+            if number not in (offered := progress.on_offer()):
+                advice = (
+                    f"Answer {listing(self._ids(offered))}." if offered else "The test is over."
+                )
+                raise InputError(f"item {item} is not on offer. {advice}")
             scores = {**scores, number: score}
             progress = progress._replace(scores=scores)
-            # A stage is not over while a new item of it is unanswered.
-            while (due := int(progress.state.offered[0, 0])) in scores and not progress.new_items:
+            while (due := int(progress.state.offered[0, 0])) in scores:
+                if progress.pending_slots():  # A stage goes on while a new item is unanswered.
+                    break
                 state = record(progress.state, np.array([scores[due]], np.int8))
-                progress = self._selected(state, scores, progress.slots)
+                progress = self._select(state, scores, progress.slots)
             self._progress = progress
 
     def respond(self, item: str, response: object) -> None:
-        """Record an answer as the model's own files had it: a rating, a word or a chosen option.
+        """Record an answer in the form that the model's own files had, in place of a score.
 
-        The model's coding, such as `lowest_score`, `reverse` or `key`, turns it into a score.
+        Args:
+            item: The item's id.
+            response: A rating, a word or a chosen option. The model's coding, such as
+                `lowest_score`, `reverse` or `key`, turns it into a score.
+
+        Raises:
+            InputError: The coding does not know this response, or `answer` refuses its score.
         """
         self.answer(item, score_of(self.release.tracker.pool.whole, str(item), response))
 
     def to_json(self) -> str:
-        """All that `from_json` needs, besides the release."""
+        """Save the session.
+
+        Returns:
+            JSON text with all that `from_json` needs, besides the release.
+        """
         answers, past = self._progress.scores, self._past
         return json.dumps(
             {
@@ -154,7 +213,18 @@ class Session:
 
     @classmethod
     def from_json(cls, release: Release, text: str | bytes) -> "Session":
-        """The session that `to_json` described, under the release that it was started with."""
+        """Resume a saved session, by replaying its answers.
+
+        Args:
+            release: The release that the session was started with.
+            text: What `to_json` returned.
+
+        Returns:
+            The session as it was when it was saved.
+
+        Raises:
+            InputError: The text is damaged, or this release would not have given that test.
+        """
         try:
             saved = json.loads(text)
             if (version := int(saved["format_version"])) <= FORMAT_VERSION:
@@ -169,24 +239,27 @@ class Session:
             raise InputError(
                 f"the session was saved by a newer cat-sim, in format {version}. Upgrade cat-sim."
             )
-        cure = "Open it with the release that it was started with."
+        advice = "Open it with the release that it was started with."
         if bank != _fingerprint(release):
-            raise InputError(f"the saved session was taken on other items or parameters. {cure}")
+            raise InputError(f"the saved session was taken on other items or parameters. {advice}")
         session = cls(release, student, seed, **known)
         try:
             for item, score in answers.items():
                 session.answer(item, score)
         except InputError as error:
-            raise InputError(f"this release would not have given the saved test. {cure}") from error
+            raise InputError(
+                f"this release would not have given the saved test. {advice}"
+            ) from error
         return session
 
-    def _selected(self, state: State, scores: dict[int, int], slots: Slots | None) -> _Progress:
+    def _select(self, state: State, scores: dict[int, int], slots: Slots | None) -> _Progress:
         state, offer = select(self.release, state)
         if slots and (pretester := self.release.pretester) and offer.opens[0]:
-            slots = pretester.filled(slots, state, np.zeros(1, int), state.draws, None)
+            slots = pretester.fill(slots, state, np.zeros(1, int), state.draws, None)
         return _Progress(state, scores, slots)
 
-    def _checked(self, item: object, score: Any) -> tuple[int, int]:
+    def _parse_answer(self, item: object, score: Any) -> tuple[int, int]:
+        """Turn an item's id into its number, and check its score."""
         pool = self.release.tracker.pool.whole
         number = int(pool.numbers([str(item)], "item")[0])
         top = int(pool.top_scores[number])
@@ -203,27 +276,18 @@ class Session:
 
     def _posterior(self) -> Any:
         tracker, (state, scores, _) = self.release.tracker, self._progress
-        posterior = state.informed(tracker).posterior
+        posterior = state.update_posterior(tracker).posterior
         if early := {item: scores[item] for item in state.offered[0].tolist() if item in scores}:
-            posterior = tracker.update(posterior, _one_student(early))
+            posterior = tracker.update(posterior, _answers_of_one(early))
         return tracker.reported(posterior)
 
 
-def _on_offer(progress: _Progress) -> list[int]:
-    state, new = progress.state, progress.new_items
-    if alone := [item for _, item, is_alone in new if is_alone]:
-        return alone[:1]
-    stage = [*takewhile(lambda item: item >= 0, state.offered[0].tolist())]
-    for place, item, _ in reversed(new):
-        stage.insert(place - state.step, item)
-    return [item for item in stage if item not in progress.scores]
-
-
-def _one_student(scores: dict[int, int]) -> Answers:
+def _answers_of_one(scores: dict[int, int]) -> Answers:
     return Answers(np.array([0, len(scores)]), np.array([*scores]), np.array([*scores.values()]))
 
 
-def _number(student: str | int) -> int:
+def _student_number(student: str | int) -> int:
+    """Turn an id into the number that keys the student's draws."""
     if isinstance(student, int) and 0 <= student < 2**62:
         return student
     digest = hashlib.blake2b(json.dumps(student).encode(), digest_size=8).digest()
@@ -232,6 +296,7 @@ def _number(student: str | int) -> int:
 
 @cached_per_object
 def _fingerprint(release: Release) -> str:
+    """Hash the release's items and parameters, so that a session is resumed only on the same."""
     bank = release.tracker.bank
     digest = hashlib.sha256(json.dumps([str(item) for item in bank.items]).encode())
     for numbers in (bank.slopes, np.nan_to_num(bank.steps), bank.lower, bank.upper):

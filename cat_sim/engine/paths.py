@@ -9,31 +9,32 @@ from cat_sim.arrays import Ints, Mask
 from cat_sim.draws import StudentDraws
 from cat_sim.engine.state import State
 from cat_sim.engine.transitions import record
-from cat_sim.jit import kernel
 
 
 @dataclass(frozen=True, eq=False)
 class Paths:
-    """Student `students[i]` of the cohort is on path `path[i]`. The state has a row a path."""
+    """A path is one history of items and scores, and has one row in `state`."""
 
     students: Ints
+    """The students' rows in their cohort."""
     path: Ints
+    """Each student's path."""
     state: State
     shared: bool = False
-    """The state's draws are nobody's own. Otherwise student i is on path i."""
+    """Several students may be on a path, so its draws must not decide anything."""
 
     def __len__(self) -> int:
         return len(self.state)
 
-    def separated(self, draws: StudentDraws, most: int) -> Iterator["Paths"]:
-        """A path for each student, with their own row of the cohort's `draws`, `most` at a time."""
+    def separate(self, draws: StudentDraws, most: int) -> Iterator["Paths"]:
+        """Give each student a path, with their own row of the cohort's draws, `most` at a time."""
         for first in range(0, len(self.students), most):
             students, path = (one[first : first + most] for one in (self.students, self.path))
             state = replace(self.state.take(path), draws=draws.take(students))
             yield Paths(students, np.arange(len(students)), state)
 
-    def keeping(self, keep: Mask) -> "Paths":
-        """Without the students of the other paths."""
+    def where(self, keep: Mask) -> "Paths":
+        """Keep some of the paths, and the students on them."""
         staying = keep[self.path]
         renumbered = (np.cumsum(keep) - 1)[self.path[staying]]
         state = self.state.take(np.flatnonzero(keep))
@@ -41,31 +42,20 @@ class Paths:
 
     def halves(self) -> list["Paths"]:
         first = np.arange(len(self)) < len(self) // 2
-        return [self.keeping(~first), self.keeping(first)]
+        return [self.where(~first), self.where(first)]
 
-    def after(self, scores: Ints) -> "Paths":
-        """After each student's score on the item that their path was offered."""
+    def record(self, scores: Ints) -> "Paths":
+        """Record each student's score. A shared path branches once for each score given on it."""
         if not self.shared:
             return Paths(self.students, self.path, record(self.state, scores))
-        path, parents, scores = _branch(self.path, np.ascontiguousarray(scores, np.int8), len(self))
-        return Paths(self.students, path, record(self.state.take(parents), scores), shared=True)
-
-
-@kernel
-def _branch(path: Ints, scores: Ints, paths: int) -> tuple[Ints, Ints, Ints]:
-    """Each student's new path, and each new path's parent and score."""
-    width = np.int64(scores.max()) + 1
-    number = np.zeros(width * paths, np.int64)
-    for student in range(len(path)):
-        number[width * path[student] + scores[student]] = 1
-    parents, given = np.empty(len(number), np.int64), np.empty(len(number), np.int8)
-    forks = 0
-    for parent in range(paths):
-        for score in range(width):
-            taken, number[width * parent + score] = number[width * parent + score], forks
-            parents[forks], given[forks] = parent, score
-            forks += taken
-    branched = np.empty(len(path), np.int64)
-    for student in range(len(path)):
-        branched[student] = number[width * path[student] + scores[student]]
-    return branched, parents[:forks], given[:forks]
+        scores = np.asarray(scores, np.int8)
+        width = int(scores.max()) + 1
+        branch = self.path * width
+        branch += scores
+        number = np.zeros(len(self) * width, np.int64)
+        number[branch] = 1
+        taken = np.flatnonzero(number)
+        number[taken] = np.arange(len(taken))
+        parents = taken // width
+        state = record(self.state.take(parents), (taken - parents * width).astype(np.int8))
+        return Paths(self.students, number.take(branch), state, shared=True)

@@ -1,4 +1,4 @@
-"""Asking a strategy for items, and checking what it gives back."""
+"""Calling a rule, a first stage or a stop, and checking what it returns. It may be a user's."""
 
 from dataclasses import replace
 
@@ -30,37 +30,41 @@ class BadResult(InputError):
 def best_items(
     rule: ItemRule, view: View, availability: Availability, draws: StudentDraws
 ) -> tuple[Ints, bool]:
-    """Each student's best open item or -1, and whether a draw had to settle any tie."""
-    own, ties = draws.fork(_STRATEGY), draws.fork(_TIES).keys
-    if (search := traits(rule).search) and (found := search(view, availability, own, ties)):
+    """Pick each student's best available item or -1, and say whether a draw broke any tie."""
+    rule_draws, ties = draws.fork(_STRATEGY), draws.fork(_TIES).keys
+    if (search := traits(rule).search) and (found := search(view, availability, rule_draws, ties)):
         return found
     items, any_tie = np.empty(len(view), np.int32), False
     for block in blocks(len(view), _TEMPORARIES * len(view.bank)):
         rows = np.arange(block.start, block.stop)
         part = replace(view.take(rows), allowed=availability.mask(rows, len(view.bank)))
-        scores = checked_scores(rule, part, own.take(rows))
+        scores = checked_scores(rule, part, rule_draws.take(rows))
         items[rows], tied = _highest(scores, part.available, ties[rows])
         any_tie |= tied
     return items, any_tie
 
 
 def scores_of(rule: ItemRule, view: View, draws: StudentDraws) -> Floats:
-    """The scores by which `best_items` would pick, given the same draws."""
+    """Return the scores by which `best_items` would pick, given the same draws."""
     return checked_scores(rule, view, draws.fork(_STRATEGY))
 
 
 def bundles(stage: FirstStage, view: View, k: int, draws: StudentDraws) -> Ints:
-    """(B, k) items, shuffled unless listed so that the first few are a random part; -1 pads."""
+    """Draw a stage of (B, k) items, padded with -1.
+
+    The items are shuffled, so that the first few are a random part of them. Only a fixed form
+    with `order: listed` keeps its order.
+    """
     items = np.empty((len(view), k), np.int32)
     for rows in blocks(len(view), _TEMPORARIES * len(view.bank)):
         items[rows] = _checked_bundle(stage, view.take(rows), k, draws.take(rows).fork(_STRATEGY))
-    turns = 0.0 if traits(stage).form_order == "listed" else draws.fork(_ORDER).uniform(k)
-    order = np.argsort(turns + (items == NO_ITEM), axis=1, kind="stable")
+    positions = 0.0 if traits(stage).form_order == "listed" else draws.fork(_ORDER).uniform(k)
+    order = np.argsort(positions + (items == NO_ITEM), axis=1, kind="stable")
     return np.take_along_axis(items, order, axis=1)
 
 
-def any_item(available: Mask, draws: StudentDraws) -> Ints:
-    """An available item at random for each student, or -1."""
+def random_items(available: Mask, draws: StudentDraws) -> Ints:
+    """Pick an available item at random for each student, or -1."""
     return _highest(np.zeros(available.shape), available, draws.fork(_TIES).keys)[0]
 
 
@@ -101,6 +105,7 @@ def _checked_bundle(stage: FirstStage, view: View, k: int, draws: StudentDraws) 
 
 @kernel
 def _highest(scores: Floats, available: Mask, keys: Keys) -> tuple[Ints, bool]:
+    """Pick each row's highest score. Of tied items, the one with the highest uniform wins."""
     picks = np.full(len(scores), NO_ITEM, np.int32)
     any_tie = False
     for row in range(len(scores)):
@@ -108,10 +113,10 @@ def _highest(scores: Floats, available: Mask, keys: Keys) -> tuple[Ints, bool]:
         for item in range(scores.shape[1]):
             if available[row, item] and scores[row, item] > best:
                 best = scores[row, item]
-        level = best - TIE * abs(best) if np.isfinite(best) else best
+        threshold = best - TIE * abs(best) if np.isfinite(best) else best
         highest = 0.0
         for item in range(scores.shape[1]):
-            if available[row, item] and scores[row, item] >= level:
+            if available[row, item] and scores[row, item] >= threshold:
                 any_tie |= highest > 0
                 drawn = uniform_at(keys[row], item)
                 if drawn > highest:

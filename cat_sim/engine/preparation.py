@@ -1,16 +1,11 @@
-"""Checking a strategy against a bank, and setting its exposure table before anyone is admitted."""
+"""From a strategy to a release: the checks before the first student, and the exposure pilot."""
 
 from dataclasses import replace
 from typing import NamedTuple
 
 from cat_sim.data.bank import Bank
 from cat_sim.draws import Draws
-from cat_sim.engine.balance import Balancer
-from cat_sim.engine.constraint import Audited
-from cat_sim.engine.content import ContentRules
-from cat_sim.engine.design import assembly_of, routes_of, selector_of
-from cat_sim.engine.exposure import ExposureTable
-from cat_sim.engine.feasibility import UnfittedTracker, check_promises, least_cap
+from cat_sim.engine.feasibility import UnfittedTracker, check_feasible, least_cap
 from cat_sim.engine.pilot import Pilot
 from cat_sim.engine.pretest import Pretester
 from cat_sim.engine.release import Release
@@ -34,29 +29,36 @@ def prepare_release(
     pilot: Population | None = None,
     length: int | None = None,
 ) -> Release:
-    """Freeze a strategy for a tracker, so that students can be tested under it.
+    """Check a strategy against a tracker, and make it ready to give tests.
+
+    Under an exposure cap this runs a pilot of some thousands of simulated tests.
 
     Args:
-        tracker: The fitted model that steers the test.
-        strategy: How the test starts, goes on and ends, and what it must keep.
-        draws: The source of the pilot's randomness.
-        pilot: The students who set the exposure table. By default the tracker makes them up.
-        length: The length, for a strategy that has no limit of its own.
+        tracker: The fitted model that steers the tests, such as `GDM().using(bank)`.
+        strategy: How a test starts, goes on and ends, and what it must keep.
+        draws: The source of the pilot's randomness. By default it has the seed 0.
+        pilot: The students of the pilot. By default the tracker's own model makes them up.
+        length: The most items in a test, for a strategy that has no limit of its own.
 
     Returns:
         The release, for `Session`, `administer` or `save_release`.
 
     Raises:
-        InputError: The strategy cannot keep its form, length, constraints, balance and cap.
+        InputError: The strategy needs what the tracker lacks, or cannot keep its form, length,
+            constraints, balance and cap together.
+
+    Example:
+        >>> bank = cat_sim.Bank.of(np.ones(20), np.linspace(-2, 2, 20))
+        >>> strategy = cat_sim.Strategy(then="max_info", stop={"length": 5})
+        >>> cat_sim.prepare_release(cat_sim.GDM().using(bank), strategy).length
+        5
     """
     release = build_release(as_tracker(tracker), strategy, length)
-    check_promises(
-        replace(release, tracker=UnfittedTracker(release.tracker.bank), pretester=None), length
-    )
+    check_feasible(release, length)
     if release.exposure is None:
         return release
-    table, unmet_peak = Pilot.of(release, pilot, draws).run()
-    if unmet_peak is not None:
+    table, peak_over_cap = Pilot.of(release, pilot, draws).run()
+    if peak_over_cap is not None:
         note(
             f"The exposure cap of {table.cap:g} did not hold in its pilot, since the tests need "
             "more items than it leaves open. Raise the cap, or shorten the test."
@@ -65,25 +67,32 @@ def prepare_release(
 
 
 def build_release(tracker: Tracker, strategy: Strategy, length: int | None) -> Release:
-    """A release whose exposure table knows nothing yet, and whose promises are not checked."""
-    release = _release(tracker, strategy, length, tracker.offers)
+    """Make a release without checking that it is feasible, and without a pilot."""
+    _check_needs(strategy, tracker.bank, tracker.offers)
+    release = Release.of(tracker, strategy, length)
     return replace(release, pretester=Pretester.of(release))
 
 
 class StrategyCheck(NamedTuple):
+    """What `check_strategy` learns of a strategy that it accepts."""
+
     length: int
-    """The greatest."""
+    """The most items that a test can have."""
     has_constraints: bool
     cap_in_doubt: bool
-    """Whether the cap can hold depends on how long the tests get."""
+    """The exposure cap holds only if the tests are short enough, which only a pilot can tell."""
 
 
 def check_strategy(
     strategy: Strategy, bank: Bank, length: int | None = None, offers: frozenset[str] | None = None
 ) -> StrategyCheck:
-    """Refuse what cannot work with these items, or with a tracker that `offers` only so much."""
-    release = _release(UnfittedTracker(bank), strategy, length, offers)
-    check_promises(release, length)
+    """Before any fit, refuse a strategy that cannot work with these items.
+
+    `offers` is what the tracker will offer, where that is known.
+    """
+    _check_needs(strategy, bank, offers)
+    release = Release.of(UnfittedTracker(bank), strategy, length)
+    check_feasible(release, length)
     cap = strategy.exposure
     in_doubt = cap is not None and cap.max < least_cap(release, release.length)[0]
     return StrategyCheck(release.length, bool(release.constraints), in_doubt)
@@ -96,42 +105,24 @@ def check_cap(
     Pilot.of(build_release(tracker, strategy, length), pilot, draws).check()
 
 
-def _release(
-    tracker: Tracker, strategy: Strategy, length: int | None, offers: frozenset[str] | None
-) -> Release:
-    bank, pool = tracker.bank, tracker.bank.pool
+def _check_needs(strategy: Strategy, bank: Bank, offers: frozenset[str] | None) -> None:
+    """Refuse a part of the strategy that needs what the bank or the tracker lacks."""
     for key, kind in (("first", "first"), ("then", "rule"), ("stop", "stop")):
         _check_part(key, kind, getattr(strategy, key), bank, offers)
     if (pretest := strategy.pretest) is not None:
         pretest.check(bank)
         _check_part("pretest.assign", "assign", pretest.assign, bank, offers)
-    if strategy.exposure and strategy.exposure.bands and offers is not None and not offers >= IRT:
+    if offers is None or offers >= IRT:
+        return
+    if strategy.exposure and strategy.exposure.bands:
         raise InputError(
             "this model has no ability scale to cut. Remove them, or use `gdm`.",
             key="exposure.bands",
         )
-    if (assembly := assembly_of(strategy, pool, length)) is not None:
-        length = assembly.length
-    elif (panel := strategy.panel) is not None:
-        if panel.route != "score" and offers is not None and not offers >= IRT:
-            raise InputError(
-                f"{panel.route} needs {_OFFERED_BY['irt']}. Use `score`.", key="panel.route"
-            )
-        longest = routes_of(panel, pool).longest
-        length = longest if strategy.longest is None else min(longest, strategy.longest)
-    else:
-        length = next(one for one in (strategy.longest, length, len(bank)) if one is not None)
-    least = traits(strategy.stop).min_length
-    shortest = min(length if least is None or strategy.fixed_length else least, len(bank))
-    blueprint = None
-    if assembly is None and (strategy.content or strategy.enemies):
-        blueprint = ContentRules.of(bank, strategy.content, strategy.enemies, shortest)
-        blueprint.check_length(length)
-    balance = Balancer.of(pool, strategy.balance) if strategy.balance else None
-    exposure = ExposureTable.cautious(strategy.exposure, pool) if strategy.exposure else None
-    selector = selector_of(strategy, pool, length, assembly)
-    audited = Audited(assembly) if assembly else None
-    return Release(tracker, strategy, length, selector, blueprint, balance, exposure, audited)
+    if strategy.panel and strategy.panel.route != "score":
+        raise InputError(
+            f"{strategy.panel.route} needs {_OFFERED_BY['irt']}. Use `score`.", key="panel.route"
+        )
 
 
 def _check_part(
@@ -150,6 +141,5 @@ def _check_part(
         except InputError:
             raise
         except ValueError as error:
-            raise InputError(
-                f"{name_of(kind, part)} refuses this bank: {error}", key=key
-            ) from error
+            problem = f"{name_of(kind, part)} refuses this bank: {error}"
+            raise InputError(problem, key=key) from error

@@ -9,54 +9,66 @@ from cat_sim.arrays import NO_ITEM, Floats, Ints, Labels, Mask
 from cat_sim.data.answers import Answers
 from cat_sim.engine.pretest import Slots
 from cat_sim.engine.state import StopReason
+from cat_sim.engine.strategy import Strategy
+from cat_sim.plugins import name_of
 
 _ROUNDING = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
 class SessionRecords:
-    """What a cohort was asked and answered, a row for each student and a column for each step."""
+    """What B students were asked and answered, in tests of at most n scored items.
+
+    `administer` returns it. See also `length`, `stopped_by` and `answers`.
+
+    Attributes:
+        items: (B, n) each item's number in the bank, from 0. It is -1 once a test has ended.
+        correct: (B, n) the scores on those items.
+        opens: (B, n) whether the item begins a stage, and so needs a request of its own.
+        ending: (B,) a code for why each test ended, which `stopped_by` puts into words.
+        ending_names: The word for each code.
+        bundle: The planned size of the first stage, or 0 if there was none.
+        distinct_steps: How many steps were computed. Students with equal histories share one.
+        slots: The new items that each student was shown, under a strategy with `pretest`.
+        slot_scores: (B, slots) the scores on them, or -1 if the students cannot answer new items.
+        seconds: (B, n + slots) the thinking time on each item in the order shown, or None where
+            no time is kept.
+    """
 
     items: Ints
-    """-1 once a student's test has ended."""
     correct: Ints
-    """The scores."""
     opens: Mask
-    """A request is made for this step, since its item did not come with an earlier one."""
     ending: Ints
-    """Each student's `Ending`."""
     ending_names: Labels
     bundle: int
-    """How many steps the first stage planned, or 0."""
     distinct_steps: int
-    """Steps that were worked out; students with the same history share one."""
     slots: Slots | None = None
-    """The new items, under a strategy with `pretest`. The fields above are of the scored items."""
     slot_scores: Ints | None = None
-    """The scores on them, or -1 where the cohort knows nothing of the new items."""
     seconds: Floats | None = None
-    """The thinking time on each item in the order shown, new ones included, where time is kept."""
 
     @property
     def length(self) -> Ints:
+        """(B,) the number of scored items in each test."""
         return (self.items != NO_ITEM).sum(axis=1)
 
     @property
     def exhausted(self) -> Mask:
+        """(B,) whether the test ended because no item was left to ask."""
         return self.ending == StopReason.BANK_EXHAUSTED
 
     @property
     def outcome(self) -> Labels:
+        """(B,) `completed` or `bank_exhausted`."""
         return np.array(["completed", "bank_exhausted"], object)[self.exhausted.astype(int)]
 
     @property
     def stopped_by(self) -> Labels:
-        """`length`, `bank_exhausted`, `time_limit` or the name of the stop rule."""
+        """(B,) `length`, `bank_exhausted`, `time_limit` or the name of the stop rule."""
         return self.ending_names[-self.ending]
 
     @property
     def elapsed(self) -> Floats:
-        """(B, n + 1) the thinking time that has passed after no scored item, one, two and so on."""
+        """(B, n + 1) the seconds of thinking after no scored item, after one, two and so on."""
         shown = np.indices(self.items.shape)[1] + 1
         if self.slots is not None:
             before = self.slots.place[:, None, :] < shown[:, :, None]
@@ -65,8 +77,20 @@ class SessionRecords:
         clock = np.pad(seconds.cumsum(axis=1), ((0, 0), (1, 0)))
         return np.take_along_axis(clock, np.pad(shown, ((0, 0), (1, 0))), axis=1)
 
+    def answers(self, steps: int | None = None) -> Answers:
+        """Return the answers to the scored items, in the form that a model takes.
+
+        Args:
+            steps: Keep only each student's first so many. By default all are kept.
+        """
+        return Answers.from_table(self.items[:, :steps], self.correct[:, :steps])
+
     def within(self, limit: float | None) -> "SessionRecords":
-        """The tests as they stand when the time is up. The item in hand then is not answered."""
+        """Cut each test off at a time limit. The item in hand at that time is not answered.
+
+        Args:
+            limit: The seconds of thinking that a student has, or None for no limit.
+        """
         if limit is None or self.seconds is None:
             return self
         lost = (self.elapsed[:, 1:] > limit + _ROUNDING) & (self.items != NO_ITEM)
@@ -81,25 +105,25 @@ class SessionRecords:
         )
 
     def take(self, rows: slice) -> "SessionRecords":
-        """Some of the students."""
-        tables = {name: one for name, one in vars(self).items() if isinstance(one, np.ndarray)}
-        theirs: Any = {name: one[rows] for name, one in tables.items() if name != "ending_names"}
-        slots = self.slots and self.slots.take(np.arange(len(self.items))[rows])
-        return replace(self, **theirs, slots=slots)
+        """Return the records of some of the students.
 
-    def answers(self, steps: int | None = None) -> Answers:
-        """The answers of the first `steps` steps, or of all."""
-        return Answers.from_table(self.items[:, :steps], self.correct[:, :steps])
+        Args:
+            rows: A slice of the students.
+        """
+        tables = {name: one for name, one in vars(self).items() if isinstance(one, np.ndarray)}
+        taken: Any = {name: one[rows] for name, one in tables.items() if name != "ending_names"}
+        slots = self.slots and self.slots.take(np.arange(len(self.items))[rows])
+        return replace(self, **taken, slots=slots)
 
     def as_shown(self) -> "SessionRecords":
-        """With the new items in their places, numbered on from the bank's last."""
+        """Put the new items into `items` where they were shown, numbered on from the bank's."""
         if self.slots is None or self.slot_scores is None:
             return self
         place, new, alone = self.slots
         items, steps = np.hstack([new, self.items]), np.indices(self.items.shape)[1]
-        turns = np.where(items == NO_ITEM, items.shape[1], np.hstack([place, steps]))
-        order = np.argsort(turns, axis=1, kind="stable")
-        # Each item gets the number of its request. A slot that has its own gets a negative one.
+        positions = np.where(items == NO_ITEM, items.shape[1], np.hstack([place, steps]))
+        order = np.argsort(positions, axis=1, kind="stable")
+        # Number each item's request. A slot with a request of its own gets a negative number.
         stage = np.pad(self.opens, ((0, 0), (0, 1))).cumsum(axis=1)
         joined = np.take_along_axis(stage, np.minimum(place, self.items.shape[1]), axis=1)
         request = np.hstack([np.where(alone, -1 - np.arange(new.shape[1]), joined), stage[:, :-1]])
@@ -111,3 +135,13 @@ class SessionRecords:
         return replace(
             self, items=items, correct=correct, opens=opens, slots=None, slot_scores=None
         )
+
+
+def stop_names(strategy: Strategy) -> Labels:
+    """Name each `StopReason`, at the position of minus its value."""
+    names = np.empty(1 - min(StopReason), object)
+    for reason in StopReason:
+        names[-reason] = reason.name.lower()
+    if strategy.stop is not None:
+        names[-StopReason.STOP_RULE] = name_of("stop", strategy.stop)
+    return names

@@ -1,4 +1,4 @@
-"""How far into their test each student is: the items that they have answered, and the time."""
+"""Asking simulated students for their answers, with a count of their items and their time."""
 
 from typing import Any
 
@@ -9,17 +9,22 @@ from cat_sim.engine.release import Release
 
 
 class Respondents:
-    """One test of a cohort. It keeps the count and the clock for a cohort that has `respond`."""
+    """A cohort during one test.
+
+    A cohort that has `respond` is told how many items each student has answered, and how long they
+    have thought. One that has only `answer` needs neither.
+    """
 
     def __init__(self, cohort: Any, release: Release | None) -> None:
-        self._is_ours = hasattr(cohort, "facing")
-        self._cohort = cohort.facing(release) if self._is_ours else cohort
+        # A cohort with behaviours needs the release, since that decides which items have leaked.
+        self._has_behaviors = hasattr(cohort, "under_release")
+        self._cohort = cohort.under_release(release) if self._has_behaviors else cohort
         self._respond = getattr(self._cohort, "respond", None)
         self._step, self.elapsed = np.zeros(len(cohort), np.int64), np.zeros(len(cohort))
-        self._thought: list[tuple[Ints, Ints, Floats]] = []
+        self._times: list[tuple[Ints, Ints, Floats]] = []
 
     def answer(self, rows: Ints, items: Ints) -> Ints:
-        """The score of each of these distinct students on their next item."""
+        """Get the score of each of these distinct students on their next item."""
         if self._respond is None:
             return self._cohort.answer(rows, items)
         step, elapsed = self._step[rows], self.elapsed[rows]
@@ -27,21 +32,21 @@ class Respondents:
         self._step[rows] += 1
         if seconds is not None:
             self.elapsed[rows] += seconds
-            self._thought.append((rows, step, seconds))
+            self._times.append((rows, step, seconds))
         return scores
 
-    def pass_over(self, rows: Ints, items: Ints) -> None:
-        """New items that the cohort cannot answer still take their place, and their time."""
-        if self._is_ours:
+    def skip(self, rows: Ints, items: Ints) -> None:
+        """Count new items that the cohort cannot answer. They still take a step, and their time."""
+        if self._has_behaviors:
             self.answer(rows, items)
         else:
             self._step[rows] += 1
 
     def seconds(self, shown: int) -> Floats | None:
-        """(B, shown) the thinking time on each item so far. None where no time is kept."""
-        if not self._thought:
+        """Tabulate the (B, shown) thinking times so far, or give None if no time is kept."""
+        if not self._times:
             return None
         table = np.zeros((len(self._step), shown))
-        for rows, step, seconds in self._thought:
+        for rows, step, seconds in self._times:
             table[rows, step] = seconds
         return table

@@ -1,25 +1,57 @@
-"""The plain selectors: one item by a rule, a stage of several, and a first stage before either."""
+"""A selector chooses each student's next items. These are the ones for a plain pool.
 
-from dataclasses import dataclass, replace
+Passages, panels and shadow tests have selectors of their own, in the modules named for them.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cat_sim.arrays import NO_ITEM, Ints, Mask, blocks
 from cat_sim.engine import picking
-from cat_sim.engine.release import Release
-from cat_sim.engine.selector import Choice, Selector
-from cat_sim.engine.state import Purpose, State, StopReason
-from cat_sim.engine.strategy import Strategy
-from cat_sim.engine.transitions import merged
+from cat_sim.engine.design import Design
+from cat_sim.engine.state import Purpose, State, StopReason, fill_rows
 from cat_sim.protocols import FirstStage, ItemRule, traits
 
 
+class Choice(NamedTuple):
+    """What a selector chose for B students."""
+
+    items: Ints
+    """(B, n) each student's next stage, padded with -1 or with a `StopReason`."""
+    memory: NDArray[Any] | None = None
+    """The students' new memory, or None if it has not changed."""
+    tied: bool = False
+    """A random draw broke a tie, so students with equal histories need not get equal items."""
+
+
+class Selector(ABC):
+    """Chooses items. What it must remember of a student travels in the `State`, as `memory`."""
+
+    @abstractmethod
+    def choose(self, design: Design, state: State) -> Choice:
+        """Choose the next stage for students who have answered all that they were offered."""
+
+    def initial_memory(self, students: int) -> NDArray[Any] | None:
+        """Make each student's memory at the start of the test."""
+        return None
+
+    def deterministic(self, state: State) -> bool:
+        """Whether `choose` draws only to break ties, so that equal histories can share its work."""
+        return False
+
+    def must_go_on(self, state: State) -> Mask | bool:
+        """Mark the students whose tests a stop rule may not end yet."""
+        return False
+
+
 @dataclass(frozen=True, eq=False)
-class ByRule(Selector):
-    """The best open item. Under `balance`, of the category that is furthest behind."""
+class RuleSelector(Selector):
+    """Chooses a rule's best available item, from the category furthest behind under a balance."""
 
     rule: ItemRule
 
@@ -30,128 +62,108 @@ class ByRule(Selector):
     def _deterministic(self) -> bool:
         return traits(self.rule).deterministic
 
-    def choose(self, release: Release, state: State) -> Choice:
-        if release.balance is None:
-            items, drawn = self._best(release, state, None)
-            return Choice(items[:, None], drawn=drawn)
-        tried = np.zeros((len(state), release.balance.categories), bool)
-        items, rows, drawn = np.full(len(state), NO_ITEM, np.int32), np.arange(len(state)), False
-        for _ in release.balance.shares:
-            wanted = release.balance.furthest_behind(state.asked, tried)
-            found, tied = self._best(release, state, wanted)
-            items[rows], drawn = found, drawn or tied
-            if not len(left := np.flatnonzero(found == NO_ITEM)):
+    def choose(self, design: Design, state: State) -> Choice:
+        if design.balance is None:
+            items, tied = self._best(design, state, None)
+            return Choice(items[:, None], tied=tied)
+        # A category that has nothing left for a student gives way to the next.
+        tried = np.zeros((len(state), design.balance.categories), bool)
+        items, rows, any_tie = np.full(len(state), NO_ITEM, np.int32), np.arange(len(state)), False
+        for _ in design.balance.shares:
+            categories = design.balance.furthest_behind(state.asked, tried)
+            items[rows], tied = self._best(design, state, categories)
+            any_tie |= tied
+            if not len(left := np.flatnonzero(items[rows] == NO_ITEM)):
                 break
-            rows, state, tried = rows[left], state.take(left), (tried | wanted)[left]
-        return Choice(items[:, None], drawn=drawn)
+            rows, state, tried = rows[left], state.take(left), (tried | categories)[left]
+        return Choice(items[:, None], tied=any_tie)
 
-    def _best(self, release: Release, state: State, wanted: Mask | None) -> tuple[Ints, bool]:
-        view, availability = release.view(state), release.availability(state, wanted)
+    def _best(self, design: Design, state: State, categories: Mask | None) -> tuple[Ints, bool]:
+        view, availability = design.view(state), design.availability(state, categories)
         draws = state.draws_for(Purpose.SELECTION)
         items, tied = picking.best_items(self.rule, view, availability, draws)
-        return _despite_exposure(release, state, items, wanted), tied
+        return _fill_despite_cap(design, state, items, categories), tied
 
 
 @dataclass(frozen=True, eq=False)
-class InStages(Selector):
-    """Several items at once, drawn whole and then repaired where they break a constraint."""
+class StageSelector(Selector):
+    """Draws several items at once, and then replaces those that would break a constraint."""
 
     stage: FirstStage
     size: int
 
-    def choose(self, release: Release, state: State) -> Choice:
-        size = min(self.size, release.length - state.step)
+    def choose(self, design: Design, state: State) -> Choice:
+        size = min(self.size, design.length - state.step)
         items, rows = np.empty((len(state), size), np.int32), np.arange(len(state))
-        for block in blocks(len(state), len(release.tracker.bank)):
-            items[block] = self._stages(release, state.take(rows[block]), size)
+        for block in blocks(len(state), len(design.tracker.bank)):
+            items[block] = self._draw(design, state.take(rows[block]), size)
         items[items == NO_ITEM] = StopReason.BANK_EXHAUSTED
         return Choice(items)
 
-    def _stages(self, release: Release, state: State, size: int) -> Ints:
-        view = release.view(state, release.availability(state, bounded=False))
+    def _draw(self, design: Design, state: State, size: int) -> Ints:
+        view = design.view(state, design.availability(state, content=False))
         items = picking.bundles(self.stage, view, size, state.draws_for(Purpose.SELECTION))
-        if not release.constraints and (release.exposure is None or (items != NO_ITEM).all()):
+        if not design.constraints and (design.exposure is None or (items != NO_ITEM).all()):
             return items
-        balance, wanted = release.balance, None
+        balance, categories = design.balance, None
         quota = None if balance is None else balance.quota(state.asked, size)
-        for planned in items.T:
+        for column in items.T:
             if balance is not None and quota is not None:
-                wanted = balance.room(state.asked, quota)
-            planned[:] = self._repaired(release, state, planned, wanted)
-            if wanted is not None and len(rows := np.flatnonzero(planned == NO_ITEM)):
-                planned[rows] = self._repaired(release, state.take(rows), planned[rows], None)
-            state = state.after(planned, np.zeros(len(state), np.int8))
+                categories = balance.counts(state.asked) < quota
+            column[:] = self._repair(design, state, column, categories)
+            if categories is not None and len(rows := np.flatnonzero(column == NO_ITEM)):
+                column[rows] = self._repair(design, state.take(rows), column[rows], None)
+            state = state.after(column, np.zeros(len(state), np.int8))
         return items
 
-    def _repaired(self, release: Release, state: State, planned: Ints, wanted: Mask | None) -> Ints:
-        """With the stage's own pick in place of any item that is not open."""
-        view, items = release.view(state, release.availability(state, wanted)), planned.copy()
+    def _repair(self, design: Design, state: State, drawn: Ints, categories: Mask | None) -> Ints:
+        """Replace each student's item by a fresh pick of the stage, if it is not available."""
+        view, items = design.view(state, design.availability(state, categories)), drawn.copy()
         rows = np.flatnonzero((items == NO_ITEM) | ~view.available[np.arange(len(items)), items])
         draws = state.draws_for(Purpose.REPAIR).take(rows)
         items[rows] = picking.bundles(self.stage, view.take(rows), 1, draws)[:, 0]
-        return _despite_exposure(release, state, items, wanted, self.stage)
-
-
-def _despite_exposure(
-    release: Release, state: State, items: Ints, wanted: Mask | None, stage: object = None
-) -> Ints:
-    """Pick a random item for each student whom exposure control left none.
-
-    That spreads the excess evenly. If `stage` is a fixed form, the item is one of its own.
-    """
-    if release.exposure is not None and len(rows := np.flatnonzero(items == NO_ITEM)):
-        state, uncapped = state.take(rows), replace(release, exposure=None)
-        availability = uncapped.availability(state, None if wanted is None else wanted[rows])
-        available = release.view(state, availability).available
-        if stage is release.strategy.first and len(release.form):
-            available = available & np.isin(np.arange(available.shape[1]), release.form)
-        items[rows] = picking.any_item(available, state.draws_for(Purpose.REPAIR))
-    return items
+        from_form = self.stage is design.strategy.first and len(design.form) > 0
+        return _fill_despite_cap(design, state, items, categories, from_form)
 
 
 @dataclass(frozen=True, eq=False)
 class FirstThen(Selector):
-    """A first stage for newcomers, and another selector from there on. They share a memory."""
+    """One selector for a new student's first stage, and another from there on."""
 
     first: Selector
     then: Selector
 
-    @property
-    def pilot_students(self) -> int:  # type: ignore[override]
-        return self.then.pilot_students
+    def initial_memory(self, students: int) -> NDArray[Any] | None:
+        return self.then.initial_memory(students)
 
-    def memory(self, students: int) -> NDArray[Any] | None:
-        return self.then.memory(students)
-
-    def owes(self, release: Release, state: State) -> Mask | None:
-        return self.then.owes(release, state)
+    def must_go_on(self, state: State) -> Mask | bool:
+        return self.then.must_go_on(state)
 
     def deterministic(self, state: State) -> bool:
-        return self._in_charge(state).deterministic(state)
+        return (self.then if state.step or state.returning else self.first).deterministic(state)
 
-    def choose(self, release: Release, state: State) -> Choice:
-        choice = self._in_charge(state).choose(release, state)
-        if self._in_charge(state) is self.then:
-            return choice
-        # A form that a student cannot be asked in full does not end their test.
+    def choose(self, design: Design, state: State) -> Choice:
+        if state.step or state.returning:
+            return self.then.choose(design, state)
+        choice = self.first.choose(design, state)
+        # A first stage that falls short for a student does not end their test: the rule goes on.
         items = choice.items.clip(min=NO_ITEM)
         if len(rows := np.flatnonzero(items[:, 0] == NO_ITEM)) and choice.memory is None:
-            items = merged(items, rows, self.then.choose(release, state.take(rows)).items)
+            items = fill_rows(items, rows, self.then.choose(design, state.take(rows)).items)
         return choice._replace(items=items)
 
-    def _in_charge(self, state: State) -> Selector:
-        return self.then if state.step or state.returning else self.first
 
+def _fill_despite_cap(
+    design: Design, state: State, items: Ints, categories: Mask | None, from_form: bool = False
+) -> Ints:
+    """Pick a random item for each student whom exposure control left none.
 
-def plain_selector(strategy: Strategy, length: int) -> Selector:
-    size = strategy.first_size(length)
-    first = None if strategy.first is None else InStages(strategy.first, size)
-    if strategy.then is None:
-        assert first is not None, "a strategy has one or the other"
-        return first
-    then: Selector
-    if isinstance(strategy.then, ItemRule):
-        then = ByRule(strategy.then)
-    else:
-        then = InStages(strategy.then, strategy.stage or 1)
-    return FirstThen(first, then) if first is not None and size else then
+    A random pick spreads the excess exposure evenly. With `from_form` it is one of the fixed form.
+    """
+    if design.exposure is not None and len(rows := np.flatnonzero(items == NO_ITEM)):
+        state, categories = state.take(rows), None if categories is None else categories[rows]
+        available = design.available(state, categories, cap=False)
+        if from_form:
+            available = available & np.isin(np.arange(available.shape[1]), design.form)
+        items[rows] = picking.random_items(available, state.draws_for(Purpose.REPAIR))
+    return items

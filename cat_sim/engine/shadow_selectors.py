@@ -1,160 +1,150 @@
-"""Selection under `constraints`: every item comes from a shadow test that keeps them all."""
+"""The selectors under a blueprint: every item comes from a shadow test that keeps it."""
 
 from abc import abstractmethod
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cat_sim.arrays import NO_ITEM, Floats, Ints, Mask, blocks
-from cat_sim.assembly.shadow import Shadow, ShadowTests, finite
+from cat_sim.assembly.shadow import Shadow, ShadowTests, clip_infinite
 from cat_sim.data.availability import Availability
 from cat_sim.draws import StudentDraws
 from cat_sim.engine import picking
-from cat_sim.engine.release import Release
-from cat_sim.engine.selector import Choice, Selector
+from cat_sim.engine.design import Design
+from cat_sim.engine.selectors import Choice, Selector
 from cat_sim.engine.state import Purpose, State, StopReason
 from cat_sim.protocols import FirstStage, ItemRule, traits
 
-# A stage that breaks the blueprint is drawn again, so that those which keep it keep their odds.
 _STAGE_DRAWS = 20
+"""A stage that breaks the blueprint is drawn again, so that those which keep it keep their odds."""
 
 
 @dataclass(frozen=True, eq=False)
-class Shadowed(Selector):
-    """A student's memory is their latest `Shadow`."""
+class _ShadowSelector(Selector):
+    """A selector whose memory of a student is their latest `Shadow`."""
 
     tests: ShadowTests
-    pilot_students: int = field()
 
-    def memory(self, students: int) -> NDArray[Any]:
+    def initial_memory(self, students: int) -> NDArray[Any]:
         return np.full(students, None)
 
-    def owes(self, release: Release, state: State) -> Mask:
+    def must_go_on(self, state: State) -> Mask:
         assert state.memory is not None
-        pairs = zip(state.memory, state.asked, strict=True)
-        return np.array([self.tests.unmet(shadow, asked).any() for shadow, asked in pairs], bool)
+        return np.array(list(map(self.tests.unmet, state.memory, state.asked)), bool)
 
-    def choose(self, release: Release, state: State) -> Choice:
-        rows = np.arange(len(state))
-        parts = [
-            self._choose(release, state.take(rows[block]))
-            for block in blocks(len(state), len(release.tracker.bank))
-        ]
-        items, memories, drawn = zip(*parts, strict=True)
-        return Choice(np.concatenate(items), np.concatenate(memories), any(drawn))
+    def choose(self, design: Design, state: State) -> Choice:
+        rows, choices = np.arange(len(state)), []
+        for block in blocks(len(state), len(design.tracker.bank)):
+            part = state.take(rows[block])
+            allowed = design.available(part, cap=False)
+            eligible = allowed if design.exposure is None else design.available(part)
+            choices.append(self._choose_block(design, part, allowed, eligible))
+        items, memories, tied = zip(*choices, strict=True)
+        return Choice(np.concatenate(items), np.concatenate(memories), any(tied))
 
     @abstractmethod
-    def _choose(self, release: Release, state: State) -> Choice:
-        """`choose`, for so few students that a table of them by items is small."""
+    def _choose_block(self, design: Design, state: State, allowed: Mask, eligible: Mask) -> Choice:
+        """Choose among the (B, J) `allowed` items. Exposure control prefers the `eligible` ones."""
 
 
 @dataclass(frozen=True, eq=False)
-class ShadowedRule(Shadowed):
-    """The shadow test has the highest total score, and the rule picks among its free items."""
+class ShadowRuleSelector(_ShadowSelector):
+    """Assembles the test with the rule's highest total score, and lets the rule pick from it."""
 
     rule: ItemRule
-    deadline: int | None
-    """The length from which a stop rule may end the test, so that minimums are due by then."""
 
     def deterministic(self, state: State) -> bool:
         return traits(self.rule).deterministic
 
-    def _choose(self, release: Release, state: State) -> Choice:
+    def _choose_block(self, design: Design, state: State, allowed: Mask, eligible: Mask) -> Choice:
         assert state.memory is not None
-        allowed, eligible = _permitted(release, state)
-        view = replace(release.view(state), allowed=allowed)
-        draws = state.draws_for(Purpose.SELECTION)
-        scores = picking.scores_of(traits(self.rule).ranking or self.rule, view, draws)
+        view, draws = design.view(state), state.draws_for(Purpose.SELECTION)
+        ranking = traits(self.rule).ranking or self.rule
+        scores = picking.scores_of(ranking, replace(view, allowed=allowed), draws)
+        # Where a stop rule may end the test early, the minimums are due by that length.
+        deadline = design.strategy.earliest_stop(design.length)
+        may_stop = deadline < design.length and not self.tests.blueprint.fixes_length
         shadows, candidates = state.memory.copy(), np.zeros(allowed.shape, bool)
         for row, asked in enumerate(state.asked):
-            own, gains = _draws_of(state, row), scores[row]
-            if release.exposure is not None and release.exposure.tightened:
-                gains = _closed_at_random(gains, eligible[row], own)
+            tie_draws, gains = _tie_draws(state, row), scores[row]
+            if design.exposure is not None and design.exposure.tightened:
+                gains = _randomize_ineligible(gains, eligible[row], tie_draws)
             shadows[row] = shadow = self.tests.assemble(
-                gains, asked, shadows[row], own, allowed[row], eligible[row]
+                gains, asked, shadows[row], tie_draws, allowed[row], eligible[row]
             )
-            next_ones = self.tests.candidates(shadow, asked, scores[row])
-            if self.deadline is not None:
-                next_ones = self.tests.most_needed(shadow, asked, next_ones, self.deadline)
-            candidates[row, next_ones] = True
+            next_items = self.tests.candidates(shadow, asked, scores[row])
+            if may_stop:
+                next_items = self.tests.most_needed(shadow, asked, next_items, deadline)
+            candidates[row, next_items] = True
         availability = Availability(candidates, np.arange(len(state)))
-        items, tied = picking.best_items(self.rule, release.view(state), availability, draws)
-        return Choice(items[:, None], shadows, tied or any(shadow.drawn for shadow in shadows))
+        items, tied = picking.best_items(self.rule, view, availability, draws)
+        return Choice(items[:, None], shadows, tied or any(shadow.tied for shadow in shadows))
 
 
 @dataclass(frozen=True, eq=False)
-class ShadowedStage(Shadowed):
-    """Several items at once, of which the shadow test holds as many as it can."""
+class ShadowStageSelector(_ShadowSelector):
+    """Draws several items at once, and offers as many of them as a shadow test can hold."""
 
     stage: FirstStage
     size: int
 
-    def _choose(self, release: Release, state: State) -> Choice:
+    def _choose_block(self, design: Design, state: State, allowed: Mask, eligible: Mask) -> Choice:
         assert state.memory is not None
-        size = min(self.size, release.length - state.step)
-        allowed, eligible = _permitted(release, state)
-        soon = [self.tests.soon(*one, size) for one in zip(state.memory, state.asked, strict=True)]
-        drawable, on_form = eligible & soon, np.zeros(allowed.shape[1], bool)
-        if self.stage is release.strategy.first and len(release.form):
-            on_form[release.form] = True
-            allowed = allowed & on_form if release.strategy.then is None else allowed
+        size, blueprint = min(self.size, design.length - state.step), self.tests.blueprint
+        histories = zip(state.asked, state.memory, strict=True)
+        drawable = eligible & [self.tests.open_within(size, *history) for history in histories]
+        on_form = np.zeros(allowed.shape[1], bool)
+        if self.stage is design.strategy.first and len(design.form):
+            on_form[design.form] = True
+            allowed = allowed & on_form if design.strategy.then is None else allowed
             eligible = allowed & (eligible | on_form)
-        view = replace(release.view(state), allowed=drawable)
+        view = replace(design.view(state), allowed=drawable)
         draws = state.draws_for(Purpose.SELECTION)
         items = np.full((len(state), size), StopReason.BANK_EXHAUSTED, np.int32)
-        shadows, kept = state.memory.copy(), np.full(len(state), -1)
-        rows, assembly = np.arange(len(state)), self.tests.assembly
+        # `kept` is how many drawn items each student's best attempt has kept, or -1 before any.
+        shadows, kept, rows = state.memory.copy(), np.full(len(state), -1), np.arange(len(state))
         # A passage brings its own items along, so a stage of scattered ones can never be kept.
-        attempts = 1 if len(assembly.variables.in_passage) else _STAGE_DRAWS
+        attempts = 1 if blueprint.variables.has_passages else _STAGE_DRAWS
         for attempt in range(attempts):
-            anew = (draws.fork(_STAGE_DRAWS + attempt) if attempt else draws).take(rows)
-            plans = picking.bundles(self.stage, view.take(rows), size, anew)
-            hopeful = ~assembly.plainly_broken(np.column_stack([state.asked[rows], plans]))
-            hopeful |= (kept[rows] < 0) & (attempt == attempts - 1)
-            for row, plan in zip(rows[hopeful], plans[hopeful], strict=True):
-                shadow, stage = self._nearest(
-                    state, row, plan, on_form, allowed[row], eligible[row]
-                )
-                if (count := np.isin(stage, plan).sum()) > kept[row]:
+            fresh = draws.fork(_STAGE_DRAWS + attempt) if attempt else draws
+            drawn = picking.bundles(self.stage, view.take(rows), size, fresh.take(rows))
+            worth_solving = ~blueprint.plainly_broken(np.column_stack([state.asked[rows], drawn]))
+            worth_solving |= (kept[rows] < 0) & (attempt == attempts - 1)
+            for row, wanted in zip(rows[worth_solving], drawn[worth_solving], strict=True):
+                shadow, stage = self._fit(state, row, wanted, on_form, allowed[row], eligible[row])
+                if (count := np.isin(stage, wanted).sum()) > kept[row]:
                     shadows[row], items[row, : len(stage)], kept[row] = shadow, stage, count
-            if not len(rows := rows[kept[rows] < (plans != NO_ITEM).sum(axis=1)]):
+            if not len(rows := rows[kept[rows] < (drawn != NO_ITEM).sum(axis=1)]):
                 break
         return Choice(items, shadows)
 
-    def _nearest(
-        self, state: State, row: int, plan: Ints, on_form: Mask, allowed: Mask, eligible: Mask
+    def _fit(
+        self, state: State, row: int, wanted: Ints, on_form: Mask, allowed: Mask, eligible: Mask
     ) -> tuple[Shadow, Ints]:
-        """The shadow test with the most of a plan, then of the form, and its next items."""
+        """Assemble the test with the most of the form and then of `wanted`, and list its stage."""
         assert state.memory is not None
-        draws, asked, planned = _draws_of(state, row), state.asked[row], plan[plan != NO_ITEM]
-        scores = draws.uniform(len(allowed))[0] / (2 * self.tests.assembly.length)
-        scores[planned] = 1 + scores.max() * np.linspace(1, 0, len(planned))
-        scores[on_form] += self.tests.assembly.length
+        draws, asked, length = _tie_draws(state, row), state.asked[row], self.tests.blueprint.length
+        # The random scores of a whole test add up to less than one wanted item's.
+        scores = draws.uniform(len(allowed))[0] / (2 * length)
+        in_order = wanted[wanted != NO_ITEM]
+        scores[in_order] = 1 + scores.max() * np.linspace(1, 0, len(in_order))
+        scores[on_form] += length
         shadow = self.tests.assemble(scores, asked, state.memory[row], draws, allowed, eligible)
-        for _ in plan:
+        for _ in wanted:
             if len(candidates := self.tests.candidates(shadow, asked, scores)):
                 asked = np.append(asked, candidates[scores[candidates].argmax()])
         return shadow, asked[state.step :]
 
 
-def _permitted(release: Release, state: State) -> tuple[Mask, Mask]:
-    """(B, J) items that can be asked, and those that exposure control would let be."""
-    uncapped = replace(release, exposure=None)
-    allowed = uncapped.view(state, uncapped.availability(state)).available
-    if release.exposure is None:
-        return allowed, allowed
-    return allowed, release.view(state, release.availability(state)).available
-
-
-def _closed_at_random(scores: Floats, eligible: Mask, draws: StudentDraws) -> Floats:
-    """With random scores for the closed items, so that those which a test needs vary."""
-    scores = finite(scores)
+def _randomize_ineligible(scores: Floats, eligible: Mask, draws: StudentDraws) -> Floats:
+    """Score ineligible items at random, so that tests which need some take different ones."""
+    scores = clip_infinite(scores)
     least, most = np.nanmin(scores), np.nanmax(scores)
     return np.where(eligible, scores, least + (most - least) * draws.uniform(len(scores))[0])
 
 
-def _draws_of(state: State, row: int) -> StudentDraws:
-    """The same at every step, so that a tie once settled stays so, and costs no new search."""
+def _tie_draws(state: State, row: int) -> StudentDraws:
+    """One student's draws. They are the same at every step, so a broken tie costs no new search."""
     return state.draws.take(slice(row, row + 1)).fork(int(Purpose.REPAIR))

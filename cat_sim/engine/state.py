@@ -1,8 +1,8 @@
-"""Where each of a batch of students stands in their test. It is data, and is never changed."""
+"""The state of a batch of tests in progress. It is plain data, and is never changed in place."""
 
 from dataclasses import dataclass, replace
 from enum import IntEnum
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +14,7 @@ from cat_sim.tracking import Tracker
 
 
 class StopReason(IntEnum):
-    """Why a test ends. In a row of items, one of these takes the place of the next item."""
+    """Why a test ends. In a row of offered items, one of these takes the place of the next item."""
 
     BANK_EXHAUSTED = -2
     LENGTH = -3
@@ -23,7 +23,7 @@ class StopReason(IntEnum):
 
 
 class Purpose(IntEnum):
-    """What a student's draws are for."""
+    """What a student's draws are for. Each purpose has independent ones."""
 
     ELIGIBILITY = 0
     SELECTION = 1
@@ -32,20 +32,9 @@ class Purpose(IntEnum):
     PRETEST_ITEMS = 4
 
 
-class Offer(NamedTuple):
-    """What each student is to be asked next, in order."""
-
-    items: Ints
-    """(B, n) items. After a student's last one comes -1, or the `Ending` of their test."""
-    opens: Mask
-    """(B,) the items were chosen just now, and are not the rest of an earlier offer."""
-    drawn: bool = False
-    """A draw settled a tie, so students with equal histories need not get equal items."""
-
-
 @dataclass(frozen=True, eq=False)
 class State:
-    """A row for each student. All have answered `step` items, in stages of their own."""
+    """A row for each student. All have answered `step` items, though their stages may differ."""
 
     draws: StudentDraws
     items: Ints
@@ -53,21 +42,23 @@ class State:
     scores: Ints
     step: int
     posterior: Any
-    digested: int
-    """How many columns of `items` the posterior knows of. It catches up only when it is needed."""
+    columns_in_posterior: int
+    """How many columns of `items` the posterior has seen. It is updated only when it is needed."""
     offered: Ints
-    """(B, n) what is left of each student's last `Offer`."""
+    """(B, n) the items left in each student's stage. After the last comes -1 or a `StopReason`."""
     askable: Mask | None
-    seat: Ints
-    """Each student's row in `askable`."""
+    """The items that students can be asked at all, or None for every item."""
+    askable_row: Ints
+    """Each student's row in `askable`, which spares copying that table."""
     memory: NDArray[Any] | None
-    """The selector's own, with a row for each student."""
+    """What the selector remembers, with a row for each student."""
 
     def __len__(self) -> int:
         return len(self.items)
 
     @property
     def returning(self) -> bool:
+        """Whether these students have a past."""
         return self.items.shape[1] > self.step
 
     @property
@@ -80,6 +71,11 @@ class State:
         """(B, step) this test's scores."""
         return self.scores[:, self.items.shape[1] - self.step :]
 
+    @property
+    def is_updated(self) -> bool:
+        """Whether the posterior has seen every answer."""
+        return self.columns_in_posterior == self.items.shape[1]
+
     def take(self, rows: Ints) -> "State":
         return State(
             self.draws.take(rows),
@@ -87,23 +83,24 @@ class State:
             self.scores.take(rows, axis=0),
             self.step,
             self.posterior.take(rows),
-            self.digested,
+            self.columns_in_posterior,
             self.offered.take(rows, axis=0),
             self.askable,
-            self.seat[rows],
+            self.askable_row[rows],
             None if self.memory is None else self.memory[rows],
         )
 
-    def informed(self, tracker: Tracker) -> "State":
-        """With a posterior that knows of every answer."""
-        if self.digested == self.items.shape[1]:
+    def update_posterior(self, tracker: Tracker) -> "State":
+        """Return the state whose posterior has seen every answer."""
+        if self.is_updated:
             return self
-        new = Answers.from_table(self.items[:, self.digested :], self.scores[:, self.digested :])
+        seen = self.columns_in_posterior
+        new = Answers.from_table(self.items[:, seen:], self.scores[:, seen:])
         posterior = tracker.update(self.posterior, new)
-        return replace(self, posterior=posterior, digested=self.items.shape[1])
+        return replace(self, posterior=posterior, columns_in_posterior=self.items.shape[1])
 
     def after(self, items: Ints, scores: Ints) -> "State":
-        """One step on, with the first item on offer gone."""
+        """Return the state after one more answer each, without the first item on offer."""
         rest = self.offered[:, 1:]
         return replace(
             self,
@@ -114,5 +111,13 @@ class State:
         )
 
     def draws_for(self, purpose: Purpose) -> StudentDraws:
-        """This step's draws."""
+        """Return this step's draws for one purpose."""
         return self.draws.fork(int(purpose)).fork(self.step)
+
+
+def fill_rows(offered: Ints, rows: Ints, items: Ints) -> Ints:
+    """Copy a table of offers, with `items` in its empty `rows`. It is widened if it has to be."""
+    both = np.full((len(offered), max(offered.shape[1], items.shape[1])), NO_ITEM, np.int32)
+    both[:, : offered.shape[1]] = offered
+    both[rows, : items.shape[1]] = items
+    return both

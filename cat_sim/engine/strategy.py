@@ -7,17 +7,55 @@ from pydantic import Field, model_validator
 from cat_sim.assembly.constraints import Constraint
 from cat_sim.assembly.panel import Panel
 from cat_sim.assembly.tables import FileOrList
+from cat_sim.data.bank import Bank
 from cat_sim.data.options import Options
 from cat_sim.engine.balance import Balance
 from cat_sim.engine.content import ContentBound
 from cat_sim.engine.exposure import Exposure
-from cat_sim.engine.pretest import Pretest
+from cat_sim.errors import InputError
 from cat_sim.plugins import component
 from cat_sim.protocols import FirstStage, ItemRule, Model, StopRule, traits
 
 
+class Pretest(Options):
+    """Unscored new items, at random places in each test."""
+
+    slots: Annotated[int, Field(ge=0, le=1000)]
+    """How many new items each test holds, on top of its length."""
+    assign: Annotated[ItemRule, component("assign", "scores")] = Field(
+        default="random", validate_default=True
+    )
+    """Who gets which new item; `random` by default."""
+
+    def check(self, bank: Bank) -> None:
+        """Refuse a bank that has too few new items."""
+        new = len(bank.new_items or ())
+        if self.slots and not new:
+            raise InputError(
+                "there are no new items to pretest. Add rows without parameters to the bank file, "
+                "or say under `new_items` which of the items are to count as new.",
+                key="pretest",
+            )
+        if self.slots > new:
+            raise InputError(
+                f"a test cannot hold {self.slots} different new items, since there "
+                f"{'is' if new == 1 else 'are'} only {new}. Lower it, or add new items.",
+                key="pretest.slots",
+            )
+
+
 class Strategy(Options):
-    """One way to give a test."""
+    """One way to give a test.
+
+    It needs `first`, `then` or both, or else a `panel`. A component is given as a scenario would
+    give it, by a name or a dict with `use`, or as an object from `cat_sim.selection`.
+
+    Example:
+        >>> from cat_sim.selection import InitialD
+        >>> hybrid = cat_sim.Strategy(first=InitialD(k=4), then="d_rule", stop={"length": 12})
+        >>> hybrid.bundle, hybrid.longest
+        (4, 12)
+    """
 
     first: Annotated[FirstStage, component("first", "choose")] | None = None
     """A bundle of `k` items, asked at once."""
@@ -43,7 +81,7 @@ class Strategy(Options):
     """This strategy's own tracker, in place of the scenario's."""
 
     @model_validator(mode="after")
-    def _can_run(self) -> Self:
+    def _check_parts(self) -> Self:
         if self.panel is not None:
             for key in type(self).model_fields:
                 if key not in ("panel", "stop", "pretest", "model") and getattr(self, key):
@@ -68,23 +106,23 @@ class Strategy(Options):
 
     @property
     def bundle(self) -> int | None:
-        """The size of the first bundle, where the strategy fixes it."""
+        """The number of items in the first stage, or None if the strategy does not fix it."""
         return traits(self.first).k
 
     @property
     def stage(self) -> int | None:
-        """How many items each later request asks."""
+        """The number of items in each later stage, which is 1 under an item rule."""
         return 1 if isinstance(self.then, ItemRule) else traits(self.then).k
 
     @property
     def ends(self) -> bool:
-        """Whether anything ends the test. Constraints may, which only the bank can tell."""
+        """Whether anything can end the test. If constraints do, only the bank can confirm it."""
         limits = self.longest, self.then and self.stop, self.constraints, self.panel
         return any(limit is not None for limit in limits)
 
     @property
     def fixed_length(self) -> bool:
-        """Whether the stop rule has nothing to say but the length."""
+        """Whether the stop rule ends every test at the same length."""
         stop = traits(self.stop)
         return stop.max_length is not None and stop.min_length == stop.max_length
 
@@ -97,22 +135,27 @@ class Strategy(Options):
 
     @property
     def form(self) -> list[str]:
-        """The item ids of a fixed form, or none."""
+        """The item ids of a fixed form. The list is empty if `first` is not one."""
         is_form = traits(self.first).form_order is not None
         return list(dict.fromkeys(getattr(self.first, "items", ()))) if is_form else []
 
     @property
     def form_is_in_order(self) -> bool:
+        """Whether `first` is a fixed form that is asked as it is listed."""
         return traits(self.first).form_order == "listed"
-
-    def first_size(self, length: int) -> int:
-        """The size of the first stage in a test of at most `length` items, or 0."""
-        if self.first is None:
-            return 0
-        return length if self.bundle is None else min(self.bundle, length)
 
     @property
     def longest(self) -> int | None:
-        """The most items that a test can have, where the strategy says."""
+        """The most items that a test can have, or None if the strategy does not say."""
         limits = [traits(self.stop).max_length, None if self.then else self.bundle]
         return min((limit for limit in limits if limit is not None), default=None)
+
+    def earliest_stop(self, longest: int) -> int:
+        """Return the length from which the stop rule may end a test.
+
+        Args:
+            longest: The test's greatest length, which is the answer if no rule can end it sooner.
+        """
+        if self.stop is None or self.fixed_length:
+            return longest
+        return traits(self.stop).min_length or 0

@@ -6,7 +6,7 @@ import numpy as np
 
 from cat_sim.arrays import NO_ITEM, Floats, Index, Ints
 from cat_sim.draws import uniform_at
-from cat_sim.jit import inlined, leaf
+from cat_sim.jit import kernel, leaf
 from cat_sim.protocols import TIE
 
 
@@ -19,7 +19,7 @@ class Shortlists(NamedTuple):
     counts: Ints
 
 
-@inlined
+@kernel
 def shortlists(rows: int, n: int, items: int) -> Shortlists:
     return Shortlists(
         np.empty((rows, n)),

@@ -11,9 +11,8 @@ from highspy import HighsModelStatus
 from cat_sim.assembly import programme, solver
 from cat_sim.assembly.blueprint import Blueprint
 from cat_sim.assembly.constraints import Constraint
-from cat_sim.assembly.panel import Module, Panel
+from cat_sim.assembly.panel import Module, Panel, Routes
 from cat_sim.assembly.requirements import Variables
-from cat_sim.assembly.routes import Routes
 from cat_sim.assembly.shadow import ShadowTests
 from cat_sim.draws import Draws
 from cat_sim.errors import InputError, collect_notes
@@ -56,14 +55,14 @@ def test_a_search_that_runs_out_of_effort_still_keeps_the_blueprint(monkeypatch)
 
 def test_ctrl_c_ends_a_search_before_its_effort_is_spent(monkeypatch):
     monkeypatch.setitem(programme._OPTIONS, "mip_max_nodes", 30_000)
-    searches, search = [], programme._searched
+    searches, search = [], programme._run_search
 
     def interrupted(highs):
         searches.append(highs)
         threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
         return search(highs)
 
-    monkeypatch.setattr(programme, "_searched", interrupted)
+    monkeypatch.setattr(programme, "_run_search", interrupted)
     with pytest.raises(KeyboardInterrupt):
         exact_totals("ABCD")
     assert searches[0].getModelStatus() == HighsModelStatus.kInterrupt

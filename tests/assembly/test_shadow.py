@@ -7,7 +7,6 @@ from itertools import combinations, groupby
 import numpy as np
 import pytest
 
-from cat_sim.assembly.audit import figures
 from cat_sim.assembly.blueprint import Blueprint
 from cat_sim.assembly.constraints import Constraint
 from cat_sim.assembly.requirements import Variables
@@ -48,8 +47,7 @@ def give(tests, scores, student=0, **masks):
 
 
 def kept(blueprint, tests):
-    found = figures(blueprint, tests)
-    return np.all([(one.low <= one.values) & (one.values <= one.high) for one in found], axis=0)
+    return np.all([check.kept for check in blueprint.audit(tests)], axis=0)
 
 
 def sizes(test):
@@ -181,11 +179,11 @@ def test_an_order_holds_where_the_counts_are_free_and_passages_stay_together():
         assert all((np.diff(AREA[run]) >= 0).all() for _, run in runs)
         assert (np.diff([[*GENRE, 9][key] for key, _ in runs]) >= 0).all()
         assert kept(reading, asked[None]).all()
-    backwards = figures(reading, np.array([[2, 1, 0, 4, 3, -1]]))
+    backwards = reading.audit(np.array([[2, 1, 0, 4, 3, -1]]))
     assert [one.values[0] for one in backwards] == [5, 1, 3]
 
 
-def test_level_scores_give_each_student_their_own_test_whoever_was_solved_before():
+def test_tied_scores_give_each_student_their_own_test_whoever_was_solved_before():
     items, constraints, _ = CASES["passages"]
     tests = ShadowTests(assembly(items, *constraints))
     scores = np.random.default_rng(4).choice([0, 1, -np.inf], (40, LENGTH, 14), p=[0.8, 0.1, 0.1])
@@ -193,14 +191,14 @@ def test_level_scores_give_each_student_their_own_test_whoever_was_solved_before
     def one(student, tests=tests):
         return give(tests, scores[student], student)[0].tolist()
 
-    expected = [one(student, ShadowTests(tests.assembly)) for student in range(40)]
+    expected = [one(student, ShadowTests(tests.blueprint)) for student in range(40)]
     assert [one(student) for student in reversed(range(40))] == expected[::-1]
     copy = pickle.loads(pickle.dumps(tests))
     with ThreadPoolExecutor(4) as threads:
         assert list(threads.map(lambda student: one(student, copy), range(40))) == expected
 
 
-def test_luck_shares_level_items_evenly():
+def test_random_draws_share_tied_items_evenly():
     tests, none = ShadowTests(assembly(PLAIN)), np.zeros(0, int)
     shadows = [tests.assemble(np.ones(14), none, None, draws(student)) for student in range(400)]
     shares = np.mean([shadow.solution.chosen for shadow in shadows], axis=0)

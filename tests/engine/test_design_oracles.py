@@ -10,14 +10,13 @@ import pytest
 from benchmarks.example_pools import FOLDER, POOLS, Checker, bank_of, file
 from cat_sim.api.running import administer
 from cat_sim.assembly.blueprint import Blueprint
-from cat_sim.assembly.constraint_file import read_constraints
+from cat_sim.assembly.constraints import read_constraints
 from cat_sim.assembly.requirements import Variables
 from cat_sim.assembly.shadow import ShadowTests
 from cat_sim.data.populations import ReplayedStudents
 from cat_sim.data.readers import read_bank
 from cat_sim.draws import Draws
 from cat_sim.engine import Strategy, prepare_release
-from cat_sim.engine.constraint import Audited
 from cat_sim.models.gdm import FittedGDM
 from cat_sim.tracking import Belief
 from tests.examples import dataset_of, sit
@@ -69,7 +68,7 @@ def information(bank, abilities):
 def test_conditions_and_static_optima_match_testdesign(pool):
     bank, tests = prepared(pool)
     counts = pd.read_csv(FOLDER / "constraint_counts.csv").query("pool == @pool").dropna()
-    matches = {one.name: one.weights.nnz for one in tests.assembly.requirements}
+    matches = {one.name: one.weights.nnz for one in tests.blueprint.requirements}
     assert [matches[name] for name in counts["constraint"]] == counts["matches"].tolist()
     for static in pd.read_csv(FOLDER / "static.csv").query("pool == @pool").itertuples():
         scores = information(bank, static.theta.split()).sum(axis=0)
@@ -110,17 +109,18 @@ def test_the_engine_asks_the_items_that_testdesign_asks(pool):
 )
 @pytest.mark.parametrize("pool", POOLS)
 def test_an_independent_checker_finds_no_broken_constraint(pool, start, monkeypatch):
-    monkeypatch.setattr("cat_sim.engine.design.PILOT_STUDENTS_A_BAND", 1)
+    monkeypatch.setattr("cat_sim.engine.design._SHADOW_PILOT_STUDENTS", 1)
     (bank, tests), checker = prepared(pool), Checker(pool)
     items = sit(bank, 8, then="max_info", constraints=file("constraints", pool), **start).items
     assert [checker.broken(list(bank.items[test])) for test in items] == [[]] * 8
     # With an item swapped, the checker and the blueprint's own audit find the same faults.
     items[:, 7] = np.setdiff1d(np.arange(len(bank)), items)[:8]
-    audit = Audited(tests.assembly).audit(items)
-    names = np.array([label.partition(",")[0] for label in audit.labels])
-    for test, kept in zip(items, audit.kept, strict=True):
-        assert set(checker.broken(list(bank.items[test]))) & set(names) == set(names[~kept])
-    assert not audit.kept.all()
+    checks = list(tests.blueprint.audit(items))
+    names = np.array([check.label.partition(",")[0] for check in checks])
+    kept = np.column_stack([check.kept for check in checks])
+    for test, row in zip(items, kept, strict=True):
+        assert set(checker.broken(list(bank.items[test]))) & set(names) == set(names[~row])
+    assert not kept.all()
 
 
 @pytest.mark.parametrize(

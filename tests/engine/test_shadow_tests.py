@@ -55,7 +55,7 @@ def test_every_rule_keeps_the_blueprint_alone_in_a_cohort_and_in_a_reopened_sess
     cohort = SyntheticStudents(BANK, 10, Draws()).cohort(students)
     sessions = run_sessions(release, cohort, Draws().of("selection", students))
     assert sessions.items.shape == (10, 8) and keeps(sessions.items).all()
-    assert release.constraints[0].audit(sessions.items).kept.all()
+    assert all(check.kept.all() for check in release.audit_constraints(sessions.items))
     copy, session = pickle.loads(pickle.dumps(release)), Session(release, student=7)
     for step, (item, score) in enumerate(zip(sessions.items[7], sessions.correct[7], strict=True)):
         if step == 5:
@@ -66,7 +66,7 @@ def test_every_rule_keeps_the_blueprint_alone_in_a_cohort_and_in_a_reopened_sess
 
 
 def test_a_saved_release_needs_none_of_its_files(tmp_path, monkeypatch):
-    monkeypatch.setattr("cat_sim.engine.design.PILOT_STUDENTS_A_BAND", 2)
+    monkeypatch.setattr("cat_sim.engine.design._SHADOW_PILOT_STUDENTS", 2)
     (tmp_path / "rules.csv").write_text("TYPE,WHAT,CONDITION,LB,UB\nNumber,Item,AREA,2,2")
     (tmp_path / "modules.csv").write_text("module,stage,item\na,1,1\nb,2,2\nb,2,3\nc,2,4")
     routing = [{"from": "a", "lower_module": "b", "upper_module": "c", "score_cut": 1}]
@@ -125,7 +125,7 @@ def test_content_and_enemies_are_kept_beside_the_constraints():
 
 
 def test_a_cap_holds_with_the_blueprint_and_yields_only_to_an_included_item(monkeypatch):
-    monkeypatch.setattr("cat_sim.engine.design.PILOT_STUDENTS_A_BAND", 20)
+    monkeypatch.setattr("cat_sim.engine.design._SHADOW_PILOT_STUDENTS", 20)
     constraints = [{"min": 4, "max": 4}, {"per": "AREA", "min": 1}, {"include": "ID == 1"}]
     with pytest.warns(Note, match="put 1 into every test, so the exposure cap cannot hold"):
         items = sit(BANK, 200, then="d_rule", constraints=constraints, exposure={"max": 0.3}).items

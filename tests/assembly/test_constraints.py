@@ -1,6 +1,6 @@
 import pytest
 
-from cat_sim.assembly.constraint_file import read_constraints
+from cat_sim.assembly.constraints import read_constraints
 from cat_sim.errors import InputError
 
 HEADER = "CONSTRAINT_ID,TYPE,WHAT,CONDITION,LB,UB,ONOFF\n"
