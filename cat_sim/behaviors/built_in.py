@@ -103,7 +103,7 @@ class Preknowledge(Behavior):
 
 @dataclass(frozen=True, eq=False)
 class Leak:
-    """Preknowledge under one release. Each student knows a random run of `sources` earlier tests."""
+    """Preknowledge under one release. A student knows a random run of `sources` earlier tests."""
 
     asked: Ints
     """`item * tests + test` for each item of each test, sorted for a binary search."""
