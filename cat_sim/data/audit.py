@@ -17,37 +17,37 @@ _FEW_ANSWERS = 20
 def audit(
     responses: Source, qmatrix: Source | None = None, options: ReadOptions = DEFAULTS
 ) -> dict[str, Any]:
-    """Counts and lists that JSON can hold, and under `findings` the same in plain sentences.
+    """Summarise a file of answers in counts and lists, and under `findings` in plain sentences.
 
     The counts are of what a model would see, after repeats and students without answers are gone.
     """
     with collect_notes() as notes:
-        log, everyone = read_responses(responses, qmatrix, options)
-    concepts = everyone.qmatrix
-    answers, items = log.answered(everyone).answers, concepts.items
+        attempts, everyone = read_responses(responses, qmatrix, options)
+    pool = everyone.pool
+    answers, items = attempts.answered(everyone).answers, pool.items
     asked = np.bincount(answers.item, minlength=len(items))
-    chosen = np.zeros((len(items), concepts.top_scores.max() + 1), bool)
-    chosen[answers.item, answers.correct] = True
-    gaps = (concepts.top_scores > 1) & (chosen.sum(axis=1) <= concepts.top_scores)
-    measured = concepts.needs[asked > 0].any(axis=0)
+    seen = np.zeros((len(items), pool.top_scores.max() + 1), bool)
+    seen[answers.item, answers.correct] = True
+    has_unused = (pool.top_scores > 1) & (seen.sum(axis=1) <= pool.top_scores)
+    measured = pool.needs[asked > 0].any(axis=0)
     report = {
         "students": len(answers),
         "items": len(items),
-        "concepts": len(concepts.concepts),
+        "concepts": len(pool.concepts),
         "answers": len(answers.item),
         "correct": int(answers.correct.sum()),
-        "repeats": len(log.item) - len(answers.item),
+        "repeats": len(attempts.item) - len(answers.item),
         "students_without_answers": len(everyone.students) - len(answers),
         "unanswered_items": items[asked == 0].tolist(),
         "rarely_answered_items": items[(asked > 0) & (asked < _FEW_ANSWERS)].tolist(),
-        "constant_items": items[chosen.sum(axis=1) == 1].tolist(),
+        "constant_items": items[seen.sum(axis=1) == 1].tolist(),
         "miskeyed_items": items[find_miskeyed(answers, len(items))].tolist(),
-        "unmeasured_concepts": concepts.concepts[~measured].tolist(),
-        "indistinguishable_concepts": concepts.take(np.flatnonzero(asked)).twin_concepts(),
+        "unmeasured_concepts": pool.concepts[~measured].tolist(),
+        "indistinguishable_concepts": pool.take(np.flatnonzero(asked)).twin_concepts(),
     }
-    if concepts.polytomous:
-        report["categories"] = int(concepts.top_scores.max() + 1)
-        report["items_with_unused_scores"] = items[gaps].tolist()
+    if pool.polytomous:
+        report["categories"] = int(pool.top_scores.max() + 1)
+        report["items_with_unused_scores"] = items[has_unused].tolist()
     return report | {"findings": [*notes, *_findings(report, options.attempts)]}
 
 

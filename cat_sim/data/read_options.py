@@ -29,7 +29,7 @@ from cat_sim.errors import InputError, listing, suggestion
 
 
 def _as_texts(values: Any) -> Any:
-    """One value stands for a list of one. YAML reads `true` as a boolean and `null` as None."""
+    """Take one value as a list of one, and undo YAML's reading of `true` and `null`."""
     if isinstance(values, str) and "," in values:
         raise ValueError(f"write [{values}] for several values, or ['{values}'] for one.")
     listed = values if isinstance(values, list | tuple) else [values]
@@ -43,7 +43,7 @@ def _path_or_frame(value: Any, as_path: ValidatorFunctionWrapHandler) -> Any:
     return value if isinstance(value, pd.DataFrame) else as_path(value)
 
 
-def _spelt(value: Any) -> Any:
+def _describe_frame(value: Any) -> Any:
     if isinstance(value, pd.DataFrame):
         return f"<DataFrame of {len(value)} rows and {value.shape[1]} columns>"
     return value
@@ -53,7 +53,7 @@ TableSource = Annotated[
     Path | pd.DataFrame,
     GetPydanticSchema(lambda _, schema_of: schema_of(InputPath)),
     WrapValidator(_path_or_frame),
-    PlainSerializer(_spelt),
+    PlainSerializer(_describe_frame),
 ]
 
 
@@ -71,13 +71,13 @@ Key = Annotated[
     str | dict[str, tuple[str, ...]] | Path | pd.DataFrame,
     GetPydanticSchema(lambda _, schema_of: schema_of(str | dict[str, Texts])),
     WrapValidator(_id_or_file),
-    PlainSerializer(_spelt),
+    PlainSerializer(_describe_frame),
 ]
 """A row's id, each item's right options, or a table of them."""
 
 
 class TableOptions(Options):
-    """What any file of the user's may need."""
+    """The options that any table of the user's may need."""
 
     roles: ClassVar[tuple[str, ...]] = ()
     """What `columns` can name. `a#` is a, a1, a2 and so on."""
@@ -100,8 +100,8 @@ class TableOptions(Options):
         columns = {cls.aliases.get(role, role): headers for role, headers in columns.items()}
         for role, headers in columns.items():
             if not {role, re.sub("[0-9]*$", "#", role, count=1)} & set(cls.roles):
-                cure = suggestion(role, (known.rstrip("#") for known in cls.roles))
-                raise ValueError(f"there is no role '{role}'. Write {{ROLE: HEADER}}. {cure}")
+                advice = suggestion(role, (known.rstrip("#") for known in cls.roles))
+                raise ValueError(f"there is no role '{role}'. Write {{ROLE: HEADER}}. {advice}")
             if not headers:
                 raise ValueError(f"the role '{role}' has no column. Name one.")
         return columns
@@ -116,7 +116,7 @@ class TableOptions(Options):
         return encoding
 
     def named(self, *roles: str) -> dict[str, tuple[str, ...]]:
-        """The headers that `columns`, or an option such as `item_column`, gives these roles."""
+        """Return the headers that `columns`, or an option such as `item_column`, gives roles."""
         single = {role: (one,) for role in roles if (one := getattr(self, f"{role}_column", None))}
         return single | {role: self.columns[role] for role in roles if role in self.columns}
 
@@ -143,7 +143,15 @@ class Ability(Options):
 
 
 class ReadOptions(TableOptions):
-    """How to read response, Q-matrix and bank files."""
+    """How to read response, Q-matrix and bank files.
+
+    A clean file needs no option. Where a file leaves doubt, the error names the option to set.
+    An option that takes a list also takes a single value.
+
+    Example:
+        >>> cat_sim.ReadOptions(missing=[8, 9], columns={"student": "Pupil"}).missing
+        ('8', '9')
+    """
 
     roles = (
         *("student", "item", "items", "correct", "seconds", "order", "concept", "passage"),
@@ -236,12 +244,12 @@ class ReadOptions(TableOptions):
             raise ValueError("`scores` and `key` cannot go together. Remove one.")
 
 
-DEFAULTS = ReadOptions()
+DEFAULTS = ReadOptions.model_construct()  # Validating it would build the schema on import.
 
 
 @contextmanager
 def option_hints(hint: str) -> Iterator[None]:
-    """An error that a reading option cures also says where to give it. `hint` takes its name."""
+    """Add `hint` to any error that a reading option solves, with the option's name for `{}`."""
     try:
         yield
     except InputError as error:

@@ -34,10 +34,23 @@ from cat_sim.data.readers.answers.model_coding import pass_mark_from_zero
 from cat_sim.data.readers.answers.read import read_responses
 from cat_sim.data.readers.attributes import join_item_tables, join_student_table
 from cat_sim.data.synthetic import synthetic_bank, synthetic_dataset, under_model, with_areas
-from cat_sim.data.tables.files import check_file
+from cat_sim.data.tables.files import Source, check_file
 from cat_sim.data.tables.limits import MAX_CONCEPTS, MAX_VALUES
 from cat_sim.draws import Draws
 from cat_sim.errors import InputError, listing, note, suggestion
+
+_Correlation = Annotated[float, Field(gt=-1, lt=1)]
+_Entry = Annotated[float, Field(ge=-1, le=1.000001)]
+
+_EXCLUSIVE = [
+    ("dataset", "responses"),
+    ("dataset", "synthetic"),
+    ("responses", "synthetic"),
+    ("bank", "synthetic"),
+    ("bank", "qmatrix"),
+    ("calibration", "responses"),
+    ("calibration", "dataset"),
+]
 
 
 def _refuse_above_limit(what: str, cells: int) -> None:
@@ -119,8 +132,8 @@ class Inputs:
     """The truth: the bank behind made-up answers, or the known bank."""
 
     def with_new(self, items: Ints) -> "Inputs":
-        """The same, where nothing is known of these items but their concepts."""
-        data = self.dataset and self.dataset.on_items(self.dataset.qmatrix.with_new(items))
+        """Make these items new, so that nothing is known of them but their concepts."""
+        data = self.dataset and self.dataset.on_items(self.dataset.pool.with_new(items))
         bank, truth = (one and one.with_new(items) for one in (self.bank, self.generating))
         return Inputs(data, bank, truth)
 
@@ -153,7 +166,7 @@ class DataSource(ReadOptions):
 
     @field_validator("bank", "correlation", mode="wrap")
     @classmethod
-    def _one_branch(cls, value: Any, _: Any, info: ValidationInfo) -> Any:
+    def _validate_one_branch(cls, value: Any, _: Any, info: ValidationInfo) -> Any:
         # A union would report the errors of both of its branches.
         if info.field_name == "bank":
             branch: Any = DrawnBank if isinstance(value, Mapping | DrawnBank) else InputPath
@@ -163,7 +176,7 @@ class DataSource(ReadOptions):
         return TypeAdapter(branch | None).validate_python(value, context=info.context)
 
     @model_validator(mode="after")
-    def _workable(self) -> Self:
+    def _check_combination(self) -> Self:
         given = {key for key, value in self if value is not None}
         for first, second in _EXCLUSIVE:
             if {first, second} <= given:
@@ -184,7 +197,7 @@ class DataSource(ReadOptions):
 
     @model_serializer(mode="wrap")
     def _without_blanks(self, dump: SerializerFunctionWrapHandler) -> Any:
-        """A coding is written just as it was given, since a model's fills in what was not."""
+        """Write only the coding that was given, since a model's coding fills in the rest."""
         dumped, given = dump(self), self.model_fields_set
         return {
             name: value
@@ -201,31 +214,19 @@ class DataSource(ReadOptions):
         return not self.has_answers and self.bank is None
 
     def load(self, draws: Draws, saved: ItemPool | None = None, ordered: bool = False) -> Inputs:
-        """Responses are read with the coding of the bank, or else of the `saved` model's items.
+        """Read or draw the inputs.
 
-        If `ordered`, they come with any order that their file gives them.
+        Responses are read with the coding of the bank, or else of the `saved` model's items. If
+        `ordered`, they come with any order that their file gives them.
         """
-        truth, dataset = self._bank(draws), None
+        truth, dataset = self._load_bank(draws), None
         if self.responses is not None:
-            given = self.qmatrix if truth is None else truth.pool
-            if isinstance(given, ItemPool) and saved is not None and not given.coding:
-                given = replace(given, coding=saved.coding)
-            # A bank is cut together with the answers, below.
-            cut_later = truth is not None and truth.polytomous
-            options = self.model_copy(update={"pass_mark": None}) if cut_later else self
-            log, everyone = read_responses(self.responses, given, options, saved, ordered)
-            dataset = log.answered(everyone)
-            if ordered and dataset.order is None and dataset.is_sparse:
-                note(
-                    f"{log.source}: the order of the answers is unknown, so random ones are hidden "
-                    "from training. That spoils a fit if a platform chose the items adaptively. If "
-                    "a column tells the order, set `columns: {order: HEADER}`."
-                )
+            dataset = self._load_responses(self.responses, truth, saved, ordered)
         elif truth is not None and (size := self.synthetic):
             dataset = synthetic_dataset(truth, size.students, size.answers, draws, size.covariate)
             dataset = join_student_table(dataset, self)
         elif self.dataset:
-            dataset = join_student_table(self._named(self.dataset, truth), self)
+            dataset = join_student_table(self._load_named(self.dataset, truth), self)
         if truth is not None and truth.polytomous and self.pass_mark:
             truth, dataset = dichotomize(truth, dataset, pass_mark_from_zero(self, truth.coding))
         if truth is not None and self.calibration:
@@ -233,7 +234,7 @@ class DataSource(ReadOptions):
         return Inputs(dataset, None if self.synthetic else truth, truth)
 
     def pilot(self, truth: Bank, draws: Draws) -> Dataset:
-        """One replication's answers for `calibration`."""
+        """Draw one replication's answers for `calibration`."""
         assert self.calibration is not None
         students, answers = self.calibration.students, self.calibration.answers
         if answers > len(truth):
@@ -250,15 +251,15 @@ class DataSource(ReadOptions):
         return pilot_answers(truth, students, answers, draws, self.item_model)
 
     def hashes(self) -> dict[str, str]:
-        """The SHA-256 of each input, under its key or, for a named dataset, its file's name."""
+        """Return the SHA-256 of each input, under its key or a named dataset's file name."""
         hashes = dict(DATASETS[self.dataset].checksums) if self.dataset else {}
         for key, value in self:
             if isinstance(value, Path | pd.DataFrame):
-                hashes[key] = _sha256(value)
+                hashes[key] = _digest(value)
         return hashes
 
-    def _bank(self, draws: Draws) -> Bank | None:
-        """The known bank, or the one behind synthetic answers."""
+    def _load_bank(self, draws: Draws) -> Bank | None:
+        """Read or draw the known bank, or the one behind synthetic answers."""
         size = self.synthetic or self.bank
         if isinstance(size, Path):
             bank = read_bank(size, self)
@@ -277,15 +278,33 @@ class DataSource(ReadOptions):
             bank = replace(bank, mean=self.ability.mean, sd=self.ability.sd)
         return bank.with_details_of(join_item_tables(bank.pool, self))
 
-    def _named(self, name: str, bank: Bank | None) -> Dataset:
+    def _load_responses(
+        self, responses: Source, bank: Bank | None, saved: ItemPool | None, ordered: bool
+    ) -> Dataset:
+        qmatrix = self.qmatrix if bank is None else bank.pool
+        if isinstance(qmatrix, ItemPool) and saved is not None and not qmatrix.coding:
+            qmatrix = replace(qmatrix, coding=saved.coding)
+        # `load` cuts a polytomous bank together with its answers.
+        options = self.model_copy(update={"pass_mark": None}) if bank and bank.polytomous else self
+        attempts, everyone = read_responses(responses, qmatrix, options, saved, ordered)
+        dataset = attempts.answered(everyone)
+        if ordered and dataset.order is None and dataset.is_sparse:
+            note(
+                f"{attempts.source}: the order of the answers is unknown, so random ones are "
+                "hidden from training. That spoils a fit if a platform chose the items adaptively. "
+                "If a column tells the order, set `columns: {order: HEADER}`."
+            )
+        return dataset
+
+    def _load_named(self, name: str, bank: Bank | None) -> Dataset:
         dataset = load_dataset(name)
         if bank is None:
-            return replace(dataset, qmatrix=join_item_tables(dataset.qmatrix, self))
-        answers, items = dataset.answers, dataset.qmatrix.items
-        log = Attempts(
+            return replace(dataset, qmatrix=join_item_tables(dataset.pool, self))
+        answers, items = dataset.answers, dataset.pool.items
+        attempts = Attempts(
             name, dataset.students, items, answers.student, answers.item, answers.correct
         )
-        return log.dataset(bank.pool.whole).on_items(bank.pool)
+        return attempts.dataset(bank.pool.whole).on_items(bank.pool)
 
     def _correlation(self, concepts: int) -> Any:
         given = 0.0 if self.correlation is None else self.correlation
@@ -294,21 +313,7 @@ class DataSource(ReadOptions):
         return correlation_matrix(given, concepts)
 
 
-_Correlation = Annotated[float, Field(gt=-1, lt=1)]
-_Entry = Annotated[float, Field(ge=-1, le=1.000001)]
-
-_EXCLUSIVE = [
-    ("dataset", "responses"),
-    ("dataset", "synthetic"),
-    ("responses", "synthetic"),
-    ("bank", "synthetic"),
-    ("bank", "qmatrix"),
-    ("calibration", "responses"),
-    ("calibration", "dataset"),
-]
-
-
-def _sha256(source: Path | pd.DataFrame) -> str:
+def _digest(source: Path | pd.DataFrame) -> str:
     if isinstance(source, pd.DataFrame):
         digest = hashlib.sha256(repr(list(source.columns)).encode())
         digest.update(pd.util.hash_pandas_object(source).to_numpy().tobytes())

@@ -1,11 +1,10 @@
-"""From a path or a DataFrame to a table. A file's first bytes tell its format, not its name."""
+"""From a path or a DataFrame to a `Table`. A file's first bytes tell its format, not its name."""
 
 import gzip
 import json
 import re
 import zipfile
 from collections import deque
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -16,16 +15,15 @@ import pyarrow.compute as pc
 
 from cat_sim.data.read_options import ReadOptions, TableOptions
 from cat_sim.data.tables import limits, roles
-from cat_sim.data.tables.delimited import decode_text, delimited_table
-from cat_sim.data.tables.headers import HEAD_ROWS, first_row, without_summaries
+from cat_sim.data.tables.delimited import decode_text, read_delimited
+from cat_sim.data.tables.headers import HEAD_ROWS, drop_summary_rows, find_header
 from cat_sim.data.tables.names import slugify
-from cat_sim.data.tables.sequences import lines_table, pairs_table, rows_in
-from cat_sim.data.tables.table import Table
+from cat_sim.data.tables.sequences import read_line_blocks, read_pair_lines, split_lines
+from cat_sim.data.tables.table import Table, text_column
 from cat_sim.errors import InputError, listing, note, suggestion
 
 Source: TypeAlias = str | Path | pd.DataFrame
 
-_JSON = re.compile(rb'((#|//|```).*\n)?\s*(\[\s*)?\{\s*"')
 _SIGNATURES = {
     b"\x1f\x8b": "gzip",
     b"PK\x03\x04": "a workbook",
@@ -34,47 +32,25 @@ _SIGNATURES = {
     b"$FL2": "SPSS",
     b"$FL3": "SPSS",
 }
+_JSON = re.compile(rb'((#|//|```).*\n)?\s*(\[\s*)?\{\s*"')
+_SHEET_OPTIONS = {"responses": "sheet", "qmatrix": "qmatrix_sheet", "bank": "bank_sheet"}
+_XLSX_COLUMN = re.compile(rb'c r="([A-Z]{1,3})')
+_XLSX_ROW = re.compile(rb'row r="([0-9]{1,9})')
+_LARGEST_INTEGER = 2.0**63
 
 
-def read_table(source: Source, role: str, options: TableOptions) -> Table:
-    """`role` is what the table holds, and the name of its sheet in a workbook that has several."""
-    keyed = isinstance(options, ReadOptions) and options.key is not None
-    table = without_summaries(_whole_table(source, role, options), keep_key=keyed)
+def read_table(source: Source, content: str, options: TableOptions) -> Table:
+    """Read a table. Its `content`, such as `qmatrix`, is also the usual name of its sheet."""
+    # The other tables cannot do without a header, so that option is not meant for them.
+    header = options.header if content in _SHEET_OPTIONS else True
+    if isinstance(source, pd.DataFrame):
+        table = _from_frame(source, f"the DataFrame `{content}`", header)
+    else:
+        table = _read_file(Path(source), content, options, header)
+    has_key = isinstance(options, ReadOptions) and options.key is not None
+    table = drop_summary_rows(table, keep_key=has_key)
     roles.opened(table.source, table.header)
     return table
-
-
-def _whole_table(source: Source, role: str, options: TableOptions) -> Table:
-    # Any other table is known by its header alone.
-    header = options.header if role in SHEET_OPTIONS else True
-    if isinstance(source, pd.DataFrame):
-        return frame_table(source, f"the DataFrame `{role}`", header)
-    path = Path(source)
-    kind = _format(path)
-    try:
-        if kind == "a workbook":
-            sheet = getattr(options, SHEET_OPTIONS.get(role, ""), None)
-            return workbook_table(path, role, sheet, header)
-        if kind in ("text", "gzip"):
-            read = _gunzipped if kind == "gzip" else Path.read_bytes
-            # In one expression, so that no more than two copies of a large file exist at once.
-            utf8 = decode_text(read(path), str(path), options.encoding).encode()
-            if _JSON.match(utf8):
-                return frame_table(_json(utf8, str(path)), str(path))
-            if role == "responses" and utf8.startswith(b"[["):
-                return pairs_table(utf8, str(path))
-            if role == "responses" and (students := lines_table(rows_in(utf8), str(path))):
-                return students
-            return delimited_table(utf8, str(path), header)
-        return frame_table(_parquet(path) if kind == "Parquet" else _spss(path), str(path))
-    except (InputError, MemoryError):
-        raise
-    except Exception as error:
-        # Each library has errors of its own for a damaged file.
-        raise InputError(
-            f"{path} cannot be read as {kind} ({error}). It may be damaged, cut off or locked "
-            "with a password. Save it again, or as CSV."
-        ) from error
 
 
 def check_file(path: Path) -> None:
@@ -89,26 +65,54 @@ def check_file(path: Path) -> None:
     limits.check(str(path), size, limits.MAX_BYTES, "bytes", "Keep only the columns in use.")
 
 
-def _format(path: Path) -> str:
+def _read_file(path: Path, content: str, options: TableOptions, header: bool | None) -> Table:
     check_file(path)
     with path.open("rb") as file:
         start = file.read(8)
-    return next((kind for mark, kind in _SIGNATURES.items() if start.startswith(mark)), "text")
+    kind = next((kind for mark, kind in _SIGNATURES.items() if start.startswith(mark)), "text")
+    try:
+        if kind == "a workbook":
+            return _read_workbook(path, content, options, header)
+        if kind in ("Parquet", "SPSS"):
+            return _from_frame(
+                _read_spss(path) if kind == "SPSS" else _read_parquet(path), str(path)
+            )
+        read = _gunzip if kind == "gzip" else Path.read_bytes
+        # This is one expression, so that no more than two copies of a large file exist at once.
+        utf8 = decode_text(read(path), str(path), options.encoding).encode()
+        return _read_text(utf8, str(path), content, header)
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # Each library has errors of its own for a damaged file.
+        raise InputError(
+            f"{path} cannot be read as {kind} ({error}). It may be damaged, cut off or locked "
+            "with a password. Save it again, or as CSV."
+        ) from error
 
 
-def _gunzipped(path: Path) -> bytes:
+def _gunzip(path: Path) -> bytes:
     with path.open("rb") as packed, gzip.open(packed) as file:
-        # Measured first, so that a file above the limit never fills the memory.
+        # It is measured first, so that a file above the limit never fills the memory.
         deque(limits.Unpacking(str(path), packed).pieces(file), maxlen=0)
         file.seek(0)
         return file.read()
 
 
-def _json(utf8: bytes, source: str) -> pd.DataFrame:
-    """A list of objects, or one on each line. Numbers stay as they were written."""
-    listed = utf8.lstrip().startswith(b"[")
+def _read_text(utf8: bytes, source: str, content: str, header: bool | None) -> Table:
+    if _JSON.match(utf8):
+        return _from_frame(_read_json(utf8, source), source)
+    if content == "responses" and utf8.startswith(b"[["):
+        return read_pair_lines(utf8, source)
+    if content == "responses" and (table := read_line_blocks(split_lines(utf8), source)):
+        return table
+    return read_delimited(utf8, source, header)
+
+
+def _read_json(utf8: bytes, source: str) -> pd.DataFrame:
+    """Read a list of objects, or one object on each line. Numbers stay as they were written."""
+    is_list = utf8.lstrip().startswith(b"[")
     records = []
-    for line, text in enumerate([utf8] if listed else utf8.splitlines()):
+    for line, text in enumerate([utf8] if is_list else utf8.splitlines()):
         try:
             records += [json.loads(text, parse_float=str, parse_int=str)] if text.strip() else []
         except json.JSONDecodeError as error:
@@ -116,10 +120,10 @@ def _json(utf8: bytes, source: str) -> pd.DataFrame:
                 f"{source}, line {line + error.lineno}: this is JSON, but not a whole record "
                 f"({error.msg}). Give one object on each line, or a list of objects."
             ) from error
-    return pd.json_normalize(records[0] if listed else records)
+    return pd.json_normalize(records[0] if is_list else records)
 
 
-def _parquet(path: Path) -> pd.DataFrame:
+def _read_parquet(path: Path) -> pd.DataFrame:
     from pyarrow import parquet
 
     about = parquet.read_metadata(path)
@@ -129,7 +133,7 @@ def _parquet(path: Path) -> pd.DataFrame:
     return pd.read_parquet(path, dtype_backend="pyarrow")
 
 
-def _spss(path: Path) -> pd.DataFrame:
+def _read_spss(path: Path) -> pd.DataFrame:
     try:
         import pyreadstat
     except ImportError as error:
@@ -142,21 +146,29 @@ def _spss(path: Path) -> pd.DataFrame:
     return pyreadstat.read_sav(path)[0]
 
 
-SHEET_OPTIONS = {"responses": "sheet", "qmatrix": "qmatrix_sheet", "bank": "bank_sheet"}
+def _read_workbook(path: Path, content: str, options: TableOptions, header: bool | None) -> Table:
+    if zipfile.is_zipfile(path):
+        _check_xlsx(path)
+    name, grid = _read_sheet(path, content, options)
+    source, rows = f"{path}, sheet '{name}'", ([*map(_text_of, row)] for row in grid)
+    if content == "responses" and (table := read_line_blocks(rows, source)):
+        return table
+    head = [[*map(_text_of, row)] for row in grid[:HEAD_ROWS]] or [[]]
+    at, headed = find_header(head, source, header)
+    above = at + headed
+    body = grid[above:]
+    columns = (text_column(_text_of(row[n]) for row in body) for n in range(len(head[at])))
+    return Table.of(source, head[at], columns, np.arange(len(body)) + above + 1, above, headed)
 
-_COLUMN = re.compile(rb'c r="([A-Z]{1,3})')
-_ROW = re.compile(rb'row r="([0-9]{1,9})')
 
-
-def workbook_table(path: Path, role: str, chosen: str | None, header: bool | None) -> Table:
-    """The `chosen` sheet, the one that is named after its `role`, or else the only table."""
+def _read_sheet(path: Path, content: str, options: TableOptions) -> tuple[str, list[list[Any]]]:
+    """Read the sheet that the user chose, the one named after its content, or the only table."""
     from python_calamine import CalamineWorkbook
 
-    if zipfile.is_zipfile(path):
-        _check_cells(path)
-    option = SHEET_OPTIONS.get(role)
+    option = _SHEET_OPTIONS.get(content)
+    chosen = getattr(options, option or "", None)
     with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
-        wanted = slugify(role if chosen is None else chosen)
+        wanted = slugify(content if chosen is None else chosen)
         named = [name for name in book.sheet_names if slugify(name) == wanted]
         named = [chosen] if chosen in named else named
         if chosen is not None and not named:
@@ -168,29 +180,15 @@ def workbook_table(path: Path, role: str, chosen: str | None, header: bool | Non
         sheets = [book.get_sheet_by_name(name) for name in named or book.sheet_names]
         tables = [sheet for sheet in sheets if min(sheet.height, sheet.width) > 1]
         if len(tables) > 1:
-            raise InputError(
-                f"{path} has tables on the sheets {listing(repr(table.name) for table in tables)}. "
-                + (f"Choose one with `{option}`." if option else f"Call the right one '{role}'."),
-                option=option,
-            )
+            found = listing(repr(sheet.name) for sheet in tables)
+            advice = f"Choose one with `{option}`" if option else f"Call the right one '{content}'"
+            raise InputError(f"{path} has tables on the sheets {found}. {advice}.", option=option)
         sheet = tables[0] if tables else max(sheets, key=lambda sheet: sheet.height)
-        grid = sheet.to_python(skip_empty_area=False)
-    source, rows = f"{path}, sheet '{sheet.name}'", ([*map(text_of, row)] for row in grid)
-    return (role == "responses" and lines_table(rows, source)) or _grid_table(grid, source, header)
+        return sheet.name, sheet.to_python(skip_empty_area=False)
 
 
-def _grid_table(grid: list[list[Any]], source: str, header: bool | None) -> Table:
-    head = [[text_of(cell) for cell in row] for row in grid[:HEAD_ROWS]] or [[]]
-    at, headed = first_row(head, source, header)
-    body = grid[at + headed :]
-    columns = (text_column(row[column] for row in body) for column in range(len(head[at])))
-    return Table.of(
-        source, head[at], columns, np.arange(len(body)) + at + headed + 1, at + headed, headed
-    )
-
-
-def _check_cells(path: Path) -> None:
-    """A sheet is read as a full grid, so one cell in its far corner would fill the memory."""
+def _check_xlsx(path: Path) -> None:
+    """Measure the sheets first: each is read as a full grid, up to its farthest cell."""
     errors = 0
     with path.open("rb") as packed, zipfile.ZipFile(packed) as archive:
         unpacking = limits.Unpacking(str(path), packed)
@@ -198,11 +196,12 @@ def _check_cells(path: Path) -> None:
             rows = columns = 0
             with archive.open(entry) as member:
                 for piece in unpacking.pieces(member):
-                    rows = max([rows, *map(int, _ROW.findall(piece))])
-                    columns = max([columns, *map(_column_number, set(_COLUMN.findall(piece)))])
+                    letters = set(_XLSX_COLUMN.findall(piece))
+                    rows = max([rows, *map(int, _XLSX_ROW.findall(piece))])
+                    columns = max([columns, *map(_column_number, letters)])
                     errors += piece.count(b' t="e"') if "worksheets" in entry.filename else 0
-            cure = "Delete the rows and columns outside the table, or save it as CSV."
-            limits.check(str(path), rows * columns, limits.MAX_SHEET_CELLS, "cells", cure)
+            advice = "Delete the rows and columns outside the table, or save it as CSV."
+            limits.check(str(path), rows * columns, limits.MAX_SHEET_CELLS, "cells", advice)
     if errors:
         note(f"{path}: cells that show an error, such as #REF!, are read as empty: {errors:,}.")
 
@@ -211,11 +210,8 @@ def _column_number(letters: bytes) -> int:
     return sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(letters[::-1]))
 
 
-_WHOLE_BELOW = 2.0**63
-
-
-def frame_table(frame: pd.DataFrame, source: str, has_header: bool | None = None) -> Table:
-    """Rows are numbered from 1. An index that does more than count them is the first column."""
+def _from_frame(frame: pd.DataFrame, source: str, has_header: bool | None = None) -> Table:
+    """Number the rows from 1. An index that does more than count them becomes the first column."""
     limits.check_shape(source, *frame.shape)
     index = frame.index
     header, columns = list(frame.columns), [column for _, column in frame.items()]
@@ -225,26 +221,23 @@ def frame_table(frame: pd.DataFrame, source: str, has_header: bool | None = None
         columns = [index.get_level_values(at).to_series() for at in levels] + columns
     rows = np.arange(1, len(frame) + 1, dtype=np.int32)
     headed = has_header is not False or any(isinstance(name, str) for name in header)
-    return Table.of(source, [*map(text_of, header)], map(_texts, columns), rows, 0, headed)
+    return Table.of(source, [*map(_text_of, header)], map(_texts_of, columns), rows, 0, headed)
 
 
-def text_of(cell: Any) -> str:
+def _text_of(cell: Any) -> str:
+    """Write a typed cell as a person would read it, so that 7.0 is `7`."""
     if isinstance(cell, str):
         return cell
     if isinstance(cell, np.ndarray):
         return str(cell.tolist())
     if pd.isna(cell) is True:
         return ""
-    whole = isinstance(cell, float) and cell.is_integer() and abs(cell) < _WHOLE_BELOW
+    whole = isinstance(cell, float) and cell.is_integer() and abs(cell) < _LARGEST_INTEGER
     return str(int(cell) if whole else cell)
 
 
-def text_column(cells: Iterable[Any]) -> pa.ChunkedArray:
-    return pa.chunked_array([[text_of(cell) for cell in cells]], pa.string())
-
-
-def _texts(column: pd.Series) -> pa.ChunkedArray:
-    """`text_column`, at Arrow's speed where the cells are of one type."""
+def _texts_of(column: pd.Series) -> pa.ChunkedArray:
+    """Apply `_text_of` to a column, at Arrow's speed if the cells are of one type."""
     if column.dtype.kind == "m":
         column = column.dt.total_seconds()
     try:
@@ -253,8 +246,9 @@ def _texts(column: pd.Series) -> pa.ChunkedArray:
             cells = cells.cast(cells.type.value_type)
         texts = cells.cast(pa.string())
         if pa.types.is_floating(cells.type):
-            whole = pc.and_(pc.equal(pc.floor(cells), cells), pc.less(pc.abs(cells), _WHOLE_BELOW))
+            in_range = pc.less(pc.abs(cells), _LARGEST_INTEGER)
+            whole = pc.and_(pc.equal(pc.floor(cells), cells), in_range)
             texts = pc.if_else(whole, cells.cast(pa.int64(), safe=False).cast(pa.string()), texts)
     except (pa.ArrowException, OverflowError):
-        return text_column(column)
+        return text_column(map(_text_of, column))
     return texts.fill_null("")

@@ -1,4 +1,4 @@
-"""The order of ids, which of them are the same, and how the items of two files are matched."""
+"""The order of ids, which spellings are the same id, and how the ids of two files are matched."""
 
 import re
 from collections import Counter
@@ -19,22 +19,22 @@ _BEFORE_NUMBER = re.compile(r"(?<=[^\W\d_])[ ._]+(?=[0-9])")
 
 
 def natural_order(ids: Labels) -> Ints:
-    """The order in which Item2 comes before Item10, whatever order the ids came in."""
-    keys = [f"{_DIGITS.sub(_by_size, text.casefold())}\0{text}" for text in ids]
+    """Return the indices that sort ids so that Item2 comes before Item10."""
+    keys = [f"{_DIGITS.sub(_sortable_number, text.casefold())}\0{text}" for text in ids]
     return np.array(sorted(range(len(ids)), key=keys.__getitem__), np.int32)
 
 
-def as_seen(text: str) -> str:
-    """One spelling for texts that a reader cannot tell apart."""
+def normalize_text(text: str) -> str:
+    """Spell texts alike that look alike, whatever their Unicode form, spaces or apostrophes."""
     return " ".join(normalize("NFC", text).split()).replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
 
 
-def merged(texts: Labels, key: Callable[[str], str]) -> tuple[Ints, Labels]:
-    """Each text's place among one spelling for each `key`, in the order of their first use."""
-    place, keys = pd.factorize(np.array([key(text) for text in texts], object))
+def merge_spellings(texts: Labels, key: Callable[[str], str]) -> tuple[Ints, Labels]:
+    """Group the texts that have the same `key`. Return each one's group, and a name for each."""
+    group, keys = pd.factorize(np.array([key(text) for text in texts], object))
     if len(keys) == len(texts):
-        return place, texts
-    return place, pd.Series(texts).groupby(place).min().to_numpy(object)
+        return group, texts
+    return group, pd.Series(texts).groupby(group).min().to_numpy(object)
 
 
 def note_look_alikes(ids: Iterable[str], source: str, what: str) -> None:
@@ -50,39 +50,39 @@ def note_look_alikes(ids: Iterable[str], source: str, what: str) -> None:
             return
 
 
-def positions(items: Labels, known: Labels) -> Ints:
-    """Where each of the distinct `items` is among the `known` ones, or -1."""
-    place = {text: at for at, text in enumerate(known)}
-    if not all(text in place for text in items):
-        place = _loose_matches(items, known) | place
-    found = np.array([place.get(text, NO_ITEM) for text in items], np.int32)
+def match_ids(ids: Labels, known: Labels) -> Ints:
+    """Return the position of each of the distinct `ids` among the `known` ones, or -1."""
+    position = {text: at for at, text in enumerate(known)}
+    if not all(text in position for text in ids):
+        position = _match_loosely(ids, known) | position
+    found = np.array([position.get(text, NO_ITEM) for text in ids], np.int32)
 
     # R and SPSS cannot call a column 7, so it becomes X7 or Item.7.
-    if (found == NO_ITEM).all() and len(prefixes := {t.rstrip(digits) for t in items}) == 1:
-        numbers = [text.removeprefix(*prefixes) for text in items]
+    if (found == NO_ITEM).all() and len(prefixes := {text.rstrip(digits) for text in ids}) == 1:
+        numbers = [text.removeprefix(*prefixes) for text in ids]
         if set(numbers) == set(known):
-            note(f"Items were matched by their numbers: {items[0]} is item {numbers[0]}.")
-            found = np.array([place[number] for number in numbers], np.int32)
+            note(f"Items were matched by their numbers: {ids[0]} is item {numbers[0]}.")
+            found = np.array([position[number] for number in numbers], np.int32)
     return found
 
 
-def _loose_matches(items: Labels, known: Labels) -> dict[str, int]:
-    """`ITEM 1` is `Item.1` and `7.0` is `7`, as long as that tells no two ids of a file apart."""
-    asked, offered = [_loosely(text) for text in items], [_loosely(text) for text in known]
-    times_asked, times_offered = Counter(asked), Counter(offered)
-    place = {key: at for at, key in enumerate(offered)}
+def _match_loosely(ids: Labels, known: Labels) -> dict[str, int]:
+    """Match `ITEM 1` with `Item.1` and `7.0` with `7`, unless one file has both spellings."""
+    ours, theirs = [*map(_loose_key, ids)], [*map(_loose_key, known)]
+    in_ours, in_theirs = Counter(ours), Counter(theirs)
+    position = {key: at for at, key in enumerate(theirs)}
     return {
-        text: place[key]
-        for text, key in zip(items, asked, strict=True)
-        if times_asked[key] == times_offered[key] == 1
+        text: position[key]
+        for text, key in zip(ids, ours, strict=True)
+        if in_ours[key] == in_theirs[key] == 1
     }
 
 
-def _loosely(item: str) -> str:
-    plain = as_seen(normalize("NFKC", MOODLE_QUESTION.sub(r"\1", item))).casefold()
+def _loose_key(text: str) -> str:
+    plain = normalize_text(normalize("NFKC", MOODLE_QUESTION.sub(r"\1", text))).casefold()
     return _BEFORE_NUMBER.sub("", _WHOLE_NUMBER.sub(r"\1", plain))
 
 
-def _by_size(match: re.Match[str]) -> str:
+def _sortable_number(match: re.Match[str]) -> str:
     number = match[0].lstrip("0")
     return f"{len(number):09}{number}"

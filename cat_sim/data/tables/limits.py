@@ -13,16 +13,16 @@ MAX_CELLS = 500_000_000
 MAX_SHEET_CELLS = 50_000_000
 MAX_CONCEPTS = 2_000
 MAX_VALUES = 200_000_000
-"""In one dense array, such as items by concepts."""
+"""The most values in one dense array, such as items by concepts."""
 
 ALWAYS_UNPACKED = 250_000_000
 MAX_COMPRESSION = 200
-"""Beyond `ALWAYS_UNPACKED` bytes. Real answers shrink about tenfold."""
+"""The highest ratio beyond `ALWAYS_UNPACKED` bytes. Real answers shrink about tenfold."""
 
 
-def check(source: str, count: int, most: int, what: str, cure: str) -> None:
+def check(source: str, count: int, most: int, what: str, advice: str) -> None:
     if count > most:
-        raise InputError(f"{source} has {count:,} {what}, above the limit of {most:,}. {cure}")
+        raise InputError(f"{source} has {count:,} {what}, above the limit of {most:,}. {advice}")
 
 
 def check_shape(source: str, rows: int, columns: int) -> None:
@@ -32,9 +32,9 @@ def check_shape(source: str, rows: int, columns: int) -> None:
 
 
 def check_concepts(source: str, items: int, concepts: int) -> None:
-    cure = "Merge some of the concepts."
-    check(source, concepts, MAX_CONCEPTS, "concepts", cure)
-    check(source, items * concepts, MAX_VALUES, "pairs of an item and a concept", cure)
+    advice = "Merge some of the concepts."
+    check(source, concepts, MAX_CONCEPTS, "concepts", advice)
+    check(source, items * concepts, MAX_VALUES, "pairs of an item and a concept", advice)
 
 
 class Unpacking:

@@ -1,24 +1,27 @@
-"""The column names that are understood without an option, the most telling first."""
+"""The column names that are understood without an option, and the spellings of a missing value.
+
+The names are slugs, as `slugify` makes them. In each list the most telling come first.
+"""
 
 import re
 
 # ASSISTments has user_id, problem_id and skill_id; the Item Response Warehouse id, resp and rt.
-STUDENT = (
+CLEARLY_STUDENT = (
     *("student", "studentid", "userid", "user", "anonstudentid", "studentnumber", "stuid"),
     *("person", "personid", "examinee", "examineeid", "learner", "learnerid", "pupil", "pupilid"),
     *("candidate", "candidateid", "participant", "participantid", "respondent", "respondentid"),
-    *("id", "idnumber", "subjectid", "username", "emailaddress", "email"),
 )
+_ACCOUNT = ("idnumber", "subjectid", "username", "emailaddress", "email")
+STUDENT = (*CLEARLY_STUDENT, "id", *_ACCOUNT)
 FULL_NAME = ("name", "studentname", "fullname")
 NAME_PARTS = ("firstname", "givenname", "lastname", "surname", "familyname")
+ID_OR_NAME = frozenset((*STUDENT, *FULL_NAME, *NAME_PARTS))
 ITEM = (
     *("item", "itemid", "problemid", "problem", "questionid", "question", "itemname"),
     *("exerciseid", "exercise", "exerid", "problemname"),
 )
-CORRECT = (
-    *("correct", "iscorrect", "answeredcorrectly", "resp", "score", "outcome", "response"),
-    *("result", "answer", "value"),
-)
+CLEARLY_CORRECT = ("correct", "iscorrect", "answeredcorrectly", "resp")
+CORRECT = (*CLEARLY_CORRECT, "score", "outcome", "response", "result", "answer", "value")
 CHOSEN = ("response", "answer", "option", "choice", "chosen", "answervalue", "useranswer", "resp")
 """The option that a student chose."""
 KEY_ROW = ("key", "answerkey")
@@ -44,21 +47,19 @@ OUTCOME = (
 )
 """What is worked out from a student's answers."""
 FLAGS = ("gender", "sex", "female", "male", "pass", "passed")
-ABOUT_STUDENTS = frozenset(
-    (
-        *(*STUDENT, *FULL_NAME, *NAME_PARTS, *ORDER, *ROW_NUMBER, *REMARKS, *OUTCOME, *FLAGS),
-        *("class", "group", "section", "school", "teacher", "age", "year", "grade"),
-        *("weight", "booklet", "form"),
-    )
-)
+ABOUT_STUDENTS = ID_OR_NAME | {
+    *(*ORDER, *ROW_NUMBER, *REMARKS, *OUTCOME, *FLAGS, "weight", "booklet", "form"),
+    *("class", "group", "section", "school", "teacher", "age", "year", "grade"),
+}
 """Columns of a wide file that are seldom items."""
 
+# The columns of request logs and traces.
 TIME = (
     *("time", "arrival", "arrived", "timestamp", "starttime", "startedon", "started", "seconds"),
     *("datetime", "timelocal", "timeiso8601", "ts", "date", "msec"),
 )
-VISITOR = (*STUDENT[:-6], "remoteuser", "sessionid", *STUDENT[-5:], "userfullname")
-"""Without `id`, which in a log numbers the rows."""
+VISITOR = (*CLEARLY_STUDENT, "remoteuser", "sessionid", *_ACCOUNT, "userfullname")
+"""It lacks `id`, which in a log numbers the rows."""
 KIND = (
     *("kind", "endpoint", "route", "path", "uri", "requesturi", "url", "request", "method"),
     *("eventname", "xenvoyoriginpath"),
@@ -73,10 +74,6 @@ CLIENT = ("remoteaddr", "clientip", "cip", "clienthost", "httprequestremoteip", 
 STATUS = ("status", "statuscode", "responsecode", "httpstatus")
 COUNT = ("count", "n", "arrivals", "students", "users", "vus", "requests", "rate", "value")
 
-KNOWN = frozenset((*STUDENT, *ITEM, *CORRECT, *CONCEPT))
-LEADING = frozenset((*STUDENT, *FULL_NAME, *NAME_PARTS, *ITEM, *SECONDS, *ORDER, "time"))
-"""What a header often starts with, and a row of data does not."""
-
 MISSING = ("", "na", "nan", "n/a", "#n/a", "<na>", "null")
 """How programs write a cell that has no value, in lower case."""
 NO_VALUE = ("", "NA", "NaN", "nan", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null")
@@ -90,17 +87,15 @@ MOODLE_QUESTION = re.compile(
     r"(?P<sure>\s*)/\s*(?P<marks>[0-9]+(?:[.,][0-9]+)?)$"
 )
 """A question and its marks, such as `Q. 1 /2.00`. A grade has no space before the stroke."""
-IRW_COVARIATE = re.compile(r"(?i)cov_\w+")
-IRW_CONCEPT = re.compile(r"(?i)qmatrix[\W_]*\w+")
 
 _ROW_NAMES = re.compile(r"|Unnamed: 0|\.\.\.1")
 
 
 def slugify(name: str) -> str:
-    """One spelling of a column's name, so that `Student ID` is `student_id`."""
+    """Reduce a name to its letters and digits in lower case: `Student ID` is `studentid`."""
     return re.sub(r"[\W_]+", "", name.casefold())
 
 
 def is_unnamed(name: str) -> bool:
-    """Whether this is the header that R or pandas leaves above row names."""
+    """Tell whether this is the header that R or pandas leaves above row names."""
     return bool(_ROW_NAMES.fullmatch(name))

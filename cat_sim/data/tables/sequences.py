@@ -1,4 +1,8 @@
-"""The forms of knowledge tracing, in which a student's answers are a list."""
+"""The formats of knowledge tracing, in which a student's answers are a list.
+
+Each is first read into pyKT's table, which has a row for each student and lists in its cells.
+`explode_lists` then gives that a row for each answer.
+"""
 
 import io
 import json
@@ -17,7 +21,7 @@ from cat_sim.data.numerals import code_of, number_in
 from cat_sim.data.read_options import ReadOptions
 from cat_sim.data.tables import names
 from cat_sim.data.tables.headers import HEAD_ROWS
-from cat_sim.data.tables.table import Table
+from cat_sim.data.tables.table import Table, text_column
 from cat_sim.errors import InputError, note
 
 _BLOCKS = (
@@ -30,17 +34,18 @@ _WHOLE = re.compile(r"^(-?[0-9]+)[.,]0+$")
 _TITLE_ROWS = 5
 _PADDING = "-1"
 
-Line = tuple[int, list[str]]
+_Line = tuple[int, list[str]]
+"""A line's number in the file, and its cells."""
 
 
-def lines_table(rows: Iterable[Sequence[str]], source: str) -> Table | None:
-    """A row for each student, or None unless the file has three, four or six lines for each."""
-    rest = _lines(rows)
+def read_line_blocks(rows: Iterable[Sequence[str]], source: str) -> Table | None:
+    """Read a file that has three, four or six lines for each student. Return None for any other."""
+    rest = _filled_lines(rows)
     head = [*islice(rest, _TITLE_ROWS + 1)]
     titles = sum(1 for _ in takewhile(_is_title, head))
     starts = [at for at, (_, line) in enumerate(head[: titles + 1]) if len(line) <= 2]
     head += islice(rest, HEAD_ROWS if starts else 0)
-    forms = ((at, block) for at in starts if (block := _block_of(head[at:])))
+    forms = ((at, block) for at in starts if (block := _find_block(head[at:])))
     start, block = next(forms, (0, ()))
     if not block:
         return None
@@ -53,7 +58,7 @@ def lines_table(rows: Iterable[Sequence[str]], source: str) -> Table | None:
                 "many of each. Look for a lost line, or a file that was cut off."
             )
     cells = {
-        name: [_listed(line) for _, line in lines[at::size]] for at, name in enumerate(block, 1)
+        name: [_as_list(line) for _, line in lines[at::size]] for at, name in enumerate(block, 1)
     }
     if size == 4:
         # Programs differ in which of the two comes first. There are more questions than concepts.
@@ -62,23 +67,22 @@ def lines_table(rows: Iterable[Sequence[str]], source: str) -> Table | None:
             cells["questions"], cells["concepts"] = cells["concepts"], cells["questions"]
         order = "concepts, items" if swapped else "items, concepts"
         note(f"{source}: each student's lines are read as {order} and scores.")
-    _check_numbers(
-        [line for at in range(1, block.index("responses") + 1) for line in lines[at::size]], source
-    )
-    lengths = [len(line) for _, line in lines[1 + block.index("responses") :: size]]
-    cells = {"uid": _students(lines[::size], lengths, source), **cells}
+    scores = 1 + block.index("responses")
+    _refuse_stray_text([line for at in range(1, scores) for line in lines[at::size]], source)
+    lengths = [len(line) for _, line in lines[scores::size]]
+    cells = {"uid": _student_ids(lines[::size], lengths, source), **cells}
     return _table(source, cells, [row for row, _ in lines[::size]])
 
 
-def pairs_table(utf8: bytes, source: str) -> Table:
-    """EduData's form, which has a line such as `[[5, 1], [6, 0]]` for each student."""
+def read_pair_lines(utf8: bytes, source: str) -> Table:
+    """Read EduData's format, which has a line such as `[[5, 1], [6, 0]]` for each student."""
     lines = {row: line for row, line in enumerate(utf8.splitlines(), 1) if line.strip(b"[] \t")}
     cells: dict[str, list[str]] = {"uid": [*map(str, lines)], "questions": [], "responses": []}
     for row, line in lines.items():
         try:
             items, scores = zip(*json.loads(line), strict=True)
-            cells["questions"].append(_listed([*map(str, items)]))
-            cells["responses"].append(_listed([f"{score:g}" for score in scores]))
+            cells["questions"].append(_as_list([*map(str, items)]))
+            cells["responses"].append(_as_list([f"{score:g}" for score in scores]))
         except (ValueError, TypeError) as error:
             raise InputError(
                 f"{source}, line {row}: this is no list of pairs. Give a line such as "
@@ -88,35 +92,34 @@ def pairs_table(utf8: bytes, source: str) -> Table:
 
 
 def _table(source: str, cells: dict[str, list[str]], rows: list[int]) -> Table:
-    columns = (pa.chunked_array([texts], pa.string()) for texts in cells.values())
-    return Table.of(source, [*cells], columns, np.array(rows), 0)
+    return Table.of(source, [*cells], map(text_column, cells.values()), np.array(rows), 0)
 
 
-def rows_in(utf8: bytes) -> Iterator[list[str]]:
-    """The cells of each line of a text whose lines differ in length."""
+def split_lines(utf8: bytes) -> Iterator[list[str]]:
+    """Cut each line of a text into cells. The lines may differ in length."""
     start = utf8[: 1 << 16]
     mark = next((chr(mark) for mark in b"\t;|," if mark in start), None)
     for line in io.TextIOWrapper(io.BytesIO(utf8), "utf-8"):
         yield line.replace('"', "").split(mark)
 
 
-def _lines(rows: Iterable[Sequence[str]]) -> Iterator[Line]:
+def _filled_lines(rows: Iterable[Sequence[str]]) -> Iterator[_Line]:
     for row, cells in enumerate(rows, 1):
         filled = [at for at, cell in enumerate(cells) if cell.strip()]
         if filled:
             yield row, [_WHOLE.sub(r"\1", one.strip()) for one in cells[filled[0] : filled[-1] + 1]]
 
 
-def _is_title(line: Line) -> bool:
-    """More cells would make it a header, below which short rows are only short of answers."""
+def _is_title(line: _Line) -> bool:
+    """A title has one or two cells. With more it is a header, and the file is a plain table."""
     return len(line[1]) <= 2 and any(number_in(cell) is None for cell in line[1])
 
 
-def _listed(cells: list[str]) -> str:
+def _as_list(cells: list[str]) -> str:
     return cells[0] if cells == ["NA"] else f"[{','.join(one.replace(',', '.') for one in cells)}]"
 
 
-def _fits(lines: Sequence[Line], block: tuple[str, ...]) -> bool:
+def _fits(lines: Sequence[_Line], block: tuple[str, ...]) -> bool:
     if len(lines) != len(block) + 1 or len(lines[0][1]) > 2:
         return False
     cells = dict(zip(block, (line for _, line in lines[1:]), strict=True))
@@ -124,8 +127,8 @@ def _fits(lines: Sequence[Line], block: tuple[str, ...]) -> bool:
     return all(len(line) == count or line == ["NA"] for line in cells.values())
 
 
-def _block_of(head: list[Line]) -> tuple[str, ...] | None:
-    """The form whose blocks fit the most lines, if that cannot be an accident."""
+def _find_block(head: list[_Line]) -> tuple[str, ...] | None:
+    """Find the block that fits the most lines, unless its fit could be an accident."""
 
     def fitting(block: tuple[str, ...]) -> int:
         size, at, scores = len(block) + 1, 0, 1 + block.index("responses")
@@ -137,8 +140,8 @@ def _block_of(head: list[Line]) -> tuple[str, ...] | None:
     lines, size = head[: fitting(block)], len(block) + 1
     if not any(len(line) > 2 for _, line in lines):
         # A lone number on every third line tells the form, even if the first student's is broken.
-        openers = [line for _, line in head[:9:3] if len(line) == 1 and line[0].isdecimal()]
-        return _BLOCKS[0] if len(openers) == 3 and len(head[1][1]) > 2 else None
+        first_lines = [line for _, line in head[:9:3] if len(line) == 1 and line[0].isdecimal()]
+        return _BLOCKS[0] if len(first_lines) == 3 and len(head[1][1]) > 2 else None
     # A title and two rows of a table fit too, but a title does not count their cells.
     counted = code_of(head[0][1][-1]) == str(len(head[1 + block.index("responses")][1]))
     return block if counted or (len(lines) > size and len(head) - len(lines) < size) else None
@@ -148,7 +151,7 @@ def _are_scores(cells: list[str]) -> bool:
     return all(re.fullmatch(r"-?[0-9.]+|true|false|nan?|n/a|", code_of(cell)) for cell in cells)
 
 
-def _check_numbers(lines: list[Line], source: str) -> None:
+def _refuse_stray_text(lines: list[_Line], source: str) -> None:
     """Without a header, a stray text among numbered items would pass for one more item."""
     ids = Counter(cell for _, line in lines if line != ["NA"] for cell in line)
     stray = {one for one in ids if not re.fullmatch("-?[0-9_]+", one)}
@@ -163,24 +166,28 @@ def _check_numbers(lines: list[Line], source: str) -> None:
         )
 
 
-def _students(openers: list[Line], lengths: list[int], source: str) -> list[str]:
-    """A student's own line has their number of answers, their id, or both."""
-    counts = np.array([code_of(line[-1]) for _, line in openers]) == np.array(lengths).astype(str)
-    repeated = len({tuple(line) for _, line in openers}) <= len(openers) / 2
+def _student_ids(first_lines: list[_Line], lengths: list[int], source: str) -> list[str]:
+    """Read each student's first line, which has their id, their number of answers, or both."""
+    counts = np.array([code_of(line[-1]) for _, line in first_lines]) == np.array(lengths).astype(
+        str
+    )
+    repeated = len({tuple(line) for _, line in first_lines}) <= len(first_lines) / 2
     if (counts.mean() >= 0.5 or repeated) and not counts.all():
-        row, line = openers[at := int(counts.argmin())]
+        row, line = first_lines[at := int(counts.argmin())]
         raise InputError(
             f"{source}, line {row}: it announces {line[-1]} answers, but {lengths[at]} follow. "
             "Correct it."
         )
-    ids = [line[: -1 if counts.all() else None] for _, line in openers]
+    ids = [line[: -1 if counts.all() else None] for _, line in first_lines]
     return [line[-1] if line else str(number) for number, line in enumerate(ids, 1)]
 
 
-def unfolded(table: Table, options: ReadOptions) -> Table:
-    """With a row for each answer, if a cell lists a student's scores. Other lists go with them."""
+def explode_lists(table: Table, options: ReadOptions) -> Table:
+    """Give each answer a row, if a cell lists a student's scores. Other tables stay as they are."""
     named = options.named("correct").get("correct", ())
-    usual = [table.slugs.index(key) for key in (*names.CORRECT, "responses") if key in table.slugs]
+    usual = [
+        table.slugs.index(slug) for slug in (*names.CORRECT, "responses") if slug in table.slugs
+    ]
     scores = next(iter([*map(table.position, named)] or usual), None)
     if scores is None or not _holds_lists(table, scores):
         return table
@@ -188,22 +195,20 @@ def unfolded(table: Table, options: ReadOptions) -> Table:
     if not any(_holds_lists(table, at) for at in range(len(table.header)) if at != scores):
         return table
     lengths = _lengths(_split(table.columns[scores]))
-    owner = np.repeat(np.arange(len(table)), lengths)
-    columns = [_spread(table, at, lengths, owner) for at in range(len(table.header))]
-    table = replace(table, columns=columns, rows=table.rows[owner])
+    origin = np.repeat(np.arange(len(table)), lengths)
+    columns = [_explode_column(table, at, lengths, origin) for at in range(len(table.header))]
+    table = replace(table, columns=columns, rows=table.rows[origin])
     table = table.only([at for at in range(len(columns)) if table.has_value(at).any()])
 
-    def flagged(key: str, value: str) -> Mask:
-        if key not in table.slugs:
+    def flagged(slug: str, value: str) -> Mask:
+        if slug not in table.slugs:
             return np.zeros(len(table), bool)
-        return np.asarray(pc.equal(table.columns[table.slugs.index(key)], value))
+        return np.asarray(pc.equal(table.columns[table.slugs.index(slug)], value))
 
     # pyKT repeats an answer for each of its concepts, and pads its lists to one length.
     if "orderid" not in table.slugs:
         attempt = pa.chunked_array([np.cumsum(~flagged("isrepeat", "1"))]).cast(pa.string())
-        table = replace(
-            table, header=[*table.header, "order_id"], columns=[*table.columns, attempt]
-        )
+        table = table.with_column("order_id", attempt)
     padded = flagged("questions", _PADDING) | flagged("concepts", _PADDING)
     unused = flagged("selectmasks", _PADDING) | (padded & flagged("responses", _PADDING))
     if unused.all():
@@ -225,20 +230,20 @@ def _lengths(lists: pa.ChunkedArray) -> Ints:
     return pc.list_value_length(lists).to_numpy()
 
 
-def _spread(table: Table, column: int, lengths: Ints, owner: Ints) -> pa.ChunkedArray:
-    """A column's lists end to end, or else its one value for each answer."""
+def _explode_column(table: Table, column: int, lengths: Ints, origin: Ints) -> pa.ChunkedArray:
+    """Put a column's lists end to end, or repeat its single values for each answer."""
     lists = _split(table.columns[column])
     own, given, several = _lengths(lists), table.has_value(column), lengths > 1
     uneven = (own != lengths) & given
     sequence = table.slugs[column] in (*_BLOCKS[-1], *names.ITEM, *names.CONCEPT)
     if (own == 1).all() or (not sequence and uneven[several].sum() >= several.sum() / 2):
-        return table.columns[column].take(owner)
+        return table.columns[column].take(origin)
     if uneven.any():
         row = int(uneven.argmax())
         raise table.error(
             row, column, f"this lists {own[row]} values for {lengths[row]} scores. Give as many."
         )
     # A list that is missing as a whole gives its one cell to each answer.
-    place = np.arange(len(owner)) - (np.cumsum(lengths) - lengths)[owner]
-    cells = pc.list_flatten(lists).take((np.cumsum(own) - own)[owner] + place * given[owner])
+    place = np.arange(len(origin)) - (np.cumsum(lengths) - lengths)[origin]
+    cells = pc.list_flatten(lists).take((np.cumsum(own) - own)[origin] + place * given[origin])
     return pc.utf8_trim(cells, " '\"")

@@ -14,7 +14,8 @@ TIME_OF_DAY = r"\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?:\s?[AaPp][Mm])?"
 DATE = r"(?:\d+[-/.]\w\w?\w?[-/.]\d+|(?:\d\d? [A-Za-z]+|[A-Za-z]+ \d\d?,?) \d{4})"
 
 _YEAR_LAST = r"^(\d\d?)[-/.](\d\d?)[-/.](\d{4}|\d\d)\b,?"
-_RESPELT = {
+# These turn a lone time, 2025/3/14, Apache's stamps, two-digit years and the like into known forms.
+_REWRITES = {
     rf"^(?={TIME_OF_DAY}$)": "1970-01-01 ",
     r"^(\d{4})[/.](\d\d?)[/.](\d\d?)": r"\1-\2-\3",
     r"^\[?(\d\d/[A-Za-z]{3}/\d{4}):([^\]]*)\]?": r"\1 \2",
@@ -30,21 +31,25 @@ _UNIT_NAMES = {
     "s": re.compile(r"(?i:[_ (]s\)?$)"),
 }
 ODD_MEDIAN, _ABSURD_MEDIAN = 240, 900
+"""Durations without a unit get a note from this median in seconds on, and are then refused."""
 
 
 def parse_dates(texts: Labels) -> list[Floats]:
-    """Seconds since 1970, NaN for no date: twice over, if the day or the month may come first."""
+    """Read dates as seconds since 1970, with NaN for a text that is no date.
+
+    The list holds one array, or two if either the day or the month may come first.
+    """
     dates = pd.Series(texts, dtype=object)
-    if re.match(r"\d{4}-", texts[0]) and np.isfinite(seconds := _parsed(dates, "ISO8601")).all():
+    if re.match(r"\d{4}-", texts[0]) and np.isfinite(seconds := _parse(dates, "ISO8601")).all():
         return [seconds]
-    for pattern, respelt in _RESPELT.items():
-        dates = dates.str.replace(pattern, respelt, regex=True)
+    for pattern, replacement in _REWRITES.items():
+        dates = dates.str.replace(pattern, replacement, regex=True)
     first, second, _ = dates.str.extract(_YEAR_LAST).astype(float).max()
     orders = [r"\3-\2-\1"] * (not second > 12) + [r"\3-\1-\2"] * (first <= 12 or second > 12)
-    return [_seconds(dates.str.replace(_YEAR_LAST, order, regex=True)) for order in orders]
+    return [_parse_any_format(dates.str.replace(_YEAR_LAST, order, regex=True)) for order in orders]
 
 
-def _seconds(dates: pd.Series) -> Floats:
+def _parse_any_format(dates: pd.Series) -> Floats:
     seconds = np.full(len(dates), np.nan)
     # The lenient forms would make up a year, or take a thirteenth month for the day.
     dated = dates.str.contains(r"\d{4}") & ~dates.str.match(
@@ -52,18 +57,18 @@ def _seconds(dates: pd.Series) -> Floats:
     )
     for form in ("ISO8601", None, "mixed"):
         if (left := dated.to_numpy(bool) & np.isnan(seconds)).any():
-            seconds[left] = _parsed(dates[left], form)
+            seconds[left] = _parse(dates[left], form)
     return seconds
 
 
-def _parsed(dates: pd.Series, form: str | None) -> Floats:
+def _parse(dates: pd.Series, form: str | None) -> Floats:
     with warnings.catch_warnings(action="ignore"):
         read = pd.to_datetime(dates, format=form, utc=True, errors="coerce")
     return (read - pd.Timestamp(0, tz="UTC")).dt.total_seconds().to_numpy()
 
 
 def unit_of(table: Table, column: int) -> str | None:
-    """The unit that a column's header names."""
+    """Find the unit of time that a column's header names."""
     header = table.header[column]
     return next((unit for unit, name in _UNIT_NAMES.items() if name.search(header)), None)
 
@@ -71,9 +76,9 @@ def unit_of(table: Table, column: int) -> str | None:
 def durations(
     table: Table, column: int, unit: str | None, scale: float = 1.0, odd: float = ODD_MEDIAN
 ) -> Floats:
-    """Seconds. Where no unit is known they are seconds already, unless that is absurd."""
-    cure = "Give a number without a unit, or leave the cell empty."
-    seconds = table.numbers(column, cure) * (_UNITS[unit or "s"] * scale)
+    """Read durations as seconds. Without a `unit` they are seconds, unless that is absurd."""
+    advice = "Give a number without a unit, or leave the cell empty."
+    seconds = table.numbers(column, advice) * (_UNITS[unit or "s"] * scale)
     taken = seconds[seconds > 0]
     if unit is None and len(taken) and (median := np.median(taken)) >= odd:
         long = f"{median / 60:,.0f} minutes" if median >= ODD_MEDIAN else f"{median:.0f} seconds"

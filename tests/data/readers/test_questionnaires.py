@@ -203,12 +203,18 @@ def test_marks_with_a_gap_are_not_asked_about(write):
 def test_a_scale_from_1_is_asked_about_also_where_items_are_reversed(write):
     path = write(as_text(sheet()))
     error = error_of(path, item_model="graded", reverse="Q2")
-    for option, shift in (("lowest_score", 1), ("scores", 0)):
-        dataset = read(path, item_model="graded", **advice(error, option))
-        assert table_of(dataset) == (RATINGS - shift).tolist()
+    for lowest in (1, 0):
+        assert f"`lowest_score: {lowest}`" in str(error)
+        dataset = read(path, item_model="graded", lowest_score=lowest)
+        assert table_of(dataset) == (RATINGS - lowest).tolist()
     centred = write(as_text(sheet(RATINGS - 3)))
     dataset = read(centred, item_model="graded", **advice(error_of(centred), "lowest_score"))
     assert table_of(dataset) == (RATINGS - 1).tolist()
+
+
+def test_a_few_ratings_without_a_0_get_a_note(write, noted):
+    read(write(as_text(sheet(RATINGS[:3]))), item_model="graded")
+    assert "no answer is a 0" in noted[0]
 
 
 def test_an_item_whose_lowest_score_is_unused_is_fitted(write, tmp_path):

@@ -12,50 +12,46 @@ import pandas as pd
 from cat_sim.arrays import NO_ITEM, Ints, Labels
 from cat_sim.data.numerals import code_of
 from cat_sim.data.read_options import ReadOptions
-from cat_sim.data.readers.answers.layouts import NO_ANSWER, RIGHT, WRONG
+from cat_sim.data.readers.answers.scoring import NO_ANSWER, RIGHT, WRONG
 from cat_sim.data.tables import names
-from cat_sim.data.tables.files import read_table, text_column
-from cat_sim.data.tables.ids import as_seen, positions
-from cat_sim.data.tables.table import Table
-from cat_sim.errors import InputError, listing, note
+from cat_sim.data.tables.files import read_table
+from cat_sim.data.tables.ids import match_ids, normalize_text
+from cat_sim.data.tables.table import Table, text_column
+from cat_sim.errors import InputError, listing
 
 Key: TypeAlias = dict[str, tuple[str, ...]]
-"""Item -> its right options."""
+"""Each item's right options."""
 
 _EITHER = re.compile(r"\w(\s*(\||/| or )\s*[^\W\d])+")
 _TOGETHER = re.compile(r"[^\W\d]([,;+ ]+[^\W\d])+")
 _ENOUGH_ANSWERS = 10
 
 
-def without_key_rows(table: Table, options: ReadOptions) -> tuple[Table, Table | None]:
-    """The students' rows, and the key's. Beside another key, a row `KEY` is still no student."""
+def split_key_rows(table: Table, options: ReadOptions) -> tuple[Table, Table | None]:
+    """Separate the students' rows from the key's. Beside a key file, a row `KEY` is no student."""
     if options.key is None:
         return table, None
-    own = isinstance(options.key, str)
+    _refuse_several_versions(table.without(options.ignore_columns))
+    key_id = normalize_text(options.key).casefold() if isinstance(options.key, str) else None
     named = map(table.position, options.named("student").get("student", ()))
-    people = {*names.STUDENT, *names.FULL_NAME, *names.NAME_PARTS}
-    usual = [at for at, key in enumerate(table.slugs) if key in people]
-    _check_one_version(table, options)
+    usual = [at for at, slug in enumerate(table.slugs) if slug in names.ID_OR_NAME]
     likely = [*(at for at in named if at is not None), *usual, 0]
     for column in (*likely, *range(1, min(3, len(table.header)))):
-        which, texts = table.distinct(column)
-        folded = np.array([as_seen(text).casefold() for text in texts], object)
-        if own:
-            rows = (folded == as_seen(str(options.key)).casefold())[which]
+        if key_id is not None:
+            rows = table.apply(lambda text: normalize_text(text).casefold() == key_id, column)
         else:
-            rows = np.isin([*map(names.slugify, texts)], names.KEY_ROW)[which]
-            rows &= column not in usual or table.slugs[column] not in names.NAME_PARTS
+            rows = table.apply(lambda text: names.slugify(text) in names.KEY_ROW, column)
+            rows &= table.slugs[column] not in names.NAME_PARTS  # Key is a surname too.
         if column not in likely and rows.sum() > 1:
             continue
         if rows.all():
             raise InputError(f"{table.source} has a key, but no students. Give their answers too.")
         if rows.any():
-            # The key's own id is no right option.
             key_rows = table.where(rows)
             cells = [*key_rows.columns]
-            cells[column] = text_column([""] * len(key_rows))
+            cells[column] = text_column([""] * len(key_rows))  # Its id is no right option.
             return table.where(~rows), replace(key_rows, columns=cells)
-    if own:
+    if key_id is not None:
         raise InputError(
             f"{table.source} has no row with the id '{options.key}', which `key` names, and there "
             "is no such file. Give the id of the row that holds the right options, or a file that "
@@ -65,45 +61,43 @@ def without_key_rows(table: Table, options: ReadOptions) -> tuple[Table, Table |
     return table, None
 
 
-def _check_one_version(table: Table, options: ReadOptions) -> None:
-    table = table.without(options.ignore_columns)
-    column = table.find(("version", "keyversion", "testversion"))
-    if column is not None and len(versions := {*table.distinct(column)[1]} - {""}) > 1:
-        raise InputError(
-            f"{table.source} has the versions {listing(sorted(versions))}, but there is one key. "
-            "Give each version a file and item names of its own or, if the key is right for all, "
-            f"add {table.header[column]!r} to `ignore_columns`.",
-            option="ignore_columns",
-        )
+def find_key_row(table: Table) -> str | None:
+    """Return the id of a first or last row that calls itself the key."""
+    cells = (column[row].as_py() for row in (0, len(table) - 1) for column in table.columns[:3])
+    return next((text for text in cells if names.slugify(text) in names.KEY_ROW), None)
 
 
-def key_of_rows(rows: Table, item: int | None = None, option: int = 0) -> Key:
-    """From a row for each `item` and right `option`, or else from one row across the items."""
-    if item is not None:
-        return _key(zip(rows.texts(item), rows.texts(option), strict=True))
-    if len(rows) > 1:
+def read_long_key(table: Table, item: int, option: int) -> Key:
+    """Read a key from the columns of items and of their right options."""
+    return _collect_key(zip(table.texts(item), table.texts(option), strict=True))
+
+
+def read_wide_key(table: Table) -> Key:
+    """Read a key from one row below the items' names."""
+    if len(table) > 1:
         raise InputError(
-            f"{rows.source} has keys in the rows {listing(rows.rows)}. Give one row of right "
+            f"{table.source} has keys in the rows {listing(table.rows)}. Give one row of right "
             "options, or the columns item and key. Each version of a test needs a file of its own.",
             option="key",
         )
-    return _key(zip(rows.header, (cells[0].as_py() for cells in rows.columns), strict=True))
+    return _collect_key((item, table.cell(0, at)) for at, item in enumerate(table.header))
 
 
-def settled_key(options: ReadOptions, in_file: Key | None) -> Key | None:
-    """The key that `options` gives. `in_file` is the one in the responses' own rows."""
+def resolve_key(options: ReadOptions, in_responses: Key | None) -> Key | None:
+    """Return the key that `options` names, and check it against any in the responses' own rows."""
     if options.key is None or isinstance(options.key, str):
-        return in_file
+        return in_responses
     if isinstance(options.key, dict):
-        key = _key((item, one) for item, right in options.key.items() for one in right)
+        key = _collect_key((item, one) for item, right in options.key.items() for one in right)
     else:
-        key = _key_in_file(options.key, options)
+        key = _read_key_file(options.key, options)
     differing = [
         item
-        for item, right in (in_file or {}).items()
-        if item in key and not _options(right) <= _options(key[item])
+        for item, right in (in_responses or {}).items()
+        if item in key and not _accepted(right) <= _accepted(key[item])
+        if names.slugify(item) not in names.ABOUT_STUDENTS
     ]
-    if differing := [item for item in differing if names.slugify(item) not in names.ABOUT_STUDENTS]:
+    if differing:
         raise InputError(
             f"the responses have a row of right options, which differs from `key` on the items "
             f"{listing(differing)}. To use that row, set `key` to its id. Otherwise remove it.",
@@ -112,38 +106,22 @@ def settled_key(options: ReadOptions, in_file: Key | None) -> Key | None:
     return key
 
 
-def _key_in_file(source: Path | pd.DataFrame, options: ReadOptions) -> Key:
-    table = read_table(source, "key", options)
-    option = table.column("key", names.RIGHT_OPTION)
-    item = table.column("item", (*names.ITEM, "id", *names.ROW_NUMBER))
-    if option is not None:
-        return key_of_rows(table, int(option == 0) if item is None else item, option)
-    if len(table.header) == 2 and len(table) > 1:
-        return key_of_rows(table, item or 0, 1 - (item or 0))
-    return key_of_rows(table)
-
-
-def _key(pairs: Iterable[tuple[str, str]]) -> Key:
-    key: Key = {}
-    for item, option in pairs:
-        if code_of(option) not in names.MISSING:
-            key[item] = (*key.get(item, ()), option)
-    return key
-
-
-def keys_for(key: Key, items: Sequence[str] | Labels) -> list[tuple[str, ...]]:
-    """Each item's right options. An item that the key lacks has none."""
+def right_options(key: Key, items: Sequence[str] | Labels) -> list[tuple[str, ...]]:
+    """List each item's right options. An item that the key lacks has none."""
     right = [*key.values()]
-    place = positions(np.array(items, object), np.array([*key], object))
-    return [() if at == NO_ITEM else right[at] for at in place]
+    found = match_ids(np.array(items, object), np.array([*key], object))
+    return [() if at == NO_ITEM else right[at] for at in found]
 
 
-def marked(
+def score_choices(
     table: Table, columns: Sequence[int], item: Ints, items: Labels, key: Key, options: ReadOptions
 ) -> tuple[Ints, Key]:
-    """(rows, columns) of scores, and the key of these `items`. `item` is each cell's among them."""
-    right = keys_for(key, items)
-    if unkeyed := [name for name, options in zip(items, right, strict=True) if not options]:
+    """Return (rows, columns) of scores, and the key under the ids of `items`.
+
+    `item` broadcasts to that shape, and is the position of each cell's item among `items`.
+    """
+    right = right_options(key, items)
+    if unkeyed := [name for name, own in zip(items, right, strict=True) if not own]:
         raise InputError(
             f"{table.source}: `key` has no right option for the items {listing(unkeyed)}. Add "
             "them there, below a header, or remove their answers (`ignore_columns` in a wide "
@@ -151,72 +129,99 @@ def marked(
             option="key",
         )
     which, texts = table.distinct(*columns)
-    code, codes = pd.factorize(np.array([_option(text) for text in texts], object))
-    cells = code[which].reshape(len(columns), len(table)).T
-    number = {option: at for at, option in enumerate(codes)}
-    pairs = [
-        at * len(codes) + number[option]
+    choice, choices = pd.factorize(np.array([_spell_choice(text) for text in texts], object))
+    cells = choice[which].reshape(len(columns), len(table)).T
+    number = {text: at for at, text in enumerate(choices)}
+    right_pairs = [
+        at * len(choices) + number[text]
         for at, own in enumerate(right)
-        for option in _options(own) & number.keys()
+        for text in _accepted(own) & number.keys()
     ]
-    scores = np.isin(item.astype(np.int64) * len(codes) + cells, pairs).astype(np.int8)
+    scores = np.isin(item.astype(np.int64) * len(choices) + cells, right_pairs).astype(np.int8)
 
-    meanings = _meanings(options)
-    for option in meanings.keys() & number.keys():
-        scores[cells == number[option]] = meanings[option]
-    _check_fit(table, np.broadcast_to(item, scores.shape), items, scores)
-    _note_other_codes(table, set(codes) - set(meanings), set().union(*map(_options, right)))
+    fixed = _fixed_scores(options)
+    for text in fixed.keys() & number.keys():
+        scores[cells == number[text]] = fixed[text]
+    _check_key_fits(table, np.broadcast_to(item, scores.shape), items, scores)
+    _note_other_codes(table, set(choices) - set(fixed), set().union(*map(_accepted, right)))
     return scores, dict(zip(items, right, strict=True))
 
 
-def mark(text: str, right: tuple[str, ...], options: ReadOptions) -> int:
-    """`marked`, for one answer to an item with these right options."""
-    option = _option(text)
-    return _meanings(options).get(option, int(option in _options(right)))
+def score_choice(text: str, right: tuple[str, ...], options: ReadOptions) -> int:
+    """Score one answer to an item that has these right options."""
+    choice = _spell_choice(text)
+    return _fixed_scores(options).get(choice, int(choice in _accepted(right)))
 
 
-def _meanings(options: ReadOptions) -> dict[str, int]:
-    """The codes that mean the same whatever the key is."""
-    meant = {NO_ANSWER: names.MISSING, WRONG: options.wrong, RIGHT: options.right}
-    meanings = {_option(text): score for score, given in meant.items() for text in given}
-    return meanings | dict.fromkeys(map(_option, options.missing), NO_ANSWER)
+def _refuse_several_versions(table: Table) -> None:
+    column = table.find(("version", "keyversion", "testversion"))
+    if column is not None and len(versions := {*table.unique(column)} - {""}) > 1:
+        raise InputError(
+            f"{table.source} has the versions {listing(sorted(versions))}, but there is one key. "
+            "Give each version a file and item names of its own or, if the key is right for all, "
+            f"add {table.header[column]!r} to `ignore_columns`.",
+            option="ignore_columns",
+        )
 
 
-def _option(text: str) -> str:
-    """One spelling of a choice, so that `C, a` is `A;C`."""
-    code = code_of(as_seen(text))
+def _read_key_file(source: Path | pd.DataFrame, options: ReadOptions) -> Key:
+    table = read_table(source, "key", options)
+    option = table.column("key", names.RIGHT_OPTION)
+    item = table.column("item", (*names.ITEM, "id", *names.ROW_NUMBER))
+    if option is not None:
+        return read_long_key(table, int(option == 0) if item is None else item, option)
+    if len(table.header) == 2 and len(table) > 1:
+        return read_long_key(table, item or 0, 1 - (item or 0))
+    return read_wide_key(table)
+
+
+def _collect_key(pairs: Iterable[tuple[str, str]]) -> Key:
+    key: Key = {}
+    for item, option in pairs:
+        if code_of(option) not in names.MISSING:
+            key[item] = (*key.get(item, ()), option)
+    return key
+
+
+def _fixed_scores(options: ReadOptions) -> dict[str, int]:
+    """Return the score of each code that means the same whatever the key is."""
+    codes = {NO_ANSWER: names.MISSING, WRONG: options.wrong, RIGHT: options.right}
+    scores = {_spell_choice(text): score for score, texts in codes.items() for text in texts}
+    return scores | dict.fromkeys(map(_spell_choice, options.missing), NO_ANSWER)
+
+
+def _spell_choice(text: str) -> str:
+    """Spell a choice in one way, so that `C, a` is `A;C`."""
+    code = code_of(normalize_text(text))
     return ",".join(sorted(re.findall(r"\w", code))) if _TOGETHER.fullmatch(code) else code
 
 
-def _options(right: Iterable[str]) -> set[str]:
-    """In a key, `B|C` and `B or C` accept either."""
-    spelt = {_option(text) for text in right}
-    either = (re.split(r"\s*(?:\||/| or )\s*", text) for text in spelt if _EITHER.fullmatch(text))
-    return spelt.union(*either)
+def _accepted(right: Iterable[str]) -> set[str]:
+    """Return the choices that these entries of a key accept. `B|C` and `B or C` accept either."""
+    texts = set(map(_spell_choice, right))
+    either = (re.split(r"\s*(?:\||/| or )\s*", text) for text in texts if _EITHER.fullmatch(text))
+    return texts.union(*either)
 
 
-def _check_fit(table: Table, item: Ints, items: Labels, scores: Ints) -> None:
-    """A key in letters makes every answer in numbers wrong."""
+def _check_key_fits(table: Table, item: Ints, items: Labels, scores: Ints) -> None:
+    """A key in letters, for example, would make every answer in numbers wrong."""
     asked = np.bincount(item[scores != NO_ANSWER], minlength=len(items))
-    never = np.bincount(item[scores == RIGHT], minlength=len(items)) == 0
+    never_right = np.bincount(item[scores == RIGHT], minlength=len(items)) == 0
     judged = asked >= _ENOUGH_ANSWERS
-    if (never & judged).sum() > judged.sum() / 2 or (
-        never.all() and asked.sum() >= _ENOUGH_ANSWERS
-    ):
+    suspect = never_right & judged
+    if suspect.sum() > judged.sum() / 2 or (never_right.all() and asked.sum() >= _ENOUGH_ANSWERS):
         raise InputError(
             f"{table.source}: no one chose the option that `key` has for the items "
-            f"{listing(items[never & (asked > 0)])}. Write the key's options as the answers are "
-            "written or, if the answers are scored already, remove `key`.",
+            f"{listing(items[never_right & (asked > 0)])}. Write the key's options as the answers "
+            "are written or, if the answers are scored already, remove `key`.",
             option="key",
         )
-    if (never & judged).any():
-        note(
-            f"{table.source}: no one chose the option that `key` has for these items: "
-            f"{listing(items[never & judged])}."
-        )
+    if unchosen := listing(items[suspect]):
+        table.note(f"no one chose the option that `key` has for these items: {unchosen}.")
 
 
 def _note_other_codes(table: Table, chosen: set[str], right: set[str]) -> None:
+    """Among the options A to H or 1 to 6, any other code may well mean no answer."""
     if all(re.fullmatch("[a-h]", option) for option in right):
         others = [code for code in chosen if not re.fullmatch("[a-h](,?[a-h])*", code)]
     elif all(re.fullmatch("[0-6]", option) for option in right):
@@ -224,7 +229,7 @@ def _note_other_codes(table: Table, chosen: set[str], right: set[str]) -> None:
     else:
         return
     if others:
-        note(
-            f"{table.source}: the codes {listing(map(repr, sorted(others)))} count as wrong. "
+        table.note(
+            f"the codes {listing(map(repr, sorted(others)))} count as wrong. "
             "List any that mean no answer under `missing`."
         )

@@ -1,30 +1,35 @@
 """Responses with a row for each answer: tidy files, tutors' logs, the Item Response Warehouse."""
 
+import re
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from cat_sim.arrays import Floats, Ints, Labels, Mask
-from cat_sim.data.readers.answers.attempts import Attempts, oldest_first, times_of
-from cat_sim.data.readers.answers.keys import Key, key_of_rows, marked, settled_key
-from cat_sim.data.readers.answers.layouts import NO_ANSWER
-from cat_sim.data.readers.answers.scoring import Scoring
-from cat_sim.data.readers.qmatrix import tagged_qmatrix, ticked_qmatrix
+from cat_sim.arrays import Floats, Ints, Mask
+from cat_sim.data.readers.answers.attempts import Attempts, oldest_first, read_order
+from cat_sim.data.readers.answers.codes import read_scores
+from cat_sim.data.readers.answers.keys import read_long_key, resolve_key, score_choices
+from cat_sim.data.readers.answers.scoring import NO_ANSWER, Scoring
+from cat_sim.data.readers.qmatrix import pool_from_tags, pool_from_ticks
 from cat_sim.data.tables import names
 from cat_sim.data.tables.table import Table
 from cat_sim.data.tables.times import durations, unit_of
-from cat_sim.errors import InputError, listing, note
+from cat_sim.errors import InputError, listing
 
-_PEOPLE = names.STUDENT + names.FULL_NAME
+_STUDENT = names.STUDENT + names.FULL_NAME
 _TRIPLE = {"student": ["1"], "item": ["2"], "correct": ["3"]}
+_NO_ITEM_ID = [text for text in names.NO_VALUE if text != "null"]  # That may be a test's word.
+_IRW_CONCEPT = re.compile(r"(?i)qmatrix[\W_]*\w+")
 _NEARLY_ALL = 0.9
 
 
 def is_long(table: Table, scoring: Scoring) -> bool:
-    """A header's names suggest it, but in a test of words they may as well be items."""
+    """Tell whether each row is one answer.
+
+    Headers such as `item` suggest it, but in a test of words they may as well be items.
+    """
     if scoring.options.layout:
         return scoring.options.layout == "long"
     if {"item", "correct"} & set(table.chosen):
@@ -34,41 +39,30 @@ def is_long(table: Table, scoring: Scoring) -> bool:
     item = table.find(names.ITEM)
     if item is not None and not scoring.fits(table, item):
         return True
-    if item is None and table.find(names.CORRECT[:4]) is None:
+    if item is None and table.find(names.CLEARLY_CORRECT) is None:
         return False
-    person = table.find(_PEOPLE) or 0
-    students = _combinations(table, person)
-    if students < len(table) and not scoring.fits(table, person):
+    student = table.find(_STUDENT) or 0
+    students = len(table.unique(student))
+    if students < len(table) and not scoring.fits(table, student):
         return item is not None or students <= len(table) / 2
-    named = {person, item, table.find(names.CORRECT)}
+    named = {student, item, table.find(names.CORRECT)}
     other_items = any(scoring.fits(table, at) for at in range(len(table.slugs)) if at not in named)
     if item is None:
         return not other_items
     # In a log, student, item and attempt tell the rows apart. Three columns of scores do not.
-    attempts = _combinations(table, person, item, table.find(names.ORDER))
+    attempts = _count_combinations(table, student, item, table.find(names.ORDER))
     if other_items:
         return attempts > max(students, _NEARLY_ALL * len(table))
     return len(table) <= 2 * attempts
 
 
-def _starts_with_triples(table: Table, scoring: Scoring) -> bool:
-    width, rows = len(table.header), len(table)
-    if width < len(_TRIPLE) or (width == len(_TRIPLE) and not scoring.fits(table, 1)):
-        return width == len(_TRIPLE)
-    apart = _combinations(table, 0, 1) > max(4, _NEARLY_ALL * rows)
-    return apart and _combinations(table, 0) <= rows / 2 and scoring.fits(table, 2)
-
-
-def _combinations(table: Table, *columns: int | None) -> int:
-    cells = {at: table.distinct(at)[0] for at in columns if at is not None}
-    return len(pd.DataFrame(cells).drop_duplicates())
-
-
-def long_log(
-    table: Table, scoring: Scoring, with_concepts: bool, key_rows: Table | None = None
+def read_long(
+    table: Table, scoring: Scoring, with_concepts: bool, key_rows: Table | None
 ) -> Attempts:
+    """Read a row for each answer. `with_concepts` reads any Q-matrix in the rows too."""
+    options = scoring.options
     table = table if table.headed else table.with_roles(_TRIPLE)
-    if {*_PEOPLE, *names.CORRECT, *names.CHOSEN}.isdisjoint(table.slugs):
+    if {*_STUDENT, *names.CORRECT, *names.CHOSEN}.isdisjoint(table.slugs):
         raise InputError(
             f"{table.source} has items but no students or answers: its columns are "
             f"{listing(table.header)}. If it is a Q-matrix or a bank, give the responses in its "
@@ -78,63 +72,75 @@ def long_log(
         )
 
     def repeats(column: int) -> bool:
-        return 1 < _combinations(table, column) <= len(table) / 2
+        return 1 < len(table.unique(column)) <= len(table) / 2
 
-    student, students = table.ids(people := _needed(table, "student", _PEOPLE, repeats), "student")
-    things = _needed(table, "item", names.ITEM)
-    item, items = table.ids(things, "item", names.NO_VALUE[:-1])
-    answers, scores, key = _answers(table, scoring, things, item, items, key_rows)
+    student_column = _require(table, "student", _STUDENT, repeats)
+    student, students = table.ids(student_column, "student")
+    item_column = _require(table, "item", names.ITEM)
+    item, items = table.ids(item_column, "item", _NO_ITEM_ID)
+    if options.key is None:
+        answers = _require(table, "correct", names.CORRECT, partial(scoring.fits, table))
+        scores, key = read_scores(scoring, table, [answers]), None
+    else:
+        answers = _require(table, "correct", names.CHOSEN + names.CORRECT)
+        in_rows = read_long_key(key_rows, item_column, answers) if key_rows else None
+        key = resolve_key(options, in_rows)
+        scores, key = score_choices(table, [answers], item[:, None], items, key or {}, options)
     if len(students) == len(table) > len(items) > 1 and "student" not in table.chosen:
-        note(
-            f"{table.source}: every student has only one row. If the ids number the rows, "
+        table.note(
+            "every student has only one row. If the ids number the rows, "
             "name the students' column with `columns: {student: HEADER}`."
         )
+    scores, cell = scores[:, 0], student.astype(np.int64) * len(items) + item
     counted = scores != NO_ANSWER
-    cell = student.astype(np.int64) * len(items) + item
 
-    concept, qmatrix = table.column("concept", names.CONCEPT), None
-    ticks = [at for at, name in enumerate(table.header) if names.IRW_CONCEPT.fullmatch(name)]
+    concept, pool = table.column("concept", names.CONCEPT), None
+    ticks = [at for at, name in enumerate(table.header) if _IRW_CONCEPT.fullmatch(name)]
     if concept is not None:
-        counted &= _opens_attempt(table, cell * 256 + scores, concept)
+        counted &= _starts_attempt(table, cell * 256 + scores, concept)
         if with_concepts:
-            qmatrix = tagged_qmatrix(table, item, items, concept, untagged="untagged")
+            pool = pool_from_tags(table, item, items, concept, allow_untagged=True)
     elif ticks and with_concepts:
-        qmatrix = ticked_qmatrix(table, item, items, ticks)
+        pool = pool_from_ticks(table, item, items, ticks)
 
     order = table.column("order", names.ORDER)
     rows = np.arange(len(table), dtype=np.int32)[oldest_first(table, cell, order)]
     rows = rows[counted[rows]]
-    seconds = _seconds(table, scoring.options.time_unit)
-    seconds = None if seconds is None else seconds[rows]
-    answered = student[rows], item[rows], scores[rows]
-    log = Attempts(table.source, students, items, *answered, seconds, qmatrix, order is None)
-    usual = (table.column("seconds", names.SECONDS), people, things, answers, concept, order)
-    read = {table.header[at] for at in (*usual, *ticks) if at is not None}
-    times = partial(times_of, table, order, rows)
-    return replace(log, owners=student, read=frozenset(read), key=key, times=times)
+    seconds = table.column("seconds", names.SECONDS)
+    read = (student_column, item_column, answers, concept, order, seconds, *ticks)
+    return Attempts(
+        *(table.source, students, items, student[rows], item[rows], scores[rows]),
+        seconds=None if seconds is None else _read_seconds(table, seconds, options.time_unit)[rows],
+        pool=pool,
+        in_file_order=order is None,
+        student_of_row=student,
+        headers=frozenset(table.header[at] for at in read if at is not None),
+        key=key,
+        read_order=partial(read_order, table, order, rows),
+    )
 
 
-def _answers(
-    table: Table, scoring: Scoring, things: int, item: Ints, items: Labels, key_rows: Table | None
-) -> tuple[int, Ints, Key | None]:
-    """The column of answers, its scores, and the key that they were scored with."""
-    options = scoring.options
-    if options.key is None:
-        column = _needed(table, "correct", names.CORRECT, lambda at: scoring.fits(table, at))
-        return column, scoring.scores(table, [column])[:, 0], None
-    column = _needed(table, "correct", names.CHOSEN + names.CORRECT)
-    key = settled_key(options, key_of_rows(key_rows, things, column) if key_rows else None)
-    scores, key = marked(table, [column], item[:, None], items, key or {}, options)
-    return column, scores[:, 0], key
+def _starts_with_triples(table: Table, scoring: Scoring) -> bool:
+    """Tell whether the first columns of a file without a header are student, item and score."""
+    width, rows = len(table.header), len(table)
+    if width < len(_TRIPLE) or (width == len(_TRIPLE) and not scoring.fits(table, 1)):
+        return width == len(_TRIPLE)
+    pairs_differ = _count_combinations(table, 0, 1) > max(4, _NEARLY_ALL * rows)
+    return pairs_differ and len(table.unique(0)) <= rows / 2 and scoring.fits(table, 2)
 
 
-def _needed(
-    table: Table, role: str, usual: tuple[str, ...], agrees: Callable[[int], bool] | None = None
+def _count_combinations(table: Table, *columns: int | None) -> int:
+    cells = {at: table.distinct(at)[0] for at in columns if at is not None}
+    return len(pd.DataFrame(cells).drop_duplicates())
+
+
+def _require(
+    table: Table, role: str, usual: tuple[str, ...], fits: Callable[[int], bool] | None = None
 ) -> int:
-    """Content decides only among several columns with usual names."""
-    # The most telling name stands, so that a stray code in its column is pointed out.
-    doubtful = agrees and table.find(usual[:4]) is None and len(set(usual) & set(table.slugs)) > 1
-    column = table.column(role, usual, agrees) if agrees and doubtful else None
+    """Find the column of a role. Content decides only among several with vague usual names."""
+    # One of the most telling names always stands, so that a stray code below it is pointed out.
+    vague = fits and table.find(usual[:4]) is None and len(set(usual) & set(table.slugs)) > 1
+    column = table.column(role, usual, fits) if fits and vague else None
     column = table.column(role, usual) if column is None else column
     if column is None:
         raise InputError(
@@ -146,23 +152,24 @@ def _needed(
     return column
 
 
-def _opens_attempt(table: Table, answer: Ints, concept: int) -> Mask:
-    """An attempt may have a row for each of its concepts. Only the first is an answer."""
-    keys = [names.slugify(name) for name in table.header]
-    if "orderid" in keys:
-        attempt = table.distinct(keys.index("orderid"))[0]
+def _starts_attempt(table: Table, answer: Ints, concept: int) -> Mask:
+    """Mark the first row of each attempt, which may have a row for each of its concepts.
+
+    `answer` is a number for each combination of student, item and score.
+    """
+    slugs = [*map(names.slugify, table.header)]
+    if "orderid" in slugs:
+        attempt = table.distinct(slugs.index("orderid"))[0]
     else:
         tags = table.distinct(concept)[0]
         attempt = pd.Series(tags).groupby([answer, tags], sort=False).cumcount().to_numpy()
     order = np.lexsort((attempt, answer))
-    opens = np.ones(len(table), bool)
-    opens[order[1:]] = (np.diff(answer[order]) != 0) | (np.diff(attempt[order]) != 0)
-    return opens
+    starts = np.ones(len(table), bool)
+    starts[order[1:]] = (np.diff(answer[order]) != 0) | (np.diff(attempt[order]) != 0)
+    return starts
 
 
-def _seconds(table: Table, unit: str | None) -> Floats | None:
-    if (column := table.column("seconds", names.SECONDS)) is None:
-        return None
-    times = durations(table, column, unit or unit_of(table, column))
+def _read_seconds(table: Table, column: int, unit: str | None) -> Floats:
+    seconds = durations(table, column, unit or unit_of(table, column))
     # Logs hold negative times where a clock was changed.
-    return np.where(times < 0, np.nan, times)
+    return np.where(seconds < 0, np.nan, seconds)

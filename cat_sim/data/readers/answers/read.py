@@ -1,4 +1,4 @@
-"""Tell which layout a file of responses has, and find the concepts that go with it."""
+"""From a file of responses, and perhaps a Q-matrix, to a `Dataset`."""
 
 from dataclasses import replace
 from string import digits
@@ -9,22 +9,58 @@ from cat_sim.arrays import NO_ITEM
 from cat_sim.data.dataset import Dataset
 from cat_sim.data.numerals import number_in
 from cat_sim.data.pool import ItemPool
-from cat_sim.data.read_options import ReadOptions
+from cat_sim.data.read_options import DEFAULTS, ReadOptions
 from cat_sim.data.readers.answers.attempts import Attempts
-from cat_sim.data.readers.answers.keys import without_key_rows
-from cat_sim.data.readers.answers.layouts import RESPONSES, Layout, knowledge_components, layout_of
-from cat_sim.data.readers.answers.long import is_long, long_log
-from cat_sim.data.readers.answers.model_coding import matched, reading_for
+from cat_sim.data.readers.answers.keys import split_key_rows
+from cat_sim.data.readers.answers.layouts import RESPONSES, Layout, default_kc_model, layout_of
+from cat_sim.data.readers.answers.long import is_long, read_long
+from cat_sim.data.readers.answers.model_coding import options_for_model, record_coding
 from cat_sim.data.readers.answers.scoring import Scoring
-from cat_sim.data.readers.answers.wide import A_CLASS, export_log, wide_log
-from cat_sim.data.readers.attributes import covariates_in, join_item_tables, join_student_table
-from cat_sim.data.readers.qmatrix import named_after, one_concept, qmatrix_of
+from cat_sim.data.readers.answers.wide import FEW_STUDENTS, read_quiz, read_wide
+from cat_sim.data.readers.attributes import join_item_tables, join_student_table, read_covariates
+from cat_sim.data.readers.qmatrix import name_items, read_qmatrix, unidimensional_pool
 from cat_sim.data.tables import names
 from cat_sim.data.tables.files import Source, read_table
-from cat_sim.data.tables.ids import positions
-from cat_sim.data.tables.sequences import unfolded
+from cat_sim.data.tables.ids import match_ids
+from cat_sim.data.tables.sequences import explode_lists
 from cat_sim.data.tables.table import Table
 from cat_sim.errors import InputError, listing, note
+
+_MANY_ONES = 10
+"""Where so many answers have the second score, a scale from 0 nearly always has a 0 too."""
+
+
+def read_dataset(
+    responses: Source, qmatrix: Source | ItemPool | None = None, options: ReadOptions | None = None
+) -> Dataset:
+    """Read students' answers, and the concepts that their items need.
+
+    Args:
+        responses: The path of a CSV, xlsx, Parquet, JSON or SPSS file, or a DataFrame. It has a
+            row for each student or for each answer, or is the export of a known program.
+        qmatrix: A path or a DataFrame with each item's concepts. By default these come from the
+            responses, or else there is one concept. It may also be the `ItemPool` of a model or a
+            bank. Then the items keep its order, its coding fills in what `options` leave out, and
+            students without answers are kept.
+        options: How to read the files, where they leave doubt.
+
+    Returns:
+        One answer for each student and item that they answered. Students and items are in natural
+        order, in which `Q2` comes before `Q10`. Students without answers are left out.
+
+    Raises:
+        InputError: If a file cannot be read with certainty. The message names the place, and the
+            option or the correction that settles it.
+
+    Example:
+        >>> import pandas as pd
+        >>> marks = pd.DataFrame({"student": ["ann", "bo"], "Q1": [1, 0], "Q2": [1, 9]})
+        >>> data = cat_sim.read_dataset(marks, options=cat_sim.ReadOptions(missing=9))
+        >>> data.pool.items.tolist(), data.answers.counts.tolist()
+        (['Q1', 'Q2'], [2, 1])
+    """
+    attempts, dataset = read_responses(responses, qmatrix, options or DEFAULTS)
+    return dataset if isinstance(qmatrix, ItemPool) else attempts.answered(dataset)
 
 
 def read_responses(
@@ -34,17 +70,16 @@ def read_responses(
     model: ItemPool | None = None,
     ordered: bool = False,
 ) -> tuple[Attempts, Dataset]:
-    """Every attempt, and the answers that count, with the students who gave none.
+    """Return every attempt, and the dataset of those that count, which has every student.
 
-    The answers are coded as were those to the items of `qmatrix`, if it is a pool, or of `model`.
-    If `ordered`, they come with any order that the file gives them. Answers to a pool's new items
-    count for nothing, and are left out.
+    The coding is that of `qmatrix`, if it is a pool, or else that of `model`. If `ordered`, the
+    dataset has any order that the file gives. Answers to a pool's new items are left out.
     """
     if isinstance(qmatrix, ItemPool) and qmatrix.new_items:
-        log, whole = read_responses(responses, qmatrix.whole, options, model, ordered)
-        return log, whole.on_items(replace(qmatrix, coding=whole.qmatrix.coding))
+        attempts, dataset = read_responses(responses, qmatrix.whole, options, model, ordered)
+        return attempts, dataset.on_items(replace(qmatrix, coding=dataset.pool.coding))
     model = qmatrix if isinstance(qmatrix, ItemPool) else model
-    with reading_for(model, options) as merged:
+    with options_for_model(model, options) as merged:
         return _read(responses, qmatrix, merged, model, ordered)
 
 
@@ -55,51 +90,49 @@ def _read(
     model: ItemPool | None,
     ordered: bool,
 ) -> tuple[Attempts, Dataset]:
-    headers: list[str] = []
-
-    without_ids, pool = None, qmatrix if isinstance(qmatrix, ItemPool) else None
+    pool = given = qmatrix if isinstance(qmatrix, ItemPool) else None
+    other_headers, without_ids = list[str](), None
     if qmatrix is not None and not isinstance(qmatrix, ItemPool):
         table = read_table(qmatrix, "qmatrix", options)
-        pool, has_ids = qmatrix_of(table.without(options.ignore_columns), options)
-        headers = table.header
-        without_ids = None if has_ids else table.source
+        pool, has_ids = read_qmatrix(table.without(options.ignore_columns), options)
+        other_headers, without_ids = table.header, None if has_ids else table.source
     table = read_table(responses, "responses", options)
-    present = {name.casefold() for name in (*headers, *table.header)}
+    present = {name.casefold() for name in (*other_headers, *table.header)}
     if absent := [n for n in options.ignore_columns if n.strip().casefold() not in present]:
         note(f"{table.source} has no column {listing(absent)}, which `ignore_columns` names.")
 
-    table = unfolded(table, options)
+    table = explode_lists(table, options)
     layout = layout_of(table.header, RESPONSES)
-    table, key_rows = without_key_rows(layout.tidy(table), options)
-    log, wide = _log_of(table, key_rows, layout, options, pool, model)
+    table, key_rows = split_key_rows(layout.tidy(table), options)
+    attempts, wide = _read_attempts(table, key_rows, layout, options, pool, model)
+
     if pool is not None and without_ids:
-        pool = named_after(pool, log.items, without_ids, options.first_id, wide)
-    if not isinstance(qmatrix, ItemPool) or pool is None:
-        pool = _without_ignored(pool, log, options) if pool else log.qmatrix
-        pool = log.scoring(pool or one_concept(log.items), _top_of_scale(options))
-        pool = join_item_tables(pool, options)
-        if pool.polytomous and not layout.question and model is None:
-            _check_lowest(log, options)
-    pool, reverse = matched(log, pool, model, options)
-    options = options.model_copy(update={"reverse": reverse})
+        pool = name_items(pool, attempts.items, without_ids, options.first_id, wide)
+    pool = given or _complete_pool(pool, attempts, options)
+    if (model or pool).polytomous and (model or not layout.question):
+        _check_lowest_score(attempts, options, for_model=model is not None)
+    pool, reverse = record_coding(attempts, pool, model, options)
     if options.pass_mark and not pool.polytomous:
-        _check_cut(log, options)
-    log = log.reversing(options.reverse, pool) if options.reverse else log
-    dataset = log.dataset(pool, options.attempts, ordered)
-    if log.owners is not None:
-        others = table.only(_no_items(table, log))
-        dataset = replace(dataset, covariates=covariates_in(others, log.owners, log.students))
-    if log.in_file_order and len(dataset.answers.item) < len(log.item):
-        note(
-            f"{log.source}: the order of the rows decides which of a student's attempts at an item "
-            f"is the {options.attempts}. If a column tells, set `columns: {{order: HEADER}}`."
+        _check_pass_mark(attempts, options.pass_mark, reverse)
+    attempts = attempts.with_reversed(reverse, pool) if reverse else attempts
+
+    dataset = attempts.dataset(pool, options.attempts, ordered)
+    if attempts.student_of_row is not None:
+        others = table.only(_other_columns(table, attempts))
+        covariates = read_covariates(others, attempts.student_of_row, attempts.students)
+        dataset = replace(dataset, covariates=covariates)
+    if attempts.in_file_order and len(dataset.answers.item) < len(attempts.item):
+        table.note(
+            "the order of the rows decides which of a student's attempts at an item is the "
+            f"{options.attempts}. If a column tells, set `columns: {{order: HEADER}}`."
         )
-    if options.scores and pool.polytomous and not isinstance(qmatrix, ItemPool):
-        options = options.model_copy(update={"item_model": options.item_model or "graded"})
-    return log, join_student_table(dataset, options)
+    dataset = join_student_table(dataset, options)
+    if options.scores and pool.polytomous and given is None:
+        dataset = replace(dataset, item_model=options.item_model or "graded")
+    return attempts, dataset
 
 
-def _log_of(
+def _read_attempts(
     table: Table,
     key_rows: Table | None,
     layout: Layout,
@@ -107,9 +140,9 @@ def _log_of(
     pool: ItemPool | None,
     model: ItemPool | None,
 ) -> tuple[Attempts, bool]:
-    """The log, and whether each item had a column."""
-    table = _with_roles(table, layout, options, pool)
-    key_rows = key_rows and _with_roles(key_rows, layout, options, pool)
+    """Return the attempts, and whether each item had a column."""
+    table = _assign_roles(table, layout, options, pool)
+    key_rows = key_rows and _assign_roles(key_rows, layout, options, pool)
     options = options.model_copy(update={"time_unit": options.time_unit or layout.time_unit})
 
     bounded = bool(pool and pool.polytomous)
@@ -117,9 +150,9 @@ def _log_of(
     graded = (graded or bool(model and model.polytomous)) and options.pass_mark is None
     scoring = Scoring(options, graded or bounded, layout.codes, bounded=bounded)
     if layout.question and options.layout != "long":
-        return export_log(table, scoring, layout, pool), True
+        return read_quiz(table, scoring, layout, pool), True
     if (layout.no_items and not options.layout) or not is_long(table, scoring):
-        return wide_log(table, scoring, pool, layout, key_rows), True
+        return read_wide(table, scoring, layout, pool, key_rows), True
     if options.only_columns:
         raise InputError(
             f"{table.source} has a row for each answer, so `only_columns` has no columns to pick. "
@@ -128,72 +161,87 @@ def _log_of(
         )
     if table.find(names.ITEM) is None:
         table = table.with_roles(options.named("item"))
-    return long_log(table, scoring, pool is None, key_rows), False
+    return read_long(table, scoring, pool is None, key_rows), False
 
 
-def _with_roles(table: Table, layout: Layout, options: ReadOptions, pool: ItemPool | None) -> Table:
-    """The columns in use, with the roles that the user gives them, and then the layout."""
+def _assign_roles(
+    table: Table, layout: Layout, options: ReadOptions, pool: ItemPool | None
+) -> Table:
+    """Drop the ignored columns, and give out the roles: first the user's, then the layout's."""
     named = options.named("student", "item", "correct", "seconds", "order", "concept")
-    # The items' ids and concepts may have been named for the Q-matrix or the bank.
     table = table.without(options.ignore_columns)
+    # The items' ids and concepts may have been named for the Q-matrix or the bank.
     table = table.with_roles(named, optional=("item", "concept") if pool else ())
     usual = {role: header.split(" + ") for role, header in layout.columns.items()}
-    if "concept" not in table.chosen and layout.columns and (kc := knowledge_components(table)):
-        usual["concept"] = [kc]
+    if "concept" not in table.chosen and layout.columns and (header := default_kc_model(table)):
+        usual["concept"] = [header]
     return table.with_roles(usual, optional=usual)
 
 
-def _top_of_scale(options: ReadOptions) -> int:
-    """Every item has all the answers in words. Marks in numbers may differ from item to item."""
+def _complete_pool(pool: ItemPool | None, attempts: Attempts, options: ReadOptions) -> ItemPool:
+    """Build the pool from any Q-matrix, the scores that were given and the user's item tables."""
+    pool = _drop_ignored_items(pool, attempts, options) if pool else attempts.pool
+    pool = pool or unidimensional_pool(attempts.items)
+    # Every item has all the answers in words. Marks in numbers may differ from item to item.
     in_words = any(number_in(text) is None for text in options.scores)
-    return len(options.scores) - 1 if in_words and options.pass_mark is None else 1
+    least_top = len(options.scores) - 1 if in_words and options.pass_mark is None else 1
+    return join_item_tables(attempts.count_categories(pool, least_top), options)
 
 
-def _check_lowest(log: Attempts, options: ReadOptions) -> None:
-    """A scale that is coded from 1 would give every item a score that no one can get."""
-    if options.lowest_score or options.scores or len(log.students) <= A_CLASS:
+def _drop_ignored_items(pool: ItemPool, attempts: Attempts, options: ReadOptions) -> ItemPool:
+    """An item whose column is left out must not come back, uncalibrated, on a worksheet."""
+    if options.only_columns:
+        numbers = match_ids(attempts.items, pool.items)
+        if len(picked := np.unique(numbers[numbers != NO_ITEM])):
+            pool = pool.take(picked)
+            used = pool.needs.any(axis=0)
+            return replace(pool, concepts=pool.concepts[used], needs=pool.needs[:, used])
+    ignored = {name.strip().casefold() for name in options.ignore_columns}
+    ignored -= {item.casefold() for item in attempts.items}
+    return pool.take(np.flatnonzero([item.casefold() not in ignored for item in pool.items]))
+
+
+def _check_lowest_score(attempts: Attempts, options: ReadOptions, for_model: bool) -> None:
+    """Question polytomous answers without a 0: coded from 1, every score would be one too high.
+
+    They are refused if chance is no likely reason, and otherwise get a note. A calibration needs
+    the lowest score of any class, whereas a few students whom a model scores may all do well.
+    """
+    scores = attempts.correct
+    stated = "lowest_score" in options.model_fields_set or options.scores
+    if stated or not len(scores) or scores.min() == 0:
         return
-    if (lowest := log.correct.min()) > 0:
+    many_ones = np.count_nonzero(scores == 1) >= _MANY_ONES
+    refuse = many_ones if for_model else len(attempts.students) > FEW_STUDENTS
+    start = scores.min() if refuse else 1
+    problem = (
+        f"{attempts.source}: no answer is a 0, which is the lowest score. If the scores are coded "
+        f"from {start}, set `lowest_score: {start}`. If not, set `lowest_score: 0`."
+    )
+    if refuse:
+        raise InputError(problem, option="lowest_score")
+    note(problem)
+
+
+def _check_pass_mark(attempts: Attempts, pass_mark: float, reverse: tuple[str, ...]) -> None:
+    if reverse:
         raise InputError(
-            f"{log.source}: no one has the score 0 on any item. If the scores are coded from "
-            f"{lowest}, set `lowest_score: {lowest}`. If they start at 0 all the same, set "
-            f"`scores: {[*range(int(log.correct.max()) + 1)]}`.",
-            option="lowest_score",
-        )
-
-
-def _no_items(table: Table, log: Attempts) -> list[int]:
-    """The columns that were not read. Beside Q1 and Q2, a Q7 that was left out is still an item."""
-    stems = {item.rstrip(digits) for item in log.items if item[-1].isdigit()}
-    unread = [(at, name) for at, name in enumerate(table.header) if name not in log.read]
-    return [at for at, name in unread if name.rstrip(digits) not in stems]
-
-
-def _check_cut(log: Attempts, options: ReadOptions) -> None:
-    if options.reverse:
-        raise InputError(
-            f"{log.source}: `reverse` cannot go with `pass_mark`, which has already cut the scores "
-            "in two. Reverse these items in the file, or remove `pass_mark` and keep the "
+            f"{attempts.source}: `reverse` cannot go with `pass_mark`, which has already cut the "
+            "scores in two. Reverse these items in the file, or remove `pass_mark` and keep the "
             "scores with `item_model: graded`.",
             option="item_model",
         )
-    asked, right = np.bincount(log.item), np.bincount(log.item, log.correct)
-    if len(unreached := np.flatnonzero((asked > A_CLASS) & (right == 0))):
+    asked, right = np.bincount(attempts.item), np.bincount(attempts.item, attempts.correct)
+    if len(unreached := np.flatnonzero((asked > FEW_STUDENTS) & (right == 0))):
         note(
-            f"{log.source}: no one reaches the `pass_mark` of {options.pass_mark:g} on these "
-            f"items, so all their answers count as wrong: {listing(log.items[unreached])}. If "
-            "they have fewer marks, lower it, or keep the scores with `item_model: gpcm`."
+            f"{attempts.source}: no one reaches the `pass_mark` of {pass_mark:g} on these items, "
+            f"so all their answers count as wrong: {listing(attempts.items[unreached])}. If they "
+            "have fewer marks, lower it, or keep the scores with `item_model: gpcm`."
         )
 
 
-def _without_ignored(qmatrix: ItemPool, log: Attempts, options: ReadOptions) -> ItemPool:
-    """An item whose column is left out must not come back, uncalibrated, on a worksheet."""
-    if options.only_columns:
-        place = positions(log.items, qmatrix.items)
-        if len(picked := np.unique(place[place != NO_ITEM])):
-            qmatrix = qmatrix.take(picked)
-            used = qmatrix.needs.any(axis=0)
-            return replace(qmatrix, concepts=qmatrix.concepts[used], needs=qmatrix.needs[:, used])
-    ignored = {name.strip().casefold() for name in options.ignore_columns}
-    ignored -= {item.casefold() for item in log.items}
-    return qmatrix.take(np.flatnonzero([item.casefold() not in ignored for item in qmatrix.items]))
+def _other_columns(table: Table, attempts: Attempts) -> list[int]:
+    """List the columns that may be covariates. Beside Q1 and Q2, an ignored Q7 is still an item."""
+    stems = {item.rstrip(digits) for item in attempts.items if item[-1].isdigit()}
+    unread = [(at, name) for at, name in enumerate(table.header) if name not in attempts.headers]
+    return [at for at, name in unread if name.rstrip(digits) not in stems]

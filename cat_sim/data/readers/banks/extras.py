@@ -13,9 +13,9 @@ import numpy as np
 from cat_sim.arrays import Floats, Ints, Labels
 from cat_sim.data.bank import Bank, correlation_matrix, numbered
 from cat_sim.data.pool import Coding
-from cat_sim.data.readers.banks.parameters import Parameters
+from cat_sim.data.readers.banks.parameters import ParameterTable
 from cat_sim.data.tables.names import slugify
-from cat_sim.errors import InputError, listing, note
+from cat_sim.errors import InputError, listing
 
 _CORRELATION = "ability_correlation"
 _SLOPE_AND_CONCEPT = re.compile(r"ability[\W_]*correlation[\W_]*([0-9]+)[\W_](.+)", re.I | re.S)
@@ -25,12 +25,13 @@ _ROUNDING = 0.006
 
 
 def is_extra(header: str) -> bool:
-    key = slugify(header)
-    return key.startswith(slugify(_CORRELATION)) or key in map(slugify, _CODING.values())
+    """Tell whether a header would be read as one of these columns."""
+    slug = slugify(header)
+    return slug.startswith(slugify(_CORRELATION)) or slug in map(slugify, _CODING.values())
 
 
 def extra_columns(bank: Bank) -> dict[str, Any]:
-    """Header -> cells. A column is left out where a file without it is read the same."""
+    """Return the cells under each header. A column that would change nothing is left out."""
     columns: dict[str, Any] = {}
     unnamed = [*bank.concepts] in (["ability"], [*numbered(bank.dimensions, "concept")])
     if not unnamed or np.count_nonzero(bank.correlation) > bank.dimensions:
@@ -50,7 +51,7 @@ def extra_columns(bank: Bank) -> dict[str, Any]:
 
 
 def _concept_of_each_row(bank: Bank) -> Ints:
-    """One that its item needs, unless another concept would then have no row at all."""
+    """Choose whose correlations each row holds: a concept of its item, or one that has no row."""
     needs = bank.pool.needs
     chosen = (needs / np.maximum(needs.sum(axis=0), 1)).argmax(axis=1)
     spare = np.setdiff1d(np.arange(len(bank)), np.unique(chosen, return_index=True)[1])
@@ -63,13 +64,13 @@ def _as_text(codes: tuple[str, ...]) -> str:
     return json.dumps(codes, ensure_ascii=False)
 
 
-def concepts_in(found: Parameters, dimensions: int) -> tuple[Labels | None, Floats]:
-    """The concepts' names and correlations. A row is about the concept in whose column it has 1."""
-    table = found.table
-    present = [at for at, key in enumerate(table.slugs) if key.startswith(slugify(_CORRELATION))]
+def read_concepts(params: ParameterTable, dimensions: int) -> tuple[Labels | None, Floats]:
+    """Read the concepts' names and correlations. A row is about the concept where it has a 1."""
+    table = params.table
+    present = [at for at, slug in enumerate(table.slugs) if slug.startswith(slugify(_CORRELATION))]
     if not present:
         return None, np.eye(dimensions)
-    cure = f"Restore the columns {_CORRELATION}1.CONCEPT and so on, or remove them all."
+    advice = f"Restore the columns {_CORRELATION}1.CONCEPT and so on, or remove them all."
     matches = ((at, _SLOPE_AND_CONCEPT.fullmatch(table.header[at])) for at in present)
     named = sorted((int(match[1]), match[2], at) for at, match in matches if match)
     concepts, columns = np.array([one[1] for one in named], object), [one[2] for one in named]
@@ -77,25 +78,26 @@ def concepts_in(found: Parameters, dimensions: int) -> tuple[Labels | None, Floa
     if slopes != [*range(1, dimensions + 1)] or len(set(concepts)) != len(present):
         raise InputError(
             f"{table.source} has slopes on {dimensions} concepts, but the correlations "
-            f"{listing(table.header[at] for at in present)}. {cure}"
+            f"{listing(table.header[at] for at in present)}. {advice}"
         )
-    table.read_as("correlations", *columns)
-    found.used |= {*columns}
-    rows = found.matrix(columns)
+    params.use("correlations", *columns)
+    rows = params.matrix(columns)
     filled, concept = ~np.isnan(rows).all(axis=1), np.nan_to_num(rows).argmax(axis=1)
-    whole = np.isclose(rows.max(axis=1), 1) & (rows.min(axis=1) >= -1)
+    valid = np.isclose(rows.max(axis=1), 1) & (rows.min(axis=1) >= -1)
     problem = "the row needs a correlation with each concept, and one of them must be 1."
-    found.refuse(filled & ~whole, columns[0], f"{problem} {cure}")
+    params.refuse(filled & ~valid, columns[0], f"{problem} {advice}")
     matrix = np.full((dimensions, dimensions), np.nan)
     matrix[concept[filled]] = rows[filled]
     known = ~np.isnan(matrix[:, 0])
     matrix[~known] = matrix.T[~known]
     matrix = (matrix + matrix.T) / 2
-    unlike = filled & (abs(rows - matrix[concept]) > _ROUNDING).any(axis=1)
-    found.refuse(unlike, columns[0], f"its correlations differ from those of another row. {cure}")
+    differs = filled & (abs(rows - matrix[concept]) > _ROUNDING).any(axis=1)
+    params.refuse(
+        differs, columns[0], f"its correlations differ from those of another row. {advice}"
+    )
     if np.count_nonzero(~known) > 1:
-        note(
-            f"{table.source}: no row has the correlations among {listing(concepts[~known])}, so "
+        table.note(
+            f"no row has the correlations among {listing(concepts[~known])}, so "
             "they are taken to be related only through the other concepts."
         )
         through = matrix[~known][:, known]
@@ -105,59 +107,63 @@ def concepts_in(found: Parameters, dimensions: int) -> tuple[Labels | None, Floa
     try:
         return concepts, correlation_matrix(matrix, dimensions)
     except InputError:
-        raise InputError(
-            f"{table.source}: no abilities can have these correlations. {cure}"
-        ) from None
+        problem = f"{table.source}: no abilities can have these correlations. {advice}"
+        raise InputError(problem) from None
 
 
-def coding_columns(found: Parameters) -> dict[str, int]:
-    """The column of each part of the coding that the file has."""
-    places = {name: found.table.find([slugify(header)]) for name, header in _CODING.items()}
-    columns = {name: column for name, column in places.items() if column is not None}
-    found.table.read_as("coding", *columns.values())
-    found.used |= {*columns.values()}
+def find_coding_columns(params: ParameterTable) -> dict[str, int]:
+    """Find the column of each field of `Coding` that the file has."""
+    found = {name: params.table.find([slugify(header)]) for name, header in _CODING.items()}
+    columns = {name: column for name, column in found.items() if column is not None}
+    params.use("coding", *columns.values())
     return columns
 
 
-def coding_in(found: Parameters, columns: dict[str, int], items: list[str]) -> Coding | None:
+def read_coding(params: ParameterTable, columns: dict[str, int], items: list[str]) -> Coding | None:
     parts: dict[str, Any] = {}
     for name, column in columns.items():
         if name == "reverse":
-            marks = np.nan_to_num(found.values(column))
-            found.refuse(~np.isin(marks, (0, 1)), column, "write 1 for a reversed item, or else 0.")
+            marks = np.nan_to_num(params.values(column))
+            params.refuse(
+                ~np.isin(marks, (0, 1)), column, "write 1 for a reversed item, or else 0."
+            )
             parts[name] = tuple(item for item, mark in zip(items, marks, strict=True) if mark)
         elif name == "key":
-            options = zip(items, _lists(found, column), strict=True)
+            options = zip(items, _read_lists(params, column), strict=True)
             parts[name] = tuple((item, right) for item, right in options if right)
         elif name in _LISTS:
-            parts[name] = _shared(found, column, [one or None for one in _lists(found, column)])
+            parts[name] = _common_value(
+                params, column, [one or None for one in _read_lists(params, column)]
+            )
+        elif name == "lowest_score":
+            numbers = params.values(column)
+            invalid = (numbers % 1 > 0) | (abs(numbers) > 100)
+            params.refuse(invalid, column, "write a whole number from -100 to 100.")
+            values = [None if np.isnan(number) else int(number) for number in numbers]
+            parts[name] = _common_value(params, column, values)
         else:
-            numbers = found.values(column)
-            if name == "lowest_score":
-                unfit = (numbers % 1 > 0) | (abs(numbers) > 100)
-                found.refuse(unfit, column, "write a whole number from -100 to 100.")
-            else:
-                found.refuse(numbers <= 0, column, "write a number above 0.")
-            kind = int if name == "lowest_score" else float
-            parts[name] = _shared(found, column, [None if n != n else kind(n) for n in numbers])
+            numbers = params.values(column)
+            params.refuse(numbers <= 0, column, "write a number above 0.")
+            pass_marks = [None if np.isnan(number) else float(number) for number in numbers]
+            parts[name] = _common_value(params, column, pass_marks)
     return Coding(**{name: part for name, part in parts.items() if part is not None}) or None
 
 
-def _lists(found: Parameters, column: int) -> list[tuple[str, ...]]:
-    which, texts = found.table.distinct(column)
+def _read_lists(params: ParameterTable, column: int) -> list[tuple[str, ...]]:
+    which, texts = params.table.distinct(column)
     lists: list[Any] = [None] * len(texts)
     for at, text in enumerate(texts):
         with suppress(ValueError, RecursionError):
             if isinstance(codes := json.loads(text or "[]"), list):
                 lists[at] = tuple(map(str, codes))
-    unread = np.array([one is None for one in lists])[which] & found.table.has_value(column)
-    found.refuse(unread, column, 'write a list of codes, such as ["8", "9"].')
+    unread = np.array([one is None for one in lists])[which] & params.table.has_value(column)
+    params.refuse(unread, column, 'write a list of codes, such as ["8", "9"].')
     return [lists[at] or () for at in which]
 
 
-def _shared(found: Parameters, column: int, values: list[Any]) -> Any:
-    """The one value of a column. The row of an item that the user has added may be empty."""
+def _common_value(params: ParameterTable, column: int, values: list[Any]) -> Any:
+    """Return the one value of a column. The row of an item that a user has added may be empty."""
     first = next((value for value in values if value is not None), None)
-    unlike = np.array([value not in (None, first) for value in values])
-    found.refuse(unlike, column, "all items share one coding. Give every row the same.")
+    differs = np.array([value not in (None, first) for value in values])
+    params.refuse(differs, column, "all items share one coding. Give every row the same.")
     return first

@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from cat_sim.arrays import Mask
-from cat_sim.data.readers.banks.parameters import MODEL, Parameters
+from cat_sim.data.readers.banks.parameters import MODEL_COLUMNS, ParameterTable
 from cat_sim.data.tables import names
 from cat_sim.errors import InputError
 
@@ -39,46 +39,48 @@ _ADVICE = (
 )
 
 
-def refuse_other_models(found: Parameters) -> None:
-    """By a column of models, by the header, or by a form of row that only such a model has."""
-    table = found.table
+def refuse_other_models(params: ParameterTable) -> None:
+    """Recognise them by a column of models, by the header, or by a row that only they have."""
+    table = params.table
 
-    def refuse(rows: Mask, column: int, model: str, sign: str = "", other_cure: str = "") -> None:
-        problem = f"{sign}this is the {model} model, which cat-sim does not have."
-        found.refuse(rows, column, f"{problem} {_ADVICE}{other_cure}.")
+    def refuse(
+        rows: Mask, column: int, model: str, evidence: str = "", otherwise: str = ""
+    ) -> None:
+        problem = f"{evidence}this is the {model} model, which cat-sim does not have."
+        params.refuse(rows, column, f"{problem} {_ADVICE}{otherwise}.")
 
-    named = no_row = np.zeros(len(table), bool)
-    if (column := table.find(MODEL)) is not None:
+    named = no_rows = np.zeros(len(table), bool)
+    if (column := table.find(MODEL_COLUMNS)) is not None:
         which, texts = table.distinct(column)
         named = table.has_value(column) & ("model" in table.slugs[column])
-        cure = ". If this column names no model, put it under `ignore_columns`"
+        advice = ". If this column names no model, put it under `ignore_columns`"
         for number, text in enumerate(texts):
             for pattern, model in _BY_NAME.items():
                 if re.fullmatch(pattern, names.slugify(text)):
-                    refuse(which == number, column, model.format(text), other_cure=cure)
-    for keys, model in _BY_COLUMNS.items():
-        if set(keys) <= set(table.slugs):
+                    refuse(which == number, column, model.format(text), otherwise=advice)
+    for slugs, model in _BY_COLUMNS.items():
+        if set(slugs) <= set(table.slugs):
             raise InputError(
                 f"{table.source} has the columns of the {model} model, which cat-sim does not "
                 f"have. {_ADVICE}."
             )
-    for score, column in enumerate(found.series("ak", first=0)):
-        sign = "the item's categories are not scored 0, 1, 2 and so on, so "
-        refuse(abs(found.values(column) - score) > 0, column, _NOMINAL, sign)
+    for score, column in enumerate(params.series("ak", first=0)):
+        evidence = "the item's categories are not scored 0, 1, 2 and so on, so "
+        refuse(abs(params.values(column) - score) > 0, column, _NOMINAL, evidence)
 
-    def has(key: str) -> Mask:
-        return table.has_value(table.slugs.index(key)) if key in table.slugs else no_row
+    def has(slug: str) -> Mask:
+        return table.has_value(table.slugs.index(slug)) if slug in table.slugs else no_rows
 
     refuse(has("ak0") & has("d") & has("g"), 0, _NOMINAL)
     if (has("c") & has("b2")).any():
         c = table.slugs.index("c")
-        located = has("b2") & (abs(found.values(c)) > 0)
-        cure = ", or give each item thresholds of its own that include its location c"
-        sign = "only a right-or-wrong item has asymptotes, so c is a location, and "
-        refuse(located, c, _RATING_SCALE, sign, cure)
-    slopes = sum(bool(re.fullmatch("a[0-9]+", key)) for key in table.slugs)
+        located = has("b2") & (abs(params.values(c)) > 0)
+        advice = ", or give each item thresholds of its own that include its location c"
+        evidence = "only a right-or-wrong item has asymptotes, so c is a location, and "
+        refuse(located, c, _RATING_SCALE, evidence, advice)
+    slopes = sum(bool(re.fullmatch("a[0-9]+", slug)) for slug in table.slugs)
     if slopes > 1:
         alike = has(f"d{slopes}") & ~has(f"d{slopes + 1}") & has("g") & has("u") & ~has("d0")
-        sign = "the item has asymptotes and an intercept for each slope, so "
-        cure = ". If it is a graded item, say so in a column `model`"
-        refuse(alike & ~named, table.find([f"d{slopes}"]) or 0, _COMPENSATORY, sign, cure)
+        evidence = "the item has asymptotes and an intercept for each slope, so "
+        advice = ". If it is a graded item, say so in a column `model`"
+        refuse(alike & ~named, table.find([f"d{slopes}"]) or 0, _COMPENSATORY, evidence, advice)

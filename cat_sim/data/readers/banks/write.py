@@ -10,7 +10,7 @@ import pandas as pd
 from cat_sim.arrays import Floats
 from cat_sim.data.bank import Bank
 from cat_sim.data.new_items import with_typical_items
-from cat_sim.data.readers.attributes import ESCAPE
+from cat_sim.data.readers.attributes import ATTRIBUTE_PREFIX
 from cat_sim.data.readers.banks.extras import extra_columns, is_extra
 from cat_sim.data.readers.banks.parameters import is_parameter
 from cat_sim.data.readers.banks.read import CONCEPTS, SEPARATOR
@@ -26,12 +26,25 @@ def write_bank(
     form: Literal["mirt", "catr"] = "mirt",
     scaling: float = 1.0,
 ) -> None:
-    """Write `item, a1..aK, d`, with `g, u` if any item has them, or catR's `item, a, b, c, d`.
+    """Write a bank as a CSV file that `read_bank` reads back whole.
 
-    Polytomous items have a `model`, and `d1..dK` or `b1..bK`. The parameters are those of a
-    model whose constant D is `scaling`. After them come the population, the concepts' names and
-    correlations, the coding of the answers and the attributes, as far as the bank has any. New
-    items come last, with empty parameters.
+    After the parameters come the population, the concepts' names and correlations, the coding of
+    the answers and the attributes, if the bank has any. New items come last, without parameters.
+
+    Args:
+        bank: The items to write.
+        target: A path, which is overwritten, or a text stream.
+        form: `mirt` writes `item, a1..aK, d`, and `g, u` if any item has asymptotes. `catr` writes
+            `item, a, b, c, d`. Polytomous items have a `model`, and `d1..dK` or `b1..bK`.
+        scaling: The constant D of the written parameters: 1.702 for the normal metric.
+
+    Raises:
+        InputError: If `catr` is asked for with several concepts, or with a slope of 0.
+
+    Example:
+        >>> cat_sim.write_bank(cat_sim.Bank.of([2.0], [-1.0]), "bank.csv", form="catr")
+        >>> cat_sim.read_bank("bank.csv").slopes.tolist()
+        [[2.0]]
     """
     new = np.arange(len(bank.pool.whole)) >= len(bank)
     bank = with_typical_items(bank)
@@ -64,7 +77,7 @@ def write_bank(
     columns |= extra_columns(bank)
     if bank.attributes is not None:
         for name, values in zip(bank.attributes.names, bank.attributes.values.T, strict=True):
-            columns[ESCAPE * (is_parameter(name) or is_extra(name)) + name] = values
+            columns[ATTRIBUTE_PREFIX * (is_parameter(name) or is_extra(name)) + name] = values
     if new.any() and bank.dimensions > 1:
         name = next((one for one in columns if slugify(one) == CONCEPTS), CONCEPTS)
         columns[name] = np.where(new, _listed_concepts(bank), columns.get(name, ""))
@@ -72,7 +85,7 @@ def write_bank(
 
 
 def _listed_concepts(bank: Bank) -> list[str]:
-    """Each item's. One whose name would be cut in two goes by its slope's."""
+    """List each item's concepts. One whose name holds the separator goes by its slope, as a1."""
     names = [f"a{at}" if SEPARATOR in name else name for at, name in enumerate(bank.concepts, 1)]
     return [f"{SEPARATOR} ".join(compress(names, needs)) for needs in bank.pool.needs]
 
