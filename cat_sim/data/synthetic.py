@@ -107,5 +107,6 @@ def _scores(bank: Bank, items: Ints, logits: Floats, uniforms: Floats) -> Ints:
     for rows in blocks(len(items), items.shape[1] * (bank.dimensions + bank.steps.shape[1])):
         asked = bank.take(items[rows].ravel())
         (probabilities,) = asked.probabilities_at(logits[rows].reshape(1, -1))
-        scores[rows].flat = draw_scores(probabilities, uniforms[rows].ravel())
+        drawn = draw_scores(probabilities, uniforms[rows].ravel())
+        scores[rows] = drawn.reshape(-1, items.shape[1])
     return scores

@@ -6,7 +6,6 @@ Most of this file works out which option to advise. Each piece of advice works a
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from itertools import compress
 from string import digits
 
 import numpy as np
@@ -89,7 +88,7 @@ def _refuse_outliers(
         f"{_setting('missing', [*options.missing, *outliers])}. If it is a score, set {keep}."
     )
     fills_gap = ((numbers > top) & (numbers < outliers[0]))[cells].any(axis=1)
-    if longer := table.listed(compress(columns, fills_gap)):
+    if longer := table.listed(np.array(columns)[fills_gap]):
         problem += f" Either holds for every item, and so also for the longer scale of {longer}."
     raise table.error(row, columns[at], problem, "missing")
 

@@ -111,7 +111,7 @@ def _read_slopes(params: ParameterTable, columns: list[int]) -> Floats:
         return np.ones((len(params.table), 1))
     slopes = np.nan_to_num(params.matrix(columns))
     problem = "the item has no slope other than 0, so it measures nothing. Give one, or remove it."
-    params.refuse(~slopes.any(axis=1), columns[0], problem)
+    params.refuse(np.count_nonzero(slopes, axis=1) == 0, columns[0], problem)
     return slopes
 
 
@@ -156,7 +156,7 @@ def _read_steps(
     """Return each item's intercepts as `Bank.of` takes them, and its model."""
     width = max(len(b_columns), len(d_columns), 1)
     b, d = params.matrix(b_columns, width), params.matrix(d_columns, width)
-    has_b, has_d = (np.isfinite(one).any(axis=1) for one in (b, d))
+    has_b, has_d = (np.isfinite(one).sum(axis=1) > 0 for one in (b, d))
     # In Muraki's form, a threshold is the item's location b less a parameter for the category.
     if (muraki := has_d & ~has_b & ~np.isnan(params["b"])).any():
         b[muraki], has_d = (params["b"][:, None] - d)[muraki], has_d & ~muraki
@@ -359,7 +359,7 @@ def _read_new_items(
         "these items have no parameters, so they are new, and only a strategy with `pretest` "
         f"asks them: {listing(ids)}."
     )
-    return ItemPool(ids, old.concepts, needs).with_top_scores(tops)
+    return ItemPool(ids, old.concepts, needs).with_top_scores(tops.astype(int))
 
 
 def _read_new_concepts(
