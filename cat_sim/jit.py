@@ -1,4 +1,8 @@
-"""The decorators that compile a kernel with Numba, and keep its machine code on disk."""
+"""The decorators that compile with Numba, and keep the machine code on disk.
+
+Python calls a function that is a `kernel`, a `leaf` or `vectorized`. A helper that only compiled
+code calls is a `kernel_part` or `inlined`, which is several times quicker to compile.
+"""
 
 import hashlib
 import logging
@@ -12,7 +16,10 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import event
+from numba import extending, types
+from numba.core import codegen, compiler, event
+from numba.core.registry import cpu_target
+from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -29,11 +36,6 @@ def kernel(function: _Function) -> _Function:
     return _compile(function, nogil=True)
 
 
-def inlined(function: _Function) -> _Function:
-    """Make a kernel that is pasted into its callers, so that passing arrays to it costs nothing."""
-    return _compile(function, inline="always")
-
-
 def leaf(function: _Function) -> _Function:
     """Make a kernel that allocates no array, and so need not count references to arrays."""
     return _compile(function, nogil=True, _nrt=False, forceinline=True)
@@ -44,6 +46,20 @@ def vectorized(function: _Function) -> _Function:
     return _compile(function, nogil=True, _nrt=False, fastmath={"reassoc", "contract"})
 
 
+def kernel_part(function: _Function) -> _Function:
+    """Let kernels call a function, which stays plain Python for other callers.
+
+    It must not allocate or return an array, and takes no keyword arguments. Every signed integer
+    that it is given becomes an int64, so that it is translated only once.
+    """
+    return _register_part(function, forceinline=False)
+
+
+def inlined(function: _Function) -> _Function:
+    """Make a `kernel_part` that is pasted into its callers, so that calling it costs nothing."""
+    return _register_part(function, forceinline=True)
+
+
 def _compile(function: _Function, **options: Any) -> _Function:
     # Numba names its cache after the function, and misses changes in the files that it calls into.
     function.__qualname__ += f"_{_source_digest(function.__module__)}"
@@ -52,6 +68,53 @@ def _compile(function: _Function, **options: Any) -> _Function:
     with suppress(RuntimeError, AttributeError):
         compiled.enable_caching()
     return cast(_Function, compiled)
+
+
+def _register_part(function: _Function, forceinline: bool) -> _Function:
+    """Teach Numba to link a function into its callers.
+
+    A function under `numba.njit` would be optimised and assembled on its own, with a wrapper for
+    Python, and then again within every caller. That took most of the time of a first run.
+    """
+
+    @cache
+    def translate(arguments: tuple[Any, ...]) -> Any:
+        typing, target = cpu_target.typing_context, cpu_target.target_context
+        library = _UnassembledLibrary(target.codegen(), function.__name__)
+        flags: Any = compiler.Flags()
+        flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
+        flags.error_model, flags.forceinline = "numpy", forceinline
+        return compiler.compile_extra(typing, target, function, arguments, None, flags, {}, library)
+
+    class Typing(AbstractTemplate):
+        key = function
+
+        def generic(self, arguments: Any, keywords: Any) -> Any:
+            return translate(tuple(map(_widen, arguments))).signature
+
+    def call(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        part = translate(signature.args)
+        context.add_linking_libs([part.library])
+        return context.call_internal_no_propagate(builder, part.fndesc, signature, values)[1]
+
+    infer_global(function, types.Function(Typing))
+    extending.lower_builtin(function, types.VarArg(types.Any))(call)
+    return function
+
+
+def _widen(kind: Any) -> Any:
+    plain: Any = types.unliteral(kind)
+    return types.int64 if plain in types.signed_domain else plain
+
+
+class _UnassembledLibrary(codegen.JITCodeLibrary):
+    """Code that is optimised and assembled only as a part of the kernel that calls it."""
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
 
 
 @cache
