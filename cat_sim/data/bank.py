@@ -24,32 +24,55 @@ from cat_sim.errors import InputError, listing, suggestion
 from cat_sim.jit import kernel
 
 MAX_SCORE = 127
-_DESCRIPTION = "attributes", "passages", "coding", "new_items"
+_DETAILS = "attributes", "passages", "coding", "new_items"
 
 
 @dataclass(frozen=True, eq=False)
 class Bank:
-    """J items on D concepts, and the normal population on whose scale they are stated."""
+    """J items with their parameters on D concepts, and the population that sets their scale.
+
+    Make one with `Bank.of`, `read_bank` or `calibrate`. An item's logit is slopes . ability +
+    intercept, and a right answer has the probability lower + (upper - lower) * logistic(logit).
+
+    Attributes:
+        items: (J,) the items' ids. Elsewhere an item is known by its position here, from 0.
+        concepts: (D,) the concepts' names.
+        slopes: (J, D) slopes, which are 0 on the concepts that an item does not need.
+        intercepts: (J,) intercepts. That of a polytomous item is the mean of its `steps`.
+        lower: (J,) lower asymptotes, the probabilities of guessing right.
+        upper: (J,) upper asymptotes.
+        correlation: (D, D) correlations of the population's abilities, which are normal.
+        models: (J,) codes for `item_models`, or None if every item is right or wrong.
+        step_offsets: `steps` less `intercepts`, or None likewise.
+        attributes: The items' other columns, such as their content areas.
+        passages: The sets of items that share a stimulus.
+        mean: The population's mean on every concept.
+        sd: Its standard deviation on every concept.
+        coding: How the answers that the bank was calibrated on were turned into scores.
+        new_items: Further items, which have no parameters yet.
+
+    Example:
+        >>> bank = cat_sim.Bank.of(slopes=[1.0, 2.0], intercepts=[0.0, -1.0], lower=[0, 0.2])
+        >>> bank.chance(np.array([[0.0], [0.5]])).round(2)
+        array([[0.5 , 0.42],
+               [0.62, 0.6 ]])
+    """
 
     items: Labels
     concepts: Labels
     slopes: Floats
     intercepts: Floats
-    """For a polytomous item, the mean of its steps."""
     lower: Floats
     upper: Floats
     correlation: Floats
     models: Ints | None = None
-    """Positions in `ITEM_MODELS`. None: every item is right or wrong."""
     step_offsets: Floats | None = None
-    """`steps` less `intercepts`, where there are `models`."""
     attributes: Attributes | None = None
     passages: Passages | None = None
     mean: float = 0.0
     sd: float = 1.0
     coding: Coding | None = None
     new_items: ItemPool | None = None
-    """Further items, which have no parameters yet."""
 
     @classmethod
     def of(
@@ -68,10 +91,25 @@ class Bank:
         mean: float = 0.0,
         sd: float = 1.0,
     ) -> "Bank":
-        """From (J, D) or (J,) slopes. Items are numbered from 1 unless they are named.
+        """Make a bank from arrays of parameters, and check them.
 
-        A `graded` or `gpcm` item has a row of `intercepts`, one for each score above 0, padded
-        with NaN.
+        Args:
+            slopes: (J, D) slopes, or (J,) for one concept.
+            intercepts: (J,) intercepts. For polytomous items, give a row for each item, with an
+                intercept for each score above 0, padded with NaN.
+            lower: The lower asymptote of every item, or of each.
+            upper: The same for the upper asymptote.
+            correlation: One correlation for every pair of concepts, or a (D, D) matrix.
+            items: The items' ids. By default they are "1", "2" and so on.
+            concepts: The concepts' names. By default they are "concept1", "concept2" and so on.
+            item_models: "graded" or "gpcm", for all the polytomous items or for each item.
+            attributes: The items' other columns.
+            passages: The sets of items that share a stimulus.
+            mean: The population's mean on every concept.
+            sd: Its standard deviation on every concept.
+
+        Raises:
+            InputError: The parameters are impossible, such as thresholds out of order.
         """
         steps = np.array(intercepts, float)
         steps = steps.reshape(len(steps), -1)
@@ -85,7 +123,7 @@ class Bank:
             )
         if not (np.isfinite(slopes).all() and np.isfinite(steps[:, 0]).all()):
             raise InputError("a slope or an intercept is not finite. Correct it.", key="bank")
-        models = _checked_models(items, np.broadcast_to(np.asarray(item_models), size), steps)
+        models = _model_codes(items, np.broadcast_to(np.asarray(item_models), size), steps)
         centres = np.nanmean(steps, axis=1)
         highest = np.isfinite(steps).sum(axis=1).max()
         bank = cls(
@@ -118,69 +156,80 @@ class Bank:
         return bank
 
     @classmethod
-    def from_pool(cls, qmatrix: ItemPool) -> "Bank":
-        """A slope of 1 wherever an item needs a concept, for when no parameters are at hand."""
-        reached = np.arange(qmatrix.top_scores.max()) < qmatrix.top_scores[:, None]
+    def from_pool(cls, pool: ItemPool) -> "Bank":
+        """Make a stand-in for unknown parameters, with a slope of 1 on each needed concept."""
+        has_step = np.arange(pool.top_scores.max()) < pool.top_scores[:, None]
         return cls.of(
-            qmatrix.needs,
-            np.where(reached, 0.0, np.nan),
-            items=qmatrix.items,
-            concepts=qmatrix.concepts,
+            pool.needs,
+            np.where(has_step, 0.0, np.nan),
+            items=pool.items,
+            concepts=pool.concepts,
             item_models="gpcm",
-        ).with_details_of(qmatrix)
+        ).with_details_of(pool)
 
     def __len__(self) -> int:
         return len(self.items)
 
     def with_details_of(self, pool: ItemPool) -> "Bank":
-        """With the attributes, passages, coding and new items of a pool of the same items."""
-        return replace(self, **{name: getattr(pool, name) for name in _DESCRIPTION})
+        """Return the bank with the attributes, passages, coding and new items of a pool."""
+        return replace(self, **{name: getattr(pool, name) for name in _DETAILS})
 
     def with_new(self, items: Ints) -> "Bank":
-        """The bank in which these of its items are the new ones, and have lost their parameters."""
+        """Return the bank in which the items at these positions have become its `new_items`."""
         old = np.setdiff1d(np.arange(len(self)), items)
         return self.take(old).with_details_of(self.pool.with_new(items))
 
     def take(self, items: Rows) -> "Bank":
-        """Some of the items, in the order given."""
+        """Return a bank of the items at these positions, in the order given."""
         columns = ("items", "slopes", "intercepts", "lower", "upper", "models", "step_offsets")
         taken = {name: one[items] for name in columns if (one := getattr(self, name)) is not None}
         return replace(self, **taken).with_details_of(self.pool.take(items))
 
     @property
     def dimensions(self) -> int:
+        """The number of concepts, D."""
         return len(self.concepts)
 
     @property
     def covariance(self) -> Floats:
-        """Of the population's abilities."""
+        """The (D, D) covariance of the population's abilities."""
         return self.sd**2 * self.correlation
 
     @property
     def steps(self) -> Floats:
-        """(J, highest score) intercepts, as `of` takes them."""
+        """The (J, highest score) intercepts of the scores above 0, padded with NaN."""
         return self.intercepts[:, None] + (0 if self.step_offsets is None else self.step_offsets)
 
     @property
     def item_models(self) -> Labels:
+        """Each item's response model: "logistic", "graded" or "gpcm"."""
         return np.array(ITEM_MODELS, object)[self.packed.model]
 
     @cached_property
     def pool(self) -> ItemPool:
+        """The items and the concepts that they need, without the parameters."""
         categories = self.packed.top.astype(np.int64) + 1 if self.polytomous else None
-        described = (getattr(self, name) for name in _DESCRIPTION)
-        return ItemPool(self.items, self.concepts, self.slopes != 0, categories, *described)
+        details = (getattr(self, name) for name in _DETAILS)
+        return ItemPool(self.items, self.concepts, self.slopes != 0, categories, *details)
 
     @cached_property
     def polytomous(self) -> bool:
+        """Whether any item has scores above 1."""
         return self.models is not None and bool(self.models.any())
 
     @cached_property
     def has_asymptotes(self) -> bool:
+        """Whether any item has a lower asymptote above 0, or an upper one below 1."""
         return bool((self.lower > 0).any() or (self.upper < 1).any())
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether every item is right or wrong without asymptotes, which is quicker to compute."""
+        return not (self.polytomous or self.has_asymptotes)
 
     @cached_property
     def packed(self) -> PackedBank:
+        """The parameters in the form that compiled code reads."""
         item, concept = np.nonzero(self.slopes)
         starts = np.searchsorted(item, np.arange(len(self) + 1))
         offsets = np.zeros((len(self), 1)) if self.step_offsets is None else self.step_offsets
@@ -198,46 +247,69 @@ class Bank:
         )
 
     def chance(self, abilities: Floats) -> Floats:
-        """(students, J) probabilities of a right answer at (students, D) abilities.
+        """Compute every student's probability of a right answer to every item.
 
-        For a polytomous item it is the expected score, as a share of the top one.
+        Args:
+            abilities: (students, D) abilities.
+
+        Returns:
+            (students, J) probabilities. For a polytomous item it is the expected score, as a share
+            of the top one.
         """
         return _by_item(self.packed, self.logits(abilities), False)
 
     def information(self, abilities: Floats) -> Floats:
-        """(students, J) weights w: an item's Fisher information is w * slopes * slopes'."""
+        """Compute every item's Fisher information in its logit, for every student.
+
+        Args:
+            abilities: (students, D) abilities.
+
+        Returns:
+            (students, J) weights w. An item's information about the abilities is the matrix
+            w * slopes * slopes', which on one concept is w * slope ** 2.
+        """
         return self.information_at(self.logits(abilities))
 
     def information_at(self, logits: Floats) -> Floats:
-        """`information`, from (students, J) logits."""
-        if self.polytomous or self.has_asymptotes:
-            return _by_item(self.packed, logits, True)
-        return plain_information(logits.ravel()).reshape(logits.shape)
+        """Compute `information` from (students, J) logits."""
+        if self.is_plain:
+            return plain_information(logits.ravel()).reshape(logits.shape)
+        return _by_item(self.packed, logits, True)
 
     def probabilities(self, abilities: Floats) -> Floats:
-        """(students, J, categories) probabilities of each score; 0 above an item's top score."""
+        """Compute every student's probability of each score on every item.
+
+        Args:
+            abilities: (students, D) abilities.
+
+        Returns:
+            (students, J, highest score + 1) probabilities, which are 0 above an item's top score.
+        """
         return self.probabilities_at(self.logits(abilities))
 
     def probabilities_at(self, logits: Floats) -> Floats:
-        """`probabilities`, from (students, J) logits."""
+        """Compute `probabilities` from (students, J) logits."""
         return _probabilities(self.packed, logits)
 
     def logits(self, abilities: Floats) -> Floats:
+        """Compute the (students, J) logits at (students, D) abilities."""
         return abilities @ self.slopes.T + self.intercepts
 
     def logit_variances(self, covariance: Floats) -> Floats:
-        """(students, J) variances of the items' logits under (students, D, D) covariances."""
+        """Compute the (students, J) variances of the logits under (students, D, D) covariances."""
         return _variances(self.packed, covariance)
 
     def numbers(self, ids: list[str], place: str) -> Ints:
+        """Return the positions of the items with these ids. An error names the key `place`."""
         return self.pool.numbers(ids, place)
 
     def concept_number(self, concept: str, place: str) -> int:
+        """Return the position of a concept. An error names the key `place`."""
         return self.pool.concept_number(concept, place)
 
 
-def _checked_models(items: Labels, names: Labels, steps: Floats) -> Ints:
-    """With two categories, every model is the logistic one."""
+def _model_codes(items: Labels, names: Labels, steps: Floats) -> Ints:
+    """Check the items' steps, and return their models. With two scores, every model is logistic."""
     for name in set(names.tolist()) - set(ITEM_MODELS):
         raise InputError(
             f"there is no item model '{name}'. {suggestion(name, ITEM_MODELS)}", key="bank"
@@ -261,12 +333,12 @@ def _checked_models(items: Labels, names: Labels, steps: Floats) -> Ints:
 
 
 def numbered(count: int, prefix: str = "") -> Labels:
-    """Ids from 1."""
+    """Make the ids 1, 2 and so on, after a prefix."""
     return np.array([f"{prefix}{number}" for number in range(1, count + 1)], object)
 
 
 def correlation_matrix(correlation: ArrayLike, dimensions: int) -> Floats:
-    """A checked matrix, from itself or from one correlation for every pair of concepts."""
+    """Check a correlation matrix, or make one from the correlation of every pair of concepts."""
     matrix = np.array(correlation, float, order="C")
     if matrix.ndim == 0:
         matrix = np.where(np.eye(dimensions, dtype=bool), 1.0, matrix)
@@ -285,6 +357,11 @@ def correlation_matrix(correlation: ArrayLike, dimensions: int) -> Floats:
     return matrix
 
 
+def correlation_of(covariance: Floats) -> Floats:
+    sds = np.sqrt(np.diag(covariance))
+    return (covariance + covariance.T) / 2 / np.outer(sds, sds)
+
+
 @kernel
 def _variances(bank: PackedBank, covariances: Floats) -> Floats:
     out = np.empty((len(covariances), len(bank.intercepts)))
@@ -297,6 +374,7 @@ def _variances(bank: PackedBank, covariances: Floats) -> Floats:
 
 @kernel
 def _by_item(bank: PackedBank, logits: Floats, information: bool) -> Floats:
+    """Return `information_at` each logit, or else `chance_at`."""
     out = np.empty(logits.shape)
     for row in range(len(out)):
         for item in range(logits.shape[1]):

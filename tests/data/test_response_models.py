@@ -25,7 +25,7 @@ def test_derivatives_and_information_match_differences(item, logit):
     for score in range(MIXED.pool.categories[item]):
         near = [probability_at(MIXED.packed, item, logit + by, score) for by in (-step, 0, step)]
         low, middle, high = np.log(near)
-        slope, curvature = derivatives_at(MIXED.packed, item, score, logit)
+        slope, curvature = derivatives_at(MIXED.packed, item, logit, score)
         assert slope == pytest.approx((high - low) / (2 * step), abs=1e-6)
         assert curvature == pytest.approx((2 * middle - low - high) / step**2, abs=1e-6)
         information += near[1] * slope**2

@@ -1,4 +1,8 @@
-"""Right-or-wrong items: P(right) = lower + (upper - lower) * logistic(logit)."""
+"""Right-or-wrong items: P(right) = lower + (upper - lower) * logistic(logit).
+
+An item without asymptotes is called *plain*. Its formulas have quicker versions, which a loop can
+turn into vector instructions.
+"""
 
 import math
 
@@ -7,27 +11,7 @@ import numpy as np
 from cat_sim.arrays import Floats
 from cat_sim.jit import inlined, kernel
 
-_QUICK = 40.0
-
-
-@inlined
-def quick_exp(power: float) -> float:
-    """exp(x / 256) squared eight times, within `_QUICK`. Unlike the C library's, it vectorises."""
-    small = min(max(power, -_QUICK), _QUICK) / 256
-    value = 1.0
-    for term in range(10, 0, -1):
-        value = 1.0 + value * (small * (1.0 / term))
-    for _ in range(8):
-        value *= value
-    return value
-
-
-@inlined
-def logistic_pair(logit: float) -> tuple[float, float]:
-    """logistic(z) and 1 minus it, neither of them ever 0."""
-    odds_against = math.exp(-min(max(logit, -300.0), 300.0))
-    rising = 1.0 / (1.0 + odds_against)
-    return rising, odds_against * rising
+_QUICK_EXP_RANGE = 40.0
 
 
 @inlined
@@ -38,7 +22,7 @@ def probability(lower: float, upper: float, logit: float, score: int) -> float:
 
 @inlined
 def information(lower: float, upper: float, logit: float) -> float:
-    """It is never above 1/4."""
+    """Return the Fisher information in the logit, which is never above 1/4."""
     rising, falling = logistic_pair(logit)
     if lower == 0.0 and upper == 1.0:
         return rising * falling
@@ -47,29 +31,120 @@ def information(lower: float, upper: float, logit: float) -> float:
     return (span * rising * falling) ** 2 / (right * wrong)
 
 
-@kernel
-def plain_information(logits: Floats) -> Floats:
-    """`information` without asymptotes, of a flat array."""
-    out, far = np.empty(len(logits)), False
-    for at in range(len(logits)):
-        odds = quick_exp(logits[at])
-        out[at] = odds / (1.0 + odds) ** 2
-        far |= abs(logits[at]) > _QUICK
-    for at in range(len(logits) if far else 0):
-        if abs(logits[at]) > _QUICK:
-            out[at] = information(0.0, 1.0, logits[at])
-    return out
-
-
 @inlined
 def derivatives(lower: float, upper: float, logit: float, score: int) -> tuple[float, float]:
+    """Return the gradient of a score's log-likelihood in the logit, and a curvature to step by."""
     rising, falling = logistic_pair(logit)
     if lower == 0.0 and upper == 1.0:
         return score - rising, rising * falling
     span = upper - lower
     if score:
-        slope = span * rising * falling / (lower + span * rising)
+        gradient = span * rising * falling / (lower + span * rising)
     else:
-        slope = -span * rising * falling / (1.0 - upper + span * falling)
+        gradient = -span * rising * falling / (1.0 - upper + span * falling)
     # With asymptotes the observed curvature can be negative, and the expected one too small.
-    return slope, max(slope * (slope - falling + rising), information(lower, upper, logit))
+    observed = gradient * (gradient - falling + rising)
+    return gradient, max(observed, information(lower, upper, logit))
+
+
+@inlined
+def warm_term(lower: float, upper: float, logit: float) -> float:
+    """Return the sum over both scores of P' P'' / P."""
+    rising, falling = logistic_pair(logit)
+    return information(lower, upper, logit) * (falling - rising)
+
+
+@inlined
+def curve_derivatives(
+    curve: Floats, upper: float, z: float, score: int, gradient: Floats, curvature: Floats
+) -> float:
+    """See `packed.curve_derivatives`. The parameters are the intercept and the logit of `lower`."""
+    rising, falling = logistic_pair(z + curve[0])
+    lower, above_lower = logistic_pair(curve[1])
+    span = above_lower - (1.0 - upper)
+    likelihood = lower + span * rising if score else 1.0 - upper + span * falling
+    factor = 1 / likelihood if score else -1 / likelihood
+    by_step, by_lower = factor * span * rising * falling, factor * lower * above_lower * falling
+    gradient[0], gradient[1] = by_step, by_lower
+    if len(curvature):
+        curvature[0, 0] = by_step * (by_step - falling + rising)
+        curvature[0, 1] = curvature[1, 0] = by_lower * (by_step + rising)
+        curvature[1, 1] = by_lower * (by_lower - above_lower + lower)
+    return math.log(likelihood)
+
+
+def with_asymptotes(lower: Floats, upper: Floats, plain: Floats) -> Floats:
+    """Turn plain items' probabilities of a right answer into those of items with asymptotes."""
+    return lower + (upper - lower) * plain
+
+
+@inlined
+def plain_probability(logit: float) -> float:
+    """Return the probability of a right answer."""
+    return 1.0 / (1.0 + quick_exp(-logit))
+
+
+@inlined
+def plain_derivatives(logit: float, score: int) -> tuple[float, float]:
+    odds_against = quick_exp(-logit)
+    rising = 1.0 / (1.0 + odds_against)
+    return score - rising, odds_against * rising * rising
+
+
+@kernel
+def plain_probabilities(logits: Floats, variances: Floats) -> Floats:
+    """Return the probabilities of a right answer, averaged over normal logits.
+
+    Averaging is nearly the same as flattening the curve (the probit approximation). If `variances`
+    is empty, the logits are taken as known.
+    """
+    out = np.empty(len(logits))
+    for at in range(len(logits)):
+        flattening = math.sqrt(1 + math.pi / 8 * variances[at]) if len(variances) else 1.0
+        out[at] = plain_probability(logits[at] / flattening)
+    return out
+
+
+def plain_log_probabilities(logits: Floats) -> tuple[Floats, Floats]:
+    """Return the log probabilities of a wrong and of a right answer, exact far into the tails."""
+    likelier = np.log(plain_probabilities(np.abs(logits).ravel(), np.empty(0)))
+    right = likelier.reshape(logits.shape) + np.minimum(logits, 0)
+    return right - logits, right
+
+
+@kernel
+def plain_information(logits: Floats) -> Floats:
+    out, any_far = np.empty(len(logits)), False
+    for at in range(len(logits)):
+        odds = quick_exp(logits[at])
+        out[at] = odds / (1.0 + odds) ** 2
+        any_far |= abs(logits[at]) > _QUICK_EXP_RANGE
+    if any_far:
+        for at in range(len(logits)):
+            if abs(logits[at]) > _QUICK_EXP_RANGE:
+                out[at] = information(0.0, 1.0, logits[at])
+    return out
+
+
+@inlined
+def logistic_pair(logit: float) -> tuple[float, float]:
+    """Return the rising logistic curve and 1 minus it. Neither is ever 0."""
+    odds_against = math.exp(-min(max(logit, -300.0), 300.0))
+    rising = 1.0 / (1.0 + odds_against)
+    return rising, odds_against * rising
+
+
+@inlined
+def quick_exp(power: float) -> float:
+    """Return exp(power), with `power` clipped to `_QUICK_EXP_RANGE`.
+
+    It is the series of exp(power / 256), squared eight times. Unlike the C library's function, that
+    can be vectorised.
+    """
+    small = min(max(power, -_QUICK_EXP_RANGE), _QUICK_EXP_RANGE) / 256
+    value = 1.0
+    for term in range(10, 0, -1):
+        value = 1.0 + value * (small * (1.0 / term))
+    for _ in range(8):
+        value *= value
+    return value

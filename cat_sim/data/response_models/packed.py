@@ -1,38 +1,34 @@
-"""A bank as kernels read it, and each item's response model at a logit."""
+"""A bank as kernels read it, and the functions that pick the formula for each item's model."""
 
 from typing import NamedTuple
 
 from cat_sim.arrays import Floats, Index, Ints
 from cat_sim.data.response_models import graded, logistic, partial_credit
-from cat_sim.jit import leaf
-
-# Response models: how an item's score depends on its logit, slopes . ability + intercept.
-#
-# Kernels reach every model through the functions here. A polytomous model is a file with
-# `probability`, `derivatives` and `information`, a name in `ITEM_MODELS`, and a branch below.
-
+from cat_sim.jit import inlined
 
 ITEM_MODELS = ("logistic", "graded", "gpcm")
 LOGISTIC, GRADED, GPCM = range(len(ITEM_MODELS))
 
 
 class PackedBank(NamedTuple):
-    """A bank as kernels read it: item j has the slopes `starts[j]` up to `starts[j + 1]`."""
+    """A bank's parameters, with only the slopes that are not 0."""
 
     starts: Ints
+    """Item j has the entries `starts[j]` up to `starts[j + 1]` of `concept` and `slope`."""
     concept: Ints
     slope: Floats
     intercepts: Floats
     lower: Floats
     upper: Floats
     model: Ints
+    """Each item's position in `ITEM_MODELS`."""
     top: Ints
-    """The highest score."""
+    """Each item's highest score."""
     steps: Floats
     """(J, highest score) step intercepts, less the item's own intercept."""
 
 
-@leaf
+@inlined
 def logit_at(bank: PackedBank, item: Index, ability: Floats) -> float:
     logit = bank.intercepts[item]
     for entry in range(bank.starts[item], bank.starts[item + 1]):
@@ -40,9 +36,9 @@ def logit_at(bank: PackedBank, item: Index, ability: Floats) -> float:
     return logit
 
 
-@leaf
+@inlined
 def logit_variance(bank: PackedBank, item: Index, covariance: Floats) -> float:
-    """a' C a: the variance of an item's logit under a posterior."""
+    """Return a' C a, the variance of an item's logit under a posterior."""
     start, stop = bank.starts[item], bank.starts[item + 1]
     total = 0.0
     for first in range(start, stop):
@@ -53,9 +49,9 @@ def logit_variance(bank: PackedBank, item: Index, covariance: Floats) -> float:
     return total
 
 
-@leaf
+@inlined
 def probability_at(bank: PackedBank, item: Index, logit: float, score: int) -> float:
-    """The probability of a score, which must not be above the item's top one."""
+    """Return the probability of a score, which must not be above the item's top one."""
     if bank.model[item] == LOGISTIC:
         return logistic.probability(bank.lower[item], bank.upper[item], logit, score)
     steps = bank.steps[item, : bank.top[item]]
@@ -64,9 +60,12 @@ def probability_at(bank: PackedBank, item: Index, logit: float, score: int) -> f
     return partial_credit.probability(steps, logit, score)
 
 
-@leaf
-def derivatives_at(bank: PackedBank, item: Index, score: int, logit: float) -> tuple[float, float]:
-    """The slope of an answer's log-likelihood in its logit, and a safe curvature to step by."""
+@inlined
+def derivatives_at(bank: PackedBank, item: Index, logit: float, score: int) -> tuple[float, float]:
+    """Return the gradient of a score's log-likelihood in the logit, and a curvature to step by.
+
+    Here and throughout, a curvature is minus a second derivative. This one is never negative.
+    """
     if bank.model[item] == LOGISTIC:
         return logistic.derivatives(bank.lower[item], bank.upper[item], logit, score)
     steps = bank.steps[item, : bank.top[item]]
@@ -75,35 +74,28 @@ def derivatives_at(bank: PackedBank, item: Index, score: int, logit: float) -> t
     return partial_credit.derivatives(steps, logit, score)
 
 
-@leaf
-def _information_and_mean(model: int, steps: Floats, logit: float) -> tuple[float, float]:
-    if model == GRADED:
-        return graded.information(steps, logit)
-    return partial_credit.information(steps, logit)
-
-
-@leaf
+@inlined
 def information_at(bank: PackedBank, item: Index, logit: float) -> float:
-    """The weight w: an item's Fisher information is w * slopes * slopes'."""
+    """Return the weight w by which an item's Fisher information is w * slopes * slopes'."""
     if bank.model[item] == LOGISTIC:
         return logistic.information(bank.lower[item], bank.upper[item], logit)
     return _information_and_mean(bank.model[item], bank.steps[item, : bank.top[item]], logit)[0]
 
 
-@leaf
+@inlined
 def chance_at(bank: PackedBank, item: Index, logit: float) -> float:
-    """The expected score as a share of the top one: the probability of a right answer."""
+    """Return the expected score as a share of the top one: the probability of a right answer."""
     if bank.model[item] == LOGISTIC:
         return logistic.probability(bank.lower[item], bank.upper[item], logit, 1)
     steps = bank.steps[item, : bank.top[item]]
     return _information_and_mean(bank.model[item], steps, logit)[1] / len(steps)
 
 
-@leaf
+@inlined
 def score_at(bank: PackedBank, item: Index, logit: float, uniform: float) -> int:
-    """The score that a uniform draw stands for. A smaller draw never gives a lower score."""
-    if bank.model[item] == LOGISTIC:  # The loop's exit would be a coin toss for the processor.
-        return int(uniform < chance_at(bank, item, logit))
+    """Return the score that a uniform draw stands for. A smaller draw never gives a lower score."""
+    if bank.model[item] == LOGISTIC:  # The processor could not predict the exit from the loop.
+        return int(uniform < logistic.probability(bank.lower[item], bank.upper[item], logit, 1))
     score = int(bank.top[item])
     while score > 0:
         uniform -= probability_at(bank, item, logit, score)
@@ -111,3 +103,44 @@ def score_at(bank: PackedBank, item: Index, logit: float, uniform: float) -> int
             break
         score -= 1
     return score
+
+
+@inlined
+def warm_term_at(bank: PackedBank, item: Index, logit: float) -> float:
+    """Return the sum over scores of P' P'' / P, from which Warm's estimator takes its weight."""
+    if bank.model[item] == LOGISTIC:
+        return logistic.warm_term(bank.lower[item], bank.upper[item], logit)
+    total = 0.0
+    for score in range(bank.top[item] + 1):
+        gradient, curvature = derivatives_at(bank, item, logit, score)
+        total += probability_at(bank, item, logit, score) * gradient * (gradient**2 - curvature)
+    return total
+
+
+@inlined
+def curve_derivatives(
+    model: int,
+    curve: Floats,
+    upper: float,
+    z: float,
+    score: int,
+    gradient: Floats,
+    curvature: Floats,
+) -> float:
+    """Return a score's log-likelihood, and write its derivatives in the item's `curve` parameters.
+
+    The matrix `curvature` is skipped if it is empty. Here a `LOGISTIC` item always has a lower
+    asymptote to estimate. One without is passed as a `GRADED` item with one step.
+    """
+    if model == LOGISTIC:
+        return logistic.curve_derivatives(curve, upper, z, score, gradient, curvature)
+    if model == GRADED:
+        return graded.curve_derivatives(curve, z, score, gradient, curvature)
+    return partial_credit.curve_derivatives(curve, z, score, gradient, curvature)
+
+
+@inlined
+def _information_and_mean(model: int, steps: Floats, logit: float) -> tuple[float, float]:
+    if model == GRADED:
+        return graded.information_and_mean(steps, logit)
+    return partial_credit.information_and_mean(steps, logit)

@@ -1,4 +1,4 @@
-"""Calibration by EM, with shrinkage for the many parameters that a small sample cannot fix."""
+"""Calibrating G-DINA by EM, with shrinkage for the parameters that a small sample leaves open."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -18,30 +18,30 @@ from cat_sim.models.gdina.fitted import (
 )
 from cat_sim.models.gdina.profiles import all_profiles, pattern_numbers
 
-_EDGE = 1e-4
-"""No answer is ever certain: probabilities stay this far from 0 and 1."""
-_RAREST = 1e-15
-"""Nor is any profile impossible."""
+_BOUNDS = 1e-4, 1 - 1e-4
+"""The range of a probability, so that no answer is ever certain."""
+_MIN_PROPORTION = 1e-15
 _MAX_ROUNDS = 1000
-"""Of three EM cycles each."""
-_SETBACK = 1.0
-"""A leap may lower the log-likelihood by this much, as it is not all that shrinkage maximises."""
-_SPAN = 4.0
+"""Each round has three EM cycles."""
+_MAX_DECREASE = 1.0
+"""An extrapolation may lower the log-likelihood by this much, since the priors count too."""
+_PRIOR_LOGIT_GAP = 4.0
 """Before the data, the logits of an item's masters and non-masters lie this far apart."""
 _PRIOR_ANSWERS = 5.0
-"""The weight of that guess in each of an item's groups."""
+"""The weight of that prior in each of an item's latent groups."""
 _PRIOR_STUDENTS = 4.0
-"""For each profile: the weight of the higher-order model in the proportions."""
+"""The weight of the higher-order model in each profile's proportion."""
 _DENSE = 0.05
 """Above this share of answers, a dense product beats a sparse one."""
 
 
-class _Groups(NamedTuple):
-    """The profiles that an item cannot tell apart form a group, which has one parameter."""
+class _LatentGroups(NamedTuple):
+    """The profiles that an item cannot tell apart form a latent group, which has one parameter."""
 
     of: Ints
-    """(J, profiles) the number of each one's group."""
+    """(J, profiles) the group to which each profile belongs on each item."""
     item: Ints
+    """The item of each group."""
     mastered: Floats
     """The share of the item's concepts that a group has."""
 
@@ -49,42 +49,42 @@ class _Groups(NamedTuple):
         return np.bincount(self.of.ravel(), counts.ravel(), len(self.item)).astype(float)
 
 
-def calibrate(data: Dataset, conjunctive: bool, shrinkage: float) -> FittedGDINA:
-    """`conjunctive` is DINA. A `shrinkage` of 0 gives the marginal maximum likelihood."""
-    answers, needs = data.answers, data.qmatrix.needs
+def fit_by_em(data: Dataset, conjunctive: bool, shrinkage: float) -> FittedGDINA:
+    """Fit G-DINA, or DINA if `conjunctive`. Without `shrinkage` it is maximum likelihood."""
+    answers, needs = data.answers, data.pool.needs
     items, profiles = len(needs), all_profiles(needs.shape[1])
-    groups, scores = _groups(needs, profiles, conjunctive), by_score(answers, items)
+    groups, scores = _latent_groups(needs, profiles, conjunctive), by_score(answers, items)
     wrong, right = scores.sum(axis=0).reshape(2, items)
     easiness = logit((right + 1) / (wrong + right + 2))
-    guess = expit(easiness[groups.item] + _SPAN * (groups.mastered - 0.5))
-    # Even without shrinkage, a group that nobody is in keeps its guess.
+    prior_means = expit(easiness[groups.item] + _PRIOR_LOGIT_GAP * (groups.mastered - 0.5))
+    # Even without shrinkage, a group that nobody is in keeps its prior mean.
     weight, students = max(shrinkage * _PRIOR_ANSWERS, 1e-12), shrinkage * _PRIOR_STUDENTS
 
-    def unpacked(point: Floats) -> tuple[Floats, Floats, Floats]:
-        """The groups' probabilities, the proportions, and those of the higher-order model."""
-        logits, proportions, smooth = np.split(point, [len(guess), len(guess) + len(profiles)])
-        return np.clip(expit(logits), _EDGE, 1 - _EDGE), softmax(proportions), softmax(smooth)
+    def unpack(point: Floats) -> tuple[Floats, Floats, Floats]:
+        """Return the groups' probabilities, the proportions, and the higher-order model's."""
+        logits, proportions, smooth = np.split(point, np.cumsum([len(prior_means), len(profiles)]))
+        return np.clip(expit(logits), *_BOUNDS), softmax(proportions), softmax(smooth)
 
     def cycle(point: Floats) -> tuple[Floats, float]:
-        chances, proportions, smooth = unpacked(point)
-        log_likelihood, counts, members = _expected(scores, chances[groups.of], proportions)
+        chances, proportions, smooth = unpack(point)
+        log_likelihood, counts, members = _e_step(scores, chances[groups.of], proportions)
         wrong, right = groups.totals(counts[:items]), groups.totals(counts[items:])
-        chances = np.clip((right + weight * guess) / (wrong + right + weight), _EDGE, 1 - _EDGE)
-        smooth = _higher_order(np.maximum(smooth, _RAREST), members, profiles)
+        chances = np.clip((right + weight * prior_means) / (wrong + right + weight), *_BOUNDS)
+        smooth = _refit_higher_order(np.maximum(smooth, _MIN_PROPORTION), members, profiles)
         proportions = members + students * len(profiles) * smooth
-        shares = np.maximum(np.append(proportions / proportions.sum(), smooth), _RAREST)
+        shares = np.maximum(np.append(proportions / proportions.sum(), smooth), _MIN_PROPORTION)
         return np.append(logit(chances), np.log(shares)), log_likelihood
 
     # The likelihood alone is nearly flat in some directions, where small steps go on for long.
-    tolerance, longest = 1e-4 if shrinkage else 1e-6, 4.0
-    point = np.append(logit(guess), np.zeros(2 * len(profiles)))
+    tolerance, max_length = 1e-4 if shrinkage else 1e-6, 4.0
+    point = np.append(logit(prior_means), np.zeros(2 * len(profiles)))
     for _ in range(_MAX_ROUNDS):
         after, log_likelihood = cycle(point)
-        change = np.abs(np.concatenate(unpacked(after)) - np.concatenate(unpacked(point))).max()
+        change = np.abs(np.concatenate(unpack(after)) - np.concatenate(unpack(point))).max()
         if change < tolerance:
             break
-        point, longest = _leap(cycle, point, after, longest)
-    chances, proportions, _ = unpacked(point)
+        point, max_length = _extrapolate(cycle, point, after, max_length)
+    chances, proportions, _ = unpack(point)
     likelihood = FitStatistics(
         log_likelihood=log_likelihood if change < tolerance else cycle(point)[1],
         parameters=len(chances) + len(profiles) - 1,
@@ -92,23 +92,27 @@ def calibrate(data: Dataset, conjunctive: bool, shrinkage: float) -> FittedGDINA
         converged=bool(change < tolerance),
         method=f"marginal maximum {'a posteriori' if shrinkage else 'likelihood'}, by EM",
     )
-    return FittedGDINA(data.qmatrix, chances[groups.of], proportions, likelihood)
+    return FittedGDINA(data.pool, chances[groups.of], proportions, likelihood)
 
 
-def _leap(
-    cycle: Callable[[Floats], tuple[Floats, float]], first: Floats, second: Floats, longest: float
+def _extrapolate(
+    cycle: Callable[[Floats], tuple[Floats, float]],
+    first: Floats,
+    second: Floats,
+    max_length: float,
 ) -> tuple[Floats, float]:
-    """SQUAREM: go on along the path of two cycles. Also gives the next leap's greatest length."""
-    third, reached = cycle(second)
-    step, bend = second - first, third - 2 * second + first
-    length = np.clip(np.linalg.norm(step) / np.maximum(np.linalg.norm(bend), _RAREST), 1, longest)
-    landed, log_likelihood = cycle(first + 2 * length * step + length**2 * bend)
-    if log_likelihood < reached - _SETBACK:
-        return third, max(longest / 4, 1)
-    return landed, longest * (2 if length == longest else 1)
+    """Go on along the path of two cycles (SQUAREM). Also return the next step's `max_length`."""
+    third, before = cycle(second)
+    step, second_difference = second - first, third - 2 * second + first
+    ratio = np.linalg.norm(step) / np.maximum(np.linalg.norm(second_difference), 1e-15)
+    length = np.clip(ratio, 1, max_length)
+    extrapolated, log_likelihood = cycle(first + 2 * length * step + length**2 * second_difference)
+    if log_likelihood < before - _MAX_DECREASE:
+        return third, max(max_length / 4, 1)
+    return extrapolated, max_length * (2 if length == max_length else 1)
 
 
-def _groups(needs: Mask, profiles: Mask, conjunctive: bool) -> _Groups:
+def _latent_groups(needs: Mask, profiles: Mask, conjunctive: bool) -> _LatentGroups:
     of, mastered, count = np.empty((len(needs), len(profiles)), np.int64), [], 0
     for item, needed in enumerate(needs):
         own = profiles[:, needed]
@@ -120,13 +124,11 @@ def _groups(needs: Mask, profiles: Mask, conjunctive: bool) -> _Groups:
         of[item], count = count + patterns, count + len(shares)
         mastered.append(shares)
     sizes = [len(shares) for shares in mastered]
-    return _Groups(of, np.repeat(np.arange(len(needs)), sizes), np.concatenate(mastered))
+    return _LatentGroups(of, np.repeat(np.arange(len(needs)), sizes), np.concatenate(mastered))
 
 
-def _expected(
-    scores: csr_array, right: Floats, proportions: Floats
-) -> tuple[float, Floats, Floats]:
-    """The log-likelihood, and each profile's expected answers of each kind, and students."""
+def _e_step(scores: csr_array, right: Floats, proportions: Floats) -> tuple[float, Floats, Floats]:
+    """Return the log-likelihood, and each profile's expected answers and students."""
     logs, log_prior = log_likelihoods(right), log_of(proportions)
     dense = scores.nnz > _DENSE * scores.shape[0] * len(right)
     total, counts, members = 0.0, np.zeros(logs.shape), np.zeros(len(proportions))
@@ -146,8 +148,8 @@ def _expected(
     return total, counts, members
 
 
-def _higher_order(smooth: Floats, members: Floats, profiles: Mask) -> Floats:
-    """One sweep of iterative proportional fitting towards the higher-order Rasch model.
+def _refit_higher_order(smooth: Floats, members: Floats, profiles: Mask) -> Floats:
+    """Take one sweep of iterative proportional fitting towards the higher-order Rasch model.
 
     That model keeps two things of the population: how many master each concept, and how many
     concepts a student masters.

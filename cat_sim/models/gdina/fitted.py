@@ -1,4 +1,4 @@
-"""A calibrated diagnostic model, as a tracker."""
+"""A calibrated DINA or G-DINA model, as a tracker."""
 
 import math
 from dataclasses import asdict, dataclass, replace
@@ -33,7 +33,7 @@ class FitStatistics:
 
 
 class Curves(NamedTuple):
-    """Each is (profiles, J): the probability of a right answer, and what the rules need of it."""
+    """(profiles, J) probabilities of a right answer, and the functions of them that rules need."""
 
     right: Floats
     logit: Floats
@@ -43,15 +43,24 @@ class Curves(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class FittedGDINA(Tracker):
-    """Profiles are in the order of `all_profiles`."""
+    """A calibrated DINA or G-DINA model. It can steer a test and diagnose a student.
+
+    Its posteriors are `ProfilePosterior`s, whose `mean` is the probability of mastering each
+    concept. `Tracker` describes the methods that it shares with other models.
+
+    Attributes:
+        pool: The items, and the concepts that they need.
+        right: (J, profiles) probabilities of a right answer, strictly between 0 and 1. The profiles
+            are ordered by how many concepts they have, and then with earlier concepts first.
+        proportions: (profiles,) each profile's share of the population.
+        likelihood: How well the calibration fitted, if the model came from one.
+    """
 
     offers: ClassVar[frozenset[str]] = PROFILES
 
     pool: ItemPool
     right: Floats
-    """(J, profiles) probabilities of a right answer, strictly between 0 and 1."""
     proportions: Floats
-    """Each profile's share of the population."""
     likelihood: FitStatistics | None = None
 
     def prior(self, students: int, covariates: Attributes | None = None) -> ProfilePosterior:
@@ -76,7 +85,7 @@ class FittedGDINA(Tracker):
         return posterior.mean
 
     def fit_summary(self) -> dict[str, Any]:
-        """What `cat-sim fit` writes to fit.json."""
+        """Return the content of fit.json: the log-likelihood, AIC, BIC and convergence."""
         if (fit := self.likelihood) is None:
             return {}
         aic, bic = (
@@ -85,12 +94,18 @@ class FittedGDINA(Tracker):
         return asdict(fit) | {"aic": aic, "bic": bic}
 
     def matching(self, pool: ItemPool, items: Ints, concepts: Ints) -> "FittedGDINA":
-        """For a pool whose item j is this one's `items[j]`, and likewise for its concepts."""
+        """Return the same model, renumbered for another pool.
+
+        Args:
+            pool: The other pool.
+            items: For each of its items, that item's number in this model.
+            concepts: The same for its concepts.
+        """
         ours = all_profiles(len(self.pool.concepts))
         place = np.argsort(pattern_numbers(all_profiles(len(concepts))))
         theirs = place[pattern_numbers(ours[:, concepts])]
         right = np.empty((len(items), 2 ** len(concepts)))
-        right[:, theirs] = self.right[items]  # The concepts left out are none that they need.
+        right[:, theirs] = self.right[items]  # These items need no concept that is left out.
         proportions = np.bincount(theirs, self.proportions).astype(float)
         return replace(self, pool=pool, right=right, proportions=proportions)
 
@@ -107,16 +122,16 @@ class FittedGDINA(Tracker):
 
 
 def by_score(answers: Answers, items: int) -> csr_array:
-    """(students, 2 J): a 1 in column j if item j was answered wrongly, and in J + j if not."""
+    """Mark a wrong answer to item j in column j of (students, 2 J), and a right one in J + j."""
     columns = answers.item + items * answers.correct.astype(np.int32)
     return csr_array((np.ones(len(columns)), columns, answers.starts), (len(answers), 2 * items))
 
 
 def log_likelihoods(right: Floats) -> Floats:
-    """(2 J, profiles), for the columns of `by_score`."""
+    """Return the (2 J, profiles) log probabilities of the columns of `by_score`."""
     return np.vstack([np.log1p(-right), np.log(right)])
 
 
 def log_of(proportions: Floats) -> Floats:
-    """A share may be 0."""
+    """Take logarithms that stay finite where a share is 0."""
     return np.log(np.maximum(proportions, np.finfo(float).tiny))

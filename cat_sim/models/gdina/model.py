@@ -10,20 +10,30 @@ from cat_sim.data.options import Options
 from cat_sim.draws import SEED_ZERO, Draws
 from cat_sim.errors import InputError, note
 from cat_sim.models.data_checks import require_right_or_wrong
-from cat_sim.models.gdina.em import calibrate
+from cat_sim.models.gdina.em import fit_by_em
 from cat_sim.models.gdina.fitted import FittedGDINA
 from cat_sim.models.gdina.profiles import PROFILES
 from cat_sim.plugins import register
 
 MAX_CONCEPTS = 13
 _MAX_CELLS = 1 << 25
-"""Of a table of items by profiles, which is then 256 MB."""
+"""The largest table of items by profiles, which takes 256 MB."""
 
 
 @register("model", "gdina")
 @register("diagnoser", "gdina")
 class GDINA(Options):
-    """G-DINA or DINA, calibrated by EM: a posterior over profiles of mastered concepts."""
+    """G-DINA or DINA, calibrated by EM: a posterior over profiles of mastered concepts.
+
+    Example:
+        >>> import pandas as pd
+        >>> table = pd.DataFrame([[1, 1, 1], [0, 0, 0]] * 20, columns=["a", "b", "c"])
+        >>> data = cat_sim.read_dataset(table)
+        >>> model = cat_sim.models.GDINA(form="dina").fit(data)
+        >>> model.mastery(data.answers)[:2].round(2)
+        array([[1.],
+               [0.]])
+    """
 
     offers: ClassVar[frozenset[str]] = PROFILES
 
@@ -33,7 +43,7 @@ class GDINA(Options):
     """Scales the priors that steady a small sample. With 0, it is marginal maximum likelihood."""
 
     def check(self, bank: Bank) -> None:
-        """Each further concept doubles the work, so too many are refused before it starts."""
+        """Raise an `InputError` if there are too many concepts, since each doubles the work."""
         items, concepts = len(bank), bank.dimensions
         most = min(MAX_CONCEPTS, (_MAX_CELLS // items).bit_length() - 1)
         if concepts > most:
@@ -45,10 +55,21 @@ class GDINA(Options):
             )
 
     def fit(self, data: Dataset, draws: Draws = SEED_ZERO) -> FittedGDINA:
-        """Nothing in it is random."""
-        require_right_or_wrong("gdina", data.qmatrix)
-        self.check(Bank.from_pool(data.qmatrix))
-        fitted = calibrate(data, self.form == "dina", self.shrinkage)
+        """Calibrate the items, and the share of the population that has each profile.
+
+        Args:
+            data: Right-or-wrong answers, and the concepts that each item needs.
+            draws: Unused, since nothing in the fit is random.
+
+        Returns:
+            The fitted model, which can steer a test and diagnose a student.
+
+        Raises:
+            InputError: An item has scores above 1, or there are too many concepts.
+        """
+        require_right_or_wrong("gdina", data.pool)
+        self.check(Bank.from_pool(data.pool))
+        fitted = fit_by_em(data, self.form == "dina", self.shrinkage)
         if not fitted.fit_summary()["converged"]:
             note("gdina: EM had not converged when it was stopped. More `shrinkage` helps it to.")
         return fitted

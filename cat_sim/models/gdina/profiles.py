@@ -9,15 +9,15 @@ import numpy as np
 from cat_sim.arrays import Floats, Ints, Mask, Rows
 
 PROFILES = frozenset({"profiles"})
-"""Offered by a tracker whose posterior is a `ProfilePosterior`."""
+"""A tracker offers this if its posterior is a `ProfilePosterior`."""
 
-_LEVEL = 1e-9
+_TIE = 1e-9
 """Profiles whose log posteriors are closer than this are tied."""
 
 
 @cache
 def all_profiles(concepts: int) -> Mask:
-    """(2 ** concepts, concepts), by the number mastered, and then with earlier concepts first."""
+    """List every profile as a row, by the number mastered and then with earlier concepts first."""
     sets = (one for size in range(concepts + 1) for one in combinations(range(concepts), size))
     profiles = np.zeros((2**concepts, concepts), bool)
     for row, mastered in zip(profiles, sets, strict=True):
@@ -26,16 +26,19 @@ def all_profiles(concepts: int) -> Mask:
 
 
 def pattern_numbers(profiles: Mask) -> Ints:
-    """Each row as a binary number, so that equal rows get equal numbers."""
+    """Read each row as a binary number, so that equal rows get equal numbers."""
     return profiles @ (1 << np.arange(profiles.shape[1]))
 
 
 @dataclass(frozen=True, eq=False)
 class ProfilePosterior:
-    """How probable each profile is for each of B students, in the order of `all_profiles`."""
+    """How probable each profile of mastery is, for each of B students.
+
+    Attributes:
+        log_weights: (B, profiles) log probabilities, shifted so that each row's greatest is 0.
+    """
 
     log_weights: Floats
-    """(B, profiles), up to a constant that makes each row's greatest 0."""
 
     @classmethod
     def of(cls, log_weights: Floats) -> "ProfilePosterior":
@@ -43,6 +46,7 @@ class ProfilePosterior:
 
     @property
     def profiles(self) -> Mask:
+        """(profiles, concepts) the concepts that each profile has mastered."""
         return all_profiles(self.log_weights.shape[1].bit_length() - 1)
 
     @cached_property
@@ -54,8 +58,8 @@ class ProfilePosterior:
 
     @property
     def mode(self) -> Ints:
-        """Each student's most probable profile; of several, the first."""
-        return (self.log_weights > -_LEVEL).argmax(axis=1)
+        """(B,) each student's most probable profile. Of several, it is the first."""
+        return (self.log_weights > -_TIE).argmax(axis=1)
 
     @cached_property
     def mean(self) -> Floats:
@@ -64,10 +68,11 @@ class ProfilePosterior:
 
     @property
     def error(self) -> Floats:
+        """(B, concepts) standard deviations of mastery."""
         return np.sqrt(self.mean * (1 - self.mean))
 
     def certainty(self, concepts: Mask) -> Floats:
-        """The probability of each student's most probable pattern of some of the concepts."""
+        """Return the probability of each student's likeliest pattern on the marked concepts."""
         order = np.argsort(pattern_numbers(self.profiles[:, concepts]), kind="stable")
         shape = len(self.weights), 2 ** int(concepts.sum()), 2 ** int((~concepts).sum())
         return self.weights[:, order].reshape(shape).sum(axis=2).max(axis=1)

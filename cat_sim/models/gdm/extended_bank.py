@@ -1,4 +1,4 @@
-"""A calibration beside anchors, joined with the items of the old bank that nobody was asked."""
+"""Joining an anchored calibration with the rest of the bank that the anchors came from."""
 
 from dataclasses import replace
 from typing import Any
@@ -8,23 +8,23 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from cat_sim.arrays import Floats, Ints, Labels
-from cat_sim.data.bank import Bank
+from cat_sim.data.bank import Bank, correlation_of
 from cat_sim.data.pool import merged_attributes
 from cat_sim.models.gdm.fitted import FittedGDM
 
 
 def extend_bank(model: FittedGDM, old: Bank) -> FittedGDM:
-    """`old`'s items and concepts, and then the new ones. The population is that of `model`.
+    """Return `model` with all the items and concepts of `old`, followed by its own new ones.
 
-    A new item of `old` that `model` lacks stays without parameters.
+    The population stays that of `model`. An item that has parameters in neither stays without.
     """
-    new, described = model.bank, old.pool.whole
+    new, old_pool = model.bank, old.pool.whole
     if old.dimensions == new.dimensions == 1:
         old = replace(old, concepts=new.concepts)
     items, from_old, from_new = _union(old.items, new.items)
     concepts, old_concepts, new_concepts = _union(old.concepts, new.concepts)
 
-    def joined(old_values: NDArray[Any], new_values: NDArray[Any]) -> NDArray[Any]:
+    def join(old_values: NDArray[Any], new_values: NDArray[Any]) -> NDArray[Any]:
         values = np.empty((len(items), *new_values.shape[1:]), new_values.dtype)
         values[from_old], values[from_new] = old_values, new_values
         return values
@@ -36,32 +36,31 @@ def extend_bank(model: FittedGDM, old: Bank) -> FittedGDM:
         padding = max(old.steps.shape[1], new.steps.shape[1]) - bank.steps.shape[1]
         return np.pad(bank.steps, ((0, 0), (0, padding)), constant_values=np.nan)
 
-    weights, rest = _regressed(old.correlation, old_concepts, new_concepts, len(concepts))
+    weights, rest = _regress_on_tested(old.correlation, old_concepts, new_concepts, len(concepts))
     covariance = weights.T @ new.correlation @ weights + rest
-    sds = np.sqrt(np.diag(covariance))
-    correlation = (covariance + covariance.T) / 2 / np.outer(sds, sds)
+    sds, correlation = np.sqrt(np.diag(covariance)), correlation_of(covariance)
     np.fill_diagonal(correlation, 1)
     bank = Bank.of(
-        joined(slopes(old, old_concepts), slopes(new, new_concepts)),
-        joined(steps(old), steps(new)),
-        lower=joined(old.lower, new.lower),
-        upper=joined(old.upper, new.upper),
+        join(slopes(old, old_concepts), slopes(new, new_concepts)),
+        join(steps(old), steps(new)),
+        lower=join(old.lower, new.lower),
+        upper=join(old.upper, new.upper),
         correlation=correlation,
         items=items,
         concepts=concepts,
-        item_models=joined(old.item_models, new.item_models),
+        item_models=join(old.item_models, new.item_models),
         mean=new.mean,
         sd=new.sd,
     )
-    waiting = described.take(
-        np.flatnonzero([one not in bank.pool.position for one in described.items])
+    uncalibrated = old_pool.take(
+        np.flatnonzero([one not in bank.pool.position for one in old_pool.items])
     )
-    attributes = merged_attributes(np.append(items, waiting.items), described, new.pool)
+    attributes = merged_attributes(np.append(items, uncalibrated.items), old_pool, new.pool)
     bank = replace(bank, attributes=attributes and attributes.take(slice(len(items))))
-    if len(waiting):
-        needs = waiting.needs @ np.eye(len(concepts), dtype=bool)[old_concepts]
+    if len(uncalibrated):
+        needs = uncalibrated.needs @ np.eye(len(concepts), dtype=bool)[old_concepts]
         bank = replace(
-            bank, new_items=replace(waiting, concepts=concepts, needs=needs, coding=None)
+            bank, new_items=replace(uncalibrated, concepts=concepts, needs=needs, coding=None)
         )
     if regression := model.regression:
         regression = replace(regression, directions=regression.directions @ weights / sds)
@@ -69,13 +68,15 @@ def extend_bank(model: FittedGDM, old: Bank) -> FittedGDM:
 
 
 def _union(old: Labels, new: Labels) -> tuple[Labels, Ints, Ints]:
-    """All the ids, and where the old and the new ones are among them."""
+    """Return all the ids, and where the old and the new ones are among them."""
     ids = pd.Index([*dict.fromkeys([*old, *new])], object)
     return ids.to_numpy(object), np.arange(len(old)), ids.get_indexer(pd.Index(new, object))
 
 
-def _regressed(old_correlation: Floats, old: Ints, new: Ints, size: int) -> tuple[Floats, Floats]:
-    """Every ability as (new, all) weights of the new ones, and the covariance of what is left.
+def _regress_on_tested(
+    old_correlation: Floats, old: Ints, new: Ints, size: int
+) -> tuple[Floats, Floats]:
+    """Return (new, all) weights of every ability on the new ones, and the residual covariance.
 
     A concept that the new students were not tested on keeps its old regression on the shared ones.
     """

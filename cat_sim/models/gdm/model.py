@@ -1,4 +1,4 @@
-"""The GDM's options, and its calibration."""
+"""The GDM's options, and the calls that calibrate it."""
 
 from dataclasses import dataclass, replace
 from typing import Annotated, ClassVar, Literal, Self
@@ -13,10 +13,15 @@ from cat_sim.data.read_options import Texts
 from cat_sim.draws import SEED_ZERO, Draws
 from cat_sim.errors import InputError, listing, note
 from cat_sim.models.data_checks import require_scales
-from cat_sim.models.gdm.calibration import FLAT, Anchors, Design, Estimate, Priors, estimate_items
-from cat_sim.models.gdm.calibration.covariates import columns_of, fit_regression
+from cat_sim.models.gdm.calibration.anchors import Anchors
+from cat_sim.models.gdm.calibration.covariates import covariate_columns, fit_regression
+from cat_sim.models.gdm.calibration.estimation import estimate_items
+from cat_sim.models.gdm.calibration.priors import FLAT, PriorSettings
+from cat_sim.models.gdm.calibration.specification import Specification
+from cat_sim.models.gdm.calibration.variational import Estimate
 from cat_sim.models.gdm.evidence.tables import Evidence, gather_evidence
-from cat_sim.models.gdm.fitted import Estimator, FittedGDM, Prediction, check_estimator
+from cat_sim.models.gdm.fitted import FittedGDM, Prediction
+from cat_sim.models.gdm.scoring.posteriors import Estimator, check_estimator
 from cat_sim.models.problem_items import note_problem_items
 from cat_sim.plugins import register
 from cat_sim.tracking import IRT
@@ -30,7 +35,15 @@ _PriorSD = Annotated[float, Field(ge=0.01, le=1000)]
 @register("model", "gdm")
 @register("diagnoser", "gdm")
 class GDM(Options):
-    """The General Diagnostic Model: logistic in the abilities that an item needs."""
+    """The General Diagnostic Model: logistic in the abilities that an item needs.
+
+    Example:
+        >>> bank = cat_sim.Bank.of(slopes=[1.0, 1.5], intercepts=[0.5, -0.5])
+        >>> model = cat_sim.GDM(estimator="eap").using(bank)
+        >>> answers = cat_sim.Answers.from_table(np.array([[0, 1]]), np.array([[1, 0]]))
+        >>> model.posterior(answers).mean.round(2)
+        array([[-0.13]])
+    """
 
     polytomous: ClassVar[bool] = True
     offers: ClassVar[frozenset[str]] = IRT
@@ -61,7 +74,7 @@ class GDM(Options):
     """If false, covariates only steer the test, so the same answers always get the same score."""
 
     @model_validator(mode="after")
-    def _priors_to_learn(self) -> Self:
+    def _check_priors(self) -> Self:
         if self.learned_priors and self.slope_prior in (None, "none"):
             raise ValueError("`learned_priors` and `slope_prior: none` conflict. Remove one.")
         return self
@@ -69,50 +82,32 @@ class GDM(Options):
     def fit(
         self, data: Dataset, draws: Draws = SEED_ZERO, *, anchor: Bank | None = None
     ) -> FittedGDM:
-        """Calibrate by marginal likelihood. Nothing in it is random.
+        """Calibrate the items. `cat_sim.calibrate` also gives standard errors and item fit.
 
-        The items that `anchor` has keep its parameters, and the others are put on its scale.
+        Args:
+            data: The students' answers, and the concepts that each item needs.
+            draws: Unused, since nothing in a calibration is random.
+            anchor: A known bank. The items that it has keep their parameters, and the others are
+                put on its scale.
+
+        Returns:
+            The fitted model, whose `bank` has the items of `data`.
+
+        Raises:
+            InputError: The answers do not suit the item model, the estimator or the anchors.
         """
         return self.using(self.estimate(data, self.design(data, anchor)).bank, data)
 
-    def design(self, data: Dataset, anchor: Bank | None = None) -> Design:
-        """What is to be estimated, once it is clear that it can be."""
-        check_estimator(self.estimator, len(data.qmatrix.concepts))
-        if self.covariates:
-            columns_of(data, self.covariates)
-        anchors = None if anchor is None else Anchors.of(anchor, data)
-        pool = anchors.imposed_on(data.qmatrix) if anchors else data.qmatrix
-        item_model = self.item_model or data.item_model or (anchors and anchors.item_model)
-        design = Design(pool, item_model or "2pl", anchors)
-        if design.item_model == "2pl" and (unfit := (pool.top_scores > 1) & ~design.anchored).any():
-            raise InputError(
-                f"a 2PL needs right-or-wrong answers, but {listing(pool.items[unfit])} "
-                "have scores above 1. Choose `graded` or `gpcm`, or set `pass_mark` to the least "
-                "score that counts as right.",
-                key="item_model",
-                option="pass_mark",
-            )
-        return design
-
-    def estimate(self, data: Dataset, design: Design) -> Estimate:
-        estimate = estimate_items(
-            design, data.answers, self._priors(), self.correlated, self.linked_forms
-        )
-        note_problem_items(replace(data, qmatrix=design.pool), design.anchored)
-        return estimate
-
-    def check(self, bank: Bank) -> None:
-        """Refuse, before anything is fitted, what cannot work on these items."""
-        check_estimator(self.estimator, bank.dimensions)
-
-    def check_data(self, data: Dataset) -> None:
-        """The same for answers that are to be calibrated, before they are split."""
-        require_scales(data, self.design(data).anchored)
-
     def using(self, bank: Bank, training: Dataset | None = None) -> FittedGDM:
-        """The model of a bank whose parameters are known.
+        """Make the model of a bank whose parameters are known, without calibrating.
 
-        The effects of covariates are learned from `training`: other students' answers to the bank.
+        Args:
+            bank: The items' parameters, and the population.
+            training: Other students' answers to the bank, from which the effects of `covariates`
+                are learned. It is not needed without covariates.
+
+        Returns:
+            A model that scores with that bank.
         """
         regression = None
         if self.covariates:
@@ -133,7 +128,7 @@ class GDM(Options):
         return FittedGDM(bank, self.estimator, self.predict, regression, self.covariates_in_score)
 
     def adapted(self, fitted: FittedGDM) -> FittedGDM:
-        """This model, from the fit of one that differs only in the options `USE_ONLY`."""
+        """Reuse the fit of a model that differs from this one only in the options `USE_ONLY`."""
         return replace(
             fitted,
             estimator=self.estimator,
@@ -141,7 +136,42 @@ class GDM(Options):
             covariates_in_score=self.covariates_in_score,
         )
 
-    def _priors(self) -> Priors:
+    def check(self, bank: Bank) -> None:
+        """Raise an `InputError`, before any fit, if the estimator cannot work on these items."""
+        check_estimator(self.estimator, bank.dimensions)
+
+    def check_data(self, data: Dataset) -> None:
+        """Raise an `InputError`, before any split or fit, if these answers cannot be calibrated."""
+        require_scales(data, self.design(data).anchored)
+
+    def design(self, data: Dataset, anchor: Bank | None = None) -> Specification:
+        """Take the first step of `fit`: decide what to estimate, and check that it can be."""
+        check_estimator(self.estimator, len(data.pool.concepts))
+        if self.covariates:
+            covariate_columns(data, self.covariates)
+        anchors = None if anchor is None else Anchors.of(anchor, data)
+        pool = anchors.impose_on(data.pool) if anchors else data.pool
+        item_model = self.item_model or data.item_model or (anchors and anchors.item_model)
+        spec = Specification(pool, item_model or "2pl", anchors)
+        if spec.item_model == "2pl" and (unfit := (pool.top_scores > 1) & ~spec.anchored).any():
+            raise InputError(
+                f"a 2PL needs right-or-wrong answers, but {listing(pool.items[unfit])} "
+                "have scores above 1. Choose `graded` or `gpcm`, or set `pass_mark` to the least "
+                "score that counts as right.",
+                key="item_model",
+                option="pass_mark",
+            )
+        return spec
+
+    def estimate(self, data: Dataset, spec: Specification) -> Estimate:
+        """Take the second step of `fit`: estimate the items, and note those with problems."""
+        found = estimate_items(
+            spec, data.answers, self._priors(), self.correlated, self.linked_forms
+        )
+        note_problem_items(replace(data, qmatrix=spec.pool), spec.anchored)
+        return found
+
+    def _priors(self) -> PriorSettings:
         if self.slope_prior is None or self.slope_prior == "none":
             priors = FLAT
         else:
@@ -149,24 +179,61 @@ class GDM(Options):
             learned = usual if self.learned_priors is None else self.learned_priors
             # Few students leave the correlations vague, and high ones make a test overconfident.
             weight = 3.0 if learned else 1.0
-            priors = Priors(self.slope_prior, self.intercept_prior, weight, learned=learned)
+            priors = PriorSettings(self.slope_prior, self.intercept_prior, weight, learned=learned)
         return priors._replace(guessing=self.guessing_prior or priors.guessing)
 
 
 @dataclass(frozen=True, eq=False)
 class Calibration(Evidence):
+    """A calibrated model, with the evidence on whether it can be trusted.
+
+    Attributes:
+        model: The fitted model. Its `bank` has the items' parameters.
+        summary: The content of fit.json, such as `log_likelihood`, `aic`, `bic`, `converged` and
+            `reliability`. Its `left_out` gives the reason for each statistic that is missing.
+        items: The content of items.csv: a row for each item, with its parameters, their standard
+            errors in columns that end in `_se`, and its fit.
+        curves: The `observed` and the `fitted` mean scores at several levels of `ability`, for the
+            six items that fit worst. The worst comes first.
+        information: The test `information` of all the items on each `concept`, at each `ability`.
+    """
+
     model: FittedGDM
-    """Its `bank` has the items' parameters."""
 
 
 def calibrate(
     data: Dataset, model: GDM | None = None, *, anchor: Bank | None = None
 ) -> Calibration:
-    """What `cat-sim fit` does for a GDM. The items that `anchor` has keep its parameters."""
+    """Estimate item parameters with their standard errors and fit, as `cat-sim fit` does.
+
+    Args:
+        data: The students' answers, and the concepts that each item needs.
+        model: The item model, the priors and the other options. By default it is `GDM()`.
+        anchor: A known bank. The items that it has keep their parameters, and the others are put
+            on its scale.
+
+    Returns:
+        The fitted model and the evidence on it.
+
+    Raises:
+        InputError: The answers do not suit the item model, the estimator or the anchors.
+
+    Example:
+        >>> import pandas as pd
+        >>> rng = np.random.default_rng(0)
+        >>> logits = rng.normal(size=(500, 1)) + [1, 0, -1] * 2
+        >>> table = pd.DataFrame(rng.logistic(logits) > 0, columns=[*"abcdef"], dtype=int)
+        >>> found = cat_sim.calibrate(cat_sim.read_dataset(table), cat_sim.GDM(item_model="rasch"))
+        >>> found.items[["item", "d", "d_se"]].head(3).round(2)
+          item     d  d_se
+        0    a  0.93  0.12
+        1    b  0.10  0.11
+        2    c -1.15  0.12
+    """
     model = model or GDM()
-    design = model.design(data, anchor)
-    require_scales(data, design.anchored)
-    estimate = model.estimate(data, design)
+    spec = model.design(data, anchor)
+    require_scales(data, spec.anchored)
+    estimate = model.estimate(data, spec)
     evidence, fitted = gather_evidence(estimate, data.answers), model.using(estimate.bank, data)
     if fitted.regression:
         evidence.summary["covariates"] = fitted.regression.summary()

@@ -17,7 +17,7 @@ _DECIMAL_COMMA = re.compile(r"^(-?[0-9]+),([0-9]+)$")
 
 @dataclass(frozen=True, eq=False)
 class Covariate:
-    """One column's effects on C directions of ability. A value that it does not know has none."""
+    """One column's effects on C directions of ability. An unknown value has no effect."""
 
     name: str
     levels: Labels
@@ -25,19 +25,19 @@ class Covariate:
     effects: Floats
     """(levels, C)"""
     span: Floats | None = None
-    """For a number: its lowest, mean and highest value in training."""
+    """If it is a number, its lowest, mean and highest value in training."""
     slopes: Floats | None = None
-    """(C,) for a number."""
+    """If it is a number, the (C,) effects of one unit."""
 
     def shifts(self, values: Labels) -> tuple[Floats, Mask]:
-        """(students, C) effects, and whether each student's value is known."""
-        level = pd.Index(self.levels).get_indexer(spelt_alike(values))
+        """Return the (students, C) effects, and whether each student's value is known."""
+        level = pd.Index(self.levels).get_indexer(normalize_labels(values))
         shifts = np.vstack([self.effects, np.zeros(self.effects.shape[1])])[level]
         if self.span is None or self.slopes is None:
             return shifts, level >= 0
         lowest, mean, highest = self.span
         numbers = numbers_in(values)
-        # Each value is judged alone, against the training students', since it may come alone.
+        # A live student comes alone, so each value is judged against the training mean.
         unclear = may_have_thousands(values) & (abs(1000 * numbers - mean) < abs(numbers - mean))
         if unclear.any():
             raise InputError(
@@ -60,7 +60,7 @@ class Regression:
     """(covariates, C, covariates, C): the covariance of the effects among training students."""
 
     def shifts(self, students: Attributes) -> tuple[Floats, Mask]:
-        """(students, D) to add to the population's mean, and which covariates each has."""
+        """Return each student's (D,) shift from the population, and which covariates they have."""
         found = [one.shifts(_column(students, one.name)) for one in self.covariates]
         total = sum(shifts for shifts, _ in found)
         # einsum, unlike a BLAS product, rounds a row the same way in every batch.
@@ -68,12 +68,12 @@ class Regression:
         return shifts, np.column_stack([known for _, known in found])
 
     def explained(self, known: Mask) -> Floats:
-        """(D, D) to take from the population's covariance, for a student with these covariates."""
+        """Return the (D, D) part of the population's covariance that these covariates explain."""
         missed = self.spread[~known][:, :, ~known].sum(axis=(0, 2))
         return self.directions.T @ (self.spread.sum(axis=(0, 2)) - missed) @ self.directions
 
     def summary(self) -> dict[str, dict[str, Any]]:
-        """How each covariate was read, and the variance of its effect on the first direction."""
+        """Say how each covariate was read, and its share of the first direction's variance."""
         return {
             one.name: {
                 "read_as": "category" if one.span is None else "number",
@@ -84,8 +84,8 @@ class Regression:
         }
 
 
-def spelt_alike(values: Labels) -> Labels:
-    """So that the class 7.0 of one file is the class 7 of another, and its mark 2,5 is 2.5."""
+def normalize_labels(values: Labels) -> Labels:
+    """Spell values alike in every file, so that the class 7.0 is 7 and the mark 2,5 is 2.5."""
     texts = (_DECIMAL_COMMA.sub(r"\1.\2", str(value).strip()) for value in values)
     return np.array([text.removesuffix(".0") for text in texts], object)
 

@@ -10,7 +10,7 @@ from cat_sim.data.synthetic import synthetic_dataset
 from cat_sim.draws import Draws
 from cat_sim.errors import InputError, Note
 from cat_sim.models.gdm import GDM, FittedGDM
-from cat_sim.models.gdm.posterior import Posterior
+from cat_sim.models.gdm.scoring.modes import ModeFinder
 from tests.examples import bank_of, everyone_answers
 
 ESTIMATORS = ["map", "eap", "ml", "warm"]
@@ -34,7 +34,7 @@ def test_the_belief_is_the_mode_and_its_curvature(concepts, most):
         assert (answers.correct[own] - chance) @ slopes == pytest.approx(precision @ mean, abs=1e-8)
         covariance = np.linalg.inv(precision + slopes.T * weights[own] @ slopes)
         np.testing.assert_allclose(belief.covariance[student], covariance, atol=1e-9)
-    weighted = Posterior(bank).covariances(answers, weights)
+    weighted = ModeFinder(bank, bank.covariance).covariances(answers, weights)
     np.testing.assert_allclose(weighted, belief.covariance, atol=1e-9)
 
 

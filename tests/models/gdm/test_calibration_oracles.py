@@ -11,8 +11,8 @@ from cat_sim.data.bank import Bank
 from cat_sim.data.public_datasets import load_dataset
 from cat_sim.data.readers import ReadOptions, read_dataset
 from cat_sim.models.gdm import GDM
-from cat_sim.models.gdm.calibration import Design
 from cat_sim.models.gdm.calibration.marginal import Likelihood
+from cat_sim.models.gdm.calibration.specification import Specification
 from cat_sim.models.gdm.model import calibrate
 from tests.examples import dataset_of
 
@@ -20,8 +20,8 @@ from tests.examples import dataset_of
 def log_likelihood(bank, answers):
     loadings = bank.slopes @ np.linalg.cholesky(bank.correlation)
     values = np.concatenate([bank.packed.slope, bank.intercepts])
-    likelihood = Likelihood(Design(bank.pool, "2pl"), [answers])
-    return likelihood(loadings, values, likelihood.log_weights[None])[0]
+    likelihood = Likelihood(Specification(bank.pool, "2pl"), [answers])
+    return likelihood(loadings, values, likelihood.nodes.log_weights[None])[0]
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from cat_sim.data.bank import Bank
 from cat_sim.errors import InputError, collect_notes
 from cat_sim.models import GDM, ICDM
 from cat_sim.models.data_checks import check_training_data
-from cat_sim.models.gdm import calibration
+from cat_sim.models.gdm.calibration import estimation
 from cat_sim.models.gdm.evidence.standard_errors import parameter_table
 from cat_sim.models.gdm.model import calibrate
 from tests.models.gdm.made_up import answers_to, rescored, true_bank
@@ -19,7 +19,7 @@ ITEM_MODELS = ["rasch", "2pl", "3pl", "graded", "gpcm"]
 @pytest.fixture(params=["marginal", "variational"])
 def method(request, monkeypatch):
     if request.param == "variational":
-        monkeypatch.setattr(calibration, "_SHARED_NODES", {0: (0, 0)})
+        monkeypatch.setattr(estimation, "_MARGINAL_LIMITS", {0: (0, 0)})
     return request.param
 
 
@@ -50,7 +50,7 @@ def test_the_data_names_the_item_model_unless_the_model_does():
     assert set(GDM(item_model="gpcm").fit(data).bank.item_models) == {"logistic", "gpcm"}
     rasch, guessing = (GDM(item_model=name).fit(data).bank for name in ("rasch", "3pl"))
     assert (rasch.slopes == 1).all() and "gpcm" in rasch.item_models
-    assert ((guessing.lower > 0) == (data.qmatrix.top_scores == 1)).all()
+    assert ((guessing.lower > 0) == (data.pool.top_scores == 1)).all()
 
 
 def test_steep_rating_items_keep_their_scale():

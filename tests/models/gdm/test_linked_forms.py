@@ -10,8 +10,8 @@ from cat_sim.data.bank import Bank, numbered
 from cat_sim.data.dataset import Dataset
 from cat_sim.errors import collect_notes
 from cat_sim.models import GDM
-from cat_sim.models.gdm import calibration
-from cat_sim.models.gdm.calibration.forms import unequal_groups
+from cat_sim.models.gdm.calibration import estimation
+from cat_sim.models.gdm.calibration.linked_forms import find_unequal_groups
 from cat_sim.models.gdm.model import calibrate
 from cat_sim.report.fit import fit_page
 from tests.models.gdm.made_up import answers_to, probabilities, true_bank
@@ -32,7 +32,7 @@ def chain(bank, groups, skipped=0.0, seed=0):
 
 
 def found_groups(data, anchored=()):
-    return unequal_groups(data.answers, np.isin(np.arange(len(data.qmatrix)), anchored))
+    return find_unequal_groups(data.answers, np.isin(np.arange(len(data.pool)), anchored))
 
 
 def test_the_last_form_of_a_chain_lands_on_the_anchors_scale():
@@ -74,7 +74,7 @@ def test_without_anchors_the_scale_is_that_of_all_students(
     item_model, concepts, method, monkeypatch
 ):
     if method == "variational":
-        monkeypatch.setattr(calibration, "_SHARED_NODES", {0: (0, 0)})
+        monkeypatch.setattr(estimation, "_MARGINAL_LIMITS", {0: (0, 0)})
     truth = true_bank(item_model, 70, concepts)
     data, _ = chain(truth, SMALL, skipped=0.15)
     with collect_notes():

@@ -9,7 +9,7 @@ from cat_sim.data.synthetic import synthetic_dataset
 from cat_sim.draws import Draws
 from cat_sim.errors import collect_notes
 from cat_sim.models import GDM
-from cat_sim.models.gdm.calibration.marginal import _Objective
+from cat_sim.models.gdm.calibration.marginal import Objective
 from cat_sim.models.gdm.calibration.priors import INTERCEPT
 from cat_sim.models.gdm.model import calibrate
 from tests.data.tutored import tutored_log
@@ -138,8 +138,12 @@ def test_the_objectives_gradient_is_its_slope_with_groups_and_learned_priors():
     data, _ = chain(true_bank("graded", 50, 2), [(80, -0.6, 0.7), (80, 0.6, 1.2)])
     model = GDM(item_model="graded")
     estimate = model.estimate(data, model.design(data))
-    assert len(estimate.groups) == 2 and estimate.prior.restraint.all() and estimate.prior.tether
-    objective, rng = _Objective(estimate, data.answers), np.random.default_rng(0)
+    assert (
+        len(estimate.groups) == 2
+        and estimate.prior.ability_penalty.all()
+        and estimate.prior.adaptivity
+    )
+    objective, rng = Objective(estimate, data.answers), np.random.default_rng(0)
     at = objective.initial + 0.05 * rng.normal(size=len(objective.initial))
     for nudge in [*np.eye(len(at))[-7:], rng.normal(size=len(at))]:
         rise = objective(at + 1e-5 * nudge)[0] - objective(at - 1e-5 * nudge)[0]

@@ -11,21 +11,21 @@ from cat_sim.data.dataset import Dataset
 from cat_sim.data.pool import ItemPool
 from cat_sim.errors import InputError, listing, note
 
-_FEW = 5
-_ANSWERS_FOR_AN_SD = 1000
+_MIN_ANCHORS = 5
+_MIN_ANSWERS_FOR_SPREAD = 1000
 
 
 @dataclass(frozen=True, eq=False)
 class Anchors:
     items: Ints
-    """Their numbers in the data."""
+    """The anchors' numbers in the data."""
     bank: Bank
-    """Those items alone, on the data's concepts."""
+    """The known bank with only those items, on the data's concepts."""
 
     @classmethod
     def of(cls, known: Bank, data: Dataset) -> "Anchors":
-        """The items of `data` that `known` has, by id."""
-        pool, position = data.qmatrix, known.pool.position
+        """Find the items of `data` that `known` has, by id."""
+        pool, position = data.pool, known.pool.position
         items = np.array([at for at, item in enumerate(pool.items) if item in position], np.int64)
         asked = np.bincount(data.answers.item, minlength=len(pool)) > 0
         if not asked[items].any():
@@ -35,7 +35,9 @@ class Anchors:
                 "Give the shared items the same ids in both.",
                 key="anchor",
             )
-        bank = _on_concepts(known.take(known.numbers(list(pool.items[items]), "anchor")), pool)
+        bank = _on_concepts(
+            known.take(np.array([position[one] for one in pool.items[items]])), pool
+        )
         _check_scores(bank, items, data)
         links = (bank.slopes != 0)[asked[items]].sum(axis=0)
         if (links == 0).any():
@@ -43,13 +45,16 @@ class Anchors:
                 "No anchor item that was answered needs these concepts, so their scale is that of "
                 f"the students at hand: {listing(pool.concepts[links == 0])}."
             )
-        if links.max() < _FEW:
-            note(f"Fewer than {_FEW} anchor items link the scales, so the link is a weak one.")
+        if links.max() < _MIN_ANCHORS:
+            note(
+                f"Fewer than {_MIN_ANCHORS} anchor items link the scales, "
+                "so the link is a weak one."
+            )
         return cls(items, bank)
 
     @property
     def item_model(self) -> str:
-        """The one that most of them follow."""
+        """The item model that most of the anchors follow."""
         models, slopes = self.bank.item_models, self.bank.packed.slope
         if (graded := np.count_nonzero(models == "graded")) > np.count_nonzero(models == "gpcm"):
             return "graded"
@@ -59,11 +64,11 @@ class Anchors:
 
     @property
     def guessed(self) -> bool:
-        """Whether at least half of the right-or-wrong ones have a lower asymptote."""
+        """Whether at least half of the right-or-wrong anchors have a lower asymptote."""
         lower = self.bank.lower[self.bank.pool.top_scores == 1]
         return len(lower) > 0 and bool(np.mean(lower > 0) >= 0.5)
 
-    def show_the_spread(self, answers: Answers) -> bool:
+    def reveal_spread(self, answers: Answers) -> bool:
         """Whether their answers are enough to estimate each concept's SD and the correlations.
 
         From too few, an SD can fall to 0, and the new items' slopes then run off to infinity.
@@ -71,16 +76,17 @@ class Anchors:
         needs = self.bank.pool.needs
         asked = np.bincount(answers.item, minlength=self.items.max() + 1)[self.items]
         has_new_concept = not needs.any(axis=0).all()
-        return has_new_concept or bool(np.median(asked @ needs) >= _ANSWERS_FOR_AN_SD)
+        return has_new_concept or bool(np.median(asked @ needs) >= _MIN_ANSWERS_FOR_SPREAD)
 
-    def imposed_on(self, pool: ItemPool) -> ItemPool:
-        """An anchor item needs the concepts, and has the scores, that its bank gives it."""
+    def impose_on(self, pool: ItemPool) -> ItemPool:
+        """Give each anchor in a pool the concepts and the scores that it has in its own bank."""
         needs, top = pool.needs.copy(), pool.top_scores.astype(np.int64)
         needs[self.items], top[self.items] = self.bank.pool.needs, self.bank.pool.top_scores
         return replace(pool, needs=needs, categories=top + 1 if top.max() > 1 else None)
 
 
 def _on_concepts(bank: Bank, pool: ItemPool) -> Bank:
+    """Restate a bank on a pool's concepts, which are matched by name unless there is just one."""
     if bank.dimensions == len(pool.concepts) == 1:
         return replace(bank, concepts=pool.concepts)
     same = bank.concepts[:, None] == pool.concepts
@@ -96,7 +102,7 @@ def _on_concepts(bank: Bank, pool: ItemPool) -> Bank:
 
 
 def _check_scores(bank: Bank, items: Ints, data: Dataset) -> None:
-    highest = np.zeros(len(data.qmatrix), np.int8)
+    highest = np.zeros(len(data.pool), np.int8)
     np.maximum.at(highest, data.answers.item, data.answers.correct)
     if len(above := np.flatnonzero(highest[items] > bank.pool.top_scores)):
         first = above[0]

@@ -19,9 +19,9 @@ from cat_sim.data.dataset import Dataset
 from cat_sim.data.numerals import checked_numbers, numbers_in
 from cat_sim.errors import InputError, note
 from cat_sim.models.gdm.calibration.anchors import Anchors
-from cat_sim.models.gdm.calibration.design import Design
-from cat_sim.models.gdm.calibration.sites import Posteriors
-from cat_sim.models.gdm.regression import Covariate, Regression, spelt_alike
+from cat_sim.models.gdm.calibration.e_step import StudentPosteriors
+from cat_sim.models.gdm.calibration.specification import Specification
+from cat_sim.models.gdm.regression import Covariate, Regression, normalize_labels
 
 _MAX_DIRECTIONS = 8
 _ROUNDS = 4
@@ -29,14 +29,15 @@ _MAX_SWEEPS = 40
 _TOLERANCE = 1e-3
 _MAX_EXPLAINED = 0.95
 _VARIANCES = np.concatenate([[0], np.geomspace(1e-4, 1, 40)])
-"""Those that a set of effects may have, as shares of the variance of ability."""
+"""The variances that a set of effects may have, as shares of the variance of ability."""
 
 _MIN_SHARE_OF_NUMBERS = 0.8
 _MIN_TREND = 10.0
 """The chi-square of a line through whole numbers, below which they may be mere labels."""
 
 
-def columns_of(data: Dataset, names: Sequence[str]) -> list[Labels]:
+def covariate_columns(data: Dataset, names: Sequence[str]) -> list[Labels]:
+    """Return each named covariate's values, or raise an `InputError` that says what is wrong."""
     if data.covariates is None:
         raise InputError(
             "nothing is known of the students. Give a table with their ids and "
@@ -51,19 +52,20 @@ def columns_of(data: Dataset, names: Sequence[str]) -> list[Labels]:
 
 
 def fit_regression(bank: Bank, data: Dataset, names: Sequence[str]) -> Regression:
+    """Estimate the effects of the named covariates on ability, from answers to a known bank."""
     data = data.take(np.flatnonzero(data.answers.counts))
-    values, students = columns_of(data, names), _Students(bank, data.answers)
+    values, students = covariate_columns(data, names), _Students(bank, data.answers)
     directions = len(students.directions)
     shifts, explained = np.zeros((len(data.answers), directions)), np.zeros((directions,) * 2)
-    pulls, weights = students.derivatives(shifts, explained)
+    gradients, weights = students.derivatives(shifts, explained)
     columns = [
-        _Column.of(name, own, pulls[:, 0], weights[:, 0])
+        _Column.of(name, own, gradients[:, 0], weights[:, 0])
         for name, own in zip(names, values, strict=True)
     ]
     for round_ in range(_ROUNDS):
         if round_:
-            pulls, weights = students.derivatives(shifts, explained)
-        covariates = _mixed_model(columns, pulls + weights * shifts, weights)
+            gradients, weights = students.derivatives(shifts, explained)
+        covariates = _mixed_model(columns, gradients + weights * shifts, weights)
         parts = np.hstack([one.shifts(own)[0] for one, own in zip(covariates, values, strict=True)])
         spread = (parts.T @ parts / len(parts)).reshape(2 * (len(names), directions))
         spread /= max(1, np.linalg.eigvalsh(spread.sum(axis=(0, 2)))[-1] / _MAX_EXPLAINED)
@@ -73,30 +75,30 @@ def fit_regression(bank: Bank, data: Dataset, names: Sequence[str]) -> Regressio
 
 
 class _Students:
-    """Their posteriors under a known bank, on its standard scale.
+    """The training students' posteriors under a known bank, on its standard scale.
 
-    They are variational: modes lie too near the prior, and would shrink every effect.
+    They are variational, because modes lie too near the prior, and would shrink every effect.
     """
 
     def __init__(self, bank: Bank, answers: Answers) -> None:
-        design = Design(bank.pool, "2pl", Anchors(np.arange(len(bank)), bank))
-        self.values = design.tied(design.fixed, design.is_sd.astype(float))
-        self.posteriors, self.correlation = Posteriors.at_prior(design, answers), bank.correlation
-        blocks = self.posteriors.settled(self.values, self.correlation)
+        spec = Specification(bank.pool, "2pl", Anchors(np.arange(len(bank)), bank))
+        self.values, self.correlation = spec.tie(spec.fixed), bank.correlation
+        self.posteriors = StudentPosteriors(spec, answers)
+        blocks = self.posteriors.converge(self.values, np.zeros(bank.dimensions), self.correlation)
         left = sum(block.posterior.covariance.sum(axis=0) for block in blocks)
         best_measured = eigh(left, self.correlation)[1][:, :_MAX_DIRECTIONS]
         self.directions = (self.correlation @ best_measured).T.copy()
-        """(C, D). They are independent both before and after a typical test."""
+        """(C, D) the best measured directions, independent before and after a typical test."""
 
     def derivatives(self, shifts: Floats, explained: Floats) -> tuple[Floats, Floats]:
-        """(students, C) gradients and curvatures of the marginal likelihood, in the `shifts`."""
+        """Return the (students, C) gradients and curvatures of the likelihood in the `shifts`."""
         covariance = self.correlation - self.directions.T @ explained @ self.directions
         centres, along = shifts @ self.directions, np.linalg.solve(covariance, self.directions.T)
-        pulls, weights = np.empty((2, *shifts.shape))
-        for rows, _, posterior, *_ in self.posteriors.settled(self.values, covariance, centres):
-            pulls[rows] = (posterior.mean - centres[rows]) @ along
+        gradients, weights = np.empty((2, *shifts.shape))
+        for rows, _, posterior, *_ in self.posteriors.converge(self.values, centres, covariance):
+            gradients[rows] = (posterior.mean - centres[rows]) @ along
             weights[rows] = (((covariance - posterior.covariance) @ along) * along).sum(axis=1)
-        return pulls, np.maximum(weights, 1e-9)
+        return gradients, np.maximum(weights, 1e-9)
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,14 +108,14 @@ class _Column:
     name: str
     levels: Labels
     level: Ints
-    """Of each student, or -1."""
+    """Each student's position in `levels`, or -1."""
     span: Floats | None
     offsets: Floats
-    """Of each student from the mean, or 0."""
+    """Each student's number less the mean, or 0."""
 
     @classmethod
-    def of(cls, name: str, values: Labels, pulls: Floats, weights: Floats) -> "_Column":
-        values, numbers = spelt_alike(values), numbers_in(values)
+    def of(cls, name: str, values: Labels, gradients: Floats, weights: Floats) -> "_Column":
+        values, numbers = normalize_labels(values), numbers_in(values)
         level, levels = pd.factorize(np.where(values == "", np.nan, values))
         given, read = np.count_nonzero(level >= 0), numbers[~np.isnan(numbers)]
         repeated = 1 < len(levels) <= given / 2
@@ -124,7 +126,7 @@ class _Column:
             span = np.array([lowest, read.clip(lowest, highest).mean(), highest])
             offsets = np.nan_to_num(numbers.clip(lowest, highest) - span[1])
             labels = repeated and not (read % 1).any()
-            if lowest == highest or (labels and not _has_trend(offsets, level, pulls, weights)):
+            if lowest == highest or (labels and not _has_trend(offsets, level, gradients, weights)):
                 span, offsets = None, np.zeros(len(values))
         if not repeated:
             level, levels = np.full(len(values), -1), levels[:0]
@@ -136,21 +138,23 @@ class _Column:
         return cls(name, np.asarray(levels, object), level, span, offsets)
 
     def sums(self, values: Floats) -> Floats:
-        """(levels, C) from (students, C)."""
+        """Sum (students, C) values over the students of each level."""
         size = len(self.levels) + 1
         return np.column_stack([np.bincount(self.level + 1, one, size)[1:] for one in values.T])
 
 
-def _has_trend(offsets: Floats, level: Ints, pulls: Floats, weights: Floats) -> bool:
+def _has_trend(offsets: Floats, level: Ints, gradients: Floats, weights: Floats) -> bool:
     """Whether a line explains most of how the values differ, as for a rating but not a class id."""
-    pulls = pulls - weights * pulls.sum() / weights.sum()
-    trend = (offsets @ pulls) ** 2 / (offsets**2 @ weights)
-    sums, sizes = (np.bincount(level + 1, one)[1:] for one in (pulls, weights))
+    gradients = gradients - weights * gradients.sum() / weights.sum()
+    trend = (offsets @ gradients) ** 2 / (offsets**2 @ weights)
+    sums, sizes = (np.bincount(level + 1, one)[1:] for one in (gradients, weights))
     return bool(trend > max(_MIN_TREND, (sums**2 / sizes).sum() - len(sums) + 2 - trend))
 
 
-def _mixed_model(columns: list[_Column], pulls: Floats, weights: Floats) -> tuple[Covariate, ...]:
-    """Regress pulls / weights in each direction, a set of effects at a time (backfitting).
+def _mixed_model(
+    columns: list[_Column], gradients: Floats, weights: Floats
+) -> tuple[Covariate, ...]:
+    """Regress gradients / weights in each direction, one set of effects at a time (backfitting).
 
     The slopes of all numbers are one set, and the effects of each column's values another.
     """
@@ -160,18 +164,18 @@ def _mixed_model(columns: list[_Column], pulls: Floats, weights: Floats) -> tupl
     sizes, axes = np.linalg.eigh(np.stack([(lines.T * one) @ lines for one in weights.T]))
     slopes = np.zeros((len(columns), weights.shape[1]))
     effects = [np.zeros((len(column.levels) + 1, weights.shape[1])) for column in columns]
-    residuals = pulls.copy()
+    residuals = gradients.copy()
     for _ in range(_MAX_SWEEPS):
         before = residuals.copy()
         residuals -= weights * residuals.sum(axis=0) / weights.sum(axis=0)
         residuals += weights * (lines @ slopes)
-        turned = _shrunken(np.einsum("cka,kc->ac", axes, lines.T @ residuals), sizes.T)
-        slopes = np.einsum("cka,ac->kc", axes, turned)
+        rotated = _shrink(np.einsum("cka,kc->ac", axes, lines.T @ residuals), sizes.T)
+        slopes = np.einsum("cka,ac->kc", axes, rotated)
         residuals -= weights * (lines @ slopes)
         for column, own in zip(columns, effects, strict=True):
             if len(column.levels):
                 residuals += weights * own[column.level]
-                own[:-1] = _shrunken(column.sums(residuals), column.sums(weights))
+                own[:-1] = _shrink(column.sums(residuals), column.sums(weights))
                 # Centred, so that a missing value, with its effect of 0, is the population's.
                 own[:-1] -= own[column.level[column.level >= 0]].mean(axis=0)
                 residuals -= weights * own[column.level]
@@ -183,9 +187,9 @@ def _mixed_model(columns: list[_Column], pulls: Floats, weights: Floats) -> tupl
     )
 
 
-def _shrunken(pulls: Floats, sizes: Floats) -> Floats:
-    """Posterior means of (effects, C), under the variance that is likeliest in each direction."""
+def _shrink(gradients: Floats, sizes: Floats) -> Floats:
+    """Return (effects, C) posterior means, under the likeliest variance in each direction."""
     widened = 1 + _VARIANCES[:, None, None] * sizes
-    likelihood = (pulls**2 * _VARIANCES[:, None, None] / widened - np.log(widened)).sum(axis=1)
+    likelihood = (gradients**2 * _VARIANCES[:, None, None] / widened - np.log(widened)).sum(axis=1)
     variance = _VARIANCES[likelihood.argmax(axis=0)]
-    return variance * pulls / (1 + variance * sizes)
+    return variance * gradients / (1 + variance * sizes)

@@ -1,4 +1,4 @@
-"""The normal priors of a calibration, on the standard scale."""
+"""The normal priors on the items' parameters, on the standard scale."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,23 +10,23 @@ from scipy.special import logit
 
 from cat_sim.arrays import Floats, Ints, Mask
 from cat_sim.data.answers import Answers
-from cat_sim.models.gdm.calibration.design import Design
+from cat_sim.models.gdm.calibration.specification import Specification
 
 MAX_FREE_CONCEPTS = 24
-"""Above it there are more correlations, and more slopes an item, than data to learn them."""
+"""With more concepts, there are too many correlations and slopes to learn each on its own."""
 
-FEATURES = ("slope", "intercept", "gap", "guessing")
-SLOPE, INTERCEPT, GAP, GUESS = range(len(FEATURES))
+ROLES = ("slope", "intercept", "gap", "guessing")
+SLOPE, INTERCEPT, GAP, GUESS = range(len(ROLES))
 
 _GUESSING_SD = 0.5
-"""Of the logit of a lower asymptote. About 0.2, it is close to the customary Beta(5, 17)."""
+"""The SD of a lower asymptote's logit. Centred on 0.2, it is close to the customary Beta(5, 17)."""
 
 _LOWEST_GUESS = -5.0
 """An anchor whose guessing has a lower logit has in effect none, and says nothing of its prior."""
 
 
-class Priors(NamedTuple):
-    """What the user asked for."""
+class PriorSettings(NamedTuple):
+    """The priors that the user asked for."""
 
     slope_sd: float
     intercept_sd: float
@@ -38,173 +38,187 @@ class Priors(NamedTuple):
 
     @property
     def means(self) -> Floats:
-        """Of each feature. The slopes' is positive, so that in each dimension more is better."""
+        """The mean for each role. That of slopes is positive, so that more ability is better."""
         return np.array([1.0, 0.0, 1.0, logit(self.guessing)])
 
 
-FLAT = Priors(1e3, 1e3, 0.0)
-"""Wide enough to move no estimate that exists, and to keep finite one that does not."""
+FLAT = PriorSettings(1e3, 1e3, 0.0)
+"""These are wide enough to move no estimate that exists, and keep finite one that does not."""
 
 
 @dataclass(frozen=True, eq=False)
 class Features:
-    """The items' parameters, recombined into as many numbers with independent priors.
+    """The items' parameters, recombined into as many *features* that have independent priors.
 
-    The steps of one item rise and fall together. So where priors are learned, they become their
-    mean, which is the item's intercept, and the gaps between them.
+    The steps of one item rise and fall together. So where priors are learned, the features are the
+    steps' mean, which is the item's intercept, and the gaps between them.
+
+    A feature's prior SD is that of its role. Its prior mean is a regression on *terms*. Each kind
+    of feature has a term, such as the slopes of items that need two concepts. The last term is the
+    mean ability of an item's takers, the students who answered it.
     """
 
     matrix: csr_array
-    """Gives the numbers from the parameters."""
-    feature: Ints
-    """Of each number: its position in `FEATURES`. A feature has one SD."""
+    """The features are this matrix times the parameters."""
+    role: Ints
+    """Each feature's position in `ROLES`."""
     regressors: Floats
-    """(numbers, terms). A number's prior mean is its row times the terms' coefficients.
-
-    Each kind of number is a term, such as the slopes of items that need two concepts. So is the
-    mean ability of an item's takers, which comes last.
-    """
-    of_term: Ints
-    """The feature of each term."""
+    """(features, terms)"""
+    term_role: Ints
     free: Mask
     informative: Mask
-    """Whether a number says something of its prior: its item has answers, or is an anchor."""
+    """Whether a feature says something of its prior: its item has answers, or is an anchor."""
 
     @classmethod
-    def of(cls, design: Design, answers: Answers, learned: bool) -> "Features":
-        size, top = len(design.free), design.layout.top[design.item]
-        feature, factors = np.full(size, INTERCEPT), np.ones(size)
-        feature[design.slopes], feature[design.guesses] = SLOPE, GUESS
-        factors[design.slopes] = _sharing(design)
-        factors[design.steps] /= top[design.steps]
-        matrix, kinds = csr_array(diags_array(factors)), feature[:, None]
-        informative = np.bincount(answers.item, minlength=len(design.pool))[design.item] > 0
+    def of(cls, spec: Specification, answers: Answers, learned: bool) -> "Features":
+        size, top = len(spec.free), spec.layout.top[spec.item]
+        widths = np.diff(spec.layout.slope_starts)[spec.item[spec.slopes]]
+        # With very many concepts, an item's tags are near synonyms and share one prior. With a
+        # prior each, the item would seem as many times steeper as it has tags.
+        sharing = widths if len(spec.pool.concepts) > MAX_FREE_CONCEPTS else np.ones_like(widths)
+        role, diagonal = np.full(size, INTERCEPT), np.ones(size)
+        role[spec.slopes], role[spec.guesses] = SLOPE, GUESS
+        diagonal[spec.slopes] = sharing
+        diagonal[spec.steps] /= top[spec.steps]
+        matrix, kinds = csr_array(diags_array(diagonal)), role[:, None]
+        informative = np.bincount(answers.item, minlength=len(spec.pool))[spec.item] > 0
         if learned:
-            place = np.zeros(size, np.int64)
-            place[design.slopes] = _widths(design) // _sharing(design)
-            place[design.steps] = np.nonzero(design.has_step)[1]
-            later = design.steps[place[design.steps] > 0]
-            feature[later], factors[later] = GAP, -1
-            rows, columns = np.append(later, later - place[later]), np.append(later - 1, later)
-            others = np.append(np.ones(len(later)), 1 / top[later]), (rows, columns)
-            matrix = csr_array(others, shape=(size, size)) + diags_array(factors)
-            kinds = np.column_stack([feature, top, place])
-            informative |= design.anchored[design.item]
-            informative[design.guesses] &= design.fixed[design.guesses] > _LOWEST_GUESS
+            variant = np.zeros(size, np.int64)
+            variant[spec.slopes] = widths // sharing
+            variant[spec.steps] = np.nonzero(spec.has_step)[1]
+            # An item's first step becomes the mean of all its steps, and each later one a gap.
+            later = spec.steps[variant[spec.steps] > 0]
+            role[later], diagonal[later] = GAP, -1
+            rows, columns = np.append(later, later - variant[later]), np.append(later - 1, later)
+            off_diagonal = np.append(np.ones(len(later)), 1 / top[later]), (rows, columns)
+            matrix = csr_array(off_diagonal, shape=(size, size)) + diags_array(diagonal)
+            kinds = np.column_stack([role, top, variant])
+            informative |= spec.anchored[spec.item]
+            informative[spec.guesses] &= spec.fixed[spec.guesses] > _LOWEST_GUESS
         codes = np.ravel_multi_index(tuple(kinds.T), kinds.max(axis=0) + 1)
         terms, first = np.unique(codes, return_index=True)
         regressors = (codes[:, None] == np.append(terms, -1)).astype(float)
-        of_term = np.append(feature[first], INTERCEPT)
-        return cls(matrix, feature, regressors, of_term, design.free, informative)
+        term_role = np.append(role[first], INTERCEPT)
+        return cls(matrix, role, regressors, term_role, spec.free, informative)
 
-    def given_takers(self, abilities: Floats) -> "Features":
-        """With, for each parameter, the mean ability of the students who were asked its item.
+    def with_takers_term(self, abilities: Floats) -> "Features":
+        """Fill in the last term, from the takers' mean ability for each parameter's item.
 
         A platform that adapts gives hard items to able students. A prior that ignored this would
         pull all items together, and the answers to such a platform could not pull them apart.
         """
-        takers = np.where(self.free & (self.feature == INTERCEPT), abilities, 0)
+        takers = np.where(self.free & (self.role == INTERCEPT), abilities, 0)
         return replace(self, regressors=np.column_stack([self.regressors[:, :-1], takers]))
 
-    def at_takers(self, design: Design, abilities: Floats) -> "Features":
-        """With each item's logit at its takers' mean (items, concepts) ability as its intercept.
+    def centred_on_takers(self, spec: Specification, abilities: Floats) -> "Features":
+        """Replace each intercept by the item's logit at its takers' (J, D) mean `abilities`.
 
-        That is what an adaptive platform holds alike. A prior that held the intercepts to a line
-        in the takers' ability would hold the slopes alike too.
+        That logit is what an adaptive platform holds alike. A prior that held the intercepts to a
+        line in the takers' ability would hold the slopes alike too.
         """
-        intercepts = np.flatnonzero(self.free & (self.feature == INTERCEPT))
-        size, items, of_slope = len(self.free), len(design.pool), design.item[design.slopes]
-        own = csr_array(
-            (np.ones(len(intercepts)), (intercepts, design.item[intercepts])), (size, items)
-        )
-        weights = abilities[of_slope, design.layout.concept]
-        slopes = csr_array((weights, (of_slope, np.arange(size)[design.slopes])), (items, size))
-        return replace(self, matrix=csr_array(self.matrix + own @ slopes))
+        size, items = len(self.free), len(spec.pool)
+        intercepts = np.flatnonzero(self.free & (self.role == INTERCEPT))
+        cells = intercepts, spec.item[intercepts]
+        item_of_intercept = csr_array((np.ones(len(intercepts)), cells), (size, items))
+        cells = spec.item[spec.slopes], np.arange(size)[spec.slopes]
+        to_z = csr_array((abilities[cells[0], spec.layout.concept], cells), (items, size))
+        return replace(self, matrix=csr_array(self.matrix + item_of_intercept @ to_z))
 
     @cached_property
     def transposed(self) -> csr_array:
         return csr_array(self.matrix.T)
 
-    def totals(self, numbers: Floats) -> Floats:
-        """For each term, the sum of the informative numbers, times their regressors."""
-        return numbers * self.informative @ self.regressors
+    def term_sums(self, by_feature: Floats) -> Floats:
+        """Return X'y for the regression, over the informative features."""
+        return by_feature * self.informative @ self.regressors
 
-    def products(self, weights: Floats) -> Floats:
-        """(terms, terms) weighted sums of the informative numbers' products of regressors."""
+    def term_products(self, weights: Floats) -> Floats:
+        """Return X'WX for the regression, over the informative features."""
         return self.regressors.T * (weights * self.informative) @ self.regressors
 
-    def means_of(self, values: Floats) -> Floats:
-        """For each kind, the mean of the informative numbers that parameters give."""
-        counts = self.totals(np.ones(len(values)))[:-1]
-        return np.append(self.totals(self.matrix @ values)[:-1] / np.maximum(counts, 1), 0)
+    def term_means(self, values: Floats) -> Floats:
+        """Return the mean of the informative features of each kind, and 0 for the takers' term."""
+        counts = self.term_sums(np.ones(len(values)))[:-1]
+        return np.append(self.term_sums(self.matrix @ values)[:-1] / np.maximum(counts, 1), 0)
 
 
 @dataclass(frozen=True, eq=False)
 class ItemPrior:
     """The priors that are in force."""
 
-    asked: Priors
+    settings: PriorSettings
     features: Features
     means: Floats
     """The coefficient of each term."""
     sds: Floats
-    """Of each feature."""
-    restraint: Floats
+    """The SD for each role."""
+    ability_penalty: Floats
     """For each concept, the precision that the slopes' uncertainty adds to a student's ability.
 
     Point estimates of the slopes have been fitted to the student's own answers, and so make them
     seem to say more than they do. Without this term abilities spread, and the slopes shrink.
     """
-    tether: float = 0.0
-    """The precision of a second prior on each slope, about 1. It grows to 1 as a log gets more
-    adaptive, since such answers say little of the unit of the scale."""
+    adaptivity: float = 0.0
+    """From 0 to 1, how far the students' abilities chose their items.
+
+    An adaptive log says little of the scale's unit. So each slope has a second prior, with the
+    mean 1 and this precision.
+    """
 
     @classmethod
-    def initial(cls, asked: Priors, design: Design, answers: Answers) -> "ItemPrior":
-        features = Features.of(design, answers, asked.learned)
-        means = np.append(asked.means[features.of_term[:-1]], 0)
-        sds = np.array([asked.slope_sd, asked.intercept_sd, 1.0, _GUESSING_SD])
-        return cls(asked, features, means, sds, np.zeros(len(design.pool.concepts)))
+    def initial(cls, settings: PriorSettings, spec: Specification, answers: Answers) -> "ItemPrior":
+        features = Features.of(spec, answers, settings.learned)
+        means = np.append(settings.means[features.term_role[:-1]], 0)
+        sds = np.array([settings.slope_sd, settings.intercept_sd, 1.0, _GUESSING_SD])
+        return cls(settings, features, means, sds, np.zeros(len(spec.pool.concepts)))
 
     @cached_property
     def precisions(self) -> Floats:
-        """Of each of the features' numbers. A tied one has no prior."""
-        return self.features.free / self.sds[self.features.feature] ** 2
+        """The precision of each feature's prior. A tied feature has none."""
+        return self.features.free / self.sds[self.features.role] ** 2
 
     @cached_property
-    def tethers(self) -> Floats:
-        """Of each of those numbers."""
-        return self.tether * (self.features.feature == SLOPE) * self.features.informative
+    def unit_precisions(self) -> Floats:
+        """The precision of each feature's second prior: see `adaptivity`."""
+        return self.adaptivity * (self.features.role == SLOPE) * self.features.informative
 
     def deviations(self, values: Floats) -> Floats:
-        """Of each of the features' numbers from its mean."""
+        """Return each feature less its prior mean."""
         return self.features.matrix @ values - self.features.regressors @ self.means
 
     def log_density(self, values: Floats) -> tuple[float, Floats]:
-        """Up to a constant, and its gradient in the parameters."""
-        deviations = self.deviations(values)
-        pull = -self.precisions * deviations
-        from_one = self.features.matrix @ values - 1
-        tug = -self.tethers * from_one
-        total = float(pull @ deviations + tug @ from_one) / 2
-        return total, self.features.transposed @ (pull + tug)
+        """Return the log density up to a constant, and its gradient in the parameters."""
+        from_mean, from_one = self.deviations(values), self.features.matrix @ values - 1
+        to_mean, to_one = -self.precisions * from_mean, -self.unit_precisions * from_one
+        total = float(to_mean @ from_mean + to_one @ from_one) / 2
+        return total, self.features.transposed @ (to_mean + to_one)
 
     def curvature(self) -> csr_array:
-        """The precision matrix of the parameters."""
-        precisions = self.precisions + self.tethers
+        """Return the precision matrix of the parameters."""
+        precisions = self.precisions + self.unit_precisions
         return self.features.transposed @ diags_array(precisions) @ self.features.matrix
 
+    def holding_slopes(self, values: Floats) -> "ItemPrior":
+        """Return a prior that holds the slopes near `values`, while the intercepts spread out.
 
-def _widths(design: Design) -> Ints:
-    """For each slope, how many its item has."""
-    return np.diff(design.layout.slope_starts)[design.item[design.slopes]]
+        An adaptive platform gives all items a similar share of right answers, so they start alike.
+        """
+        sds = self.sds.copy()
+        sds[SLOPE] = 0.02
+        return replace(self._with_slope_means(self.features.term_means(values)), sds=sds)
 
+    def centred_on_slopes(self, values: Floats) -> "ItemPrior":
+        """Centre a fixed prior on the items' own mean slope.
 
-def _sharing(design: Design) -> Ints:
-    """For each slope, how many slopes share one prior.
+        Rating items often have slopes near 3, and a prior about 1 would shrink their whole scale.
+        """
+        sums = self.features.term_sums(self.features.matrix @ values)
+        counts = self.features.term_sums(np.ones(len(values)))
+        return self._with_slope_means(np.abs(sums + 1) / (counts + 1))
 
-    With hundreds of concepts an item's several tags are near synonyms, and its answers are few.
-    With a prior each, the item would seem as many times sharper as it has tags.
-    """
-    widths = _widths(design)
-    return widths if len(design.pool.concepts) > MAX_FREE_CONCEPTS else np.ones_like(widths)
+    def shifted(self, change: Floats) -> "ItemPrior":
+        """Move the means along, after a change of scale has added `change` to the parameters."""
+        return replace(self, means=self.means + self.features.term_means(change))
+
+    def _with_slope_means(self, means: Floats) -> "ItemPrior":
+        return replace(self, means=np.where(self.features.term_role == SLOPE, means, self.means))

@@ -1,152 +1,219 @@
 """Calibration by variational EM, with a full normal posterior for each student.
 
-Its cost does not grow exponentially with the concepts, and long histories only make it more exact.
+Its cost does not grow exponentially with the concepts, and long tests only make it more exact.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal
 
 import numpy as np
 
 from cat_sim.arrays import Floats
 from cat_sim.data.answers import Answers
-from cat_sim.data.bank import correlation_matrix
-from cat_sim.models.gdm.calibration.design import Design
-from cat_sim.models.gdm.calibration.estimate import Estimate
-from cat_sim.models.gdm.calibration.groups import Groups
-from cat_sim.models.gdm.calibration.item_steps import ItemSteps
-from cat_sim.models.gdm.calibration.learning import (
-    Hyperprior,
-    holding_slopes,
-    moved_with,
-    with_own_slope_mean,
-)
-from cat_sim.models.gdm.calibration.priors import MAX_FREE_CONCEPTS, ItemPrior, Priors
-from cat_sim.models.gdm.calibration.sites import Posteriors, Sums
+from cat_sim.data.bank import Bank, correlation_matrix, correlation_of
+from cat_sim.models.gdm.calibration.e_step import ItemSums, StudentPosteriors
+from cat_sim.models.gdm.calibration.empirical_bayes import Hyperprior
+from cat_sim.models.gdm.calibration.linked_forms import Groups
+from cat_sim.models.gdm.calibration.m_step import ItemSolver
+from cat_sim.models.gdm.calibration.priors import MAX_FREE_CONCEPTS, ItemPrior, PriorSettings
+from cat_sim.models.gdm.calibration.specification import Specification
 
-_MAX_ROUNDS = 200
-_MAX_ROUNDS_WITH_FACTORS = 30
-_TOLERANCE = 2e-3
-_TOLERANCE_WITH_FACTORS = 0.03
-_LARGEST = 3
-"""The largest of many changes is about so many times their root mean square."""
-_SPREADING = 1.01
 FACTORS = 3
+"""Above `MAX_FREE_CONCEPTS`, the correlations are modelled by so many common factors."""
+
+_MAX_ROUNDS, _MAX_ROUNDS_WITH_FACTORS = 200, 30
+_TOLERANCE, _TOLERANCE_WITH_FACTORS = 2e-3, 0.03
 _MIN_UNIQUENESS = 0.02
 
 
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """The result of a calibration."""
+
+    spec: Specification
+    values: Floats
+    """The items' parameters, on the standard scale."""
+    groups: Groups
+    correlation: Floats
+    """The correlations within a group."""
+    correlated: bool
+    """Whether those were estimated."""
+    prior: ItemPrior
+    method: Literal["marginal", "variational"]
+    iterations: int
+    converged: bool
+
+    @cached_property
+    def bank(self) -> Bank:
+        """The calibrated bank. Its population is all the students, whatever their groups."""
+        return self.bank_at(self.values)
+
+    @cached_property
+    def standard_bank(self) -> Bank:
+        """The bank on the scale on which a typical group has the mean 0 and the SD 1."""
+        return self.spec.standard_bank(self.values, self.correlation)
+
+    @property
+    def unit(self) -> float:
+        """The length of one unit of the standard scale, on the bank's."""
+        return self.bank.sd / float(np.sqrt(np.mean(self._overall_sds**2)))
+
+    def bank_at(self, values: Floats) -> Bank:
+        if len(self.groups) == 1:
+            return self.spec.bank(values, self.correlation)
+        rescaled, correlation = values.copy(), self.correlation
+        rescaled[self.spec.slopes] *= self._overall_sds[self.spec.layout.concept]
+        if self.correlated:
+            correlation = correlation_of(self.groups.overall_covariance(correlation))
+        return self.spec.bank(rescaled, correlation)
+
+    @cached_property
+    def _overall_sds(self) -> Floats:
+        return np.sqrt(np.diag(self.groups.overall_covariance(self.correlation)))
+
+
 def fit_variational(
-    design: Design, answers: Answers, groups: Groups, priors: Priors, correlated: bool, final: bool
+    spec: Specification,
+    answers: Answers,
+    groups: Groups,
+    settings: PriorSettings,
+    correlated: bool,
+    final: bool,
 ) -> Estimate:
-    """Unless it is `final`, the result is only where a search of the marginal likelihood starts."""
-    concepts = len(design.pool.concepts)
-    values = design.start(answers, priors.guessing)
-    correlation = correlation_matrix(0.6 if correlated else 0.0, concepts)
-    if design.holds_spread and design.anchors and correlated:
-        correlation, correlated = design.anchors.bank.correlation, False
-    prior = ItemPrior.initial(priors, design, answers)
-    items, hyperprior = ItemSteps(design, prior.features), Hyperprior(prior)
-    posteriors = [Posteriors.at_prior(design, answers.take(some)) for some in groups.students()]
-    factored = concepts > MAX_FREE_CONCEPTS
-    most = _MAX_ROUNDS_WITH_FACTORS if factored else _MAX_ROUNDS
-    watched = design.slopes if design.plain and len(groups) == 1 else slice(None)
-    tolerance = _TOLERANCE_WITH_FACTORS if factored and priors.learned else _TOLERANCE
+    """Run EM. Unless it is `final`, the result is only the start of `maximize_marginal`.
+
+    Learned priors take two phases. In the first, the slopes are held until the intercepts have
+    spread out. In the second, each round also takes a step on the priors.
+    """
+    em = _EM(spec, answers, groups, settings, correlated)
+    most = _MAX_ROUNDS_WITH_FACTORS if em.factored else _MAX_ROUNDS
+    tolerance = _TOLERANCE_WITH_FACTORS if em.factored and settings.learned else _TOLERANCE
     if len(groups) > 1:
         # A chain of forms settles slowly, so small changes add up. L-BFGS gets there much sooner.
         tolerance = tolerance / len(groups) if final else 10 * tolerance
+    watched = spec.slopes if spec.is_free_2pl and len(groups) == 1 else slice(None)
     rounds, converged, learning = 0, False, False
-    prior = holding_slopes(prior, values) if priors.learned else prior
     while not converged and rounds < most:
-        sums, moments = Sums.empty(design.layout), np.empty((len(groups), concepts, concepts))
-        for group, own in enumerate(posteriors):
-            normal = groups.means[group], groups.sds[group] ** 2 * correlation
-            moments[group] = own.improve(values, *_restrained(*normal, prior.restraint), sums)
-        previous, values = values, items.stepped(values, sums, prior)
-        if learning:
-            shown = items.covariances(sums.information, prior)
-            means = hyperprior.next_means(prior, values, items.covariances(sums.curvature, prior))
-            prior = hyperprior.with_next_sds(prior, design, values, shown, len(answers))
-            prior = replace(prior, means=means)
-
-        unfolded = values
-        if design.holds_spread:
-            prior = replace(prior, restraint=np.zeros(concepts))
-        else:
-            # Letting the abilities' mean and scale float, then folding them into the items, spares
-            # EM hundreds of rounds (parameter expansion).
-            means = np.array([own.means.mean(axis=0) for own in posteriors])
-            groups, centre, covariance = groups.refitted(means, moments, correlation)
-            pseudo_students = 2 * priors.correlation_weight + 1e-3
-            covariance += pseudo_students * np.eye(concepts)
-            scale = np.sqrt(np.diag(covariance) / (len(answers) + pseudo_students))
-            for own in posteriors:
-                own.means[:] = (own.means - centre) / scale
-            groups = replace(groups, means=groups.means / scale)
-            values = _folded(design, values, centre, scale)
-            if correlated:
-                correlation = _normalised(covariance)
-                correlation = _low_rank_plus_diagonal(correlation) if factored else correlation
-
+        previous = em.values
+        em.run_round(learning)
         rounds += 1
-        change = np.abs(values - previous)
-        # Learned priors keep a few items on the move long after the bank has settled.
-        change = _LARGEST * np.sqrt(np.mean(change**2)) if learning else change[watched]
-        converged = bool(np.max(change, initial=0) < tolerance)
+        change = np.abs(em.values - previous)
         if learning:
-            prior = moved_with(prior, values - unfolded)
-        elif priors.learned:
-            if not design.anchors:  # A Rasch model's SD is its slope, so it is held too.
-                values = design.tied(values, design.is_sd.astype(float))
-            spreading = values[design.steps].std() > _SPREADING * previous[design.steps].std()
-            learning, converged = not spreading or 3 * rounds >= most, False
-            if learning:
-                takers = _takers(design, posteriors)
-                prior = hyperprior.first_guess(prior, design, values, takers)
-                items = ItemSteps(design, prior.features)
-        elif not design.plain:
-            prior = with_own_slope_mean(prior, values)
-    return Estimate(
-        design, values, groups, correlation, correlated, prior, "variational", rounds, converged
-    )
+            # Learned priors keep a few items on the move long after the bank has settled. So the
+            # largest change is taken to be three times the root mean square.
+            converged = bool(3 * np.sqrt(np.mean(change**2)) < tolerance)
+        elif settings.learned:
+            if not spec.anchors:  # A Rasch model's SD is its slope, so it is held too.
+                em.values = spec.tie(em.values)
+            spreading = em.values[spec.steps].std() > 1.01 * previous[spec.steps].std()
+            if learning := not spreading or 3 * rounds >= most:
+                em.start_learning()
+        else:
+            converged = bool(change[watched].max(initial=0) < tolerance)
+            if not spec.is_free_2pl:
+                em.prior = em.prior.centred_on_slopes(em.values)
+    population = em.groups, em.correlation, em.correlated
+    return Estimate(spec, em.values, *population, em.prior, "variational", rounds, converged)
 
 
-def _takers(design: Design, posteriors: list[Posteriors]) -> Floats:
-    """The (items, concepts) mean ability of the students who answered each item."""
-    if design.anchors and design.anchors.bank.new_items:
-        # Whoever assigned a pretest's items knew nothing of them but these same answers.
-        return np.zeros(design.pool.needs.shape)
-    sums, counts = np.zeros(design.pool.needs.shape), np.ones(len(design.pool))
-    for own in posteriors:
-        asked = own.answers.matrix(np.ones(len(own.answers.item)), len(design.pool))
-        sums += asked.T @ own.means
-        counts += asked.sum(axis=0)
-    return sums / counts[:, None]
+class _EM:
+    """The state of variational EM."""
+
+    def __init__(
+        self,
+        spec: Specification,
+        answers: Answers,
+        groups: Groups,
+        settings: PriorSettings,
+        correlated: bool,
+    ) -> None:
+        self.spec, self.groups, self.correlated = spec, groups, correlated
+        self.students, self.concepts = len(answers), len(spec.pool.concepts)
+        self.factored = self.concepts > MAX_FREE_CONCEPTS
+        self.values = spec.starting_values(answers, settings.guessing)
+        self.correlation = correlation_matrix(0.6 if correlated else 0.0, self.concepts)
+        if spec.fixed_spread and spec.anchors and correlated:
+            self.correlation, self.correlated = spec.anchors.bank.correlation, False
+        prior = ItemPrior.initial(settings, spec, answers)
+        self.prior = prior.holding_slopes(self.values) if settings.learned else prior
+        self.solver, self.hyperprior = ItemSolver(spec, prior.features), Hyperprior(prior)
+        self.posteriors = [StudentPosteriors(spec, answers.take(one)) for one in groups.students()]
+
+    def run_round(self, learning: bool) -> None:
+        """Take one step on the students, the items, the priors if `learning`, and the scale."""
+        sums = ItemSums.zeros(self.spec.layout)
+        moments = [
+            posteriors.improve(self.values, *self._ability_prior(group), sums)
+            for group, posteriors in enumerate(self.posteriors)
+        ]
+        self.values = values = self.solver.step(self.values, sums, self.prior)
+        if learning:
+            prior, covariances = self.prior, self.solver.covariances
+            means = self.hyperprior.next_means(prior, values, covariances(sums.curvature, prior))
+            observed = covariances(sums.information, prior)
+            prior = self.hyperprior.with_next_sds(prior, self.spec, values, observed, self.students)
+            self.prior = replace(prior, means=means)
+        if self.spec.fixed_spread:
+            self.prior = replace(self.prior, ability_penalty=np.zeros(self.concepts))
+        else:
+            self._standardize(np.array(moments))
+        if learning:
+            self.prior = self.prior.shifted(self.values - values)
+
+    def start_learning(self) -> None:
+        self.prior = self.hyperprior.start(self.prior, self.spec, self.values, self._takers())
+        self.solver = ItemSolver(self.spec, self.prior.features)
+
+    def _ability_prior(self, group: int) -> tuple[Floats, Floats]:
+        """Return a group's mean and covariance, narrowed by the prior's `ability_penalty`."""
+        mean, covariance = self.groups.means[group], self.groups.sds[group] ** 2 * self.correlation
+        if not self.prior.ability_penalty.any():
+            return mean, covariance
+        precision = np.linalg.inv(covariance)
+        narrowed = np.linalg.inv(precision + np.diag(self.prior.ability_penalty))
+        return narrowed @ precision @ mean, narrowed
+
+    def _standardize(self, moments: Floats) -> None:
+        """Estimate the abilities' mean and covariance, and move the mean and SDs into the items.
+
+        This is parameter expansion, which spares EM hundreds of rounds.
+        """
+        spec, means = self.spec, np.array([one.means.mean(axis=0) for one in self.posteriors])
+        groups, centre, scatter = self.groups.refit(means, moments, self.correlation)
+        prior_students = 2 * self.prior.settings.correlation_weight + 1e-3
+        scatter += prior_students * np.eye(self.concepts)
+        sds = np.sqrt(np.diag(scatter) / (self.students + prior_students))
+        for posteriors in self.posteriors:
+            posteriors.means[:] = (posteriors.means - centre) / sds
+        self.groups = replace(groups, means=groups.means / sds)
+
+        values = self.values.copy()
+        values[spec.steps] += (spec.slope_table(values) @ centre)[spec.item[spec.steps]]
+        values[spec.slopes] *= sds[spec.layout.concept]
+        self.values = spec.tie(values, spec.population_at(values))
+        if self.correlated:
+            correlation = correlation_of(scatter)
+            self.correlation = _nearest_factor_model(correlation) if self.factored else correlation
+
+    def _takers(self) -> Floats:
+        """Return the (J, D) mean ability of the students who answered each item."""
+        pool, anchors = self.spec.pool, self.spec.anchors
+        sums, counts = np.zeros(pool.needs.shape), np.ones(len(pool))
+        if anchors and anchors.bank.new_items:
+            return (
+                sums  # Whoever assigned a pretest's items knew nothing of them but these answers.
+            )
+        for posteriors in self.posteriors:
+            asked = posteriors.answers.matrix(np.ones(len(posteriors.answers.item)), len(pool))
+            sums += asked.T @ posteriors.means
+            counts += asked.sum(axis=0)
+        return sums / counts[:, None]
 
 
-def _restrained(mean: Floats, covariance: Floats, restraint: Floats) -> tuple[Floats, Floats]:
-    """A normal prior, times one about 0 whose precisions are `restraint`."""
-    if not restraint.any():
-        return mean, covariance
-    precision = np.linalg.inv(covariance)
-    narrowed = np.linalg.inv(precision + np.diag(restraint))
-    return narrowed @ precision @ mean, narrowed
-
-
-def _folded(design: Design, values: Floats, centre: Floats, scale: Floats) -> Floats:
-    """The same items, on the scale that has its 0 at `centre` and the unit `scale`."""
-    folded = values.copy()
-    folded[design.steps] += (design.slope_table(values) @ centre)[design.item[design.steps]]
-    folded[design.slopes] *= scale[design.layout.concept]
-    return design.tied(folded, design.population_at(folded))
-
-
-def _normalised(covariance: Floats) -> Floats:
-    scale = np.sqrt(np.diag(covariance))
-    return (covariance + covariance.T) / 2 / np.outer(scale, scale)
-
-
-def _low_rank_plus_diagonal(correlation: Floats) -> Floats:
-    """A few common factors: hundreds of concepts have more correlations than data to learn them."""
+def _nearest_factor_model(correlation: Floats) -> Floats:
+    """Keep a few common factors, since many concepts have more correlations than can be learned."""
     values, vectors = np.linalg.eigh(correlation)
     common = values[-FACTORS:] - values[:-FACTORS].mean()
     shared = (vectors[:, -FACTORS:] * common) @ vectors[:, -FACTORS:].T
-    return _normalised(shared + np.diag(np.maximum(1 - np.diag(shared), _MIN_UNIQUENESS)))
+    return correlation_of(shared + np.diag(np.maximum(1 - np.diag(shared), _MIN_UNIQUENESS)))

@@ -1,1 +1,1 @@
-"""The evidence on a calibration: standard errors, likelihood and item fit."""
+"""The evidence on a calibration: standard errors, likelihood, item fit and information."""

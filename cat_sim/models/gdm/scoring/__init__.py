@@ -1,0 +1,1 @@
+"""Estimating students' abilities on a bank whose parameters are known."""
