@@ -3,8 +3,8 @@
 import cat_sim.models.saved  # noqa: F401
 from cat_sim.models.baselines import DINA, IMCGAE, KSCD, MIRT, NCDM, RCD, KaNCD
 from cat_sim.models.gdina import GDINA
-from cat_sim.models.gdm import GDM
-from cat_sim.models.icdm import ICDM
+from cat_sim.models.gdm import GDM, FittedGDM
+from cat_sim.models.icdm import ICDM, FittedICDM
 from cat_sim.models.naive import ItemMean, RandomGuess
 from cat_sim.models.store import SavedModel, load_model, save_model
 
@@ -18,6 +18,8 @@ __all__ = [
     "MIRT",
     "NCDM",
     "RCD",
+    "FittedGDM",
+    "FittedICDM",
     "ItemMean",
     "KaNCD",
     "RandomGuess",

@@ -20,7 +20,7 @@ class FittedItemMean:
     concepts: int
 
     def mastery(self, answers: Answers) -> Floats:
-        """The student's share right, for every concept. Without answers it is the items' mean."""
+        """Give every concept the student's share right, or without answers the items' mean."""
         share = np.full(len(answers), self.means.mean())
         answered = answers.counts > 0
         np.divide(answers.sums(answers.correct), answers.counts, out=share, where=answered)
@@ -35,8 +35,17 @@ class ItemMean(Options):
     """Predicts by each item's share of right answers; mastery is the student's own share right."""
 
     def fit(self, data: Dataset, draws: Draws = SEED_ZERO) -> FittedItemMean:
-        require_right_or_wrong("item_mean", data.qmatrix)
-        items, concepts = data.qmatrix.needs.shape
+        """Count each item's right answers.
+
+        Args:
+            data: Right-or-wrong answers.
+            draws: Not used.
+
+        Returns:
+            The fitted model, a `Diagnoser`.
+        """
+        require_right_or_wrong("item_mean", data.pool)
+        items, concepts = data.pool.needs.shape
         return FittedItemMean(item_means(data.answers, items), concepts)
 
 
@@ -52,7 +61,7 @@ class FittedRandomGuess:
         return self._draws(answers).fork(1).take(wanted.student).at(wanted.item)
 
     def _draws(self, answers: Answers) -> StudentDraws:
-        """A diagnoser knows a student by their answers alone, so those key the draws."""
+        """Key the draws by each student's answers, since a diagnoser knows nothing else of them."""
         own = Draws(self.seed).of("guess", answers.item).fork(answers.correct).keys
         keys = np.full(len(answers), self.seed, np.uint64)
         np.add.at(keys, answers.student, own)
@@ -64,6 +73,15 @@ class RandomGuess(Options):
     """Every prediction and mastery is a uniform draw between 0 and 1."""
 
     def fit(self, data: Dataset, draws: Draws = SEED_ZERO) -> FittedRandomGuess:
-        require_right_or_wrong("random", data.qmatrix)
+        """Draw the seed of the guesses.
+
+        Args:
+            data: Right-or-wrong answers, of which only the number of concepts is used.
+            draws: Where the seed comes from.
+
+        Returns:
+            The fitted model, a `Diagnoser`.
+        """
+        require_right_or_wrong("random", data.pool)
         seed = int(draws.generator("guess").integers(2**32))
-        return FittedRandomGuess(seed, len(data.qmatrix.concepts))
+        return FittedRandomGuess(seed, len(data.pool.concepts))

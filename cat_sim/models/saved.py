@@ -1,4 +1,4 @@
-"""A model from disk, in the place of one that a scenario would fit."""
+"""The component `saved`, which puts a model from disk where a scenario would fit one."""
 
 from dataclasses import dataclass, replace
 from typing import Protocol, runtime_checkable
@@ -28,7 +28,7 @@ class Matchable(Protocol):
     def bank(self) -> Bank: ...
 
     def matching(self, pool: ItemPool, items: Ints, concepts: Ints) -> Tracker:
-        """For a pool whose item j is this model's `items[j]`, and likewise for its concepts."""
+        """Return the model for a pool whose item j is its `items[j]`, and likewise for concepts."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,17 +58,17 @@ class Saved(Options):
 
     def fit(self, data: Dataset, draws: Draws) -> Diagnoser:
         saved = load_model(self.path)
-        return Renumbered(saved.model, *self._match(saved, data.qmatrix))
+        return Renumbered(saved.model, *self._match(saved, data.pool))
 
     def check(self, bank: Bank) -> None:
         self.fit(Dataset.unanswered(bank.pool), Draws())  # It only reads and matches.
 
     def saved_pool(self) -> ItemPool:
-        """Its items, with the coding by which a scenario's responses are read."""
-        return load_model(self.path).qmatrix
+        """Return its items, with the coding by which a scenario's responses are read."""
+        return load_model(self.path).pool
 
     def saved_bank(self) -> Bank:
-        """The items of a scenario that has no `data`."""
+        """Return its bank, for a scenario that has no `data`."""
         model = load_model(self.path).model
         if not isinstance(model, FittedGDM):
             raise InputError(
@@ -77,21 +77,22 @@ class Saved(Options):
             )
         return model.bank
 
-    def _match(self, saved: SavedModel, qmatrix: ItemPool) -> tuple[Ints, Ints]:
-        items = self._positions(qmatrix.items, saved.qmatrix.items, "item")
-        concepts = self._positions(qmatrix.concepts, saved.qmatrix.concepts, "concept")
-        theirs = saved.qmatrix.top_scores[items]
-        if len(unlike := np.flatnonzero(theirs != qmatrix.top_scores)):
+    def _match(self, saved: SavedModel, pool: ItemPool) -> tuple[Ints, Ints]:
+        """Find the data's items and concepts in the saved model, by id."""
+        items = self._positions(pool.items, saved.pool.items, "item")
+        concepts = self._positions(pool.concepts, saved.pool.concepts, "concept")
+        theirs = saved.pool.top_scores[items]
+        if len(unlike := np.flatnonzero(theirs != pool.top_scores)):
             item = unlike[0]
             raise InputError(
-                f"{self.path}: item {qmatrix.items[item]} has the scores 0 to {theirs[item]} in "
-                f"the saved model, and 0 to {qmatrix.top_scores[item]} in the data. Read the "
+                f"{self.path}: item {pool.items[item]} has the scores 0 to {theirs[item]} in "
+                f"the saved model, and 0 to {pool.top_scores[item]} in the data. Read the "
                 "answers as the model's were read, or fit a model on this data."
             )
-        differ = (saved.qmatrix.needs[np.ix_(items, concepts)] != qmatrix.needs).any(axis=1)
+        differ = (saved.pool.needs[np.ix_(items, concepts)] != pool.needs).any(axis=1)
         if differ.any():
             note(
-                f"{self.path}: items {listing(qmatrix.items[differ])} need other concepts in the "
+                f"{self.path}: items {listing(pool.items[differ])} need other concepts in the "
                 "saved model than in the data. The model keeps its own."
             )
         note(
@@ -121,7 +122,7 @@ class SavedTracker(Saved):
                 f"{self.path}: a saved {saved.name} cannot steer a test. Name it under "
                 "`diagnoser`, or save a gdm, a gdina or a default icdm."
             )
-        items, concepts = self._match(saved, data.qmatrix)
+        items, concepts = self._match(saved, data.pool)
         bank = saved.model.bank
         lost = np.setdiff1d(np.nonzero(bank.slopes[items])[1], concepts)
         if len(lost):
@@ -129,5 +130,5 @@ class SavedTracker(Saved):
                 f"{self.path}: the saved model's items need {listing(bank.concepts[lost])}, which "
                 "the data's Q-matrix lacks. Use the Q-matrix that the model was fitted with."
             )
-        own = replace(data.qmatrix, needs=saved.qmatrix.needs[np.ix_(items, concepts)])
+        own = replace(data.pool, needs=saved.pool.needs[np.ix_(items, concepts)])
         return saved.model.matching(own, items, concepts)

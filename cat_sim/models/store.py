@@ -26,9 +26,8 @@ from cat_sim.models.baselines.newcomers import (
 from cat_sim.models.gdina.fitted import FitStatistics, FittedGDINA
 from cat_sim.models.gdm import FittedGDM
 from cat_sim.models.gdm.regression import Covariate, Regression
-from cat_sim.models.icdm.aggregators import Aggregator
 from cat_sim.models.icdm.monotone import MonotoneICDM
-from cat_sim.models.icdm.paper import GraphEncoder
+from cat_sim.models.icdm.paper import Aggregator, GraphEncoder
 from cat_sim.models.icdm.signed import Factors, SignedICDM
 from cat_sim.models.icdm.tracker import FittedICDM
 from cat_sim.models.naive import FittedItemMean, FittedRandomGuess
@@ -72,7 +71,7 @@ PARTS: dict[str, type] = {
 }
 """The only classes that loading builds, under the names that the file gives them."""
 
-RENAMED_FIELDS: dict[tuple[str, str], str] = {}
+RENAMED_FIELDS = {("icdm", "damping"): "doubt"}
 """(part, field) -> the field's name in the file, where the code has come to call it otherwise."""
 
 _PART_NAMES = {part: name for name, part in PARTS.items()}

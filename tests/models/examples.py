@@ -65,8 +65,8 @@ def fitted(name):
 
 def first(answers, count):
     """The same `count` random answers of each student, whenever it is asked."""
-    luck = DRAWS.of("first", answers.student).at(answers.item)
-    return answers.where(answers.ranks(luck) < count)
+    uniform = DRAWS.of("first", answers.student).at(answers.item)
+    return answers.where(answers.ranks(uniform) < count)
 
 
 def every_item(students, items=24):

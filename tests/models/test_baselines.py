@@ -10,13 +10,15 @@ from cat_sim.draws import Draws
 from cat_sim.models import DINA, IMCGAE, KSCD, MIRT, NCDM, RCD, KaNCD, RandomGuess
 from cat_sim.models.baselines import networks
 from cat_sim.models.neural.fitted import DINAHead
-from cat_sim.models.neural.training import array
+from cat_sim.models.neural.networks import TrainingSetup
+from cat_sim.models.neural.training import to_numpy
 from tests.models.examples import DRAWS, NEW, OLD, every_item, first, fitted
 
 
 def scrambled(model, **options):
     kind = getattr(networks, f"{model.__name__}Network")
-    network = kind(OLD, Answers.none(240), model(device="cpu", **options), DRAWS).eval()
+    architecture = model(**options).model_dump(include={"dimensions", "hidden", "interaction"})
+    network = kind(TrainingSetup(OLD, Answers.none(240), "cpu", DRAWS), **architecture).eval()
     generator = DRAWS.generator("scramble")
     for parameter in network.parameters():
         parameter.data += torch.tensor(generator.normal(0, 0.2, parameter.shape)).float()
@@ -25,53 +27,60 @@ def scrambled(model, **options):
 
 def probabilities(network):
     student, item = network.index(OLD.answers.student), network.index(OLD.answers.item)
-    return array(network.logits(student, item).sigmoid())
+    return to_numpy(network.logits(student, item).sigmoid())
 
 
 @pytest.mark.parametrize("model", [DINA, MIRT, NCDM, KaNCD, RCD, KSCD, IMCGAE])
 def test_the_tables_equal_the_torch_model(model):
     network = scrambled(model)
-    served = network.known("baseline").predict(OLD.answers, OLD.answers)
+    served = network.for_known_students("baseline").predict(OLD.answers, OLD.answers)
     assert np.allclose(served, probabilities(network), atol=1e-5)
 
 
 def test_kscd_follows_its_equations():
     network = scrambled(KSCD)
-    concepts = array(network.concepts)
-    mastery, difficulty = (expit(array(v) @ concepts.T) for v in (network.students, network.items))
-    layers = np.concatenate([array(network.own_weights), array(network.concept_weights)], axis=2)
+    concepts = to_numpy(network.concepts)
+    mastery, difficulty = (
+        expit(to_numpy(v) @ concepts.T) for v in (network.students, network.items)
+    )
+    layers = np.concatenate(
+        [to_numpy(network.own_weights), to_numpy(network.concept_weights)], axis=2
+    )
     for student, item, found in zip(
         OLD.answers.student[:40], OLD.answers.item, probabilities(network), strict=False
     ):
         gaps = [
             expit(layers[0] @ [*mastery[student], *concept])
             - expit(layers[1] @ [*difficulty[item], *concept])
-            for concept in concepts[OLD.qmatrix.needs[item]]
+            for concept in concepts[OLD.pool.needs[item]]
         ]
-        logits = np.array(gaps) @ array(network.output_weights[0]) + network.bias.item()
+        logits = np.array(gaps) @ to_numpy(network.output_weights[0]) + network.bias.item()
         assert np.isclose(found, expit(logits).mean(), atol=1e-5)
-    assert np.allclose(network.known("kscd").mastery(OLD.answers), mastery, atol=1e-6)
+    assert np.allclose(network.for_known_students("kscd").mastery(OLD.answers), mastery, atol=1e-6)
 
 
 def test_rcd_fuses_its_maps_as_its_equations_say():
     network = scrambled(RCD)
-    students, items, concepts = map(array, (network.students, network.items, network.concepts))
-    answered, needs = OLD.answers.matrix(np.ones(240 * 16), 24).toarray() > 0, OLD.qmatrix.needs
+    students, items, concepts = map(to_numpy, (network.students, network.items, network.concepts))
+    answered, needs = OLD.answers.matrix(np.ones(240 * 16), 24).toarray() > 0, OLD.pool.needs
     for layer in range(2):
         heard = []
         relations = (answered, items), (answered.T, students), (needs, concepts), (needs.T, items)
         for number, (linked, senders) in enumerate(relations):
-            messages = senders @ array(network.maps[layer, number]).T
-            scores = messages @ array(network.attention[layer, number, 0])
+            messages = senders @ to_numpy(network.maps[layer, number]).T
+            scores = messages @ to_numpy(network.attention[layer, number, 0])
             heard.append(softmax(np.where(linked, scores, -np.inf), axis=1) @ messages)
-        weights, bias = array(network.fusion_weights[layer]), array(network.fusion_bias[layer])
+        weights, bias = (
+            to_numpy(network.fusion_weights[layer]),
+            to_numpy(network.fusion_bias[layer]),
+        )
         shares = softmax(
             [np.hstack([items, heard[n + 1]]) @ weights[n].T + bias[n] for n in (0, 1)], axis=0
         )
         items = items + shares[0] * heard[1] + shares[1] * heard[2]
         students, concepts = students + heard[0], concepts + heard[3]
     for found, expected in zip(network.factors(), (students, items, concepts), strict=True):
-        assert np.allclose(array(found), expected, atol=1e-4)
+        assert np.allclose(to_numpy(found), expected, atol=1e-4)
 
 
 @pytest.mark.parametrize("interaction", ["glif", "ncdm", "mirt"])
@@ -79,7 +88,7 @@ def test_imcgaes_newcomer_is_an_old_student_with_the_mean_row(interaction):
     network = scrambled(IMCGAE, interaction=interaction, dimensions=8)
     network.students.data[0] = network.students.data[1:].mean(0)
     own = OLD.answers.take(slice(1))
-    served = network.inductive().predict(own, own)
+    served = network.for_newcomers().predict(own, own)
     assert np.allclose(served, probabilities(network)[:16], atol=1e-5)
 
 

@@ -89,7 +89,7 @@ def test_a_fit_repeats_exactly_whatever_torch_was_told(name):
 
 @pytest.mark.parametrize("name", OWN)
 def test_scores_above_1_are_refused_with_the_cure(name):
-    graded = replace(OLD, qmatrix=replace(OLD.qmatrix, categories=np.full(24, 3)))
+    graded = replace(OLD, qmatrix=replace(OLD.pool, categories=np.full(24, 3)))
     with pytest.raises(InputError, match="pass_mark"):
         MODELS[name].fit(graded, DRAWS)
 
@@ -152,7 +152,7 @@ def test_training_that_diverges_names_the_cure(monkeypatch):
 def test_an_item_that_everyone_got_right_has_a_shrunken_fit_and_a_note():
     correct = np.where(OLD.answers.item == 0, 1, OLD.answers.correct)
     data = replace(OLD, answers=replace(OLD.answers, correct=correct))
-    with pytest.warns(Note, match=f"always right.*{OLD.qmatrix.items[0]}"):
+    with pytest.warns(Note, match=f"always right.*{OLD.pool.items[0]}"):
         model = MODELS["icdm"].fit(data, DRAWS)
     chance = model.predict(Answers.none(1), every_item(1))[0]
     assert 0.9 < chance < 0.999

@@ -1,7 +1,7 @@
 import json
 import subprocess
 import sys
-from dataclasses import fields, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +12,7 @@ from cat_sim.data.pool import ItemPool
 from cat_sim.errors import InputError, Note
 from cat_sim.models import load_model, save_model
 from cat_sim.models.saved import Saved, SavedTracker
-from cat_sim.models.store import FORMAT_VERSION, PARTS
+from cat_sim.models.store import FORMAT_VERSION, PARTS, stored_fields
 from tests.models.examples import DRAWS, MODELS, NEW, OLD, every_item, first, fitted
 
 SHOWN = first(NEW.take(np.arange(20)), 6)
@@ -35,14 +35,14 @@ assert "torch" not in sys.modules
 
 @pytest.fixture
 def folder(tmp_path):
-    save_model(fitted("icdm"), OLD.qmatrix, tmp_path / "model")
+    save_model(fitted("icdm"), OLD.pool, tmp_path / "model")
     return tmp_path / "model"
 
 
 def test_every_loaded_model_gives_the_same_diagnoses_without_torch(tmp_path):
     np.save(tmp_path / "answers.npy", SHOWN.table())
     for name in MODELS:
-        save_model(fitted(name), OLD.qmatrix, tmp_path / "models" / name)
+        save_model(fitted(name), OLD.pool, tmp_path / "models" / name)
     subprocess.run([sys.executable, "-c", DIAGNOSE, tmp_path], check=True)
     for name in MODELS:
         mastery, chances = np.load(tmp_path / f"{name}.npz").values()
@@ -62,16 +62,16 @@ def test_every_loaded_model_gives_the_same_diagnoses_without_torch(tmp_path):
     ],
 )
 def test_the_name_and_the_ids_come_back(tmp_path, label, name):
-    qmatrix = replace(OLD.qmatrix, concepts=np.array(["007", "7", "Brüche", "分数"], object))
+    qmatrix = replace(OLD.pool, concepts=np.array(["007", "7", "Brüche", "分数"], object))
     save_model(fitted(label), qmatrix, tmp_path)
     saved = load_model(tmp_path)
     assert saved.name == name
-    assert list(saved.qmatrix.concepts) == ["007", "7", "Brüche", "分数"]
-    assert np.array_equal(saved.qmatrix.needs, qmatrix.needs)
+    assert list(saved.pool.concepts) == ["007", "7", "Brüche", "分数"]
+    assert np.array_equal(saved.pool.needs, qmatrix.needs)
 
 
 def test_stored_fields_change_only_with_the_format_version():
-    stored = {name: " ".join(field.name for field in fields(part)) for name, part in PARTS.items()}
+    stored = {name: " ".join(stored_fields(name)) for name in PARTS}
     assert (FORMAT_VERSION, stored) == (
         3,
         {
@@ -112,7 +112,7 @@ def test_stored_fields_change_only_with_the_format_version():
 
 def test_saving_again_replaces_the_model_and_keeps_other_files(folder):
     (folder / "bank.csv").touch()
-    save_model(fitted("gdm"), OLD.qmatrix, folder)
+    save_model(fitted("gdm"), OLD.pool, folder)
     assert load_model(folder).name == "gdm"
     assert sorted(file.suffix for file in folder.iterdir()) == [".csv", ".json", ".safetensors"]
 
@@ -127,7 +127,7 @@ def test_a_save_that_fails_halfway_leaves_the_old_model(folder, monkeypatch):
 
     monkeypatch.setattr(Path, "write_bytes", fill_the_disk)
     with pytest.raises(InputError, match="No space left"):
-        save_model(fitted("gdm"), OLD.qmatrix, folder)
+        save_model(fitted("gdm"), OLD.pool, folder)
     assert load_model(folder).name == "icdm"
 
 
@@ -161,15 +161,15 @@ def test_a_newer_format_asks_for_an_upgrade(folder):
 
 def test_a_foreign_model_is_refused_before_anything_is_written(tmp_path):
     with pytest.raises(InputError, match="built-in"):
-        save_model(object(), OLD.qmatrix, tmp_path / "model")
+        save_model(object(), OLD.pool, tmp_path / "model")
     assert not (tmp_path / "model").exists()
 
 
 @pytest.mark.parametrize(("component", "name"), [(Saved, "icdm"), (SavedTracker, "gdm")])
 def test_a_saved_model_is_matched_to_the_data_by_id(tmp_path, component, name):
-    save_model(fitted(name), OLD.qmatrix, tmp_path)
+    save_model(fitted(name), OLD.pool, tmp_path)
     items, concepts = np.arange(24)[::-1], np.array([2, 0, 3, 1])
-    qmatrix = OLD.qmatrix
+    qmatrix = OLD.pool
     shuffled = ItemPool(
         qmatrix.items[items], qmatrix.concepts[concepts], qmatrix.needs[items][:, concepts]
     )
@@ -182,13 +182,13 @@ def test_a_saved_model_is_matched_to_the_data_by_id(tmp_path, component, name):
 
 
 def test_a_saved_model_refuses_what_it_cannot_do(folder):
-    items = np.array(["A3", *OLD.qmatrix.items[1:]], object)
+    items = np.array(["A3", *OLD.pool.items[1:]], object)
     with pytest.raises(InputError, match="no item A3"):
-        Saved(path=folder).fit(replace(OLD, qmatrix=replace(OLD.qmatrix, items=items)), DRAWS)
-    save_model(fitted("paper_glif"), OLD.qmatrix, folder)
+        Saved(path=folder).fit(replace(OLD, qmatrix=replace(OLD.pool, items=items)), DRAWS)
+    save_model(fitted("paper_glif"), OLD.pool, folder)
     with pytest.raises(InputError, match="icdm cannot steer a test"):
         SavedTracker(path=folder).fit(OLD, DRAWS)
-    save_model(fitted("gdm"), OLD.qmatrix, folder)
-    fewer = ItemPool(OLD.qmatrix.items, OLD.qmatrix.concepts[:3], OLD.qmatrix.needs[:, :3])
+    save_model(fitted("gdm"), OLD.pool, folder)
+    fewer = ItemPool(OLD.pool.items, OLD.pool.concepts[:3], OLD.pool.needs[:, :3])
     with pytest.raises(InputError, match="need concept4"):
         SavedTracker(path=folder).fit(replace(OLD, qmatrix=fewer), DRAWS)

@@ -1,8 +1,8 @@
-"""The baselines in training."""
+"""The networks of the baselines, and how they are trained."""
 
 from abc import abstractmethod
-from collections.abc import Callable
-from typing import Any, NamedTuple, cast
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, cast
 
 import numpy as np
 import torch
@@ -12,11 +12,9 @@ from torch import Tensor, nn
 from torch.nn.functional import linear
 
 from cat_sim.arrays import Floats
-from cat_sim.data.answers import Answers
 from cat_sim.data.dataset import Dataset
 from cat_sim.draws import Draws
 from cat_sim.models.baselines.newcomers import ConvolvedStudent
-from cat_sim.models.baselines.options import DINA, IMCGAE, KSCD, MIRT, NCDM, RCD, Baseline, KaNCD
 from cat_sim.models.data_checks import require_right_or_wrong
 from cat_sim.models.matrices import item_means, link_matrix
 from cat_sim.models.neural.fitted import (
@@ -27,21 +25,146 @@ from cat_sim.models.neural.fitted import (
     MIRTHead,
     dina_chance,
 )
-from cat_sim.models.neural.graphs import Edges, Relation
-from cat_sim.models.neural.networks import EmbeddingNetwork, NeuralNetwork
+from cat_sim.models.neural.graphs import Edges
+from cat_sim.models.neural.networks import (
+    EmbeddingNetwork,
+    NeuralNetwork,
+    TrainingSetup,
+    normalized_graph,
+)
 from cat_sim.models.neural.options import (
     Schedule,
     TrainingOptions,
     note_rank_scale,
-    validation_answers,
 )
-from cat_sim.models.neural.training import array, one_thread
+from cat_sim.models.neural.training import one_thread, to_numpy
 
+_ARCHITECTURE = {"dimensions", "hidden", "interaction"}
+"""The options that a network's constructor takes, where its model has them."""
+_MAX_GUESS_OR_SLIP = 0.5
+"""DINA's bound on guessing and on slipping, so that holding a concept never harms."""
 _RCD_LAYERS = 2
+_IMCGAE_HIDDEN = (64, 32)
+_IMCGAE_NODE_DROPOUT = (0.3, 0.2, 0.1)
+"""The share of nodes that training drops in each of IMCGAE's layers."""
+
+
+def fit_known(name: str, data: Dataset, options: TrainingOptions, draws: Draws) -> EmbeddingModel:
+    """Train the baseline of this name, as a model of its own training students."""
+    with one_thread():
+        return _train(name, data, options, draws).for_known_students(name)
+
+
+def fit_imcgae(data: Dataset, options: TrainingOptions, draws: Draws) -> EmbeddingModel:
+    """Train IMCGAE, the one baseline that has an encoder of its own for newcomers."""
+    with one_thread():
+        return cast(IMCGAENetwork, _train("imcgae", data, options, draws)).for_newcomers()
+
+
+def _train(name: str, data: Dataset, options: TrainingOptions, draws: Draws) -> EmbeddingNetwork:
+    require_right_or_wrong(name, data.pool)
+    recipe = NETWORKS[name]
+    if recipe.ranks_only:
+        note_rank_scale()
+    architecture = {key: value for key, value in options if key in _ARCHITECTURE}
+    network = recipe.network(TrainingSetup.hiding_answers(data, options, draws), **architecture)
+    answers = len(network.answers.item)
+    steps = max(32, answers // 2048)
+    defaults = Schedule(100, recipe.patience, recipe.learning_rate, steps, averaged_steps=16)
+    network.learn(options.schedule(defaults, answers), name)
+    return network
+
+
+class MIRTNetwork(EmbeddingNetwork):
+    """Multidimensional IRT, fitted by variational inference.
+
+    Each ability is a normal distribution, since point estimates would let the slopes grow without
+    end.
+    """
+
+    def __init__(self, setup: TrainingSetup, dimensions: int) -> None:
+        super().__init__(setup)
+        items = len(self.needs)
+        self.abilities = self.constant(0, len(self.answers), dimensions)
+        self.log_errors = self.constant(-0.5, len(self.answers), dimensions)
+        self.slopes = self.normal(0.05, items, dimensions)
+        self.general = self.constant(1)
+        self.intercepts = nn.Parameter(self.tensor(logit(item_means(self.answers, items))))
+
+    def logits(self, student: Tensor, item: Tensor) -> Tensor:
+        slopes = self._slopes().index_select(0, item)
+        along = (self.abilities.index_select(0, student) * slopes).sum(1)
+        if self.training:
+            spread = (self.log_errors.index_select(0, student).exp() * slopes).norm(dim=1)
+            along = along + spread * self.tensor(self.generator.normal(size=len(along)))
+        return along + self.intercepts.index_select(0, item)
+
+    def penalty(self) -> Tensor | float:
+        """Add the abilities' divergence from a standard normal, and normal priors on the items."""
+        beliefs = self.abilities.square() + (2 * self.log_errors).exp() - 2 * self.log_errors
+        items = self.slopes.square().sum() + (self.intercepts / 3).square().sum()
+        return (beliefs.sum() + items) / (2 * len(self.answers.item))
+
+    def freeze(self) -> tuple[Floats, Head]:
+        head = MIRTHead(self.needs, to_numpy(self._slopes()), to_numpy(self.intercepts))
+        return to_numpy(self.abilities), head
+
+    def _slopes(self) -> Tensor:
+        """Shift the first ability's slopes by a learned mean, which makes it a general one."""
+        return torch.column_stack([self.slopes[:, 0] + self.general, self.slopes[:, 1:]])
+
+
+class DINANetwork(EmbeddingNetwork):
+    """DINA, with a probability of holding each concept in the place of a profile."""
+
+    def __init__(self, setup: TrainingSetup) -> None:
+        super().__init__(setup)
+        self.holding = self.constant(1, len(self.answers), self.needs.shape[1])
+        self.guess_and_slip = self.constant(-0.5, 2, len(self.needs))
+
+    def logits(self, student: Tensor, item: Tensor) -> Tensor:
+        guess, slip = _MAX_GUESS_OR_SLIP * self.guess_and_slip.index_select(1, item).sigmoid()
+        mastery = self.holding.index_select(0, student).sigmoid()
+        return torch.logit(dina_chance(mastery, self.q[item], guess, slip), eps=1e-6)
+
+    def freeze(self) -> tuple[Floats, Head]:
+        guess, slip = to_numpy(_MAX_GUESS_OR_SLIP * self.guess_and_slip.sigmoid())
+        return to_numpy(self.holding), DINAHead(self.needs, guess, slip)
+
+
+class NCDMNetwork(NeuralNetwork):
+    """NCDM, in which mastery and difficulty are free parameters."""
+
+    def __init__(self, setup: TrainingSetup, hidden: Sequence[int]) -> None:
+        super().__init__(setup)
+        self.theta = self.xavier(len(self.answers), self.needs.shape[1])
+        self.beta = self.xavier(*self.needs.shape)
+        self.add_head(hidden)
+
+    def factors(self) -> tuple[Tensor, Tensor, None]:
+        return self.theta, self.beta, None
+
+
+class KaNCDNetwork(NeuralNetwork):
+    """KaNCD, in which mastery and difficulty are products with the concepts' vectors."""
+
+    def __init__(self, setup: TrainingSetup, hidden: Sequence[int], dimensions: int) -> None:
+        super().__init__(setup)
+        self.students, self.items, self.concepts = (
+            self.xavier(size, dimensions) for size in (len(self.answers), *self.needs.shape)
+        )
+        self.map_weights = self.xavier(2, 1, dimensions)
+        self.map_bias = self.constant(0, 2)
+        self.add_head(hidden)
+
+    def factors(self) -> tuple[Tensor, Tensor, None]:
+        theta = linear(self.students, self.concepts * self.map_weights[0]) + self.map_bias[0]
+        beta = linear(self.items, self.concepts * self.map_weights[1]) + self.map_bias[1]
+        return theta, beta, None
 
 
 class ConceptNetwork(EmbeddingNetwork):
-    """Ends in a `ConceptHead`, whose weights stay at or above 0."""
+    """A network that ends in a `ConceptHead`, whose weights stay at or above 0."""
 
     def add_head(self, concept_width: int) -> None:
         concepts = self.needs.shape[1]
@@ -54,10 +177,11 @@ class ConceptNetwork(EmbeddingNetwork):
 
     @abstractmethod
     def factors(self) -> tuple[Tensor, Tensor, Tensor]:
-        """The vectors of the students, the items and the concepts."""
+        """Compute the vectors of the students, the items and the concepts."""
 
     @abstractmethod
-    def mastery_logits(self, students: Tensor) -> Tensor: ...
+    def mastery_logits(self, students: Tensor) -> Tensor:
+        """Compute the (students, concepts) logits of mastery."""
 
     def logits(self, student: Tensor, item: Tensor) -> Tensor:
         students, items, concepts = self.factors()
@@ -73,34 +197,36 @@ class ConceptNetwork(EmbeddingNetwork):
         for weights in (self.own_weights, self.concept_weights, self.output_weights):
             weights.clamp_(min=0)
 
-    def frozen(self) -> tuple[Floats, Head]:
+    def freeze(self) -> tuple[Floats, Head]:
         students, items, concepts = self.factors()
         item, concept = map(self.index, np.nonzero(self.linked))
         head = ConceptHead(
             self.linked,
-            array(linear(concepts, self.concept_weights[0])),
-            array(self.output_weights[0]),
-            array(self._side(1, items, concepts, item, concept) - self.bias),
+            to_numpy(linear(concepts, self.concept_weights[0])),
+            to_numpy(self.output_weights[0]),
+            to_numpy(self._side(1, items, concepts, item, concept) - self.bias),
         )
         inputs = linear(students, self.own_weights[0])
-        return array(torch.column_stack([self.mastery_logits(students), inputs])), head
+        return to_numpy(torch.column_stack([self.mastery_logits(students), inputs])), head
 
     def _side(
         self, side: int, rows: Tensor, concepts: Tensor, row: Tensor, concept: Tensor
     ) -> Tensor:
-        """The student's or the item's part of the logit, for each pair of `row` and `concept`."""
+        """Compute the student's (0) or the item's (1) part of the logit, for each pair."""
         own = linear(rows, self.own_weights[side]).index_select(0, row)
         shared = linear(concepts, self.concept_weights[side]).index_select(0, concept)
         return (own + shared).sigmoid() @ self.output_weights[0]
 
 
 class KSCDNetwork(ConceptNetwork):
-    def __init__(self, data: Dataset, hidden: Answers, options: KSCD, draws: Draws) -> None:
-        super().__init__(data, hidden, options, draws)
+    """KSCD (Ma and others, 2022)."""
+
+    def __init__(self, setup: TrainingSetup, dimensions: int) -> None:
+        super().__init__(setup)
         self.students, self.items, self.concepts = (
-            self.xavier(size, options.dimensions) for size in (len(self.answers), *self.needs.shape)
+            self.xavier(size, dimensions) for size in (len(self.answers), *self.needs.shape)
         )
-        self.add_head(options.dimensions)
+        self.add_head(dimensions)
 
     def factors(self) -> tuple[Tensor, Tensor, Tensor]:
         mastery, difficulty = (linear(rows, self.concepts) for rows in (self.students, self.items))
@@ -111,10 +237,10 @@ class KSCDNetwork(ConceptNetwork):
 
 
 class RCDNetwork(ConceptNetwork):
-    """Without the relations between concepts, as the ICDM paper runs it."""
+    """RCD (Gao and others, 2021) without the relations between concepts, as in the ICDM paper."""
 
-    def __init__(self, data: Dataset, hidden: Answers, options: RCD, draws: Draws) -> None:
-        super().__init__(data, hidden, options, draws)
+    def __init__(self, setup: TrainingSetup) -> None:
+        super().__init__(setup)
         items, concepts = self.needs.shape
         self.students, self.items, self.concepts = (
             self.xavier(size, concepts) for size in (len(self.answers), items, concepts)
@@ -137,7 +263,7 @@ class RCDNetwork(ConceptNetwork):
         concepts: Tensor = self.concepts
         for layer in range(_RCD_LAYERS):
             to_students, *to_items, to_concepts = (
-                self._heard(layer, relation, rows)
+                self._messages(layer, relation, rows)
                 for relation, rows in enumerate((items, students, concepts, items))
             )
             views = torch.stack(to_items)
@@ -150,34 +276,30 @@ class RCDNetwork(ConceptNetwork):
     def mastery_logits(self, students: Tensor) -> Tensor:
         return students
 
-    def _heard(self, layer: int, relation: int, senders: Tensor) -> Tensor:
-        """RCD's score is linear in sender and receiver, so the receiver's part cancels."""
+    def _messages(self, layer: int, relation: int, senders: Tensor) -> Tensor:
+        """Attend along one relation. The score is linear, so the receiver's part of it cancels."""
         edges, messages = self.relations[relation], linear(senders, self.maps[layer, relation])
         scores = messages @ self.attention[layer, relation, 0]
         return edges.attend(messages, scores.index_select(0, edges.senders))
 
 
-_HIDDEN = (64, 32)
-_NODE_DROPOUT = (0.3, 0.2, 0.1)
-"""One rate for each layer."""
-
-
 class IMCGAENetwork(NeuralNetwork):
-    """An edge says that a student answered an item, and not whether the answer was right."""
+    """IMCGAE (Shen and others, 2021), as the ICDM paper adapts it to diagnosis.
 
-    def __init__(self, data: Dataset, hidden: Answers, options: IMCGAE, draws: Draws) -> None:
-        super().__init__(data, hidden, options, draws)
-        answers, (items, concepts), width = self.answers, self.needs.shape, options.dimensions
-        self.glif = options.interaction == "glif"
-        self.item_roots = np.sqrt(np.bincount(answers.item, minlength=items).clip(1))
-        roots = np.sqrt(answers.counts[answers.student]) * self.item_roots[answers.item]
-        self.graph = Relation(answers.matrix(1 / roots, items), self.device)
-        self.students, self.items = (self.normal(0.1, n, width) for n in (len(answers), items))
+    An edge says that a student answered an item, and not whether the answer was right.
+    """
+
+    def __init__(self, setup: TrainingSetup, interaction: str, dimensions: int) -> None:
+        super().__init__(setup)
+        students, (items, concepts), width = len(self.answers), self.needs.shape, dimensions
+        self.glif = interaction == "glif"
+        self.graph, self.item_roots = normalized_graph(setup.data, self.device)
+        self.students, self.items = (self.normal(0.1, n, width) for n in (students, items))
         self.roles, self.identical = self.normal(0.1, 2, width), self.normal(0.1, width)
         self.kappa = self.xavier(concepts, concepts)
         self.map_weights = self.xavier(2, concepts, 3 * width)
         self.map_bias = self.constant(0, 2, concepts)
-        self.add_head(() if options.interaction == "mirt" else _HIDDEN)
+        self.add_head(() if interaction == "mirt" else _IMCGAE_HIDDEN)
 
     def factors(self) -> tuple[Tensor, Tensor, Tensor | None]:
         students, items = (layers.mean(0) for layers in self._layers())
@@ -190,159 +312,54 @@ class IMCGAENetwork(NeuralNetwork):
         beta = linear(items, self.map_weights[1], self.map_bias[1])
         return theta, beta, self.kappa if self.glif else None
 
-    def inductive(self) -> EmbeddingModel:
-        """A newcomer starts from the old students' mean row, and hears from the frozen graph."""
+    def for_newcomers(self) -> EmbeddingModel:
+        """Freeze the graph. A newcomer starts from the old students' mean row, and only hears."""
         students, items = self._layers()
         start = students[0].sum(0) / max(len(self.answers), 1) / len(students)
         sent = items[:-1].sum(0) / len(items)
         if self.glif:
             start, sent = start / 2, (sent + items.mean(0)) / 2
         encoder = ConvolvedStudent(
-            array(linear(start, self.map_weights[0], self.map_bias[0])),
-            array(linear(sent, self.map_weights[0])) / self.item_roots[:, None],
+            to_numpy(linear(start, self.map_weights[0], self.map_bias[0])),
+            to_numpy(linear(sent, self.map_weights[0])) / self.item_roots[:, None],
         )
-        return EmbeddingModel("imcgae", encoder, self.frozen()[1])
+        return EmbeddingModel("imcgae", encoder, self.freeze()[1])
 
     def _layers(self) -> tuple[Tensor, Tensor]:
-        """The students' and the items' vectors, before the first layer and after each."""
+        """Compute the students' and the items' vectors, before the first layer and after each."""
         students, items = (
             [torch.cat([own, role.expand_as(own), self.identical.expand_as(own)], dim=1)]
             for own, role in zip((self.students, self.items), self.roles, strict=True)
         )
-        for rate in _NODE_DROPOUT:
-            to_students = self.graph.to_left(self._dropped(items[-1], rate))
-            items.append(self.graph.to_right(self._dropped(students[-1], rate)))
+        for rate in _IMCGAE_NODE_DROPOUT:
+            to_students = self.graph.to_left(self._drop_nodes(items[-1], rate))
+            items.append(self.graph.to_right(self._drop_nodes(students[-1], rate)))
             students.append(to_students)
         return torch.stack(students), torch.stack(items)
 
-    def _dropped(self, nodes: Tensor, rate: float) -> Tensor:
+    def _drop_nodes(self, nodes: Tensor, rate: float) -> Tensor:
         if not self.training:
             return nodes
         return nodes * self.tensor((self.generator.random((len(nodes), 1)) >= rate) / (1 - rate))
 
 
-_MAX_GUESS_OR_SLIP = 0.5
-"""DINA's bound on guessing and on slipping, so that holding a concept never harms."""
-
-
 class _Recipe(NamedTuple):
-    network: Callable[[Dataset, Answers, Any, Draws], EmbeddingNetwork]
+    """A baseline's network, and the defaults of its training."""
+
+    network: Callable[..., EmbeddingNetwork]
     learning_rate: float
     patience: int = 3
     ranks_only: bool = True
-    """Its mastery has no fixed scale."""
+    """Whether its mastery lacks a fixed scale."""
 
 
-def fit_baseline(data: Dataset, options: TrainingOptions, draws: Draws) -> EmbeddingModel:
-    with one_thread():
-        return _trained(data, options, draws).known(type(options).__name__.lower())
-
-
-def fit_imcgae(data: Dataset, options: IMCGAE, draws: Draws) -> EmbeddingModel:
-    with one_thread():
-        return cast(IMCGAENetwork, _trained(data, options, draws)).inductive()
-
-
-def _trained(data: Dataset, options: TrainingOptions, draws: Draws) -> EmbeddingNetwork:
-    name = type(options).__name__.lower()
-    require_right_or_wrong(name, data.qmatrix)
-    recipe = next(_RECIPES[kind] for kind in type(options).__mro__ if kind in _RECIPES)
-    if recipe.ranks_only:
-        note_rank_scale()
-    aside = validation_answers(data.answers, options.validation, draws)
-    network = recipe.network(data.where(~aside), data.answers.where(aside), options, draws)
-    answers = len(network.answers.item)
-    steps = max(32, answers // 2048)
-    defaults = Schedule(100, recipe.patience, recipe.learning_rate, steps, averaged_steps=16)
-    network.learn(options.schedule(defaults, answers), name)
-    return network
-
-
-class MIRTNetwork(EmbeddingNetwork):
-    """Abilities are normal beliefs, since point estimates would let the slopes grow without end."""
-
-    def __init__(self, data: Dataset, hidden: Answers, options: MIRT, draws: Draws) -> None:
-        super().__init__(data, hidden, options, draws)
-        items = len(self.needs)
-        self.abilities = self.constant(0, len(self.answers), options.dimensions)
-        self.log_errors = self.constant(-0.5, len(self.answers), options.dimensions)
-        self.slopes = self.normal(0.05, items, options.dimensions)
-        self.general = self.constant(1)
-        self.intercepts = nn.Parameter(self.tensor(logit(item_means(self.answers, items))))
-
-    def logits(self, student: Tensor, item: Tensor) -> Tensor:
-        slopes = self._slopes().index_select(0, item)
-        along = (self.abilities.index_select(0, student) * slopes).sum(1)
-        if self.training:
-            spread = (self.log_errors.index_select(0, student).exp() * slopes).norm(dim=1)
-            along = along + spread * self.tensor(self.generator.normal(size=len(along)))
-        return along + self.intercepts.index_select(0, item)
-
-    def penalty(self) -> Tensor | float:
-        """The beliefs' divergence from a standard normal, and normal priors on the items."""
-        beliefs = self.abilities.square() + (2 * self.log_errors).exp() - 2 * self.log_errors
-        items = self.slopes.square().sum() + (self.intercepts / 3).square().sum()
-        return (beliefs.sum() + items) / (2 * len(self.answers.item))
-
-    def frozen(self) -> tuple[Floats, Head]:
-        head = MIRTHead(self.needs, array(self._slopes()), array(self.intercepts))
-        return array(self.abilities), head
-
-    def _slopes(self) -> Tensor:
-        """The first ability is general: its slopes are drawn towards a learned mean, not 0."""
-        return torch.column_stack([self.slopes[:, 0] + self.general, self.slopes[:, 1:]])
-
-
-class DINANetwork(EmbeddingNetwork):
-    def __init__(self, data: Dataset, hidden: Answers, options: Baseline, draws: Draws) -> None:
-        super().__init__(data, hidden, options, draws)
-        self.holding = self.constant(1, len(self.answers), self.needs.shape[1])
-        self.guess_and_slip = self.constant(-0.5, 2, len(self.needs))
-
-    def logits(self, student: Tensor, item: Tensor) -> Tensor:
-        guess, slip = _MAX_GUESS_OR_SLIP * self.guess_and_slip.index_select(1, item).sigmoid()
-        mastery = self.holding.index_select(0, student).sigmoid()
-        return torch.logit(dina_chance(mastery, self.q[item], guess, slip), eps=1e-6)
-
-    def frozen(self) -> tuple[Floats, Head]:
-        guess, slip = array(_MAX_GUESS_OR_SLIP * self.guess_and_slip.sigmoid())
-        return array(self.holding), DINAHead(self.needs, guess, slip)
-
-
-class NCDMNetwork(NeuralNetwork):
-    def __init__(self, data: Dataset, hidden: Answers, options: NCDM, draws: Draws) -> None:
-        super().__init__(data, hidden, options, draws)
-        self.theta = self.xavier(len(self.answers), self.needs.shape[1])
-        self.beta = self.xavier(*self.needs.shape)
-        self.add_head(options.hidden)
-
-    def factors(self) -> tuple[Tensor, Tensor, None]:
-        return self.theta, self.beta, None
-
-
-class KaNCDNetwork(NeuralNetwork):
-    def __init__(self, data: Dataset, hidden: Answers, options: KaNCD, draws: Draws) -> None:
-        super().__init__(data, hidden, options, draws)
-        self.students, self.items, self.concepts = (
-            self.xavier(size, options.dimensions) for size in (len(self.answers), *self.needs.shape)
-        )
-        self.map_weights = self.xavier(2, 1, options.dimensions)
-        self.map_bias = self.constant(0, 2)
-        self.add_head(options.hidden)
-
-    def factors(self) -> tuple[Tensor, Tensor, None]:
-        theta = linear(self.students, self.concepts * self.map_weights[0]) + self.map_bias[0]
-        beta = linear(self.items, self.concepts * self.map_weights[1]) + self.map_bias[1]
-        return theta, beta, None
-
-
-_RECIPES: dict[type, _Recipe] = {
+NETWORKS = {
     # MIRT's further abilities start near 0, and take some epochs to find a direction.
-    MIRT: _Recipe(MIRTNetwork, 0.02, patience=10, ranks_only=False),
-    DINA: _Recipe(DINANetwork, 0.05, ranks_only=False),
-    NCDM: _Recipe(NCDMNetwork, 0.01),
-    KaNCD: _Recipe(KaNCDNetwork, 0.002),
-    RCD: _Recipe(RCDNetwork, 0.01),
-    KSCD: _Recipe(KSCDNetwork, 0.01),
-    IMCGAE: _Recipe(IMCGAENetwork, 0.005),
+    "mirt": _Recipe(MIRTNetwork, 0.02, patience=10, ranks_only=False),
+    "dina": _Recipe(DINANetwork, 0.05, ranks_only=False),
+    "ncdm": _Recipe(NCDMNetwork, 0.01),
+    "kancd": _Recipe(KaNCDNetwork, 0.002),
+    "rcd": _Recipe(RCDNetwork, 0.01),
+    "kscd": _Recipe(KSCDNetwork, 0.01),
+    "imcgae": _Recipe(IMCGAENetwork, 0.005),
 }

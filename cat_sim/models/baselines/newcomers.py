@@ -1,4 +1,4 @@
-"""Ways to give a vector to a student who has no row in a transductive model."""
+"""The encoders that give a vector to a student whom a baseline was not trained on."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,6 +13,8 @@ from cat_sim.models.gdm import FittedGDM
 
 @dataclass(frozen=True, eq=False)
 class MeanStudent:
+    """Gives everyone the mean of the old students' rows."""
+
     row: Floats
 
     def states(self, answers: Answers) -> Floats:
@@ -21,7 +23,7 @@ class MeanStudent:
 
 @dataclass(frozen=True, eq=False)
 class ClosestStudent:
-    """The row of the old student with the most similar answers, or the mean if none is similar."""
+    """Gives the row of the old student with the most similar answers, or else the mean row."""
 
     old: Answers
     rows: Floats
@@ -34,7 +36,7 @@ class ClosestStudent:
 
 @dataclass(frozen=True, eq=False)
 class EstimatedStudent:
-    """The most probable abilities under a standard normal prior, with the items frozen."""
+    """Gives the most probable abilities under a standard normal prior, with the items frozen."""
 
     slopes: Floats
     intercepts: Floats
@@ -42,7 +44,7 @@ class EstimatedStudent:
     def states(self, answers: Answers) -> Floats:
         states = np.empty((len(answers), self.slopes.shape[1]))
         for block in blocks(len(answers), self.slopes.shape[1] ** 2):
-            states[block] = self._scorer.belief(answers.take(block)).mean
+            states[block] = self._scorer.posterior(answers.take(block)).mean
         return states
 
     @cached_property
@@ -52,7 +54,7 @@ class EstimatedStudent:
 
 @dataclass(frozen=True, eq=False)
 class ConvolvedStudent:
-    """IMCGAE's newcomer. Each of its layers is linear, so they fold into one table."""
+    """IMCGAE's encoder. Each of its layers is linear, so they fold into one table."""
 
     start: Floats
     sent: Floats

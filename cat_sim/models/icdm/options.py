@@ -1,21 +1,10 @@
-"""The inductive cognitive diagnosis model, as a scenario spells it."""
+"""ICDM's options, and the check that they suit the chosen variant."""
 
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from cat_sim.data.dataset import Dataset
-from cat_sim.draws import SEED_ZERO, Draws
-from cat_sim.errors import InputError
-from cat_sim.models.data_checks import require_right_or_wrong
-from cat_sim.models.icdm.tracker import FittedICDM
-from cat_sim.models.neural.options import Layers, TrainingOptions, Width, note_rank_scale
-from cat_sim.models.problem_items import note_problem_items
-from cat_sim.plugins import register
-from cat_sim.protocols import Diagnoser
-
-LARGE_LOG = 30_000
-"""Above this many training answers, the paper's variant is trained another way."""
+from cat_sim.models.neural.options import Layers, TrainingOptions, Width
 
 _EDGE_RATES = ("edge_dropout_start", "edge_dropout_step")
 _PAPER_ONLY = (
@@ -25,12 +14,8 @@ _PAPER_ONLY = (
 _Rate = Annotated[float, Field(ge=0, le=0.95)]
 
 
-@register("model", "icdm")
-@register("diagnoser", "icdm")
-class ICDM(TrainingOptions):
-    """Inductive cognitive diagnosis: a graph model that takes a new student without retraining."""
-
-    offers: ClassVar[frozenset[str]] = FittedICDM.offers
+class ICDMOptions(TrainingOptions):
+    """What the networks read of an `ICDM`."""
 
     variant: Literal["default", "monotone", "paper"] = "default"
     """`default` has monotone mastery, and `monotone` monotone predictions too. `paper` is the
@@ -65,11 +50,11 @@ class ICDM(TrainingOptions):
 
     @property
     def edge_dropout_rates(self) -> list[float]:
-        """One for each hop."""
+        """The share of edges that training drops on each hop."""
         return [self.edge_dropout_start + self.edge_dropout_step * hop for hop in range(self.depth)]
 
     @model_validator(mode="after")
-    def _fit_the_variant(self) -> Self:
+    def _suit_the_variant(self) -> Self:
         if self.variant == "paper":
             if self.interaction == "linear":
                 raise ValueError("`interaction: linear` needs `variant: default`. Remove either.")
@@ -96,34 +81,5 @@ class ICDM(TrainingOptions):
         return self
 
     def _given(self, *keys: str) -> list[str]:
-        return [key for key in keys if getattr(self, key) != ICDM.model_fields[key].default]
-
-    def check_steering(self, key: str) -> None:
-        if self.variant == "paper":
-            raise InputError(
-                "the paper's ICDM cannot steer a test. Remove `variant: paper`, or name "
-                "this model under `diagnoser`.",
-                key=key,
-            )
-
-    def fit(self, data: Dataset, draws: Draws = SEED_ZERO) -> Diagnoser:
-        require_right_or_wrong("icdm", data.qmatrix)
-        if self.variant == "paper":
-            from cat_sim.models.icdm.paper_network import fit_paper
-
-            note_rank_scale()
-            return fit_paper(data, self, draws)
-        from cat_sim.models.icdm.monotone_network import fit_summed
-
-        note_problem_items(data)
-        return FittedICDM(fit_summed(data, self, draws), data.qmatrix)
-
-    def fit_known(self, data: Dataset, draws: Draws) -> Diagnoser:
-        """For the students of `data` alone. Only the paper's variant keeps anything about them."""
-        if self.variant != "paper":
-            return self.fit(data, draws)
-        from cat_sim.models.icdm.paper_network import fit_paper_known
-
-        require_right_or_wrong("icdm", data.qmatrix)
-        note_rank_scale()
-        return fit_paper_known(data, self, draws)
+        """List those of the keys that differ from their defaults."""
+        return [key for key in keys if getattr(self, key) != ICDMOptions.model_fields[key].default]

@@ -1,4 +1,8 @@
-"""Fitted models of an encoder and a head."""
+"""Fitted models in two parts: an encoder gives each student a vector, and a head reads it.
+
+A head is the model's interaction function. Where training needs the same formula, it is written
+once, for NumPy and for torch.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -11,19 +15,26 @@ from cat_sim.arrays import Floats, Mask, blocks
 from cat_sim.data.answers import Answers
 from cat_sim.data.dataset import Dataset
 from cat_sim.draws import Draws
-from cat_sim.models.matrices import concept_means, link_matrix, product, row_means, touched
+from cat_sim.models.matrices import concept_means, concepts_seen, link_matrix, product, row_means
 from cat_sim.protocols import Diagnoser
+
+Array = Any
+"""A NumPy array or a torch tensor."""
+_NORMAL_OGIVE = 1.702
+"""The scaling constant D, which makes the logistic curve close to the normal ogive."""
 
 
 class Encoder(Protocol):
     def states(self, answers: Answers) -> Floats:
-        """A vector for each student."""
+        """Compute a vector for each student."""
 
 
 class Head(Protocol):
-    def mastery(self, states: Floats, answers: Answers) -> Floats: ...
+    def mastery(self, states: Floats, answers: Answers) -> Floats:
+        """Compute (students, concepts) mastery from the students' vectors and answers."""
 
-    def chance(self, states: Floats, wanted: Answers) -> Floats: ...
+    def chance(self, states: Floats, wanted: Answers) -> Floats:
+        """Predict the probability of a right answer for each entry of `wanted`."""
 
 
 @runtime_checkable
@@ -31,11 +42,13 @@ class TransductiveModel(Protocol):
     """A model that may learn parameters for each training student."""
 
     def fit_known(self, data: Dataset, draws: Draws) -> Diagnoser:
-        """A diagnoser for exactly the students of `data`, in their order."""
+        """Fit a diagnoser for exactly the students of `data`, in their order."""
 
 
 @dataclass(frozen=True, eq=False)
 class EmbeddingModel:
+    """A fitted baseline, or the paper's ICDM. `name` is what a scenario calls it."""
+
     name: str
     encoder: Encoder
     head: Head
@@ -49,7 +62,7 @@ class EmbeddingModel:
 
 @dataclass(frozen=True, eq=False)
 class KnownStudents:
-    """The vectors that training gave its own students."""
+    """An encoder that has only the vectors which training gave its own students."""
 
     rows: Floats
 
@@ -59,37 +72,34 @@ class KnownStudents:
         return self.rows
 
 
-Array = Any
-"""A NumPy array or a torch tensor."""
-
-_NORMAL_OGIVE = 1.702
-
-
 class Operations(NamedTuple):
-    """What the two libraries spell differently."""
+    """The operations that NumPy and torch name differently."""
 
     sigmoid: Callable[[Array], Array]
     activate: Callable[[Array], Array]
     product: Callable[[Array, Array], Array]
-    """Of (n, inputs) rows and (outputs, inputs) weights."""
+    """Multiplies (n, inputs) rows by (outputs, inputs) weights."""
 
 
-NUMPY = Operations(expit, np.tanh, product)
+_NUMPY = Operations(expit, np.tanh, product)
 
 
 def neural_logits(
     theta: Array,
     beta: Array,
-    gate: Array,
+    kappa: Array,
     discrimination: Array,
     needs: Array,
     layers: Sequence[Sequence[Array]],
     operations: Operations,
 ) -> Array:
-    """A row for each answer. Without layers it is the paper's MIRT. Only GLIF has a `gate`."""
+    """Compute the logit of each answer, from arguments that have a row for each.
+
+    Without layers it is the ICDM paper's MIRT. `kappa` is 1 except under GLIF.
+    """
     if not layers:
         return _NORMAL_OGIVE * discrimination * (theta - beta).mean(1)
-    gap = operations.sigmoid(theta * gate) - operations.sigmoid(beta * gate)
+    gap = operations.sigmoid(theta * kappa) - operations.sigmoid(beta * kappa)
     signal = discrimination[:, None] * gap * needs
     for weights, bias in layers[:-1]:
         signal = operations.activate(operations.product(signal, weights) + bias)
@@ -98,7 +108,7 @@ def neural_logits(
 
 
 def dina_chance(mastery: Array, needs: Array, guess: Array, slip: Array) -> Array:
-    """A row for each answer: the chance of holding every needed concept, blurred by luck."""
+    """Compute the chance of each answer: that of holding every concept, with guesses and slips."""
     return guess + (1 - slip - guess) * (1 - needs * (1 - mastery)).prod(1)
 
 
@@ -116,10 +126,10 @@ class NeuralHead:
     def mastery(self, states: Floats, answers: Answers) -> Floats:
         if self.kappa is None:
             return expit(states)
-        return expit(states * (row_means(touched(answers, self.needs)) @ self.kappa))
+        return expit(states * (row_means(concepts_seen(answers, self.needs)) @ self.kappa))
 
     def chance(self, states: Floats, wanted: Answers) -> Floats:
-        gates = None if self.kappa is None else row_means(self.needs) @ self.kappa
+        item_kappa = None if self.kappa is None else row_means(self.needs) @ self.kappa
         widest = max([self.needs.shape[1], *(len(bias) for _, bias in self.layers)])
         logits = np.empty(len(wanted.item))
         for block in blocks(len(logits), widest):
@@ -127,18 +137,18 @@ class NeuralHead:
             logits[block] = neural_logits(
                 states[wanted.student[block]],
                 self.difficulty[item],
-                1 if gates is None else gates[item],
+                1 if item_kappa is None else item_kappa[item],
                 self.discrimination[item],
                 self.needs[item],
                 self.layers,
-                NUMPY,
+                _NUMPY,
             )
         return expit(logits)
 
 
 @dataclass(frozen=True, eq=False)
 class DINAHead:
-    """A student is the log-odds of holding each concept."""
+    """The DINA model. A student's vector has the log-odds of holding each concept."""
 
     needs: Mask
     guess: Floats
@@ -159,7 +169,7 @@ class DINAHead:
 
 @dataclass(frozen=True, eq=False)
 class MIRTHead:
-    """A student is latent abilities, so mastery is the expected share right on a concept."""
+    """Multidimensional IRT. Its abilities are latent, so mastery is the expected share right."""
 
     needs: Mask
     slopes: Floats
@@ -179,10 +189,13 @@ class MIRTHead:
 
 @dataclass(frozen=True, eq=False)
 class ConceptHead:
-    """A student is Z logits of mastery, and then their Z inputs to the hidden layer."""
+    """The interaction of RCD and KSCD: each of an item's concepts predicts, and the mean is taken.
+
+    A student's vector has Z logits of mastery, and then their Z inputs to the hidden layer.
+    """
 
     needs: Mask
-    """Each item needs a concept."""
+    """The Q-matrix, in which every item has at least one concept."""
     concepts: Floats
     """(Z, Z) each concept's inputs to the hidden layer."""
     weights: Floats

@@ -1,4 +1,4 @@
-"""Message passing on a graph, in torch."""
+"""Message passing in torch: weighted sums by `Relation`, maxima and attention by `Edges`."""
 
 import copy
 import warnings
@@ -30,16 +30,17 @@ class Relation:
         self._rows, self._columns = self._matrices(edges.data)
 
     def reweighted(self, weights: Floats) -> "Relation":
-        """The same edges, in the order of the matrix, with other weights."""
+        """Return the same edges with other weights, which are given in the order of the matrix."""
         other = copy.copy(self)
         other._rows, other._columns = self._matrices(weights)
         return other
 
     def to_left(self, right: Tensor) -> Tensor:
-        """For each left node, the weighted sum of its neighbours' rows of `right`."""
+        """Give each left node the weighted sum of its neighbours' rows of `right`."""
         return _Product.apply(self._rows, self._columns, right)
 
     def to_right(self, left: Tensor) -> Tensor:
+        """Give each right node the weighted sum of its neighbours' rows of `left`."""
         return _Product.apply(self._columns, self._rows, left)
 
     def _matrices(self, weights: Floats) -> tuple[Tensor, Tensor]:
@@ -56,7 +57,7 @@ class Relation:
 
 
 class _Product(torch.autograd.Function):
-    """Left to itself, torch transposes the matrix anew in every backward pass."""
+    """A sparse product that is given its transpose, which torch would redo in every step."""
 
     @staticmethod
     def forward(context: Any, matrix: Tensor, transposed: Tensor, dense: Tensor) -> Tensor:
@@ -78,7 +79,7 @@ def _sparse(starts: Tensor, columns: Tensor, values: Tensor, shape: tuple[int, .
 
 @dataclass(frozen=True, eq=False)
 class Edges:
-    """In the order of their receivers. A node without an edge receives 0."""
+    """A graph's edges, in the order of their receivers. A node without an edge receives 0."""
 
     senders: Tensor
     receivers: Tensor
@@ -87,7 +88,7 @@ class Edges:
 
     @classmethod
     def of(cls, linked: csr_array, device: torch.device) -> "Edges":
-        """From a (receivers, senders) matrix."""
+        """List the edges of a (receivers, senders) matrix."""
         pairs = csr_array(linked).tocoo()
         senders, receivers = (
             torch.from_numpy(ends.astype(np.int64)).to(device) for ends in (pairs.col, pairs.row)
@@ -98,11 +99,11 @@ class Edges:
         return Edges(self.senders[kept], self.receivers[kept], self.nodes)
 
     def maximum(self, rows: Tensor) -> Tensor:
-        """For each receiver, the elementwise maximum of its senders' `rows`."""
+        """Give each receiver the elementwise maximum of its senders' `rows`."""
         return embedding_bag(self.senders, rows, self._starts(), mode="max")
 
     def attend(self, rows: Tensor, scores: Tensor) -> Tensor:
-        """For each receiver, its senders' `rows` weighted by the softmax of its edges' `scores`."""
+        """Give each receiver its senders' `rows`, weighted by the softmax of their `scores`."""
         zeros = scores.new_zeros(self.nodes)
         peaks = zeros.scatter_reduce(0, self.receivers, scores.detach(), "amax", include_self=False)
         weights = (scores - peaks.index_select(0, self.receivers)).exp()

@@ -1,8 +1,9 @@
-"""What the networks with a row of parameters for each student share in training."""
+"""The base classes of the networks that learn a vector for each training student."""
 
 import itertools
 from abc import abstractmethod
 from collections.abc import Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
@@ -21,26 +22,42 @@ from cat_sim.models.neural.fitted import (
     Operations,
     neural_logits,
 )
+from cat_sim.models.neural.graphs import Relation
 from cat_sim.models.neural.options import Schedule, TrainingOptions
-from cat_sim.models.neural.training import Network, array, train
+from cat_sim.models.neural.training import Network, to_numpy, train
+
+
+class TrainingSetup(NamedTuple):
+    """The answers that a network learns from, those that validate it, and where it runs."""
+
+    data: Dataset
+    hidden: Answers
+    device: str
+    draws: Draws
+
+    @classmethod
+    def hiding_answers(cls, data: Dataset, options: TrainingOptions, draws: Draws) -> Self:
+        """Hide a share of the answers for validation, but leave each student at least one."""
+        uniform = draws.of("validation", data.answers.student).at(data.answers.item)
+        hidden = (uniform < options.validation) & (data.answers.ranks(-uniform) > 0)
+        return cls(data.where(~hidden), data.answers.where(hidden), options.device, draws)
 
 
 class EmbeddingNetwork(Network):
-    """Trains on batches of answers, and validates on `hidden` answers of the same students."""
+    """A network with a vector for each training student, which trains on batches of answers."""
 
-    def __init__(
-        self, data: Dataset, hidden: Answers, options: TrainingOptions, draws: Draws
-    ) -> None:
-        super().__init__(draws.generator("weights"), options.device)
-        self.answers, self.hidden, self.needs = data.answers, hidden, data.qmatrix.needs
-        self.q = self.tensor(self.needs)
+    def __init__(self, setup: TrainingSetup) -> None:
+        super().__init__(setup.draws.generator("weights"), setup.device)
+        self.answers, self.needs = setup.data.answers, setup.data.pool.needs
+        self.hidden, self.q = setup.hidden, self.tensor(self.needs)
 
     @abstractmethod
-    def logits(self, student: Tensor, item: Tensor) -> Tensor: ...
+    def logits(self, student: Tensor, item: Tensor) -> Tensor:
+        """Predict the logit of a right answer for each pair of a student and an item."""
 
     @abstractmethod
-    def frozen(self) -> tuple[Floats, Head]:
-        """The training students' vectors, and the head that reads them."""
+    def freeze(self) -> tuple[Floats, Head]:
+        """Return the training students' vectors, and the head that reads them."""
 
     def penalty(self) -> Tensor | float:
         return 0.0
@@ -54,8 +71,9 @@ class EmbeddingNetwork(Network):
     def learn(self, schedule: Schedule, name: str) -> None:
         train(self, np.arange(len(self.answers.item)), schedule, name)
 
-    def known(self, name: str) -> EmbeddingModel:
-        states, head = self.frozen()
+    def for_known_students(self, name: str) -> EmbeddingModel:
+        """Freeze the network as a model of its own training students."""
+        states, head = self.freeze()
         return EmbeddingModel(name, KnownStudents(states.astype(float)), head)
 
     def _log_loss(self, answers: Answers, at: Ints | slice) -> Tensor:
@@ -64,10 +82,10 @@ class EmbeddingNetwork(Network):
 
 
 class NeuralNetwork(EmbeddingNetwork):
-    """Ends in a `NeuralHead`, whose weights stay at or above 0."""
+    """A network that ends in a `NeuralHead`, whose weights stay at or above 0."""
 
     def add_head(self, hidden: Sequence[int], dropout: float = 0.3) -> None:
-        """Without `hidden` layers the interaction is the paper's MIRT."""
+        """Add the interaction's layers. Without `hidden` ones, it is the ICDM paper's MIRT."""
         items, concepts = self.needs.shape
         shapes = list(itertools.pairwise([concepts, *hidden, 1])) if hidden else []
         self.dropout, self.discrimination = dropout, self.constant(0, items)
@@ -75,20 +93,20 @@ class NeuralNetwork(EmbeddingNetwork):
         self.biases = nn.ParameterList(self.constant(0, outputs) for _, outputs in shapes)
 
     def start_at(self, logit: float) -> None:
-        """Spare the hidden layers the steps that learning the overall share right would take."""
+        """Start the output at the overall share right, which would take many steps to learn."""
         if self.biases:
             self.biases[-1].detach().fill_(logit)
 
     @abstractmethod
     def factors(self) -> tuple[Tensor, Tensor, Tensor | None]:
-        """Theta for each student, beta for each item and, under GLIF, kappa for each concept."""
+        """Compute theta for each student, beta for each item and GLIF's kappa for each concept."""
 
     def logits(self, student: Tensor, item: Tensor) -> Tensor:
         theta, beta, kappa = self.factors()
         return neural_logits(
             theta.index_select(0, student),
             beta.index_select(0, item),
-            1 if kappa is None else self._gates(kappa).index_select(0, item),
+            1 if kappa is None else self._item_kappa(kappa).index_select(0, item),
             self.discrimination.sigmoid().index_select(0, item),
             self.q[item],
             list(zip(self.weights, self.biases, strict=True)),
@@ -99,22 +117,35 @@ class NeuralNetwork(EmbeddingNetwork):
         for weights in self.weights:
             weights.clamp_(min=0)
 
-    def frozen(self) -> tuple[Floats, Head]:
+    def freeze(self) -> tuple[Floats, Head]:
         theta, beta, kappa = self.factors()
-        return array(theta), NeuralHead(
+        return to_numpy(theta), NeuralHead(
             self.needs,
-            array(beta),
-            array(self.discrimination.sigmoid()),
-            tuple(zip(map(array, self.weights), map(array, self.biases), strict=True)),
-            None if kappa is None else array(kappa),
+            to_numpy(beta),
+            to_numpy(self.discrimination.sigmoid()),
+            tuple(zip(map(to_numpy, self.weights), map(to_numpy, self.biases), strict=True)),
+            None if kappa is None else to_numpy(kappa),
         )
 
-    def _gates(self, kappa: Tensor) -> Tensor:
+    def _item_kappa(self, kappa: Tensor) -> Tensor:
+        """Average kappa over each item's concepts."""
         return self.q @ kappa / self.q.sum(1, keepdim=True).clamp(min=1)
 
     def _activate(self, signal: Tensor) -> Tensor:
+        """Apply tanh, and in training dropout, for which random bytes are quickest to draw."""
         if not self.training:
             return signal.tanh()
         kept = self.generator.integers(256, size=tuple(signal.shape), dtype=np.uint8)
         threshold = round(256 * self.dropout)
         return signal.tanh() * (self.tensor(kept >= threshold) * (256 / (256 - threshold)))
+
+
+def normalized_graph(data: Dataset, device: torch.device) -> tuple[Relation, Floats]:
+    """Link students to the items that they answered, with weights as in a graph convolution.
+
+    An edge weighs one over the roots of the degrees at its ends. The items' roots are returned too.
+    """
+    answers, items = data.answers, len(data.pool)
+    item_roots = np.sqrt(np.bincount(answers.item, minlength=items).clip(1))
+    roots = np.sqrt(answers.counts[answers.student]) * item_roots[answers.item]
+    return Relation(answers.matrix(1 / roots, items), device), item_roots

@@ -1,4 +1,4 @@
-"""The options of models that train with torch."""
+"""How a torch model is trained: its schedule, its validation data and its device."""
 
 import math
 from collections.abc import Iterator
@@ -16,6 +16,13 @@ from cat_sim.data.options import Options
 from cat_sim.draws import Draws
 from cat_sim.errors import note
 
+Width = Annotated[int, Field(ge=1, le=1024)]
+Layers = Annotated[
+    tuple[Annotated[int, Field(ge=1, le=4096)], ...], Field(min_length=1, max_length=8)
+]
+
+_GPUS_USED: ContextVar[set[str]] = ContextVar("gpus")
+
 
 @dataclass(frozen=True)
 class Schedule:
@@ -25,15 +32,9 @@ class Schedule:
     patience: int
     learning_rate: float
     steps: int
-    """In one epoch."""
+    """The number of steps in one epoch."""
     averaged_steps: int = 1
     """The weights that are validated and kept are a running mean over about this many steps."""
-
-
-Layers = Annotated[
-    tuple[Annotated[int, Field(ge=1, le=4096)], ...], Field(min_length=1, max_length=8)
-]
-Width = Annotated[int, Field(ge=1, le=1024)]
 
 
 class TrainingOptions(Options):
@@ -60,7 +61,7 @@ class TrainingOptions(Options):
         return device
 
     def schedule(self, defaults: Schedule, answers: int) -> Schedule:
-        """A model's `defaults`, overruled by the options that were given."""
+        """Return a model's `defaults`, overruled by the options that were given."""
         return Schedule(
             self.epochs or defaults.epochs,
             self.patience or defaults.patience,
@@ -71,42 +72,34 @@ class TrainingOptions(Options):
 
 
 def validation_students(answers: Answers, share: float, draws: Draws) -> Mask:
-    """For each student: set aside to choose the epoch. Tiny data can spare nobody."""
+    """Mark the students who are set aside to choose the epoch. Tiny data may spare nobody."""
     able = np.flatnonzero(answers.counts > 1)
     chosen = np.zeros(len(answers), bool)
     chosen[draws.generator("validation").permutation(able)[: int(share * len(able))]] = True
     return chosen
 
 
-def validation_answers(answers: Answers, share: float, draws: Draws) -> Mask:
-    """For each answer: set aside to choose the epoch. A student keeps at least one."""
-    uniform = draws.of("validation", answers.student).at(answers.item)
-    return (uniform < share) & (answers.ranks(-uniform) > 0)
-
-
 def note_rank_scale() -> None:
+    """Warn that a model's mastery only orders students."""
     note(
         "The mastery of NCDM, KaNCD, RCD, KSCD, IMCGAE and ICDM's paper variant ranks students, "
         "but has no fixed scale. To apply a cut, use the default `icdm` or `gdm`."
     )
 
 
-_USED: ContextVar[set[str]] = ContextVar("gpus")
-
-
 @contextmanager
 def record_gpus() -> Iterator[set[str]]:
-    """Gathers the names of the GPUs that this thread trains on."""
+    """Gather the names of the GPUs that this thread trains on."""
     used: set[str] = set()
-    token = _USED.set(used)
+    token = _GPUS_USED.set(used)
     try:
         yield used
     finally:
-        _USED.reset(token)
+        _GPUS_USED.reset(token)
 
 
 def choose_device(wanted: str) -> str:
-    """`cpu` or `cuda`. `auto` takes the GPU only if torch can compute on it."""
+    """Return `cpu` or `cuda`. `auto` takes the GPU only if torch can compute on it."""
     import torch
 
     if wanted == "cpu" or (wanted == "auto" and not torch.cuda.is_available()):
@@ -114,12 +107,12 @@ def choose_device(wanted: str) -> str:
     if wanted == "auto" and (problem := gpu_problem()):
         note(f"Models are trained on the CPU, since {problem}")
         return "cpu"
-    _USED.get(set()).add(f"cuda ({torch.cuda.get_device_name()})")
+    _GPUS_USED.get(set()).add(f"cuda ({torch.cuda.get_device_name()})")
     return "cuda"
 
 
 def gpu_problem() -> str | None:
-    """Why no GPU can be used, if so. torch also lists a GPU that it has no kernels for."""
+    """Say why no GPU can be used, if so. It is tried, as torch also lists one that is too old."""
     import torch
 
     if not torch.cuda.is_available():

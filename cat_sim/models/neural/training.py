@@ -1,4 +1,4 @@
-"""The training loop of every torch model."""
+"""The training loop of every torch model, and the base class of the networks that it trains."""
 
 import logging
 import math
@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
+from torch.optim.adam import adam
 
 from cat_sim.arrays import Floats, Ints
 from cat_sim.errors import InputError
@@ -19,6 +20,7 @@ from cat_sim.models.neural.options import Schedule, choose_device
 _progress = logging.getLogger("cat_sim.progress")
 
 _MIN_GAIN = 1e-4
+"""An epoch counts as better only if it lowers the validation loss by this much."""
 
 
 class Network(nn.Module, ABC):
@@ -31,20 +33,24 @@ class Network(nn.Module, ABC):
 
     @abstractmethod
     def loss(self, batch: Ints) -> Tensor:
-        """The objective on a batch of training examples, which are students or answers."""
+        """Compute the objective on a batch of training examples, which are students or answers."""
 
     @abstractmethod
     def validation_loss(self) -> float | None:
-        """The log-loss on the data that was set aside, or None if there is none."""
+        """Compute the log-loss on the data that was set aside, or None if there is none."""
+
+    def weight_decay(self, parameter: str) -> float:
+        """Return w, where training adds w / 2 times the named parameter's squares to the loss."""
+        return 0.0
 
     def constrain(self) -> None:
         """Put the parameters back inside their bounds after a step."""
 
     def tensor(self, values: NDArray[Any]) -> Tensor:
-        return torch.tensor(values, dtype=torch.float32, device=self.device)
+        return torch.from_numpy(values.astype(np.float32)).to(self.device)
 
     def index(self, numbers: Ints) -> Tensor:
-        return torch.tensor(numbers, dtype=torch.int64, device=self.device)
+        return torch.from_numpy(np.ascontiguousarray(numbers, np.int64)).to(self.device)
 
     def constant(self, value: float, *shape: int) -> nn.Parameter:
         return nn.Parameter(self.tensor(np.full(shape, value)))
@@ -53,16 +59,17 @@ class Network(nn.Module, ABC):
         return nn.Parameter(self.tensor(self.generator.normal(0, deviation, shape)))
 
     def xavier(self, *shape: int) -> nn.Parameter:
+        """Start a stack of weight matrices as Glorot and Bengio (2010) do."""
         return self.normal(math.sqrt(2 / sum(shape[-2:])), *shape)
 
 
-def array(values: Tensor) -> Floats:
+def to_numpy(values: Tensor) -> Floats:
     return values.detach().cpu().numpy().copy()
 
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    """Threads split a sum between them, so their number would change the last digits."""
+    """Keep torch to one thread. Threads split a sum, so their number would change its rounding."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
@@ -76,44 +83,73 @@ def train(network: Network, examples: Ints, schedule: Schedule, name: str) -> No
     if not len(examples):
         network.eval()
         return
-    parameters = list(network.parameters())
-    optimizer = torch.optim.Adam(parameters, schedule.learning_rate, fused=True)
-    steps = min(schedule.steps, len(examples))
-    best = average = _copy(parameters)
+    optimizer = _FlatAdam(network, schedule.learning_rate)
+    weights, steps = optimizer.weights, min(schedule.steps, len(examples))
+    best = average = weights.clone()
     best_loss, best_epoch, taken = math.inf, 0, 0
     for epoch in range(1, schedule.epochs + 1):
         _progress.info("%s: epoch %d", name, epoch)
         network.train()
         for batch in np.array_split(network.generator.permutation(examples), steps):
-            optimizer.zero_grad()
-            network.loss(batch).backward()
-            optimizer.step()
+            optimizer.step(network.loss(batch))
             taken += 1
             with torch.no_grad():
                 network.constrain()
-                average = average.lerp(_copy(parameters), 1 / min(taken, schedule.averaged_steps))
+            average = average.lerp(weights, 1 / min(taken, schedule.averaged_steps))
         if not average.isfinite().all():
             raise InputError(f"{name}: training diverged in epoch {epoch}. Lower `learning_rate`.")
         network.eval()
-        latest = _copy(parameters)
-        _paste(average, parameters)
+        latest = weights.clone()
+        weights.copy_(average)
         with torch.no_grad():
             loss = network.validation_loss()
-        _paste(latest, parameters)
+        weights.copy_(latest)
         if loss is None:
             best = average
         elif loss < best_loss - _MIN_GAIN:
             best, best_loss, best_epoch = average, loss, epoch
         elif epoch - best_epoch >= schedule.patience:
             break
-    _paste(best, parameters)
+    weights.copy_(best)
 
 
-def _copy(parameters: list[nn.Parameter]) -> Tensor:
-    return torch.cat([parameter.detach().flatten() for parameter in parameters])
+class _FlatAdam:
+    """Adam on one vector, `weights`, of which all the network's parameters become views.
 
+    A step is then one operation. The class `torch.optim.Adam` would also import torch's compiler,
+    which takes longer than a small fit.
+    """
 
-def _paste(values: Tensor, parameters: list[nn.Parameter]) -> None:
-    parts = values.split([parameter.numel() for parameter in parameters])
-    for parameter, part in zip(parameters, parts, strict=True):
-        parameter.detach().copy_(part.view_as(parameter))
+    def __init__(self, network: Network, learning_rate: float) -> None:
+        named = dict(network.named_parameters())
+        self.weights = nn.utils.parameters_to_vector(named.values()).detach()
+        self._gradient, self._decay, self._mean, self._square = (
+            torch.zeros_like(self.weights) for _ in range(4)
+        )
+        self._steps, self._learning_rate = self.weights.new_zeros(()), learning_rate
+        start = 0
+        for name, parameter in named.items():
+            part = slice(start, start := start + parameter.numel())
+            parameter.data = self.weights[part].view_as(parameter)
+            parameter.grad = self._gradient[part].view_as(parameter)
+            self._decay[part] = network.weight_decay(name)
+
+    def step(self, loss: Tensor) -> None:
+        torch.mul(self.weights, self._decay, out=self._gradient)
+        loss.backward()  # This adds to the gradient.
+        adam(
+            params=[self.weights],
+            grads=[self._gradient],
+            exp_avgs=[self._mean],
+            exp_avg_sqs=[self._square],
+            max_exp_avg_sqs=[],
+            state_steps=[self._steps],
+            fused=True,
+            amsgrad=False,
+            beta1=0.9,
+            beta2=0.999,
+            lr=self._learning_rate,
+            weight_decay=0,
+            eps=1e-8,
+            maximize=False,
+        )

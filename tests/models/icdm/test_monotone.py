@@ -25,7 +25,7 @@ def scrambled(seed, depth=3):
 
 
 def served(network):
-    return FittedICDM(network.frozen(), OLD.qmatrix)
+    return FittedICDM(network.freeze(), OLD.pool)
 
 
 @given(seed=st.integers(0, 2**32), count=st.integers(1, 24))
@@ -63,7 +63,7 @@ def test_an_answer_does_not_inform_its_own_prediction_in_training():
 
 
 def test_mastery_is_the_expected_share_right_on_the_concepts_items():
-    shown, needs = first(NEW, 8), OLD.qmatrix.needs
+    shown, needs = first(NEW, 8), OLD.pool.needs
     model = fitted("icdm_signed")
     chances = (
         replace(model, model=model.model.monotone).predict(shown, every_item(300)).reshape(300, 24)
@@ -74,7 +74,7 @@ def test_mastery_is_the_expected_share_right_on_the_concepts_items():
 def test_a_cut_on_mastery_means_what_it_says():
     """Students in a band of mastery really get that share of the concept's items right."""
     fresh = synthetic_dataset(BANK, 3000, 12, DRAWS.aside("fresh"))
-    needs = OLD.qmatrix.needs
+    needs = OLD.pool.needs
     true_share = BANK.chance(fresh.abilities) @ needs / needs.sum(0)
     mastery = fitted("icdm").mastery(fresh.answers)
     for low in (0.2, 0.4, 0.6):
@@ -85,7 +85,7 @@ def test_a_cut_on_mastery_means_what_it_says():
 
 def test_without_answers_the_diagnosis_is_the_populations():
     prior = fitted("icdm").mastery(Answers.none(1))[0]
-    needs = OLD.qmatrix.needs
+    needs = OLD.pool.needs
     assert np.allclose(prior, NEW.table()[1].mean(0) @ needs / needs.sum(0), atol=0.05)
 
 
@@ -116,7 +116,7 @@ def test_a_cut_on_mastery_holds_for_real_students(shared):
     new = data.answers.take(np.arange(1, 4668, 2))
     hide = DRAWS.of("hide", new.student).at(new.item) < 0.3
     hidden = new.where(hide)
-    answer, concept = np.nonzero(data.qmatrix.needs[hidden.item])
+    answer, concept = np.nonzero(data.pool.needs[hidden.item])
     mastery = model.mastery(new.where(~hide))[hidden.student[answer], concept]
     for low in (0.0, 0.2, 0.4, 0.6, 0.8):
         band = (low <= mastery) & (mastery < low + 0.2)

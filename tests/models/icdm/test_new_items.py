@@ -28,7 +28,7 @@ def model(request, monotone):
 
 @pytest.fixture(scope="module")
 def monotone():
-    old = TRAINING.on_items(DATA.qmatrix.take(np.arange(OLD)))
+    old = TRAINING.on_items(DATA.pool.take(np.arange(OLD)))
     return ICDM(variant="monotone", epochs=15).fit(old)
 
 

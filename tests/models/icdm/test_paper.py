@@ -8,15 +8,15 @@ from scipy.special import softmax
 from cat_sim.data.answers import Answers
 from cat_sim.data.public_datasets import load_dataset
 from cat_sim.models import ICDM, ItemMean
-from cat_sim.models.icdm.hops import hops_of
-from cat_sim.models.icdm.paper_network import PaperNetwork
-from cat_sim.models.neural.training import array
+from cat_sim.models.icdm.paper_network import PaperNetwork, make_hops
+from cat_sim.models.neural.networks import TrainingSetup
+from cat_sim.models.neural.training import to_numpy
 from tests.models.examples import DRAWS, OLD, first, fitted, log_loss
 
 
 def scrambled(**options):
-    icdm = ICDM(variant="paper", device="cpu", **options)
-    network = PaperNetwork(OLD, Answers.none(240), icdm, DRAWS).eval()
+    setup = TrainingSetup(OLD, Answers.none(240), "cpu", DRAWS)
+    network = PaperNetwork(setup, ICDM(variant="paper", **options)).eval()
     generator = DRAWS.generator("scramble")
     for parameter in network.parameters():
         parameter.data += torch.tensor(generator.normal(0, 0.2, parameter.shape)).float()
@@ -45,15 +45,15 @@ def test_the_tables_equal_the_torch_model(options):
     network.rows["student"].data.zero_()
     answers = OLD.answers
     expected = network.logits(network.index(answers.student), network.index(answers.item))
-    served = network.inductive().predict(answers, answers)
-    assert np.allclose(served, array(expected.sigmoid()), atol=1e-5)
+    served = network.for_newcomers().predict(answers, answers)
+    assert np.allclose(served, to_numpy(expected.sigmoid()), atol=1e-5)
 
 
 def test_a_students_vector_follows_equations_1_to_6():
     network = scrambled(interaction="ncdm")
-    rows = {kind: array(table) for kind, table in network.rows.items()}
+    rows = {kind: to_numpy(table) for kind, table in network.rows.items()}
     signs = OLD.answers.matrix(2.0 * OLD.answers.correct - 1, 24).toarray()
-    edges = {"right": signs > 0, "wrong": signs < 0, "concept": (signs != 0) @ OLD.qmatrix.needs}
+    edges = {"right": signs > 0, "wrong": signs < 0, "concept": (signs != 0) @ OLD.pool.needs}
     views = []
     for kind, linked in edges.items():
         students, others = rows["student"], rows[kind]
@@ -64,10 +64,12 @@ def test_a_students_vector_follows_equations_1_to_6():
                 linked.T @ students / linked.T.sum(1, keepdims=True).clip(1),
             )
             views[-1] += students / (k + 1)
-    squashed = np.tanh(views @ array(network.fusion_weights[0]).T + array(network.fusion_bias[0]))
-    fused = (softmax(squashed @ array(network.attention[0]).T, axis=0) * views).sum(0)
-    theta = fused @ array(network.map_weights[0]).T + array(network.map_bias[0])
-    assert np.allclose(array(network.factors()[0]), theta, atol=1e-4)
+    squashed = np.tanh(
+        views @ to_numpy(network.fusion_weights[0]).T + to_numpy(network.fusion_bias[0])
+    )
+    fused = (softmax(squashed @ to_numpy(network.attention[0]).T, axis=0) * views).sum(0)
+    theta = fused @ to_numpy(network.map_weights[0]).T + to_numpy(network.map_bias[0])
+    assert np.allclose(to_numpy(network.factors()[0]), theta, atol=1e-4)
 
 
 @pytest.mark.parametrize("aggregator", ["mean", "pool", "gat", "gatv2"])
@@ -75,17 +77,17 @@ def test_a_hop_follows_its_aggregators_formula_on_the_kept_edges(aggregator):
     rng = DRAWS.generator("hop")
     linked, rows = rng.random((9, 9)) < 0.5, rng.normal(size=(9, 4))
     network = scrambled()
-    hop = hops_of(aggregator, csr_array(linked), network, depth=2, width=4)
+    hop = make_hops(aggregator, csr_array(linked), network, depth=2, width=4)
     kept = rng.random(linked.shape) < 0.7
     kept[3] = False
-    heard = array(hop(1, network.tensor(rows), kept[linked]))
+    heard = to_numpy(hop(1, network.tensor(rows), kept[linked]))
     assert not heard[3].any()
     for node in np.flatnonzero((linked & kept).any(axis=1)):
         own, sent = rows[node], rows[(linked & kept)[node]]
         if aggregator in ("mean", "pool"):
             expected = sent.mean(axis=0) if aggregator == "mean" else sent.max(axis=0)
         else:
-            (left, right), (a, b) = array(hop.weights[1]), array(hop.attention[1])
+            (left, right), (a, b) = to_numpy(hop.weights[1]), to_numpy(hop.attention[1])
             if aggregator == "gat":
                 scores = leaky(sent @ left.T @ a + left @ own @ b)
             else:
@@ -100,7 +102,7 @@ def leaky(values):
 
 def test_the_penalty_is_lambda_times_equation_9s_norm():
     network = scrambled(penalty=0.5)
-    squares = sum(np.square(array(rows)).sum() for rows in network.rows.values())
+    squares = sum(np.square(to_numpy(rows)).sum() for rows in network.rows.values())
     assert np.isclose(network.penalty().item(), 0.5 * squares / (240 + 24))
 
 

@@ -9,8 +9,7 @@ from cat_sim.data.bank import numbered
 from cat_sim.data.dataset import Dataset
 from cat_sim.data.pool import ItemPool
 from cat_sim.models import ICDM
-from cat_sim.models.icdm.signed import Factors, SignedICDM
-from cat_sim.models.icdm.signed_fit import fit_factors, scores_from_others
+from cat_sim.models.icdm.signed import Factors, SignedICDM, fit_factors, scores_from_others
 from tests.models.examples import DRAWS, NEW, first, fitted, log_loss
 
 ITEMS, OLD_STUDENTS = 60, 400

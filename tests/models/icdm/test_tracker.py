@@ -29,7 +29,7 @@ def test_updating_answer_by_answer_gives_the_diagnosis_of_all_answers(name):
 
 @pytest.mark.parametrize("count", [0, 3, 12, 24])
 def test_the_standard_error_is_about_the_real_error_of_the_mastery(count):
-    fresh, needs = synthetic_dataset(BANK, 400, 24, DRAWS.aside("fresh")), OLD.qmatrix.needs
+    fresh, needs = synthetic_dataset(BANK, 400, 24, DRAWS.aside("fresh")), OLD.pool.needs
     posterior = fitted("icdm").posterior(first(fresh.answers, count))
     misses = posterior.mean - BANK.chance(fresh.abilities) @ needs / needs.sum(axis=0)
     assert np.linalg.norm(posterior.error) / np.linalg.norm(misses) == pytest.approx(1, abs=0.25)
@@ -41,7 +41,7 @@ def test_it_keeps_the_promises_of_a_tracker():
 
 def test_an_items_vector_lies_on_its_concepts_and_follows_its_discrimination():
     vectors = fitted("icdm").bank.slopes
-    assert np.array_equal(vectors > 0, OLD.qmatrix.needs)
+    assert np.array_equal(vectors > 0, OLD.pool.needs)
     assert np.corrcoef(vectors.sum(axis=1), BANK.slopes.sum(axis=1))[0, 1] > 0.6
 
 
@@ -54,7 +54,7 @@ def test_a_session_is_steered_after_an_initiald_start_and_survives_saving(tmp_pa
     while not session.done:
         for item in session.next_items():
             session.answer(item, len(asked) % 2)
-            asked.append(OLD.qmatrix.position[item])
+            asked.append(OLD.pool.position[item])
     answers = Answers(np.array([0, 5]), np.array(asked), np.arange(5) % 2)
     assert np.allclose(session.estimate, tracker.mastery(answers)[0], atol=1e-6)
     cat_sim.save_release(release, tmp_path / "release")
@@ -65,8 +65,8 @@ def test_a_session_is_steered_after_an_initiald_start_and_survives_saving(tmp_pa
 
 @pytest.mark.parametrize("name", ["icdm", "icdm_signed"])
 def test_a_saved_icdm_steers_the_items_of_other_data(tmp_path, name):
-    cat_sim.save_model(fitted(name), OLD.qmatrix, tmp_path)
-    items, concepts, pool = np.arange(24)[::-1], np.array([2, 0, 3, 1]), OLD.qmatrix
+    cat_sim.save_model(fitted(name), OLD.pool, tmp_path)
+    items, concepts, pool = np.arange(24)[::-1], np.array([2, 0, 3, 1]), OLD.pool
     shuffled = replace(pool, concepts=pool.concepts[concepts], needs=pool.needs[:, concepts])
     with pytest.warns(cat_sim.Note, match="not trained again"):
         tracker = SavedTracker(path=tmp_path).fit(replace(OLD, qmatrix=shuffled.take(items)), DRAWS)
@@ -76,8 +76,8 @@ def test_a_saved_icdm_steers_the_items_of_other_data(tmp_path, name):
     assert np.allclose(tracker.chances(posterior), expected[:, items])
 
 
-def run(tmp_path, **scenario):
-    return cat_sim.run({"data": DATA, **scenario}, out=tmp_path / "out")
+def run(**scenario):
+    return cat_sim.run({"data": DATA, **scenario})
 
 
 @pytest.mark.parametrize(
@@ -87,13 +87,13 @@ def run(tmp_path, **scenario):
         ({"model": {"use": "icdm", "variant": "paper"}, "then": "random"}, "cannot steer"),
     ],
 )
-def test_what_icdm_cannot_steer_is_refused_before_a_fit(tmp_path, monkeypatch, strategy, cure):
+def test_what_icdm_cannot_steer_is_refused_before_a_fit(monkeypatch, strategy, cure):
     monkeypatch.setattr(cat_sim.ICDM, "fit", lambda *_: pytest.fail("fitted"))
     with pytest.raises(cat_sim.InputError, match=cure):
-        run(tmp_path, study="cold_start", k=[2], strategies={"one": strategy})
+        run(study="cold_start", k=[2], strategies={"one": strategy})
 
 
-def test_in_a_cold_start_it_is_fitted_in_each_fold_and_beats_random_items(tmp_path, monkeypatch):
+def test_in_a_cold_start_it_is_fitted_in_each_fold_and_beats_random_items(monkeypatch):
     fit, trained_on = cat_sim.ICDM.fit, []
 
     def watched(options, data, draws):
@@ -102,17 +102,17 @@ def test_in_a_cold_start_it_is_fitted_in_each_fold_and_beats_random_items(tmp_pa
 
     monkeypatch.setattr(cat_sim.ICDM, "fit", watched)
     rules = {"change": {"then": "expected_change"}, "random": {"then": "random"}}
-    result = run(tmp_path, study="cold_start", model=QUICK, folds=2, k=[2], strategies=rules)
+    result = run(study="cold_start", model=QUICK, folds=2, k=[2], strategies=rules)
     one, other = trained_on
     assert len(one) == len(other) == 200 and not one & other
     loss = result.summary.query("metric == 'log_loss'").set_index("name")["mean"]
     assert loss["change"] < loss["random"]
 
 
-def test_it_steers_on_a_platform(tmp_path):
+def test_it_steers_on_a_platform():
     common = {"model": QUICK, "stop": {"length": 4}}
     strategies = {"steered": AFTER_INITIALD | common, "random": {"then": "random"} | common}
-    result = run(tmp_path, **SMALL | {"data": DATA, "strategies": strategies})
+    result = run(**SMALL | {"data": DATA, "strategies": strategies})
     means = result.summary.set_index(["metric", "name"])["mean"]
     assert means["completion_rate", "steered"] == 1
     assert means["log_loss", "steered"] < means["log_loss", "random"]

@@ -2,7 +2,7 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.special import expit
 
-from cat_sim.models.icdm.chances import mean_chances
+from cat_sim.models.icdm.monotone import mean_chances
 from cat_sim.models.matrices import concept_means
 
 
