@@ -1,5 +1,4 @@
-"""The platform in simulated time: arrivals, worker pools and each student's visit, on SimPy."""
+"""The platform in simulated time: a workload, SimPy processes, and a kernel that moves requests."""
 
-# ruff: noqa: F401
 # Importing these registers the names of their arrivals and distributions.
-from cat_sim.serving.workload import arrivals, distributions, recorded, think_times
+from cat_sim.serving.workload import arrivals, distributions, recorded, think_times  # noqa: F401

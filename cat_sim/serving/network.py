@@ -48,6 +48,10 @@ class Stall(Options):
     duration: Period
     """How long it lasts."""
 
+    @property
+    def end(self) -> float:
+        return self.at + self.duration
+
 
 class Outage(Stall):
     """Workers go down. The attempts that they were serving crash, and the queue is kept."""
@@ -124,32 +128,31 @@ class WorkerPool(Options):
 
     @model_validator(mode="after")
     def _can_scale(self) -> Self:
-        self.check()
+        self.check_scaling()
         return self
 
-    def check(self) -> None:
+    def check_scaling(self) -> None:
+        """Refuse a schedule or an autoscaling rule that this pool cannot follow."""
         if any(one.at >= later.at for one, later in pairwise(self.schedule)):
             raise ValueError("`schedule` goes back in time. List each `at` once, earliest first.")
-        scale, least = self.autoscale, max([self.replicas, *(s.replicas for s in self.schedule)])
-        if scale and scale.max_workers and self.is_replicated:
+        if (scale := self.autoscale) is None:
+            return
+        least = max([self.replicas, *(change.replicas for change in self.schedule)])
+        if scale.max_workers and self.is_replicated:
             raise ValueError(
                 "`autoscale.max_workers` adds workers to one queue, and this pool has replicas. "
                 "Give `max_replicas`."
             )
-        if scale and scale.max_workers and scale.max_workers < self.workers:
+        if scale.max_workers and scale.max_workers < self.workers:
             raise ValueError(
                 f"`autoscale.max_workers` is below `workers`, the least there can be. "
                 f"Raise it to {self.workers} or more."
             )
-        if scale and scale.max_replicas and scale.max_replicas < least:
+        if scale.max_replicas and scale.max_replicas < least:
             raise ValueError(
                 f"`autoscale.max_replicas` is below the {least} replicas that are asked for. "
                 f"Raise it to {least} or more."
             )
-        if scale:
-            self._check_target(scale)
-
-    def _check_target(self, scale: Autoscale) -> None:
         most = 1.0
         if scale.cpu_request:
             if not scale.use or not self.cores or scale.cpu_request > self.cores:
@@ -172,7 +175,7 @@ class WorkerPool(Options):
     def stall_spans(self) -> Floats:
         """(n, 2) the starts and ends of its stalls, in order, with overlapping ones joined."""
         spans: list[list[float]] = []
-        for start, end in sorted((stall.at, stall.at + stall.duration) for stall in self.stalls):
+        for start, end in sorted((stall.at, stall.end) for stall in self.stalls):
             if spans and start <= spans[-1][1]:
                 spans[-1][1] = max(spans[-1][1], end)
             else:
@@ -187,6 +190,7 @@ class WorkerPool(Options):
 
 
 def one_as_list(value: Any) -> Any:
+    """Let a scenario leave out the brackets round a list of one."""
     return [value] if isinstance(value, Mapping | str) else value
 
 
@@ -222,7 +226,7 @@ Route = Annotated[tuple[RouteStep, ...], Field(min_length=1), BeforeValidator(on
 
 
 class Hop(NamedTuple):
-    """A step of a route, in the order in which the steps start."""
+    """A step of a route whose calls are flattened, in the order in which the steps start."""
 
     pool: str | None
     """None for a delay."""
@@ -232,32 +236,35 @@ class Hop(NamedTuple):
     calls: int = 0
     """How many of the following hops are its calls, or theirs."""
     chance: float = 1.0
-    """That it is made, once its caller is."""
-    expected: float = 1.0
+    """The probability that it is made, given that its caller is."""
+    overall_chance: float = 1.0
     """The share of all attempts that make it."""
 
 
 def hops_of(
-    steps: Sequence[RouteStep], callers: tuple[str, ...] = (), reached: float = 1.0
+    steps: Sequence[RouteStep], callers: tuple[str, ...] = (), caller_chance: float = 1.0
 ) -> Iterator[Hop]:
+    """Flatten a route's steps and their calls."""
     for step in steps:
-        expected, times = reached * step.chance, step.service or step.delay
+        overall, times = caller_chance * step.chance, step.service or step.delay
         assert times is not None
-        calls = list(hops_of(step.calls, (*callers, step.pool), expected)) if step.pool else []
-        yield Hop(step.pool, times, callers, len(calls), step.chance, expected)
+        calls = list(hops_of(step.calls, (*callers, step.pool), overall)) if step.pool else []
+        yield Hop(step.pool, times, callers, len(calls), step.chance, overall)
         yield from calls
 
 
 class Batching(NamedTuple):
+    """How a pool serves several requests at once."""
+
     size: int
     linger: float
-    each: float
+    per_member: float
     """What each request after the first adds to a batch's service time."""
 
 
 @dataclass(frozen=True, eq=False)
 class Network:
-    """What every form of a scenario's `platform` is translated into."""
+    """The one normal form that both the short and the long form of `platform` become."""
 
     pools: Mapping[str, WorkerPool]
     routes: Mapping[str, tuple[Hop, ...]]
@@ -265,7 +272,7 @@ class Network:
 
     @property
     def kinds(self) -> tuple[str, ...]:
-        """A kind's place here is its number in the records."""
+        """The kinds of request. A kind's place here is its number in the records."""
         logins = [LOGIN] if LOGIN in self.routes else []
         return tuple(dict.fromkeys([*KINDS, *logins, *self.routes]))
 
@@ -277,8 +284,8 @@ class Network:
                 if hop.pool is None:
                     continue
                 if hop.pool not in self.pools:
-                    cure = suggestion(hop.pool, self.pools)
-                    raise ValueError(f"`routes.{kind}`: there is no pool '{hop.pool}'. {cure}")
+                    advice = suggestion(hop.pool, self.pools)
+                    raise ValueError(f"`routes.{kind}`: there is no pool '{hop.pool}'. {advice}")
                 for caller in hop.callers:
                     waits_for[caller].add(hop.pool)
         try:

@@ -33,12 +33,12 @@ from cat_sim.serving.network import (
     hops_of,
     one_as_list,
 )
-from cat_sim.serving.records import KINDS, LOGIN
+from cat_sim.serving.records import BUILT_IN_KINDS, LOGIN
 from cat_sim.serving.units import LONGEST, Duration, Interval, Period, Rate
 from cat_sim.serving.workload.distributions import Constant, Times
 
 MAIN_POOL, DIAGNOSIS_POOL = "main", "diagnosis"
-"""What the pools of the short form are called."""
+"""The names of the short form's pools."""
 
 
 def _not_instant(times: Any) -> Any:
@@ -107,6 +107,7 @@ class Visit(Options):
 
     @property
     def kinds(self) -> list[str]:
+        """The kinds of request that it lists, without its pauses."""
         return [page for page in (*self.start, *self.answer, *self.end) if isinstance(page, str)]
 
 
@@ -128,6 +129,7 @@ class Retry(Options):
     """Whether each pause is drawn uniformly between 0 and its full length."""
 
     def pause(self, attempts_made: int) -> float:
+        """Return the seconds to wait before the next attempt, before any jitter."""
         return min(self.backoff * self.factor ** (attempts_made - 1), self.max_backoff)
 
 
@@ -306,21 +308,11 @@ class Platform(Options):
 
     @model_validator(mode="after")
     def _can_serve(self) -> Self:
-        network, key = self.network, self.routes_key
+        network = self.network
         network.check()
         if not self.pools:
-            network.pools[MAIN_POOL].check()
-        for kind in self.every:
-            if kind in (*KINDS, LOGIN):
-                raise ValueError(f"`every.{kind}`: students wait for this request. Remove it.")
-            if kind not in network.routes:
-                raise ValueError(f"`every.{kind}`: this kind has no route. Add `routes.{kind}`.")
-        self._check_visit(network)
-        for kind in network.routes.keys() - {*KINDS, LOGIN, *self.every, *self.pages.kinds}:
-            raise ValueError(
-                f"`{key}.{kind}`: nobody makes this request. List it under `visit`, add "
-                f"`every: {{{kind}: 60s}}`, or name one of {', '.join([LOGIN, *KINDS])}."
-            )
+            network.pools[MAIN_POOL].check_scaling()
+        self._check_kinds(network)
         for number, controller in enumerate(self.controllers):
             if not _is_process(controller.run):
                 raise InputError(
@@ -336,20 +328,29 @@ class Platform(Options):
             )
         return self
 
-    def _check_visit(self, network: Network) -> None:
+    def _check_kinds(self, network: Network) -> None:
+        """Refuse a kind of request that has no route, that has two roles, or that nobody makes."""
+        for kind in self.every:
+            if kind in BUILT_IN_KINDS:
+                raise ValueError(f"`every.{kind}`: students wait for this request. Remove it.")
+            if kind not in network.routes:
+                raise ValueError(f"`every.{kind}`: this kind has no route. Add `routes.{kind}`.")
+        further = network.routes.keys() - {*BUILT_IN_KINDS, *self.every}
         for part, pages in self.pages:
-            for kind in (page for page in pages if isinstance(page, str)):
-                if kind in (*KINDS, LOGIN):
+            for kind in (page for page in pages if isinstance(page, str) and page not in further):
+                if kind in BUILT_IN_KINDS:
                     problem = f"every visit makes its {kind} requests already. Remove it."
                 elif kind in self.every:
                     problem = f"{kind} is a background request too. Give one of them another name."
-                elif kind not in network.routes:
-                    own = network.routes.keys() - {*KINDS, LOGIN, *self.every}
-                    cure = suggestion(kind, own) if own else f"Add `routes.{kind}`."
-                    problem = f"'{kind}' has no route. {cure}"
                 else:
-                    continue
+                    advice = suggestion(kind, further) if further else f"Add `routes.{kind}`."
+                    problem = f"'{kind}' has no route. {advice}"
                 raise InputError(problem, key=f"visit.{part}")
+        for kind in further.difference(self.pages.kinds):
+            raise ValueError(
+                f"`{self.routes_key}.{kind}`: nobody makes this request. List it under `visit`, "
+                f"add `every: {{{kind}: 60s}}`, or name one of {', '.join(BUILT_IN_KINDS)}."
+            )
 
     @property
     def pages(self) -> Visit:
@@ -357,16 +358,22 @@ class Platform(Options):
         return self.visit or Visit()
 
     @property
+    def login_pages(self) -> tuple[str | Pause, ...]:
+        """What follows each connection: the login if it has a route, and the visit's `start`."""
+        return (LOGIN, *self.pages.start) if self.gives(LOGIN) else self.pages.start
+
+    @property
     def routes_key(self) -> str:
         """The key under which this scenario gives its service times."""
         return "service" if self.service else "routes"
 
     def gives(self, kind: str) -> bool:
-        """Whether the scenario says how long this kind of request takes."""
+        """Return whether the scenario says how long this kind of request takes."""
         return kind in self.routes or getattr(self.service, kind, None) is not None
 
     @property
     def network(self) -> Network:
+        """The pools and routes, whichever form the scenario wrote them in."""
         pools = self.pools or {MAIN_POOL: WorkerPool.model_construct(**self._short_pool())}
         routes = {kind: tuple(hops_of(steps)) for kind, steps in self.routes.items()}
         for kind, times in self.service or ():
@@ -375,12 +382,13 @@ class Platform(Options):
                 routes[kind] = (Hop(pool, times),)
         if self.fallback and (times := self.fallback.first_stage):
             routes.setdefault("first_stage", (Hop(next(iter(pools)), times),))
-        if (own := self.diagnosis_pool) is None:
+        if (diagnosis := self.diagnosis_pool) is None:
             return Network(pools, routes)
-        pools[DIAGNOSIS_POOL] = WorkerPool(workers=own.workers, queue=own.queue)
-        batching = Batching(own.batch, own.linger, own.per_student)
+        pools[DIAGNOSIS_POOL] = WorkerPool(workers=diagnosis.workers, queue=diagnosis.queue)
+        batching = Batching(diagnosis.batch, diagnosis.linger, diagnosis.per_student)
         return Network(pools, routes, {DIAGNOSIS_POOL: batching})
 
     def _short_pool(self) -> dict[str, Any]:
+        """Return the keys of a pool that are given directly under `platform`."""
         given = {key: getattr(self, key) for key in WorkerPool.model_fields}
         return {key: value for key, value in given.items() if value not in (None, ())}

@@ -17,6 +17,7 @@ KINDS = ("first_stage", "next_item", "diagnosis")
 """The requests of a test. A platform's other kinds are numbered after them, `login` first."""
 FIRST_STAGE, NEXT_ITEM, DIAGNOSIS = range(3)
 LOGIN = "login"
+BUILT_IN_KINDS = (LOGIN, *KINDS)
 NO_REQUEST = -1
 """In place of a kind, for an item that came with an earlier one, in a stage."""
 

@@ -6,7 +6,7 @@ from pydantic import TypeAdapter
 from scipy import special, stats
 
 from cat_sim.draws import Draws
-from cat_sim.serving.kernel.times import normal_quantile
+from cat_sim.serving.kernel.sampling import normal_quantile
 from cat_sim.serving.workload.distributions import Times
 from tests.serving.harness import burst, exponential, plain_queue
 

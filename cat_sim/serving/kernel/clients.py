@@ -2,128 +2,137 @@
 
 from math import inf, isnan
 
-from cat_sim.serving.kernel import routes
+from cat_sim.serving.kernel import actions, routes, state
+from cat_sim.serving.kernel.actions import DONE, Next
 from cat_sim.serving.kernel.compiling import kernel_part
 from cat_sim.serving.kernel.events import schedule
-from cat_sim.serving.kernel.state import (
-    ATTEMPT,
-    DONE,
-    FAILED,
-    FALLEN_BACK,
-    GIVE_UP,
-    NONE,
-    REQUESTS,
-    RETRY,
-    SERVED,
-    TRAVEL,
-    TRY_AGAIN,
-    Next,
-    State,
-    give_back,
-    take,
-)
-from cat_sim.serving.kernel.times import quantile, uniform
-from cat_sim.serving.records import ABANDONED, COMPLETED, REJECTED
+from cat_sim.serving.kernel.sampling import quantile, uniform
+from cat_sim.serving.kernel.state import FALLBACK, NONE, VARIANTS, State
+from cat_sim.serving.records import ABANDONED, COMPLETED, REJECTED, UNFINISHED
 
 
 @kernel_part
 def send(s: State, student: int, kind: int, variant: int, draw: int, background: bool) -> Next:
     """Begin a request. Nobody waits for one in the `background`, and its failure drops nobody."""
-    visit, number = s.visits[student], take(s, REQUESTS, s.requests)
-    request, now = s.requests[number], s.clock.now
-    request.student, request.kind, request.draw = student, kind, draw
-    request.variant = variant + FALLEN_BACK * visit.fallback
-    request.step, request.background = visit.answered, background
+    visit, row = s.visits[student], state.allocate(s, state.REQUESTS, s.requests)
+    request, now = s.requests[row], s.clock.now
+    request.route = VARIANTS * kind + variant + FALLBACK * visit.fallback
+    request.student, request.step = student, visit.answered
+    request.draw, request.background = draw, background
     request.attempts = request.refused = request.timeouts = 0
-    request.since, request.wait, request.gives_up = now, 0.0, inf
+    request.first_sent, request.wait, request.gives_up = now, 0.0, inf
     if background:
-        s.crowd.background += 1
-        return ATTEMPT, number
-    visit.request = number
-    if s.rules.patience != NONE:
-        share = uniform(s.routes[request.variant, kind].patience_key, student, 0, draw)
-        request.gives_up = now + quantile(s, s.rules.patience, share)
-    return ATTEMPT, number
+        s.progress.background += 1
+    else:
+        visit.request = row
+        if s.config.patience != NONE:
+            share = uniform(s.routes[request.route].patience_key, student, 0, draw)
+            request.gives_up = now + quantile(s, s.config.patience, share)
+    return actions.ATTEMPT, row
 
 
 @kernel_part
-def attempt(s: State, number: int) -> Next:
-    request = s.requests[number]
+def attempt(s: State, row: int) -> Next:
+    request = s.requests[row]
     request.attempts += 1
     request.sent, request.event = s.clock.now, NONE
-    request.trip = routes.set_out(s, number, min(request.sent + s.rules.timeout, request.gives_up))
-    return TRAVEL, request.trip
+    due = min(request.sent + s.config.timeout, request.gives_up)
+    request.attempt = routes.new_attempt(s, row, due)
+    return actions.NEXT_HOP, request.attempt
 
 
 @kernel_part
-def alarm(s: State, number: int) -> Next:
-    """The attempt's time is up, or the student's patience. An answer on the dot still counts."""
-    request = s.requests[number]
-    if request.event != s.clock.order or routes.ends_now(s, request.trip):
+def time_out(s: State, row: int) -> Next:
+    """End an attempt at its timeout, or when patience ends. An answer on the dot still counts."""
+    request = s.requests[row]
+    if request.event != s.clock.event or routes.ends_now(s, request.attempt):
         return DONE
-    routes.leave(s, request.trip, False)
-    if request.sent + s.rules.timeout >= request.gives_up:
-        return settle(s, number, ABANDONED)
+    routes.abandon(s, request.attempt, False)
+    if request.sent + s.config.timeout >= request.gives_up:
+        return end_request(s, row, ABANDONED)
     request.timeouts += 1
     s.counts.timeouts += 1
-    s.firsts.timeout = min(s.firsts.timeout, s.clock.now)
-    return RETRY, number
+    s.first_times.timeout = min(s.first_times.timeout, s.clock.now)
+    return actions.BACK_OFF, row
 
 
 @kernel_part
-def refused(s: State, number: int) -> int:
-    """Count an attempt that found a queue full, and return its trip."""
-    s.requests[number].refused += 1
+def refused(s: State, row: int) -> Next:
+    """Count an attempt that found a queue full, and let it fail."""
+    s.requests[row].refused += 1
     s.counts.refusals += 1
-    s.firsts.refusal = min(s.firsts.refusal, s.clock.now)
-    return s.requests[number].trip
+    s.first_times.refusal = min(s.first_times.refusal, s.clock.now)
+    return actions.CRASH, s.requests[row].attempt
 
 
 @kernel_part
-def retry(s: State, number: int) -> Next:
-    """After an attempt that failed."""
-    request, now = s.requests[number], s.clock.now
-    if request.attempts >= s.rules.attempts:
-        turned_away = request.refused == 1 and request.attempts == 1
-        return settle(s, number, REJECTED if turned_away else ABANDONED)
+def crash(s: State, attempt: int) -> Next:
+    request = s.attempts[attempt].request
+    routes.abandon(s, attempt, True)
+    return DONE if request == NONE else (actions.BACK_OFF, request)
+
+
+@kernel_part
+def back_off(s: State, row: int) -> Next:
+    """Wait after a failed attempt, or end the request if that was its last."""
+    request, now = s.requests[row], s.clock.now
+    if request.attempts >= s.config.attempts:
+        is_rejected = request.refused == 1 and request.attempts == 1
+        return end_request(s, row, REJECTED if is_rejected else ABANDONED)
     pause = s.backoffs[request.attempts - 1]
-    if s.rules.jitter:
-        key = s.routes[request.variant, request.kind].jitter_key
+    if s.config.jitter:
+        key = s.routes[request.route].jitter_key
         pause *= uniform(key, request.student, request.attempts, request.draw)
     if now + pause < request.gives_up:
-        request.event = schedule(s, now + pause, TRY_AGAIN, number, 0)
+        request.event = schedule(s, now + pause, actions.RETRY, row, 0)
     else:
-        request.event = schedule(s, max(now, request.gives_up), GIVE_UP, number, 0)
+        request.event = schedule(s, max(now, request.gives_up), actions.GIVE_UP, row, 0)
     return DONE
 
 
 @kernel_part
-def backoff_ended(s: State, number: int, gives_up: bool) -> Next:
-    request = s.requests[number]
-    if request.event != s.clock.order:
+def end_backoff(s: State, row: int, gives_up: bool) -> Next:
+    """Try again, unless the student's patience has ended or they have left."""
+    request = s.requests[row]
+    if request.event != s.clock.event:
         return DONE
     if gives_up or not isnan(s.visits[request.student].left):
-        return settle(s, number, ABANDONED)
+        return end_request(s, row, ABANDONED)
     s.counts.retries += 1
-    return ATTEMPT, number
+    return actions.ATTEMPT, row
 
 
 @kernel_part
-def settle(s: State, number: int, outcome: int) -> Next:
+def cancel(s: State, row: int) -> None:
+    """End a request, if there is one, because its test or the whole run is over."""
+    if row != NONE:
+        if s.requests[row].attempt != NONE:
+            routes.abandon(s, s.requests[row].attempt, False)
+        end_request(s, row, UNFINISHED)
+
+
+@kernel_part
+def end_request(s: State, row: int, outcome: int) -> Next:
     """Log a request that is over, and tell the student who waits for it."""
-    request, row, now = s.requests[number], s.log[s.counts.requests], s.clock.now
+    request, entry, now = s.requests[row], s.log[s.counts.requests], s.clock.now
     s.counts.requests += 1
-    row["arrival"], row["step"], row["kind"] = request.student, request.step, request.kind
-    row["outcome"], row["attempts"] = outcome, request.attempts
-    row["refused"], row["timeouts"] = request.refused, request.timeouts
-    row["ended"], row["latency"], row["wait"] = now, now - request.since, request.wait
+    entry.arrival, entry.step, entry.kind = request.student, request.step, request.route // VARIANTS
+    entry.outcome, entry.attempts = outcome, request.attempts
+    entry.refused, entry.timeouts = request.refused, request.timeouts
+    entry.ended, entry.latency, entry.wait = now, now - request.first_sent, request.wait
     request.event, request.attempts = NONE, 0
-    give_back(s, REQUESTS, s.requests, number)
+    state.deallocate(s, state.REQUESTS, s.requests, row)
     if request.background:
-        s.crowd.background -= 1
-        if not (s.crowd.remaining or s.crowd.background):
-            s.clock.paused = True
+        s.progress.background -= 1
+        pause_if_empty(s)
         return DONE
     visit = s.visits[request.student]
     visit.request, visit.outcome = NONE, outcome
-    return SERVED if outcome == COMPLETED else FAILED, int(request.student)
+    return actions.SERVED if outcome == COMPLETED else actions.FAILED, request.student
+
+
+@kernel_part
+def pause_if_empty(s: State) -> None:
+    """Let Python know when the last student has left, and the last request is over."""
+    if not (s.progress.remaining or s.progress.background):
+        s.clock.paused = True

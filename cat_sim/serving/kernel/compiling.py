@@ -1,9 +1,12 @@
 """How the many short `@kernel_part` functions become one piece of machine code.
 
-Numba would optimise and assemble each of them again for every caller, which takes a minute. It
-would also pass their state, a tuple of arrays, as some two hundred arguments in every call.
+With `numba.njit`, each would be optimised and assembled again for every caller, and would pass its
+state as some two hundred arguments. That takes a minute to compile. Here the parts are only
+translated, the kernel that calls them is optimised once, and its state is a single pointer.
 """
 
+import hashlib
+import operator
 from collections.abc import Callable
 from functools import cache
 from typing import Any, TypeVar
@@ -17,33 +20,37 @@ from numba.core.registry import cpu_target
 from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_global
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-_Tuple = TypeVar("_Tuple")
+
+_SKIPPED_PASSES = ("with_lifting", "inline_closure_likes", "inline_overloads", "strip_phis")
 
 
 def kernel_part(function: _Function) -> _Function:
-    """A function that kernels may call. It makes no array, and stays plain Python elsewhere.
+    """Let kernels call a function, which stays plain Python for everyone else.
 
-    Every signed integer that it is given becomes an int64, so that it is translated only once.
+    A part works on numbers and on the tables of `by_address`, and makes no array. Numba's slower
+    passes are skipped, which has two costs. A field must be read as `row.kind` and not as
+    `row["kind"]`. A variable that is set to a named constant, such as `NONE`, cannot be set again.
     """
 
     @cache
-    def translated(arguments: tuple[Any, ...]) -> Any:
+    def translate(arguments: tuple[Any, ...]) -> Any:
         typing, target = cpu_target.typing_context, cpu_target.target_context
-        library = _Unassembled(target.codegen(), function.__name__)
+        library = _UnoptimisedLibrary(target.codegen(), function.__name__)
         flags: Any = compiler.Flags()
         flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
-        flags.error_model = "numpy"
-        return compiler.compile_extra(typing, target, function, arguments, None, flags, {}, library)
+        flags.no_rewrites, flags.enable_ssa, flags.error_model = True, False, "numpy"
+        pipeline = _ShortPipeline(typing, target, library, arguments, None, flags, {})
+        return pipeline.compile_extra(function)
 
     class Typing(AbstractTemplate):
         key = function
 
         def generic(self, arguments: Any, keywords: Any) -> Any:
-            return translated(tuple(map(_widened, arguments))).signature
+            return translate(tuple(map(_widen, arguments))).signature
 
     def call(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        part = translated(signature.args)
-        context.add_linking_libs([part.library])
+        part = translate(signature.args)
+        context.add_linking_libs([part.library, *part.library.callees])
         return context.call_internal_no_propagate(builder, part.fndesc, signature, values)[1]
 
     infer_global(function, types.Function(Typing))
@@ -51,13 +58,48 @@ def kernel_part(function: _Function) -> _Function:
     return function
 
 
-def _widened(kind: Any) -> Any:
-    plain: Any = types.unliteral(kind)
+def by_address(tables: Any) -> Any:
+    """Wrap a named tuple of flat arrays and single records, as a kernel's argument.
+
+    The kernel sees each array as a bare pointer, which has no length and no negative indices.
+    Wrap the tuple again whenever one of its arrays is replaced or resized.
+    """
+    return tables if numba.config.DISABLE_JIT else _Addresses(tables)  # type: ignore[attr-defined]
+
+
+def prefetch(table: Any, row: int) -> None:
+    """In a kernel, start to load a row into the processor's cache. Any row number is harmless."""
+
+
+def _widen(argument: Any) -> Any:
+    """Make every signed integer an int64, so that a part is translated only once."""
+    plain: Any = types.unliteral(argument)
     return types.int64 if plain in types.signed_domain else plain
 
 
-class _Unassembled(codegen.JITCodeLibrary):
-    """Code that is optimised and assembled only as a part of the kernel that calls it."""
+class _ShortPipeline(compiler.CompilerBase):
+    """Numba's compiler, without the passes for closures and other things that no part has."""
+
+    def define_pipelines(self) -> list[Any]:
+        pipeline: Any = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
+        pipeline.passes = [one for one in pipeline.passes if one[0].name() not in _SKIPPED_PASSES]
+        pipeline.finalize()
+        return [pipeline]
+
+
+class _UnoptimisedLibrary(codegen.JITCodeLibrary):
+    """Code that is linked, optimised and assembled only within the kernel that calls it."""
+
+    def __init__(self, generator: Any, name: str) -> None:
+        super().__init__(generator, name)
+        self.callees: dict[Any, None] = {}
+        """The libraries that it needs, at any depth. Each comes after one that calls it."""
+
+    def add_linking_library(self, library: Any) -> None:
+        self.callees[library] = None
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._final_module.data_layout
 
     def _optimize_final_module(self) -> None:
         pass
@@ -66,82 +108,79 @@ class _Unassembled(codegen.JITCodeLibrary):
         self._finalized = True
 
 
-def specialised(kernel: _Function, *arguments: Any) -> _Function:
-    """A kernel for arguments of just these types. Finding them takes longer than most calls do."""
-    compile_for = getattr(kernel, "compile", None)
-    return compile_for(tuple(map(numba.typeof, arguments))) if compile_for else kernel
+class _Addresses:
+    """The address of each table, in an array of their own. It keeps the tables alive."""
+
+    def __init__(self, tables: Any) -> None:
+        arrays = [table if table.ndim else table.base for table in tables]
+        self._tables, self._addresses = tables, np.array([a.ctypes.data for a in arrays], np.uintp)
+        self.address = self._addresses.ctypes.data
+        self._numba_type_ = _tables_type(tables._fields, *((t.dtype, t.ndim) for t in tables))
 
 
-def packed(members: Any) -> Any:
-    """A named tuple for `by_reference`. A lone record goes as an array, which is far quicker."""
-    if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
-        return members
-    return members._make(m if isinstance(m, np.ndarray) else m.base.reshape(()) for m in members)
+class _TablesType(types.Type):
+    """Numba's type for `_Addresses`. Its name has the tables' layout, so no cache goes stale."""
+
+    def __init__(self, members: dict[str, Any]) -> None:
+        self.members = members
+        super().__init__(f"Tables_{hashlib.sha256(repr(members).encode()).hexdigest()[:8]}")
 
 
-def by_reference(members: _Tuple) -> _Tuple:
-    """In a kernel, a pointer to a `packed` tuple, whose members are read as the tuple's are."""
-    return members
+class _RowsType(types.CPointer):
+    """Numba's type for a table of records: a pointer to its first row."""
 
 
-def prefetch(table: Any, row: int) -> None:
-    """In a kernel, start to fetch a row into the processor's cache. Any row number is harmless."""
+@cache
+def _tables_type(names: tuple[str, ...], *layouts: tuple[np.dtype[Any], int]) -> _TablesType:
+    members = {}
+    for name, (dtype, dimensions) in zip(names, layouts, strict=True):
+        row, pointer = numba.from_dtype(dtype), _RowsType if dtype.names else types.CPointer
+        members[name] = pointer(row) if dimensions else row
+    return _TablesType(members)
+
+
+@extending.infer_getattr
+class _MemberTyping(AttributeTemplate):
+    key = _TablesType
+
+    def generic_resolve(self, tables: _TablesType, name: str) -> Any:  # type: ignore[override]
+        return tables.members[name]
+
+
+def _unbox_addresses(tables: _TablesType, wrapper: Any, context: Any) -> Any:
+    address = context.pyapi.object_getattr_string(wrapper, "address")
+    pointer = context.pyapi.long_as_voidptr(address)
+    context.pyapi.decref(address)
+    return extending.NativeValue(pointer)
+
+
+def _load_member(context: Any, builder: Any, tables: _TablesType, pointer: Any, name: str) -> Any:
+    addresses = builder.bitcast(pointer, context.get_value_type(tables.members[name]).as_pointer())
+    member = builder.load(cgutils.gep_inbounds(builder, addresses, [*tables.members].index(name)))
+    # No table moves while the kernel runs, so its address need not be loaded again after a store.
+    member.set_metadata("invariant.load", builder.module.add_metadata([]))
+    return member
+
+
+def _address_of_row(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    return builder.gep(values[0], [values[1]])
 
 
 def _prefetch(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    table = context.make_array(signature.args[0])(context, builder, values[0])
-    row = context.cast(builder, values[1], signature.args[1], types.intp)
-    address = builder.bitcast(builder.gep(table.data, [row]), cgutils.voidptr_t)
+    address = builder.bitcast(builder.gep(values[0], [values[1]]), cgutils.voidptr_t)
     for_reading, to_keep, of_data = map(cgutils.int32_t, (0, 3, 1))
-    kind = ir.FunctionType(ir.VoidType(), [address.type, *[cgutils.int32_t] * 3])
-    fetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    prototype = ir.FunctionType(ir.VoidType(), [address.type, *[cgutils.int32_t] * 3])
+    fetch = cgutils.get_or_insert_function(builder.module, prototype, "llvm.prefetch.p0")
     # A row may lie across two lines of the cache.
     for start in (address, builder.gep(address, [cgutils.int32_t(60)])):
         builder.call(fetch, [start, for_reading, to_keep, of_data])
     return context.get_dummy_value()
 
 
-class _Reference(types.Type):
-    def __init__(self, members: Any) -> None:
-        self.members = members
-        super().__init__(name=f"{members.instance_class.__name__}Reference")
-
-    @property
-    def key(self) -> Any:
-        return self.members
-
-
-@extending.register_model(_Reference)
-class _Pointer(extending.models.PrimitiveModel):
-    def __init__(self, models: Any, reference: _Reference) -> None:
-        pointer = models.lookup(reference.members).get_value_type().as_pointer()
-        super().__init__(models, reference, pointer)
-
-
-@extending.infer_getattr
-class _MemberType(AttributeTemplate):
-    key = _Reference
-
-    def generic_resolve(self, reference: _Reference, name: str) -> Any:  # type: ignore[override]
-        member = reference.members[reference.members.fields.index(name)]
-        return member if member.ndim else member.dtype
-
-
-def _member(context: Any, builder: Any, reference: _Reference, pointer: Any, name: str) -> Any:
-    place = reference.members.fields.index(name)
-    kind, array = (
-        reference.members[place],
-        builder.load(cgutils.gep_inbounds(builder, pointer, 0, place)),
-    )
-    return array if kind.ndim else context.make_array(kind)(context, builder, array).data
-
-
-def _on_stack(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    return cgutils.alloca_once_value(builder, arguments[0])
-
-
+extending.register_model(_TablesType)(extending.models.OpaqueModel)
+extending.unbox(_TablesType)(_unbox_addresses)
+extending.lower_getattr_generic(_TablesType)(_load_member)
+extending.register_model(_RowsType)(extending.models.PointerModel)
+extending.lower_builtin(operator.getitem, _RowsType, types.Integer)(_address_of_row)
 extending.type_callable(prefetch)(lambda context: lambda table, row: types.none)
-extending.lower_builtin(prefetch, types.Array, types.Integer)(_prefetch)
-extending.lower_getattr_generic(_Reference)(_member)
-extending.type_callable(by_reference)(lambda context: lambda members: _Reference(members))
-extending.lower_builtin(by_reference, types.BaseNamedTuple)(_on_stack)
+extending.lower_builtin(prefetch, _RowsType, types.Integer)(_prefetch)

@@ -1,164 +1,159 @@
-"""The pending events, in order of time and then of setting.
+"""The pending events, in order of time and then of scheduling.
 
-Every student who thinks has one. In a single heap each event would cost more the more students
-there are, so events wait in a calendar of short slots, and only the present slot is a heap.
+Every student who thinks has one. In a single heap, each event would cost more the more students
+there are. So events wait in a calendar queue of short buckets, and only the current bucket is a
+heap. No event is ever removed: whoever keeps an event's id can tell that it is outdated.
 """
 
+from math import floor
+
+from cat_sim.serving.kernel.actions import DONE, MAX_ACTIONS, Next, event_id
 from cat_sim.serving.kernel.compiling import kernel_part, prefetch
 from cat_sim.serving.kernel.state import (
-    ACTIONS,
-    DONE,
-    LISTED,
+    BUCKET_EVENTS,
     NONE,
-    SCOUTS,
-    Next,
+    PREFETCHED_BUCKETS,
     State,
     Table,
-    give_back,
-    take,
+    allocate,
+    deallocate,
 )
 
-_LAST_SLOT = 4e18
-_FIT_THE_CACHE = 4096
+_LAST_BUCKET = 4e18
+_EVENTS_THAT_FIT_THE_CACHE = 4096
 
 
 @kernel_part
-def schedule(s: State, time: float, action: int, row: int, number: int) -> int:
-    """Set an event, and return its order. Whoever keeps that can tell an outdated event by it."""
-    clock = s.clock
-    clock.serial += 1
-    order, slot = clock.serial * ACTIONS + action, _slot_of(s, time)
-    if slot <= clock.slot:
-        _push(s.near, clock.near, time, order, row, number)
-        clock.near += 1
-    elif slot < clock.slot + len(s.calendar):
-        place, page = take(s, LISTED, s.listed), slot & (len(s.calendar) - 1)
-        event = s.listed[place]
-        event.time, event.order, event.row, event.number = time, order, row, number
-        event.next = s.calendar[page]
-        s.calendar[page] = place
-        clock.listed += 1
+def schedule(s: State, time: float, action: int, row: int, payload: int) -> int:
+    """Schedule an action on a row, and return the event's id."""
+    calendar, bucket = s.calendar, _bucket_of(s, time)
+    s.clock.serial += 1
+    new_id = event_id(s.clock.serial, action)
+    if bucket <= calendar.bucket:
+        _make_current(s, time, new_id, row, payload)
+    elif bucket < calendar.bucket + calendar.buckets:
+        place, ring = allocate(s, BUCKET_EVENTS, s.bucket_events), bucket & (calendar.buckets - 1)
+        event = s.bucket_events[place]
+        event.time, event.id, event.row, event.payload = time, new_id, row, payload
+        event.next, s.buckets[ring] = s.buckets[ring], place
+        calendar.in_buckets += 1
     else:
-        _push(s.distant, clock.distant, time, order, row, number)
-        clock.distant += 1
-    return order
+        _push(s.overflow, calendar.in_overflow, time, new_id, row, payload)
+        calendar.in_overflow += 1
+    return new_id
 
 
 @kernel_part
-def continue_with(s: State, action: int) -> None:
-    """Take an action in the place of the event at hand, once all that follows from it is done."""
-    clock = s.clock
-    _push(s.near, clock.near, clock.now, clock.order // ACTIONS * ACTIONS + action, 0, 0)
-    clock.near += 1
+def schedule_first(s: State, action: int) -> None:
+    """Schedule an action for now, ahead of the other events of this instant."""
+    _make_current(s, s.clock.now, event_id(s.clock.event // MAX_ACTIONS, action), 0, 0)
 
 
 @kernel_part
 def next_event(s: State, until: float) -> Next:
     """Move the clock to the next event, if there is one before `until`."""
-    clock = s.clock
-    if not clock.near:
-        _turn_pages(s, _slot_of(s, until))
-    event = s.near[0]
-    if not clock.near or event.time >= until:
+    clock, calendar = s.clock, s.calendar
+    while not calendar.in_heap and calendar.bucket < _bucket_of(s, until):
+        _open_next_bucket(s, until)
+    event = s.heap[0]
+    if not calendar.in_heap or event.time >= until:
         return DONE
-    clock.now, clock.order, clock.number = event.time, event.order, event.number
-    row = int(event.row)
-    clock.near -= 1
-    _pop(s.near, clock.near)
-    return clock.order & (ACTIONS - 1), row
+    clock.now, clock.event, clock.payload, row = event.time, event.id, event.payload, event.row
+    calendar.in_heap -= 1
+    _pop(s.heap, calendar.in_heap)
+    return clock.event & (MAX_ACTIONS - 1), row
 
 
 @kernel_part
-def _slot_of(s: State, time: float) -> int:
-    return int(min(max(time, 0.0) * s.rules.slots_a_second, _LAST_SLOT))
+def _bucket_of(s: State, time: float) -> int:
+    return floor(min(max(time, 0.0) * s.calendar.buckets_a_second, _LAST_BUCKET))
 
 
 @kernel_part
-def _turn_pages(s: State, last: int) -> None:
-    """Go on to the next slot that has events, but not beyond `last`."""
-    clock = s.clock
-    while not clock.near and clock.slot < last:
-        if clock.listed:
-            clock.slot += 1
-        else:
-            clock.slot = min(_slot_of(s, s.distant[0].time), last) if clock.distant else last
-        page = clock.slot & (len(s.calendar) - 1)
-        place = int(s.calendar[page])
-        s.calendar[page] = NONE
-        if clock.listed > _FIT_THE_CACHE:
-            _look_ahead(s)
-        while place != NONE:
-            event = s.listed[place]
-            _push(s.near, clock.near, event.time, event.order, event.row, event.number)
-            clock.near += 1
-            clock.listed -= 1
-            following = event.next
-            give_back(s, LISTED, s.listed, place)
-            place = following
-        while clock.distant and _slot_of(s, s.distant[0].time) <= clock.slot:
-            event = s.distant[0]
-            _push(s.near, clock.near, event.time, event.order, event.row, event.number)
-            clock.near += 1
-            clock.distant -= 1
-            _pop(s.distant, clock.distant)
+def _make_current(s: State, time: float, id: int, row: int, payload: int) -> None:
+    _push(s.heap, s.calendar.in_heap, time, id, row, payload)
+    s.calendar.in_heap += 1
 
 
 @kernel_part
-def _look_ahead(s: State) -> None:
-    """Fetch what the coming slots need, since a large run would mostly wait for memory.
+def _open_next_bucket(s: State, until: float) -> None:
+    """Move the next bucket's events into the heap. An empty ring is skipped all at once."""
+    calendar = s.calendar
+    if calendar.in_buckets:
+        calendar.bucket += 1
+    elif calendar.in_overflow:
+        calendar.bucket = _bucket_of(s, min(s.overflow[0].time, until))
+    else:
+        calendar.bucket = _bucket_of(s, until)
+    ring = calendar.bucket & (calendar.buckets - 1)
+    place, s.buckets[ring] = s.buckets[ring], NONE
+    if calendar.in_buckets > _EVENTS_THAT_FIT_THE_CACHE:
+        _prefetch_coming_buckets(s)
+    while place != NONE:
+        event = s.bucket_events[place]
+        _make_current(s, event.time, event.id, event.row, event.payload)
+        calendar.in_buckets -= 1
+        following = event.next
+        deallocate(s, BUCKET_EVENTS, s.bucket_events, place)
+        place = following
+    while calendar.in_overflow and _bucket_of(s, s.overflow[0].time) <= calendar.bucket:
+        event = s.overflow[0]
+        _make_current(s, event.time, event.id, event.row, event.payload)
+        calendar.in_overflow -= 1
+        _pop(s.overflow, calendar.in_overflow)
 
-    Each slot's scout goes one event further at each turn. The end of some thinking carries the
-    row of its script as its number, for this alone.
+
+@kernel_part
+def _prefetch_coming_buckets(s: State) -> None:
+    """Load one more event of each coming bucket, since a large run would mostly wait for memory.
+
+    Most events end a student's thinking, and carry the row of their script for this purpose.
     """
-    slot, scouts = s.clock.slot, s.scouts
-    for ahead in range(1, SCOUTS):
-        scout = (slot + ahead) & (SCOUTS - 1)
-        if scouts[scout] != NONE:
-            event = s.listed[scouts[scout]]
-            scouts[scout] = event.next
-            prefetch(s.listed, event.next)
+    bucket, prefetched = s.calendar.bucket, s.prefetched
+    for ahead in range(1, PREFETCHED_BUCKETS):
+        coming = (bucket + ahead) & (PREFETCHED_BUCKETS - 1)
+        if prefetched[coming] != NONE:
+            event = s.bucket_events[prefetched[coming]]
+            prefetched[coming] = event.next
+            prefetch(s.bucket_events, event.next)
             prefetch(s.visits, event.row)
-            prefetch(s.steps, event.number)
-    scouts[slot & (SCOUTS - 1)] = s.calendar[(slot + SCOUTS) & (len(s.calendar) - 1)]
-    prefetch(s.listed, scouts[slot & (SCOUTS - 1)])
+            prefetch(s.script_rows, event.payload)
+    first = s.buckets[(bucket + PREFETCHED_BUCKETS) & (s.calendar.buckets - 1)]
+    prefetched[bucket & (PREFETCHED_BUCKETS - 1)] = first
+    prefetch(s.bucket_events, first)
 
 
 @kernel_part
-def _copy(heap: Table, source: int, place: int) -> None:
-    """Numba would copy a whole record byte by byte."""
-    event, other = heap[place], heap[source]
-    event.time, event.order, event.row, event.number = (
-        other.time,
-        other.order,
-        other.row,
-        other.number,
-    )
-
-
-@kernel_part
-def _push(heap: Table, size: int, time: float, order: int, row: int, number: int) -> None:
+def _push(heap: Table, size: int, time: float, id: int, row: int, payload: int) -> None:
+    """Add an event to a binary heap of `size` events."""
     place = size
     while place:
         parent = heap[(place - 1) >> 1]
-        if parent.time < time or (parent.time == time and parent.order < order):
+        if parent.time < time or (parent.time == time and parent.id < id):
             break
         _copy(heap, (place - 1) >> 1, place)
         place = (place - 1) >> 1
     event = heap[place]
-    event.time, event.order, event.row, event.number = time, order, row, number
+    event.time, event.id, event.row, event.payload = time, id, row, payload
 
 
 @kernel_part
 def _pop(heap: Table, size: int) -> None:
-    """Remove the first event, which leaves `size`."""
+    """Remove a heap's first event, which leaves `size` events."""
     place, child = 0, 1
     while child < size:
         if child + 1 < size:
-            one, other = heap[child], heap[child + 1]
-            child += (other.time < one.time) | (
-                (other.time == one.time) & (other.order < one.order)
-            )
+            left, right = heap[child], heap[child + 1]
+            # `|` and `&` make no branch, which the processor would mispredict half the time.
+            child += (right.time < left.time) | ((right.time == left.time) & (right.id < left.id))
         _copy(heap, child, place)
         place, child = child, 2 * child + 1
     last = heap[size]
-    _push(heap, place, last.time, last.order, last.row, last.number)
+    _push(heap, place, last.time, last.id, last.row, last.payload)
+
+
+@kernel_part
+def _copy(heap: Table, source: int, place: int) -> None:
+    """Copy an event field by field, since Numba would copy a whole record byte by byte."""
+    new, old = heap[place], heap[source]
+    new.time, new.id, new.row, new.payload = old.time, old.id, old.row, old.payload

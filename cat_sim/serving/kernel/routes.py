@@ -1,268 +1,256 @@
-"""Trips: an attempt's steps and calls, the workers that they hold, and what cancelling undoes."""
+"""An attempt on its route: its hops, the workers that calls hold, and what cancelling undoes."""
 
 from math import inf
 
-from cat_sim.serving.kernel import stations
+from cat_sim.serving.kernel import actions, state, stations
+from cat_sim.serving.kernel.actions import DONE, Next
 from cat_sim.serving.kernel.compiling import kernel_part
 from cat_sim.serving.kernel.events import schedule
-from cat_sim.serving.kernel.state import (
-    ALARM,
-    ANSWERED,
-    CONSTANT,
-    CRASH,
-    DONE,
-    DROPPED,
-    IF_QUEUED,
-    IF_RUNNING,
-    JOB_END,
-    NEVER,
-    NONE,
-    QUEUED,
-    REFUSED,
-    RETRAINING,
-    RIDING,
-    RUNNING,
-    THAW,
-    TRAVEL,
-    TRIPS,
-    Next,
-    State,
-    give_back,
-    take,
-)
-from cat_sim.serving.kernel.times import quantile, uniform
+from cat_sim.serving.kernel.sampling import quantile, uniform
+from cat_sim.serving.kernel.state import DROPPED, NONE, PASSIVE, QUEUED, RUNNING, Record, State
 
 
 @kernel_part
-def set_out(s: State, number: int, due: float) -> int:
-    """A new trip for a request, which gets an alarm as soon as it might outlast `due`."""
-    request, row = s.requests[number], take(s, TRIPS, s.trips)
-    trip, route = s.trips[row], s.routes[request.variant, request.kind]
-    trip.request, trip.student, trip.draw = number, request.student, request.draw
-    trip.attempt, trip.stop, trip.due = request.attempts - 1, route.stop, due
-    trip.job = trip.held = trip.done = NONE
-    trip.depth, trip.waited = 0, 0.0
-    trip.leg = next_leg(s, route.first, route.stop, trip.student, trip.attempt, trip.draw)
+def new_attempt(s: State, request_row: int, due: float) -> int:
+    """Put an attempt at the start of a request's route. It times out at `due`."""
+    request, row = s.requests[request_row], state.allocate(s, state.ATTEMPTS, s.attempts)
+    attempt, route, retry = s.attempts[row], s.routes[request.route], request.attempts - 1
+    attempt.request, attempt.student, attempt.draw = request_row, request.student, request.draw
+    attempt.retry, attempt.end_hop, attempt.due = retry, route.end_hop, due
+    attempt.job = attempt.held = attempt.done = NONE
+    attempt.depth, attempt.wait = 0, 0.0
+    attempt.hop = draw_hop(s, route.first_hop, route.end_hop, request.student, retry, request.draw)
     return row
 
 
 @kernel_part
-def next_leg(s: State, number: int, stop: int, student: int, attempt: int, draw: int) -> int:
-    """The first leg from this one on that chance does not leave out."""
-    while number < stop:
-        leg = s.legs[number]
-        if leg.chance == 1 or uniform(leg.chance_key, student, attempt, draw) < leg.chance:
+def draw_hop(s: State, row: int, end: int, student: int, retry: int, draw: int) -> int:
+    """Return the first hop from `row` on that its `chance` does not leave out, or else `end`."""
+    while row < end:
+        hop = s.hops[row]
+        if hop.chance == 1 or uniform(hop.chance_key, student, retry, draw) < hop.chance:
             break
-        number = leg.after
-    return number
+        row = hop.skip_to
+    return row
 
 
 @kernel_part
-def service_time(s: State, number: int, student: int, attempt: int, draw: int) -> float:
-    leg = s.legs[number]
-    if s.laws[leg.law].form == CONSTANT:
-        return leg.slowdown * s.laws[leg.law].scale
-    return leg.slowdown * quantile(s, leg.law, uniform(leg.key, student, attempt, draw))
+def _following_hop(s: State, attempt: Record) -> int:
+    end = attempt.end_hop
+    return draw_hop(s, attempt.hop + 1, end, attempt.student, attempt.retry, attempt.draw)
 
 
 @kernel_part
-def travel(s: State, number: int) -> Next:
-    """Go back to the caller of the trip's next leg, and send that leg's job."""
-    trip, now = s.trips[number], s.clock.now
-    more = trip.leg < trip.stop
-    depth = s.legs[trip.leg].depth if more else 0
-    while trip.depth:
-        frozen = _frozen(s, trip.held)
-        if frozen:
-            _ride(s, number, frozen, THAW)
-            return DONE
-        if trip.depth == depth:
-            break
-        held = trip.held
-        trip.held, trip.depth = s.jobs[held].next, trip.depth - 1
-        _release(s, number, held)
-    if trip.request == NONE and not (more and (trip.depth or s.rules.cancel == NEVER)):
-        return CRASH, number
-    if not more:
-        return ANSWERED, _arrive(s, number)
+def service_time(s: State, row: int, student: int, retry: int, draw: int) -> float:
+    hop = s.hops[row]
+    if s.distributions[hop.distribution].family == state.CONSTANT:  # It needs no draw.
+        return hop.slowdown * s.distributions[hop.distribution].scale
+    share = uniform(hop.service_key, student, retry, draw)
+    return hop.slowdown * quantile(s, hop.distribution, share)
 
-    leg = s.legs[trip.leg]
-    service = service_time(s, trip.leg, trip.student, trip.attempt, trip.draw)
-    if leg.pool == NONE:
-        _ride(s, number, service, JOB_END)
+
+@kernel_part
+def next_hop(s: State, row: int) -> Next:
+    """Send an attempt's next job, or end the attempt if its route is over."""
+    attempt = s.attempts[row]
+    has_more = attempt.hop < attempt.end_hop
+    if not _return_from_calls(s, row, s.hops[attempt.hop].depth if has_more else 0):
         return DONE
-    job = stations.new_job(s, number, stations.pick(s, leg.pool, trip.student), service)
-    s.jobs[job].holds = leg.holds
+    if attempt.request == NONE:
+        # Nobody waits for it. A step that holds a worker still makes its calls.
+        if not has_more or not (attempt.depth or s.config.cancel == state.NEVER):
+            return actions.CRASH, row
+    elif not has_more:
+        return actions.ANSWERED, _complete(s, row)
+    return _send_job(s, row)
+
+
+@kernel_part
+def _return_from_calls(s: State, row: int, depth: int) -> bool:
+    """Free an attempt's held workers down to `depth`. Return False if a stall holds one up."""
+    attempt = s.attempts[row]
+    while attempt.depth:
+        held, stall = attempt.held, _rest_of_stall(s, attempt.held)
+        if stall:
+            _delay(s, row, stall, actions.END_STALL)
+            return False
+        if attempt.depth == depth:
+            break
+        attempt.held, attempt.depth = s.jobs[held].next, attempt.depth - 1
+        _free_worker(s, row, held)
+    return True
+
+
+@kernel_part
+def _send_job(s: State, row: int) -> Next:
+    attempt = s.attempts[row]
+    hop = s.hops[attempt.hop]
+    service = service_time(s, attempt.hop, attempt.student, attempt.retry, attempt.draw)
+    if hop.pool == NONE:
+        _delay(s, row, service, actions.END_JOB)
+        return DONE
+    job = stations.new_job(s, row, stations.choose_replica(s, hop.pool, attempt.student), service)
+    s.jobs[job].has_calls = hop.has_calls
     if not stations.submit(s, job, False):
         stations.free_job(s, job)
-        return (CRASH, number) if trip.request == NONE else (REFUSED, trip.request)
-    trip.job = job
-    _mind_the_time(s, number, max(s.jobs[job].ends, now))
+        if attempt.request == NONE:
+            return actions.CRASH, row
+        return actions.REFUSED, attempt.request
+    attempt.job = job
+    _schedule_timeout(s, attempt, max(s.jobs[job].ends, s.clock.now))
     return DONE
 
 
 @kernel_part
-def _frozen(s: State, job: int) -> float:
-    """How much longer a stall holds up a job's worker."""
-    return stations.with_stalls(s, s.replicas[s.jobs[job].replica].pool, 0.0)
+def _rest_of_stall(s: State, job: int) -> float:
+    """Return how much longer a stall freezes a job's worker."""
+    return stations.duration_with_stalls(s, s.replicas[s.jobs[job].replica].pool, 0.0)
 
 
 @kernel_part
-def _ride(s: State, number: int, seconds: float, action: int) -> None:
-    """Let time pass without a worker."""
-    row, ends = stations.new_job(s, number, NONE, seconds), s.clock.now + seconds
+def _delay(s: State, row: int, seconds: float, action: int) -> None:
+    """Let an attempt pass some time without a worker of its own, and then take `action`."""
+    attempt, ends = s.attempts[row], s.clock.now + seconds
+    attempt.job = stations.new_job(s, row, NONE, seconds)
+    job = s.jobs[attempt.job]
+    job.state, job.started, job.ends = PASSIVE, job.sent, ends if action == actions.END_JOB else inf
+    schedule(s, ends, action, attempt.job, 0)
+    _schedule_timeout(s, attempt, ends)
+
+
+@kernel_part
+def _schedule_timeout(s: State, attempt: Record, busy_until: float) -> None:
+    """Schedule the timeout only once the attempt might outlast it, which most never do."""
+    if busy_until > attempt.due and attempt.request != NONE:
+        timeout = schedule(s, max(attempt.due, s.clock.now), actions.TIME_OUT, attempt.request, 0)
+        s.requests[attempt.request].event, attempt.due = timeout, inf
+
+
+@kernel_part
+def _free_worker(s: State, attempt_row: int, row: int) -> None:
+    """Free a job's worker. The attempt keeps the job, in case its work turns out to be wasted."""
+    attempt, job = s.attempts[attempt_row], s.jobs[row]
+    stations.end_service(s, row)
+    job.state, job.next, attempt.done = DROPPED, attempt.done, row
+    if s.replicas[job.replica].waiting:
+        stations.dispatch(s, job.replica)
+
+
+@kernel_part
+def _complete(s: State, row: int) -> int:
+    """End an attempt that was served, and return its request."""
+    attempt = s.attempts[row]
+    request = s.requests[attempt.request]
+    request.wait, request.attempt = request.wait + attempt.wait, NONE
+    _free_attempt(s, row, False)
+    return attempt.request
+
+
+@kernel_part
+def _free_attempt(s: State, row: int, is_wasted: bool) -> None:
+    attempt = s.attempts[row]
+    while attempt.done != NONE:
+        job, attempt.done = attempt.done, s.jobs[attempt.done].next
+        if is_wasted:
+            stations.count_as_wasted(s, job)
+        stations.free_job(s, job)
+    state.deallocate(s, state.ATTEMPTS, s.attempts, row)
+
+
+@kernel_part
+def end_job(s: State, row: int, was_stall: bool) -> Next:
+    """End a job's own time. It keeps its worker if it has calls to make."""
     job = s.jobs[row]
-    job.state, job.started, job.ends = RIDING, job.sent, ends if action == JOB_END else inf
-    s.trips[number].job = row
-    schedule(s, ends, action, row, 0)
-    _mind_the_time(s, number, ends)
-
-
-@kernel_part
-def _mind_the_time(s: State, number: int, busy_until: float) -> None:
-    trip = s.trips[number]
-    if busy_until > trip.due and trip.request != NONE:
-        alarm = schedule(s, max(trip.due, s.clock.now), ALARM, trip.request, 0)
-        s.requests[trip.request].event, trip.due = alarm, inf
-
-
-@kernel_part
-def _release(s: State, number: int, job: int) -> None:
-    """Free a job's worker. The trip keeps the job, in case its work turns out to be wasted."""
-    trip = s.trips[number]
-    stations.vacate(s, job)
-    s.jobs[job].state, s.jobs[job].next, trip.done = DROPPED, trip.done, job
-    if s.replicas[s.jobs[job].replica].waiting:
-        stations.dispatch(s, s.jobs[job].replica)
-
-
-@kernel_part
-def _arrive(s: State, number: int) -> int:
-    """End a trip that was served, and return its request."""
-    trip = s.trips[number]
-    while trip.done != NONE:
-        done, trip.done = trip.done, s.jobs[trip.done].next
-        stations.free_job(s, done)
-    request = s.requests[trip.request]
-    request.wait += trip.waited
-    request.trip = NONE
-    give_back(s, TRIPS, s.trips, number)
-    return trip.request
-
-
-@kernel_part
-def job_ended(s: State, number: int, thawed: bool) -> Next:
-    job = s.jobs[number]
-    owner = job.trip
+    owner = job.attempt
     if job.state == DROPPED or owner < 0:
         if job.state == RUNNING:
-            _end_stray(s, number)
-        stations.free_job(s, number)
+            _end_job_without_attempt(s, row)
+        stations.free_job(s, row)
         return DONE
-    trip = s.trips[owner]
-    trip.job = NONE
-    trip.waited += job.started - job.sent
-    if not thawed:
-        trip.leg = next_leg(s, trip.leg + 1, trip.stop, trip.student, trip.attempt, trip.draw)
-    if job.state == RIDING:
-        stations.free_job(s, number)
-    elif job.holds:
-        job.next, trip.held, trip.depth = trip.held, number, trip.depth + 1
+    attempt = s.attempts[owner]
+    attempt.job = NONE
+    attempt.wait += job.started - job.sent
+    if not was_stall:
+        attempt.hop = _following_hop(s, attempt)
+    if job.state == PASSIVE:
+        stations.free_job(s, row)
+    elif job.has_calls:
+        job.next, attempt.held, attempt.depth = attempt.held, row, attempt.depth + 1
     else:
-        _release(s, owner, number)
-    return TRAVEL, owner
+        _free_worker(s, owner, row)
+    return actions.NEXT_HOP, owner
 
 
 @kernel_part
-def _end_stray(s: State, number: int) -> None:
-    """A batch, a retraining's job, or one whose trip is gone."""
-    job = s.jobs[number]
-    stations.vacate(s, number)
-    if job.trip == NONE:
-        stations.waste(s, number)
-    elif job.trip == RETRAINING:
-        s.crowd.retraining -= 1
+def _end_job_without_attempt(s: State, row: int) -> None:
+    """End a batch, a retraining's job, or a job whose attempt was aborted."""
+    job = s.jobs[row]
+    stations.end_service(s, row)
+    if job.attempt == NONE:
+        stations.count_as_wasted(s, row)
+    elif job.attempt == state.RETRAINING_JOB:
+        s.retraining.jobs_left -= 1
         s.clock.paused = True
     stations.dispatch(s, job.replica)
 
 
 @kernel_part
-def share_ended(s: State, number: int) -> Next:
-    if s.replicas[number].event != s.clock.order:
-        return DONE
-    job = stations.pop_shared(s, number)
-    s.jobs[job].ends = s.clock.now
-    stations.share(s, number, -1)
-    stations.schedule_share(s, number)
-    return JOB_END, job
-
-
-@kernel_part
-def ends_now(s: State, number: int) -> bool:
-    """Whether a trip's answer comes at this very instant."""
-    trip = s.trips[number]
-    if trip.job == NONE or s.jobs[trip.job].ends > s.clock.now:
+def ends_now(s: State, row: int) -> bool:
+    """Return whether an attempt's answer comes at this very instant."""
+    attempt = s.attempts[row]
+    if attempt.job == NONE or s.jobs[attempt.job].ends > s.clock.now:
         return False
-    held = trip.held
-    while held != NONE and not _frozen(s, held):
+    held = attempt.held
+    while held != NONE and not _rest_of_stall(s, held):
         held = s.jobs[held].next
-    following = next_leg(s, trip.leg + 1, trip.stop, trip.student, trip.attempt, trip.draw)
-    return held == NONE and following == trip.stop
+    return held == NONE and _following_hop(s, attempt) == attempt.end_hop
 
 
 @kernel_part
-def leave(s: State, number: int, failed: bool) -> None:
-    """The request stops waiting for a trip. Unless that has `failed`, `cancel` says if it goes on.
-
-    Under `queued`, a step that has a worker goes on to its end, calls included.
-    """
-    trip, cancel, queued = s.trips[number], s.rules.cancel, False
-    if trip.job != NONE:
-        job = s.jobs[trip.job]
-        trip.waited += min(job.started, s.clock.now) - job.sent
-        queued = job.state == QUEUED
-    if trip.request != NONE:
-        request = s.requests[trip.request]
-        request.wait += trip.waited
-        request.trip = request.event = trip.request = NONE
-    if failed or cancel == IF_RUNNING or (cancel == IF_QUEUED and queued and not trip.depth):
-        _abort(s, number)
+def abandon(s: State, row: int, has_crashed: bool) -> None:
+    """Part an attempt from its request. Unless it has crashed, `cancel` says whether it goes on."""
+    attempt, cancel, is_queued = s.attempts[row], s.config.cancel, False
+    if attempt.job != NONE:
+        job = s.jobs[attempt.job]
+        attempt.wait += min(job.started, s.clock.now) - job.sent
+        is_queued = job.state == QUEUED and not attempt.depth
+    if attempt.request != NONE:
+        request = s.requests[attempt.request]
+        request.wait += attempt.wait
+        request.attempt = request.event = attempt.request = NONE
+    if has_crashed or cancel == state.IF_RUNNING or (cancel == state.IF_QUEUED and is_queued):
+        _abort(s, row)
 
 
 @kernel_part
-def _abort(s: State, number: int) -> None:
-    """Free every worker of a trip, and count its work so far as wasted."""
-    trip = s.trips[number]
-    if trip.job != NONE:
-        job = s.jobs[trip.job]
-        job.trip, replica = NONE, job.replica
-        if job.state == QUEUED and s.rules.cancel != NEVER:
+def _abort(s: State, row: int) -> None:
+    """Free every worker that an attempt holds, and count its work so far as wasted."""
+    attempt = s.attempts[row]
+    if attempt.job != NONE:
+        job = s.jobs[attempt.job]
+        job.attempt, replica = NONE, job.replica
+        if job.state == QUEUED and s.config.cancel != state.NEVER:
             job.state = DROPPED
-            stations.count_waiting(s, replica, -1)
-        elif job.state == RUNNING and s.rules.cancel == IF_RUNNING:
-            stations.interrupt(s, trip.job)
+            stations.change_queue_length(s, replica, -1)
+        elif job.state == RUNNING and s.config.cancel == state.IF_RUNNING:
+            stations.preempt(s, attempt.job)
             stations.dispatch(s, replica)
-    while trip.held != NONE:
-        held, trip.held = trip.held, s.jobs[trip.held].next
+    while attempt.held != NONE:
+        held, attempt.held = attempt.held, s.jobs[attempt.held].next
         if s.jobs[held].state == RUNNING:
-            _release(s, number, held)
+            _free_worker(s, row, held)
         else:
             stations.free_job(s, held)
-    while trip.done != NONE:
-        done, trip.done = trip.done, s.jobs[trip.done].next
-        stations.waste(s, done)
-        stations.free_job(s, done)
-    give_back(s, TRIPS, s.trips, number)
+    _free_attempt(s, row, True)
 
 
 @kernel_part
-def lose_job(s: State, number: int) -> None:
-    """An outage takes a job's worker, or that of its batch."""
-    job = s.jobs[number]
-    if job.trip >= 0 and s.trips[job.trip].job == number:
-        s.trips[job.trip].job = NONE
-        s.trips[job.trip].waited += job.started - job.sent
+def crash_job(s: State, row: int) -> None:
+    """Drop a job because an outage takes its worker, or that of its batch."""
+    job = s.jobs[row]
+    if job.attempt >= 0 and s.attempts[job.attempt].job == row:
+        s.attempts[job.attempt].job = NONE
+        s.attempts[job.attempt].wait += job.started - job.sent
     if job.state == RUNNING:
-        stations.interrupt(s, number)
-    else:
-        job.state = DROPPED
+        stations.preempt(s, row)
+    job.state = DROPPED

@@ -1,8 +1,4 @@
-"""The kernel's tables, and the actions that change them.
-
-A student's *visit* makes *requests*. Each attempt at a request is a *trip* along the *legs* of
-its route, and each leg is a *job* for a replica.
-"""
+"""The kernel's tables. Rows refer to each other by number, and `NONE` stands for no row."""
 
 from typing import Any, NamedTuple
 
@@ -13,241 +9,283 @@ from cat_sim.serving.kernel.compiling import kernel_part
 
 Table = Any
 Record = Any
-Next = tuple[int, int]
-"""An action, and the row that it concerns."""
 
 NONE = -1
-SCOUTS = 16
 
-(
-    NOTHING,
-    BEGIN,
-    # Of a student.
-    ARRIVE,
-    WALK_AWAY,
-    LET_IN,
-    REOPEN,
-    ADMIT,
-    GO_ON,
-    THOUGHT,
-    PAUSE_END,
-    SERVED,
-    FAILED,
-    RECONNECT,
-    DEADLINE,
-    CUT_SHORT,
-    # Of a request.
-    ATTEMPT,
-    ALARM,
-    ANSWERED,
-    REFUSED,
-    RETRY,
-    TRY_AGAIN,
-    GIVE_UP,
-    BREAK_OFF,
-    # Of a trip.
-    TRAVEL,
-    CRASH,
-    # Of a job.
-    JOB_END,
-    THAW,
-    INTERRUPT,
-    # Of a replica.
-    SHARE_END,
-    RIPEN,
-    ADJUST,
-    # Of a retraining's worker.
-    RETRAIN,
-    # Of a student again. This action plus a kind sends a background request of that kind.
-    BACKGROUND,
-) = range(33)
-ACTIONS = 256
-DONE = NOTHING, 0
 
-QUEUED, RUNNING, RIDING, DROPPED = range(4)
-"""A job's states. One that rides takes time but no worker: a delay, or a member of a batch."""
-BATCH, RETRAINING = -2, -3
-"""In place of a trip, for the jobs that belong to none."""
-CANCELS = ("never", "queued", "running")
-NEVER, IF_QUEUED, IF_RUNNING = range(3)
-CONSTANT, EXPONENTIAL, LOGNORMAL, SAMPLED, TABULATED = range(5)
-SCRIPTED, FALLEN_BACK = 1, 2
-"""Each kind has four routes, which differ in their draws and times. These add up to the variant."""
-JOBS, TRIPS, REQUESTS, LISTED = range(4)
-"""The tables whose rows are reused."""
+class State(NamedTuple):
+    """Everything that the kernel reads and writes. Each table's columns are listed below."""
+
+    # What the scenario says.
+    config: Record
+    routes: Table
+    hops: Table
+    distributions: Table
+    knots: Table
+    backoffs: Floats  # the pause after each failed attempt
+    pages: Table  # the login, and then the visit's further requests and pauses
+    timers: Table
+    stalls: Table
+    arrivals: Floats
+
+    # The pending events.
+    clock: Record
+    calendar: Record
+    heap: Table  # the events up to the calendar's current bucket
+    buckets: Ints  # the first row of `bucket_events` in each coming bucket
+    bucket_events: Table
+    overflow: Table  # a heap of the events beyond the last bucket
+    prefetched: Ints  # for the next few buckets, the event up to which they are in the cache
+
+    # The students.
+    room: Record
+    progress: Record
+    retraining: Record
+    strategies: Table  # the main one, and its fallback
+    script_starts: Ints  # for each strategy in turn, each arrival's first row of `script_rows`
+    script_rows: Table
+    visits: Table
+    ended: Ints  # the arrivals whose tests have ended, in that order
+
+    # The work under way. These rows are reused, as are those of `bucket_events`.
+    requests: Table
+    attempts: Table
+    jobs: Table
+    free_lists: Table
+
+    # The servers. The last three tables have a stretch for each pool that needs one.
+    pools: Table
+    replicas: Table
+    targets: Ints  # the replicas that a balancer may choose
+    uniforms: Floats  # the draws of a random balancer
+    homes: Ints  # each student's replica under a sticky balancer
+
+    # What has happened.
+    log: Table
+    meters: Table
+    counts: Record
+    first_times: Record
 
 
 def _record(**fields: Any) -> np.dtype[Any]:
     return np.dtype((np.record, np.dtype(list(fields.items()), align=True)))
 
 
-_F, _I, _SMALL, _KEY = np.float64, np.int64, np.int32, np.uint64
+_KEY = np.uint64  # The key of the draws for one purpose, such as a hop's service time.
+
+CANCELS = ("never", "queued", "running")
+NEVER, IF_QUEUED, IF_RUNNING = range(3)
+CONFIG = _record(
+    students=int,  # the lengths of four tables, since the kernel sees none
+    pools=int,
+    pages=int,
+    timers=int,
+    first_answer_page=int,  # the pages before it follow each login
+    first_end_page=int,
+    timeout=float,
+    cancel=int,
+    attempts=int,
+    jitter=bool,
+    patience=int,  # a row of `distributions`, as are `reconnect_after` and `room_patience`
+    reconnects=int,
+    reconnect_share=float,
+    reconnect_after=int,
+    reconnect_key=_KEY,
+    time_limit=float,
+    closes=float,
+    admission_gap=float,
+    room_patience=int,
+    room_key=_KEY,
+    fallback_queue=float,
+    retraining_seconds=float,
+)
+
+# Each kind of request has four routes, which differ in their draws and service times. A route's row
+# is `VARIANTS * kind`, plus `SCRIPTED` for the first sending of a test's own request, plus
+# `FALLBACK` for a student who has that strategy.
+SCRIPTED, FALLBACK, VARIANTS = 1, 2, 4
+ROUTE = _record(first_hop=int, end_hop=int, patience_key=_KEY, jitter_key=_KEY)
+HOP = _record(
+    pool=int,  # none for a delay
+    distribution=int,
+    service_key=_KEY,
+    slowdown=float,
+    depth=int,  # how many callers hold a worker meanwhile
+    has_calls=bool,
+    chance=float,
+    chance_key=_KEY,
+    skip_to=int,  # the hop that follows it and its calls
+)
+CONSTANT, EXPONENTIAL, LOGNORMAL, EMPIRICAL, TABULATED = range(5)
+DISTRIBUTION = _record(family=int, scale=float, sigma=float, first_knot=int, knots=int)
+KNOT = _record(share=float, seconds=float, slope=float)
+PAGE = _record(kind=int, pause=int, key=_KEY)  # A pause has a distribution in place of a kind.
+TIMER = _record(kind=int, interval=float, share=float, key=_KEY)
+STALL = _record(start=float, end=float)
 
 CLOCK = _record(
-    now=_F,
-    serial=_I,  # of the last event that was set
-    order=_I,  # of the event at hand
-    number=_I,  # that it carries
-    credit=_I,  # the actions for which the tables surely have room
-    paused=bool,
-    slot=_I,  # of the calendar, up to which events are in the near heap
-    near=_I,
-    listed=_I,
-    distant=_I,
+    now=float,
+    serial=int,  # counts the events that were scheduled and the jobs that were started
+    event=int,  # the id of the current event
+    payload=int,  # the number that it carries
+    budget=int,  # the actions for which the tables are sure to have room
+    paused=bool,  # Python has something to do
 )
-EVENT = _record(time=_F, order=_I, row=_SMALL, number=_SMALL, next=_I)
-SPARE = _record(first=_I, count=_I)
+CALENDAR = _record(
+    bucket=int,  # the current one, counted from time 0
+    buckets=int,  # a power of two, since they are reused in a ring
+    buckets_a_second=float,
+    in_heap=int,
+    in_buckets=int,
+    in_overflow=int,
+)
+EVENT = _record(time=float, id=int, row=np.int32, payload=np.int32, next=int)
+PREFETCHED_BUCKETS = 16
 
-RULES = _record(
-    slots_a_second=_F,
-    timeout=_F,
-    cancel=_I,
-    attempts=_I,
-    jitter=bool,
-    patience=_I,  # a law, as are `absence` and `room_patience`
-    reconnects=_I,
-    reconnect_share=_F,
-    reconnect_key=_KEY,
-    absence=_I,
-    time_limit=_F,
-    closes=_F,
-    gap=_F,  # between two admissions
-    room_patience=_I,
-    room_key=_KEY,
-    fallback_queue=_F,
-    retraining_seconds=_F,
-    first_answer_page=_I,  # in `pages`, after the login and the start
-    first_end_page=_I,
+ROOM = _record(
+    seats=float,  # the free ones
+    is_open=bool,  # false during the gap after an admission
+    waiting=int,
+    front=int,  # no earlier arrival waits
 )
-CROWD = _record(
-    seats=_F,
-    open=bool,
-    waiting=_I,  # in the waiting room
-    front=_I,  # no earlier arrival waits there
-    remaining=_I,  # who have not left
-    untested=_I,  # whose test has not ended
-    ended=_I,
-    background=_I,  # requests under way
-    release=_I,
-    newcomers=_I,  # whose tests have ended since the last retraining began
-    retrain_after=_F,
-    retraining=_I,  # its jobs that are not done
-    unscripted=_I,  # the arrival who waits for a script
-    falls_back=bool,
+PROGRESS = _record(
+    remaining=int,  # students who have not left
+    untested=int,  # students whose test has not ended
+    ended=int,  # the filled rows of `ended`
+    background=int,  # background requests under way
+    needs_script=int,  # the arrival for whose script the kernel has paused
+    script_strategy=int,
 )
-SUPPLY = _record(stop=_I, admissions=_I, refresh_at=_I)
-COUNTS = _record(requests=_I, timeouts=_I, retries=_I, refusals=_I, reconnects=_I)
-FIRSTS = _record(timeout=_F, refusal=_F, reconnect=_F)
-
+RETRAINING = _record(
+    release=int,  # the number of the one in force
+    newcomers=int,  # whose tests have ended since the last retraining began
+    after=float,  # the newcomers at which the kernel pauses
+    jobs_left=int,
+)
+STRATEGY = _record(
+    scripted=int,  # the first arrival who has no script
+    admissions=int,
+    refresh_at=int,  # the admissions at which its exposure table is refreshed next
+)
+# The columns that every request reads come first and are narrow, to fit one line of the cache.
 VISIT = _record(
-    event=_I,  # the order of the one event that it waits for
-    since=_F,  # when the thinking began
-    admitted=_F,
-    finished=_F,
-    script=_I,  # its first row of `steps`
-    request=_SMALL,
-    answered=_SMALL,
-    seen=_SMALL,
-    entry=np.int16,  # the next of the pages that follow a connection
+    event=int,  # the id of the one event that it waits for
+    thinking_since=float,
+    admitted=float,
+    finished=float,
+    script=int,  # its first row of `script_rows`
+    request=np.int32,
+    answered=np.int32,
+    seen=np.int32,
+    login_page=np.int16,  # the next of the pages that follow a connection
     page=np.int16,  # the next of those that follow an answer or the diagnosis
-    saving=bool,  # an answer is given, and its requests are not all served
-    afresh=bool,  # the next request of the script is repeated after a reconnection
+    saving=bool,  # an answer is given, and its pages are not all served
+    resending=bool,  # the test's next request is repeated after a reconnection
     fallback=bool,
     reconnects=np.int16,
     outcome=np.int8,
-    diagnosed=_F,
-    left=_F,
-    release=_SMALL,
-    diagnosed_by=_SMALL,
+    diagnosed=float,
+    left=float,
+    release=np.int32,
+    diagnosed_by=np.int32,
     timed_out=bool,
     in_room=bool,
     new=bool,
-    parks=bool,  # until a release has learnt from its answers
+    awaits_release=bool,  # its diagnosis waits for a release that has learnt from its answers
 )
+
 REQUEST = _record(
-    student=_I,
-    kind=_I,
-    variant=_I,
-    draw=_I,  # which of the student's draws it takes
-    step=_I,
+    student=int,
+    route=int,
+    draw=int,  # which of the student's draws it takes
+    step=int,
     background=bool,
-    attempts=_I,
-    refused=_I,
-    timeouts=_I,
-    since=_F,
-    sent=_F,  # the attempt under way
-    wait=_F,
-    gives_up=_F,
-    trip=_I,
-    event=_I,
-    next=_I,
+    attempts=int,  # 0 in a free row
+    refused=int,
+    timeouts=int,
+    first_sent=float,
+    sent=float,
+    wait=float,
+    gives_up=float,  # when the student's patience ends
+    attempt=int,
+    event=int,  # the id of its timeout, or of the end of its backoff
+    next=int,
 )
-TRIP = _record(
-    request=_I,  # none once nobody waits for it
-    student=_I,
-    attempt=_I,
-    draw=_I,
-    leg=_I,
-    stop=_I,
-    job=_I,
-    held=_I,  # the innermost job whose worker is held
-    depth=_I,  # how many are
-    done=_I,  # the last job that is over
-    waited=_F,
-    due=_F,  # when the alarm would go, until it is set
-    next=_I,
+ATTEMPT = _record(
+    request=int,  # none once nobody waits for it
+    student=int,
+    retry=int,  # how many attempts came before it
+    draw=int,
+    hop=int,
+    end_hop=int,
+    job=int,  # the one that is queued or in service
+    held=int,  # a stack of the jobs that hold their worker during a call
+    depth=int,  # its height
+    done=int,  # a stack of the jobs that are over
+    wait=float,
+    due=float,  # when it times out, or infinite once that event is scheduled
+    next=int,
 )
+QUEUED, RUNNING, PASSIVE, DROPPED = range(4)
+"""A job's states. A passive job takes time but no worker: a delay, or a member of a batch."""
+BATCH_JOB, RETRAINING_JOB = -2, -3
+"""In place of an attempt, for the jobs that belong to none."""
 JOB = _record(
-    trip=_I,
-    replica=_I,
-    state=_I,
-    holds=bool,
-    service=_F,
-    sent=_F,
-    started=_F,
-    ends=_F,  # infinite where that is not known yet
-    order=_I,  # of starting. A batch and its members share one
-    finish=_F,  # on shared cores, the virtual time at which it is done
-    left=_I,  # its children in the replica's heap
-    right=_I,
-    next=_I,  # in its queue, or in its trip's list
+    attempt=int,
+    replica=int,
+    state=int,
+    has_calls=bool,
+    service=float,
+    sent=float,
+    started=float,
+    ends=float,  # infinite while that is not known
+    serial=int,  # the order of starting, which a batch and its members share
+    virtual_end=float,  # on shared cores, the virtual time at which it is done
+    left=int,  # its children in the replica's heap
+    right=int,
+    next=int,  # in its queue, or in its attempt's stack
+)
+REUSED_TABLES = ("jobs", "attempts", "requests", "bucket_events")
+JOBS, ATTEMPTS, REQUESTS, BUCKET_EVENTS = range(4)
+FREE_LIST = _record(first=int, used=int)  # No row from `used` on has ever been written.
+
+BALANCES = ("round_robin", "random", "least_busy", "sticky")
+ROUND_ROBIN, RANDOM, LEAST_BUSY, STICKY = range(4)
+POOL = _record(
+    queue_limit=float,
+    balance=int,
+    first_target=int,
+    targets=int,
+    turn=int,  # the target that was chosen last
+    next_uniform=int,
+    first_home=int,
+    shares_cores=bool,
+    cores=float,
+    batch=int,  # 0 for a pool that never batches
+    linger=float,
+    per_member=float,  # what each request after the first adds to a batch's service time
+    first_stall=int,
+    end_stall=int,
 )
 REPLICA = _record(
-    pool=_I,
-    capacity=_I,
-    busy=_I,
-    waiting=_I,
-    head=_I,
-    tail=_I,
+    pool=int,
+    workers=int,  # those that are up
+    busy=int,
+    waiting=int,
+    head=int,  # of its queue
+    tail=int,
     is_target=bool,
-    ripe=_F,  # when a request last had lingered long enough for a batch
-    cores=_F,
-    sharing=_I,  # the jobs on its cores
-    computing=_F,  # the cores that they use
-    virtual=_F,  # the CPU time that a job would have had, if it had been there throughout
-    updated=_F,
-    heap=_I,
-    event=_I,
+    lingered=float,  # when a request last had waited long enough for its batch
+    cores=float,
+    sharing=int,  # the jobs on its cores
+    computing=float,  # the cores that they use
+    virtual_time=float,  # the CPU time that a job would have had, had it been there throughout
+    updated=float,
+    heap=int,  # the root of a skew heap of those jobs, by their `virtual_end`
+    event=int,  # the id of the next departure from its cores
 )
-POOL = _record(
-    limit=_F,
-    balance=_I,
-    targets=_I,  # how many replicas the balancer may choose
-    turn=_I,
-    lot=_I,
-    row=_I,  # in `lots` or in `homes`
-    shares=bool,
-    cores=_F,
-    batch=_I,  # 0 for a pool that never batches
-    linger=_F,
-    each=_F,
-    first_stall=_I,
-    stop_stall=_I,
-)
-BALANCES = ("round_robin", "random", "least_busy", "sticky")
-IN_TURN, AT_RANDOM, LEAST_BUSY, STICKY = range(4)
 
-AREAS = {
+INTEGRALS = {
     "waited": "waiting",
     "worked": "busy",
     "computed": "computing",
@@ -255,101 +293,36 @@ AREAS = {
     "ready": "workers_ready",
     "paid": "workers_paid",
     "cores_supplied": "cores_up",
-    "cores_ready": "cores_there",
+    "cores_ready": "cores_started",
 }
-"""The area under a level is (the times when it fell - those when it rose) + the level * now.
+"""The totals of a pool's meter, each with the level that it integrates over time.
 
-A meter holds the first part under the area's name.
+The integral is (the times when the level fell - those when it rose) + the level * now. The meter
+holds the part in brackets, so nothing needs updating while the level stays the same.
 """
-METER = _record(**dict.fromkeys([*AREAS, *AREAS.values(), "wasted", "longest", "started"], _F))
-
-ROUTE = _record(first=_I, stop=_I, patience_key=_KEY, jitter_key=_KEY)
-LEG = _record(
-    pool=_I,  # none for a delay
-    law=_I,
-    key=_KEY,
-    slowdown=_F,
-    depth=_I,  # the workers that are held meanwhile
-    holds=bool,
-    chance=_F,
-    chance_key=_KEY,
-    after=_I,  # the leg that follows it and its calls
+METER = _record(
+    **dict.fromkeys([*INTEGRALS, *INTEGRALS.values()], float),
+    wasted=float,  # busy time that went on answers which nobody got
+    longest=float,  # the longest queue since the last reading
+    started=float,  # how many jobs have got a worker
 )
-LAW = _record(form=_I, scale=_F, sigma=_F, first=_I, count=_I)
-KNOT = _record(share=_F, seconds=_F, slope=_F)
-PAGE = _record(kind=_I, law=_I, key=_KEY)  # A pause has a law and no kind.
-TIMER = _record(kind=_I, interval=_F, share=_F, key=_KEY)
-
-
-class State(NamedTuple):
-    """Everything that the kernel reads and writes."""
-
-    clock: Record
-    near: Table
-    """A heap of the events up to the calendar's present slot."""
-    calendar: Ints
-    """For each coming slot, the first of its events in `listed`."""
-    listed: Table
-    scouts: Ints
-    """For the next few slots, how far their events have been fetched into the cache."""
-    distant: Table
-    """A heap of the events beyond the calendar."""
-    spare: Table
-
-    rules: Record
-    routes: Table
-    """(variants, kinds)"""
-    legs: Table
-    laws: Table
-    knots: Table
-    backoffs: Floats
-    """After each failed attempt."""
-    pages: Table
-    """The login, and the visit's further requests and pauses."""
-    timers: Table
-
-    arrivals: Floats
-    crowd: Record
-    supply: Table
-    """Of scripts, for the strategy and its fallback."""
-    scripts: Ints
-    """(strategies, arrivals) the first row of `steps`."""
-    steps: Table
-    visits: Table
-    ended: Ints
-    """The arrivals whose tests have ended, in that order."""
-    requests: Table
-    trips: Table
-    jobs: Table
-
-    pools: Table
-    meters: Table
-    replicas: Table
-    targets: Ints
-    """(pools, most replicas)"""
-    lots: Floats
-    homes: Ints
-    stalls: Floats
-    """(n, 2) starts and ends, in order and apart."""
-
-    log: Table
-    counts: Record
-    firsts: Record
+COUNTS = _record(requests=int, timeouts=int, retries=int, refusals=int, reconnects=int)
+FIRST_TIMES = _record(timeout=float, refusal=float, reconnect=float)
 
 
 @kernel_part
-def take(s: State, which: int, table: Table) -> int:
-    """A spare row."""
-    spare = s.spare[which]
-    row = spare.first
-    spare.first = table[row].next
-    spare.count -= 1
+def allocate(s: State, which: int, table: Table) -> int:
+    """Take a free row of one of the reused tables. Its columns hold anything."""
+    free = s.free_lists[which]
+    row = free.first
+    if row == NONE:
+        free.used += 1
+        return free.used - 1
+    free.first = table[row].next
     return row
 
 
 @kernel_part
-def give_back(s: State, which: int, table: Table, row: int) -> None:
-    spare = s.spare[which]
-    table[row].next = spare.first
-    spare.first = row
-    spare.count += 1
+def deallocate(s: State, which: int, table: Table, row: int) -> None:
+    free = s.free_lists[which]
+    table[row].next, free.first = free.first, row

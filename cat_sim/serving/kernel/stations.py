@@ -1,109 +1,104 @@
-"""Replicas: a balancer in front, workers behind a queue, shared cores, stalls and batches.
+"""Service stations: a load balancer, workers behind a queue, batches, stalls and shared cores.
 
-Nothing is ever searched for or removed. A job that is given up stays where it lies, and is
-skipped when its turn or its event comes.
+Nothing is ever searched for or removed. A job that is dropped stays where it is, and is skipped
+when its turn or its event comes.
 """
 
-from math import inf
+from math import floor, inf
 
+from cat_sim.serving.kernel import actions, state
 from cat_sim.serving.kernel.compiling import kernel_part
 from cat_sim.serving.kernel.events import schedule
-from cat_sim.serving.kernel.state import (
-    AT_RANDOM,
-    BATCH,
-    DROPPED,
-    JOB_END,
-    JOBS,
-    LEAST_BUSY,
-    NONE,
-    QUEUED,
-    RIDING,
-    RIPEN,
-    RUNNING,
-    SHARE_END,
-    STICKY,
-    State,
-    give_back,
-    take,
-)
+from cat_sim.serving.kernel.state import DROPPED, NONE, PASSIVE, QUEUED, RUNNING, Record, State
 
 
 @kernel_part
-def pick(s: State, number: int, student: int) -> int:
-    """The replica of a pool that gets a student's next job."""
-    pool, targets = s.pools[number], s.targets
-    if pool.balance == AT_RANDOM:
-        pool.lot += 1
-        return targets[number, int(s.lots[pool.row, pool.lot - 1] * pool.targets)]
-    if pool.balance == STICKY:
-        home = int(s.homes[pool.row, student])
+def choose_replica(s: State, pool_row: int, student: int) -> int:
+    """Return the replica to which a pool's load balancer sends a student's next job."""
+    pool = s.pools[pool_row]
+    if pool.balance == state.RANDOM:
+        place = floor(s.uniforms[pool.next_uniform] * pool.targets)
+        pool.next_uniform += 1
+        return s.targets[pool.first_target + place]
+    if pool.balance == state.STICKY:
+        home = s.homes[pool.first_home + student]
         if home != NONE and s.replicas[home].is_target:
             return home
     pool.turn += 1
     if pool.turn >= pool.targets:
-        pool.turn = pool.turn % pool.targets if pool.turn > pool.targets else 0
-    best = targets[number, pool.turn]
-    if pool.balance == STICKY:
-        s.homes[pool.row, student] = best
-    elif pool.balance == LEAST_BUSY:
-        # The search starts where the turn is, so that equals take turns.
-        fewest, place = s.replicas[best].busy + s.replicas[best].waiting, pool.turn
-        for _ in range(pool.targets - 1):
-            if not fewest:
-                break
-            place = place + 1 if place + 1 < pool.targets else 0
-            replica = s.replicas[targets[number, place]]
-            if replica.busy + replica.waiting < fewest:
-                best, fewest = targets[number, place], replica.busy + replica.waiting
+        pool.turn %= pool.targets
+    if pool.balance == state.LEAST_BUSY:
+        return _least_busy(s, pool)
+    chosen = s.targets[pool.first_target + pool.turn]
+    if pool.balance == state.STICKY:
+        s.homes[pool.first_home + student] = chosen
+    return chosen
+
+
+@kernel_part
+def _least_busy(s: State, pool: Record) -> int:
+    """The search starts at the replica whose turn it is, so that equals take turns."""
+    best, fewest, place = 0, inf, pool.turn
+    for _ in range(pool.targets):
+        row = s.targets[pool.first_target + place]
+        jobs = s.replicas[row].busy + s.replicas[row].waiting
+        if not jobs:
+            return row
+        if jobs < fewest:
+            best, fewest = row, jobs
+        place = place + 1 if place + 1 < pool.targets else 0
     return best
 
 
 @kernel_part
-def new_job(s: State, trip: int, replica: int, service: float) -> int:
-    number = take(s, JOBS, s.jobs)
-    job = s.jobs[number]
-    job.trip, job.replica, job.service, job.sent = trip, replica, service, s.clock.now
-    job.state, job.holds, job.started, job.ends = QUEUED, False, inf, inf
-    return number
+def new_job(s: State, attempt: int, replica: int, service: float) -> int:
+    row = state.allocate(s, state.JOBS, s.jobs)
+    job = s.jobs[row]
+    job.attempt, job.replica, job.service, job.sent = attempt, replica, service, s.clock.now
+    job.state, job.has_calls, job.started, job.ends = QUEUED, False, inf, inf
+    return row
 
 
 @kernel_part
-def free_job(s: State, number: int) -> None:
-    s.jobs[number].state = DROPPED
-    give_back(s, JOBS, s.jobs, number)
+def free_job(s: State, row: int) -> None:
+    s.jobs[row].state = DROPPED
+    state.deallocate(s, state.JOBS, s.jobs, row)
 
 
 @kernel_part
-def submit(s: State, number: int, first: bool) -> bool:
-    """Start a job or queue it, unless the queue is full. One that goes `first` always gets in."""
-    job = s.jobs[number]
+def submit(s: State, row: int, has_priority: bool) -> bool:
+    """Start a job or queue it. Return False if the queue is full.
+
+    A job with priority goes to the head of the queue, however long that is.
+    """
+    job = s.jobs[row]
     replica = s.replicas[job.replica]
     pool, meter = s.pools[replica.pool], s.meters[replica.pool]
-    if replica.busy < replica.capacity and not replica.waiting and not pool.linger:
-        _start(s, number)
+    if replica.busy < replica.workers and not replica.waiting and not pool.linger:
+        _start_service(s, row)
         return True
-    if replica.waiting >= pool.limit and not first:
+    if replica.waiting >= pool.queue_limit and not has_priority:
         return False
-    job.next = replica.head if first else NONE
+    job.next = replica.head if has_priority else NONE
     if replica.head == NONE:
-        replica.head = replica.tail = number
-    elif first:
-        replica.head = number
+        replica.head = replica.tail = row
+    elif has_priority:
+        replica.head = row
     else:
-        s.jobs[replica.tail].next = number
-        replica.tail = number
-    count_waiting(s, job.replica, 1)
-    if not first:
+        s.jobs[replica.tail].next = row
+        replica.tail = row
+    change_queue_length(s, job.replica, 1)
+    if not has_priority:
         meter.longest = max(meter.longest, meter.waiting)
     if pool.linger:
-        schedule(s, job.sent + pool.linger, RIPEN, job.replica, 0)
+        schedule(s, job.sent + pool.linger, actions.END_LINGER, job.replica, 0)
         dispatch(s, job.replica)
     return True
 
 
 @kernel_part
-def count_waiting(s: State, number: int, change: int) -> None:
-    replica = s.replicas[number]
+def change_queue_length(s: State, row: int, change: int) -> None:
+    replica = s.replicas[row]
     meter = s.meters[replica.pool]
     replica.waiting += change
     meter.waiting += change
@@ -111,35 +106,38 @@ def count_waiting(s: State, number: int, change: int) -> None:
 
 
 @kernel_part
-def dispatch(s: State, number: int) -> None:
-    """Give waiting jobs to free workers. A batch waits until it is full, or has lingered."""
-    replica = s.replicas[number]
-    pool = s.pools[replica.pool]
-    while replica.waiting and replica.busy < replica.capacity:
-        head = _head(s, number)
-        if not pool.batch:
-            _start(s, _dequeue(s, number))
-        elif (
-            pool.linger
-            and replica.waiting < pool.batch
-            and s.jobs[head].sent + pool.linger > replica.ripe
-        ):
-            return
-        else:
-            size = min(replica.waiting, pool.batch)
-            batch = new_job(s, BATCH, number, s.jobs[head].service + pool.each * (size - 1))
-            _start(s, batch)
-            for _ in range(size):
-                member = _dequeue(s, number)
-                job = s.jobs[member]
-                job.state, job.started, job.order = RIDING, s.clock.now, s.jobs[batch].order
-                schedule(s, s.jobs[batch].ends, JOB_END, member, 0)
+def dispatch(s: State, row: int) -> None:
+    """Give a replica's waiting jobs to its free workers."""
+    replica = s.replicas[row]
+    while replica.waiting and replica.busy < replica.workers:
+        if not s.pools[replica.pool].batch:
+            _start_service(s, _dequeue(s, row))
+        elif not _start_batch(s, row):
+            break
 
 
 @kernel_part
-def _head(s: State, number: int) -> int:
-    """The first job of a queue that is still wanted."""
-    replica = s.replicas[number]
+def _start_batch(s: State, row: int) -> bool:
+    """Start a batch if it is full, or if its first job has lingered for long enough."""
+    replica = s.replicas[row]
+    pool, first = s.pools[replica.pool], s.jobs[_head_of_queue(s, row)]
+    size = replica.waiting if replica.waiting < pool.batch else pool.batch
+    if pool.linger and size < pool.batch and first.sent + pool.linger > replica.lingered:
+        return False
+    batch = new_job(s, state.BATCH_JOB, row, first.service + pool.per_member * (size - 1))
+    _start_service(s, batch)
+    for _ in range(size):
+        member = _dequeue(s, row)
+        job = s.jobs[member]
+        job.state, job.started, job.serial = PASSIVE, s.clock.now, s.jobs[batch].serial
+        schedule(s, s.jobs[batch].ends, actions.END_JOB, member, 0)
+    return True
+
+
+@kernel_part
+def _head_of_queue(s: State, row: int) -> int:
+    """Return the first job of a replica's queue that has not been dropped."""
+    replica = s.replicas[row]
     while s.jobs[replica.head].state == DROPPED:
         dropped = replica.head
         replica.head = s.jobs[dropped].next
@@ -148,138 +146,156 @@ def _head(s: State, number: int) -> int:
 
 
 @kernel_part
-def _dequeue(s: State, number: int) -> int:
-    job = _head(s, number)
-    s.replicas[number].head = s.jobs[job].next
-    count_waiting(s, number, -1)
+def _dequeue(s: State, row: int) -> int:
+    job = _head_of_queue(s, row)
+    s.replicas[row].head = s.jobs[job].next
+    change_queue_length(s, row, -1)
     return job
 
 
 @kernel_part
-def _start(s: State, number: int) -> None:
-    job, now = s.jobs[number], s.clock.now
+def _start_service(s: State, row: int) -> None:
+    job, now = s.jobs[row], s.clock.now
     replica = s.replicas[job.replica]
     meter = s.meters[replica.pool]
-    job.state, job.started = RUNNING, now
+    s.clock.serial += 1
+    job.state, job.started, job.serial = RUNNING, now, s.clock.serial
     replica.busy += 1
     meter.busy += 1
     meter.started += 1
     meter.worked -= now
-    s.clock.serial += 1
-    job.order = s.clock.serial
-    if s.pools[replica.pool].shares:
-        share(s, job.replica, 1)
-        job.finish, job.left, job.right = replica.virtual + job.service, NONE, NONE
-        replica.heap = _merged(s, replica.heap, number)
-        schedule_share(s, job.replica)
+    if s.pools[replica.pool].shares_cores:
+        _change_sharing(s, job.replica, 1)
+        job.virtual_end, job.left, job.right = replica.virtual_time + job.service, NONE, NONE
+        replica.heap = _merge_heaps(s, replica.heap, row)
+        _schedule_departure(s, job.replica)
     else:
-        job.ends = now + with_stalls(s, replica.pool, job.service)
-        schedule(s, job.ends, JOB_END, number, 0)
+        job.ends = now + duration_with_stalls(s, replica.pool, job.service)
+        schedule(s, job.ends, actions.END_JOB, row, 0)
 
 
 @kernel_part
-def vacate(s: State, number: int) -> None:
-    """Free a job's worker."""
-    replica = s.replicas[s.jobs[number].replica]
+def end_service(s: State, row: int) -> None:
+    """Take a job off its worker."""
+    replica = s.replicas[s.jobs[row].replica]
     meter = s.meters[replica.pool]
-    s.jobs[number].ends = s.clock.now
+    s.jobs[row].ends = s.clock.now
     replica.busy -= 1
     meter.busy -= 1
     meter.worked += s.clock.now
 
 
 @kernel_part
-def waste(s: State, number: int) -> None:
+def count_as_wasted(s: State, row: int) -> None:
     """Count a job's time on its worker as spent on an answer that nobody got."""
-    job = s.jobs[number]
+    job = s.jobs[row]
     s.meters[s.replicas[job.replica].pool].wasted += job.ends - job.started
 
 
 @kernel_part
-def interrupt(s: State, number: int) -> None:
-    """Take a running job off its worker, and off the cores if it is still on them."""
-    job = s.jobs[number]
-    on_cores = job.ends == inf
-    vacate(s, number)
-    waste(s, number)
+def preempt(s: State, row: int) -> None:
+    """Drop a running job. It leaves its worker, and the cores if it is still on them."""
+    job = s.jobs[row]
+    is_on_cores = job.ends == inf
+    end_service(s, row)
+    count_as_wasted(s, row)
     job.state = DROPPED
-    if on_cores:
-        share(s, job.replica, -1)
-        schedule_share(s, job.replica)
+    if is_on_cores:
+        _change_sharing(s, job.replica, -1)
+        _schedule_departure(s, job.replica)
 
 
 @kernel_part
-def with_stalls(s: State, number: int, seconds: float) -> float:
-    """How long some work takes that a pool starts now."""
-    pool, now = s.pools[number], s.clock.now
-    for stall in range(pool.first_stall, pool.stop_stall):
-        start, end = s.stalls[stall, 0], s.stalls[stall, 1]
-        if start <= now + seconds and end > now:
-            seconds += end - max(start, now)
+def resized(s: State, row: int) -> None:
+    """Act on a change in a replica's workers or cores."""
+    if s.replicas[row].sharing:
+        _change_sharing(s, row, 0)
+        _schedule_departure(s, row)
+    dispatch(s, row)
+
+
+@kernel_part
+def duration_with_stalls(s: State, pool: int, seconds: float) -> float:
+    """Return how long it takes a pool to do some seconds of work that start now."""
+    now = s.clock.now
+    for row in range(s.pools[pool].first_stall, s.pools[pool].end_stall):
+        stall = s.stalls[row]
+        if stall.start <= now + seconds and stall.end > now:
+            seconds += stall.end - max(stall.start, now)
     return seconds
 
 
-@kernel_part
-def share(s: State, number: int, change: int) -> None:
-    """Change how many jobs share a replica's cores, after bringing its virtual time up to date.
+# Shared cores are processor sharing. All the jobs on a replica's cores advance alike, so each one's
+# end is fixed in the replica's virtual time, whoever comes or goes. Only the next has an event.
 
-    All of them advance alike, so each one's end is fixed in virtual time, whoever comes or goes.
-    """
-    replica = s.replicas[number]
-    pool, meter, ran = s.pools[replica.pool], s.meters[replica.pool], s.clock.now
-    for stall in range(pool.first_stall, pool.stop_stall):
-        ran -= max(min(s.clock.now, s.stalls[stall, 1]) - s.stalls[stall, 0], 0.0)
+
+@kernel_part
+def leave_cores(s: State, row: int) -> actions.Next:
+    """Take the job that is done off a replica's cores, unless the event is outdated."""
+    if s.replicas[row].event != s.clock.event:
+        return actions.DONE
+    job = _pop_heap(s, row)
+    s.jobs[job].ends = s.clock.now
+    _change_sharing(s, row, -1)
+    _schedule_departure(s, row)
+    return actions.END_JOB, job
+
+
+@kernel_part
+def _change_sharing(s: State, row: int, change: int) -> None:
+    """Bring a replica's virtual time up to date, and change how many jobs share its cores."""
+    replica = s.replicas[row]
+    pool, meter, unstalled = s.pools[replica.pool], s.meters[replica.pool], s.clock.now
+    for stall in range(pool.first_stall, pool.end_stall):
+        unstalled -= max(min(s.clock.now, s.stalls[stall].end) - s.stalls[stall].start, 0.0)
     if replica.sharing:
-        replica.virtual += (ran - replica.updated) * replica.computing / replica.sharing
+        replica.virtual_time += (unstalled - replica.updated) * replica.computing / replica.sharing
     else:
-        replica.virtual = 0.0
-    replica.updated = ran
+        replica.virtual_time = 0.0
     replica.sharing += change
-    more = min(float(replica.sharing), replica.cores) - replica.computing
-    replica.computing = min(float(replica.sharing), replica.cores)
-    meter.computing += more
-    meter.computed -= more * ran
+    computing = min(float(replica.sharing), replica.cores)
+    meter.computing += computing - replica.computing
+    meter.computed -= (computing - replica.computing) * unstalled
+    replica.computing, replica.updated = computing, unstalled
 
 
 @kernel_part
-def schedule_share(s: State, number: int) -> None:
-    """Set the one event of a replica's cores: the end of the job that has least left to do."""
-    replica = s.replicas[number]
+def _schedule_departure(s: State, row: int) -> None:
+    """Schedule the end of the job that has the least work left on a replica's cores."""
+    replica = s.replicas[row]
     while replica.heap != NONE and s.jobs[replica.heap].state == DROPPED:
-        free_job(s, pop_shared(s, number))
+        free_job(s, _pop_heap(s, row))
     replica.event = NONE
     if replica.heap != NONE:
-        left = max(s.jobs[replica.heap].finish - replica.virtual, 0.0)
-        seconds = with_stalls(s, replica.pool, left * replica.sharing / replica.computing)
-        replica.event = schedule(s, s.clock.now + seconds, SHARE_END, number, 0)
+        work = max(s.jobs[replica.heap].virtual_end - replica.virtual_time, 0.0)
+        seconds = duration_with_stalls(s, replica.pool, work * replica.sharing / replica.computing)
+        replica.event = schedule(s, s.clock.now + seconds, actions.LEAVE_CORES, row, 0)
 
 
 @kernel_part
-def pop_shared(s: State, number: int) -> int:
-    replica = s.replicas[number]
+def _pop_heap(s: State, row: int) -> int:
+    replica = s.replicas[row]
     first = replica.heap
-    replica.heap = _merged(s, s.jobs[first].left, s.jobs[first].right)
+    replica.heap = _merge_heaps(s, s.jobs[first].left, s.jobs[first].right)
     return first
 
 
 @kernel_part
-def _merged(s: State, one: int, other: int) -> int:
-    """The root of two skew heaps of jobs, joined."""
-    root = parent = NONE
-    while one != NONE or other != NONE:
-        if one == NONE or (
-            other != NONE
-            and (s.jobs[other].finish, s.jobs[other].order)
-            < (s.jobs[one].finish, s.jobs[one].order)
-        ):
+def _merge_heaps(s: State, one: int, other: int) -> int:
+    """Merge two skew heaps of jobs, and return the root."""
+    if one == NONE or (other != NONE and _ends_before(s.jobs[other], s.jobs[one])):
+        one, other = other, one
+    root = one
+    while other != NONE:
+        parent = s.jobs[one]
+        one, parent.right = parent.right, parent.left
+        if one == NONE or _ends_before(s.jobs[other], s.jobs[one]):
             one, other = other, one
-        if parent == NONE:
-            root = one
-        else:
-            s.jobs[parent].left = one
-        if other == NONE:
-            break
-        job = s.jobs[one]
-        parent, one = one, job.right
-        job.right = job.left
+        parent.left = one
     return root
+
+
+@kernel_part
+def _ends_before(job: Record, other: Record) -> bool:
+    is_tie = job.virtual_end == other.virtual_end
+    return job.serial < other.serial if is_tie else job.virtual_end < other.virtual_end

@@ -1,17 +1,20 @@
 """When the models are retrained, and who waits for it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from math import inf
 
 from cat_sim.arrays import Ints
+from cat_sim.serving.kernel import actions
 from cat_sim.serving.kernel.driver import Kernel, Process, ticks
-from cat_sim.serving.kernel.state import GO_ON, RETRAIN
 from cat_sim.serving.options import Retraining
 from cat_sim.serving.records import LogEntry
 
 
 class Retrainer:
-    """Runs one retraining at a time, on the tests that had ended when it was started."""
+    """Runs one retraining at a time, on the tests that had ended when it started.
+
+    `publish` refits the models on the given arrivals, and returns the new release's number.
+    """
 
     def __init__(
         self,
@@ -20,52 +23,56 @@ class Retrainer:
         events: list[LogEntry],
         publish: Callable[[Ints], int],
     ) -> None:
-        """`publish` refits on the given arrivals, and returns the number of the new release."""
         self._kernel, self._options, self._events, self._publish = kernel, options, events, publish
-        self._crowd, self._visits = kernel.state.crowd, kernel.state.visits
+        self._progress, self._visits = kernel.state.progress, kernel.state.visits
         self._learnt = 0
         """How many tests had ended when the last retraining began."""
-        self._due = False
-        kernel.env.process(self._retrain())
-        if options.every:
-            kernel.env.process(self._schedule(options.every))
+        self._is_scheduled = False
+
+    def processes(self) -> Iterator[Process]:
+        yield self._retrain()
+        if self._options.every:
+            yield self._follow_schedule(self._options.every)
 
     def _retrain(self) -> Process:
-        kernel, options, crowd = self._kernel, self._options, self._crowd
+        kernel, options, visits = self._kernel, self._options, self._visits
+        status = kernel.state.retraining
         while True:
-            crowd.retrain_after = options.after or inf
-            yield kernel.when(self._is_wanted)
-            fresh, lessons = self._lessons(self._learnt), self._lessons(0)
-            self._learnt, self._due = crowd.ended, False
-            crowd.newcomers, crowd.retrain_after, crowd.retraining = 0, inf, options.workers
+            status.after = options.after or inf
+            yield kernel.when(self._is_due)
+            recent, everyone = self._training_tests(self._learnt), self._training_tests(0)
+            self._learnt, self._is_scheduled = self._progress.ended, False
+            status.newcomers, status.after, status.jobs_left = 0, inf, options.workers
             self._events.append((kernel.now, "retraining", ""))
             for worker in range(options.workers):
-                kernel.do(RETRAIN, worker)
+                kernel.do(actions.RETRAIN, worker)
             if options.workers:
-                yield kernel.when(lambda: not crowd.retraining)
+                yield kernel.when(lambda: not status.jobs_left)
             else:
                 yield kernel.env.timeout(options.duration)
-            crowd.release = self._publish(lessons)
+            status.release = self._publish(everyone)
             self._events.append((kernel.now, "release", ""))
-            for arrival in fresh[self._visits["parks"][fresh]].tolist():
-                self._visits["diagnosed_by"][arrival] = crowd.release
-                kernel.do(GO_ON, arrival)
+            for arrival in recent[visits["awaits_release"][recent]].tolist():
+                visits["diagnosed_by"][arrival] = status.release
+                kernel.do(actions.PROCEED, arrival)
 
-    def _schedule(self, every: float) -> Process:
+    def _follow_schedule(self, every: float) -> Process:
         for tick in ticks(self._kernel.env, every, "retraining"):
             yield tick
-            self._due = len(self._lessons(self._learnt)) > 0
-            self._kernel.look()
+            self._is_scheduled = len(self._training_tests(self._learnt)) > 0
+            self._kernel.check_conditions()
 
-    def _is_wanted(self) -> bool:
-        after, crowd = self._options.after, self._crowd
-        if after is None:
-            return self._due
+    def _is_due(self) -> bool:
+        if self._options.after is None:
+            return self._is_scheduled
+        if self._kernel.state.retraining.newcomers >= self._options.after:
+            return True
         # Once no more tests will end, those who wait for more newcomers would wait for ever.
-        stranded = not crowd.untested and self._visits["parks"][self._lessons(self._learnt)].any()
-        return bool(crowd.newcomers >= after or stranded)
+        return not self._progress.untested and bool(
+            self._visits["awaits_release"][self._training_tests(self._learnt)].any()
+        )
 
-    def _lessons(self, first: int) -> Ints:
-        """The ended tests, from this one on, that have answers or wait for a release."""
-        ended = self._kernel.state.ended[first : self._crowd.ended]
-        return ended[(self._visits["answered"][ended] > 0) | self._visits["parks"][ended]]
+    def _training_tests(self, first: int) -> Ints:
+        """Return the ended tests, from the `first` on, that have answers or wait for a release."""
+        ended, visits = self._kernel.state.ended[first : self._progress.ended], self._visits
+        return ended[(visits["answered"][ended] > 0) | visits["awaits_release"][ended]]

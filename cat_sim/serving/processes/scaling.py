@@ -1,13 +1,12 @@
-"""What changes the size of a pool: outages, a schedule and autoscaling."""
+"""What changes the size of a pool: its schedule, and autoscaling."""
 
 import math
 from collections import deque
-from collections.abc import Iterator, Sequence
-
-from simpy import Environment
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 from cat_sim.serving.kernel.driver import Process, ticks
-from cat_sim.serving.network import Autoscale, Outage, WorkerPool
+from cat_sim.serving.network import Autoscale
 from cat_sim.serving.processes.pool import RunningPool
 from cat_sim.serving.records import LogEntry
 
@@ -18,23 +17,8 @@ _HPA_FACTOR, _HPA_ALWAYS_ALLOWED = 2, 4
 _ROUNDING = 1e-9
 
 
-def suffer(env: Environment, pool: RunningPool, outages: Sequence[Outage]) -> Process:
-    """Take workers down and bring them back. Each outage takes its share of those left up."""
-    for moment in sorted({time for o in outages for time in (o.at, o.at + o.duration)}):
-        yield env.timeout(max(0.0, moment - env.now))
-        left = math.prod(1 - o.share for o in outages if o.at <= moment < o.at + o.duration)
-        pool.leave_up(left, "outages")
-
-
-def troubles(name: str, pool: WorkerPool) -> Iterator[LogEntry]:
-    """The start and the end of each outage and stall, as events."""
-    for kind, planned in (("outage", pool.outages), ("stall", pool.stalls)):
-        yield from ((trouble.at, f"{kind}_start", name) for trouble in planned)
-        yield from ((trouble.at + trouble.duration, f"{kind}_end", name) for trouble in planned)
-
-
 def hpa_recommendation(utilization: float, target: float, ready: int, current: int) -> int:
-    """The replicas that Kubernetes asks for, from the utilisation of those that are `ready`."""
+    """Return the replicas that Kubernetes asks for, from the utilisation of the `ready` ones."""
     if not ready:
         return current
     ratio, counted = utilization / target, ready
@@ -46,23 +30,29 @@ def hpa_recommendation(utilization: float, target: float, ready: int, current: i
     return math.ceil(ratio * counted - _ROUNDING)
 
 
+@dataclass
+class _Order:
+    """Units that are starting up. Scaling down may cancel some of them."""
+
+    units: int
+
+
 class Scaler:
     """Follows a pool's schedule and its autoscaling rule."""
 
     def __init__(self, pool: RunningPool, events: list[LogEntry]) -> None:
-        self._env, self._pool, self._events = pool.env, pool, events
-        self._options = options = pool.options
-        self._noted: set[str] = set()
+        self._env, self._pool, self._options, self._events = pool.env, pool, pool.options, events
+        self._logged: set[str] = set()
         self._least = pool.size
-        self._orders: list[list[int]] = []
-        """How many units each order still waits for, oldest first."""
-        self._wishes: deque[tuple[float, int]] = deque()
-        """Those of the last `cool_down`, each larger than all that came after it."""
-        if options.schedule:
-            self._env.process(self._follow_schedule())
-        if scale := options.autoscale:
-            self._most = scale.max_replicas or scale.max_workers or 0
-            self._env.process((self._hpa if scale.use else self._by_work_and_queue)(scale))
+        self._orders: deque[_Order] = deque()
+        self._recommendations: deque[tuple[float, int]] = deque()
+        """Times and sizes within the last `cool_down`, each larger than all that came after it."""
+
+    def processes(self) -> Iterator[Process]:
+        if self._options.schedule:
+            yield self._follow_schedule()
+        if rule := self._options.autoscale:
+            yield self._scale_like_hpa(rule) if rule.use else self._scale_by_work_and_queue(rule)
 
     def _follow_schedule(self) -> Process:
         pool = self._pool
@@ -73,88 +63,90 @@ class Scaler:
                 self._cancel_orders(max(more, 0))
                 pool.resize(change.replicas, pool.starting)
 
-    def _by_work_and_queue(self, scale: Autoscale) -> Process:
-        """Ask for what the last interval's work and the present queue would keep on target."""
-        pool, options = self._pool, self._options
-        units: dict[str, float] = {"worked": pool.unit}
-        if options.cores and options.is_replicated:
-            units["computed"] = options.cores
-        before = dict.fromkeys(units, 0.0)
-        for tick in ticks(self._env, scale.every, "autoscale"):
+    def _scale_by_work_and_queue(self, rule: Autoscale) -> Process:
+        """Ask for the units that the last interval's work and the queue would keep on target."""
+        pool, meter = self._pool, self._pool.meter
+        # For each kind of work, the seconds of it that one unit does in a second.
+        rates: dict[str, float] = {"worked": pool.workers_a_unit}
+        if self._options.cores and self._options.is_replicated:
+            rates["computed"] = self._options.cores
+        before = dict.fromkeys(rates, 0.0)
+        for tick in ticks(self._env, rule.every, "autoscale"):
             yield tick
-            meter, needed = pool.meter, 0.0
-            for total, unit in units.items():
-                done = pool.total(total)
+            needed = 0.0
+            for work, rate in rates.items():
+                done = pool.total(work)
                 backlog = meter.waiting * done / max(1, meter.started)
-                load, before[total] = (done - before[total] + backlog) / scale.every, done
-                needed = max(needed, load / scale.utilization / unit)
-            wish = self._bounded(math.ceil(needed - _ROUNDING))
-            kept = max(self._highest_lately(wish, scale), math.ceil(meter.busy / pool.unit))
-            if (more := wish - pool.size - pool.starting) > 0:
-                self._grow(more, scale)
+                load, before[work] = (done - before[work] + backlog) / rule.every, done
+                needed = max(needed, load / rule.utilization / rate)
+            wanted = self._within_limits(math.ceil(needed - _ROUNDING), rule)
+            kept = max(self._stabilize(wanted, rule), math.ceil(meter.busy / pool.workers_a_unit))
+            if (more := wanted - pool.size - pool.starting) > 0:
+                self._scale_up(more, rule)
             elif not pool.starting and kept < pool.size:
-                self._shrink(kept)
+                self._scale_down(kept)
 
-    def _hpa(self, scale: Autoscale) -> Process:
-        """It watches the CPU, or the workers of a pool without `cores`."""
+    def _scale_like_hpa(self, rule: Autoscale) -> Process:
+        """Watch the CPU as Kubernetes does, or the workers of a pool without `cores`."""
         pool, cores = self._pool, self._options.cores
         watched = ("computed", "cores_supplied") if cores else ("worked", "supplied")
-        requested = scale.cpu_request / cores if scale.cpu_request and cores else 1.0
+        requested = rule.cpu_request / cores if rule.cpu_request and cores else 1.0
         used_before = supplied_before = 0.0
-        self._highest_lately(pool.size, scale)
-        for tick in ticks(self._env, scale.every, "autoscale"):
+        self._stabilize(pool.size, rule)
+        for tick in ticks(self._env, rule.every, "autoscale"):
             yield tick
             used, supplied = map(pool.total, watched)
-            span, current = supplied - supplied_before, pool.size + pool.starting
-            utilization = (used - used_before) / max(span * requested, _ROUNDING)
+            available, current = supplied - supplied_before, pool.size + pool.starting
+            utilization = (used - used_before) / max(available * requested, _ROUNDING)
             used_before, supplied_before = used, supplied
-            ready = pool.up if span > _ROUNDING else 0
-            wish = hpa_recommendation(utilization, scale.utilization, ready, current)
+            ready = pool.units_up if available > _ROUNDING else 0
+            recommended = hpa_recommendation(utilization, rule.utilization, ready, current)
             allowed = max(current * _HPA_FACTOR, _HPA_ALWAYS_ALLOWED)
-            wanted = self._bounded(min(self._highest_lately(wish, scale), allowed))
+            wanted = self._within_limits(min(self._stabilize(recommended, rule), allowed), rule)
             if wanted > current:
-                self._grow(wanted - current, scale)
+                self._scale_up(wanted - current, rule)
             elif wanted < current:
-                self._shrink(wanted)
+                self._scale_down(wanted)
 
-    def _note(self, event: str) -> None:
-        if event not in self._noted:
-            self._noted.add(event)
-            self._events.append((self._env.now, event, self._pool.name))
+    def _within_limits(self, size: int, rule: Autoscale) -> int:
+        return min(max(size, self._least), rule.max_replicas or rule.max_workers or 0)
 
-    def _bounded(self, wish: int) -> int:
-        return min(max(wish, self._least), self._most)
+    def _stabilize(self, size: int, rule: Autoscale) -> int:
+        """Record a recommended size, and return the highest of the last `cool_down`."""
+        recent, now = self._recommendations, self._env.now
+        while recent and recent[-1][1] <= size:
+            recent.pop()
+        recent.append((now, size))
+        while recent[0][0] < now - rule.cool_down:
+            recent.popleft()
+        return recent[0][1]
 
-    def _highest_lately(self, wish: int, scale: Autoscale) -> int:
-        wishes, now = self._wishes, self._env.now
-        while wishes and wishes[-1][1] <= wish:
-            wishes.pop()
-        wishes.append((now, wish))
-        while wishes[0][0] < now - scale.cool_down:
-            wishes.popleft()
-        return wishes[0][1]
-
-    def _grow(self, more: int, scale: Autoscale) -> None:
-        self._note("first_scale_up")
-        self._orders.append(order := [more])
+    def _scale_up(self, more: int, rule: Autoscale) -> None:
+        self._log_once("first_scale_up")
+        self._orders.append(_Order(more))
         self._pool.resize(self._pool.size, self._pool.starting + more)
-        self._env.process(self._start_up(order, scale.start_up))
+        self._env.process(self._start_up(rule.start_up))
 
-    def _start_up(self, order: list[int], delay: float) -> Process:
-        yield self._env.timeout(delay)
-        self._orders.pop(0)
-        self._pool.resize(self._pool.size + order[0], self._pool.starting - order[0])
+    def _start_up(self, seconds: float) -> Process:
+        yield self._env.timeout(seconds)
+        ready = self._orders.popleft().units
+        self._pool.resize(self._pool.size + ready, self._pool.starting - ready)
 
-    def _shrink(self, kept: int) -> None:
-        """Those that are still starting go first."""
+    def _scale_down(self, kept: int) -> None:
+        """Units that are still starting go first."""
         pool = self._pool
-        self._note("first_scale_down")
+        self._log_once("first_scale_down")
         self._cancel_orders(pool.size + pool.starting - kept)
         pool.resize(kept - pool.starting, pool.starting)
 
-    def _cancel_orders(self, count: int) -> None:
+    def _cancel_orders(self, units: int) -> None:
         for order in reversed(self._orders):
-            cancelled = min(order[0], count)
-            order[0] -= cancelled
+            cancelled = min(order.units, units)
+            order.units -= cancelled
             self._pool.starting -= cancelled
-            count -= cancelled
+            units -= cancelled
+
+    def _log_once(self, event: str) -> None:
+        if event not in self._logged:
+            self._logged.add(event)
+            self._events.append((self._env.now, event, self._pool.name))

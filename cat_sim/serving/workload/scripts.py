@@ -1,4 +1,4 @@
-"""What each student will do, as flat arrays: their stages, and how long they think."""
+"""What each student will do, as flat arrays: their requests, and how long they think."""
 
 import numpy as np
 
@@ -8,61 +8,61 @@ from cat_sim.serving.records import DIAGNOSIS, Records
 from cat_sim.serving.workload.sessions import SessionStore
 from cat_sim.serving.workload.think_times import ThinkTimeModel
 
-STEP = np.dtype([("elapsed", "f8"), ("kind", "i1")])
-"""An item or the diagnosis: the thinking time before it, and the request that it needs."""
+SCRIPT_ROW = np.dtype((np.record, np.dtype([("elapsed", "f8"), ("kind", "i1")])))
+"""An item or the diagnosis: all the thinking time before it, and the request that it needs."""
 
 _MANY_ANSWERS = 250_000
-_PILOT = 16
+_PILOT_STUDENTS = 16
 
 
 class Scripts:
-    """A script is a row of `steps` for each item of a test, and one more for its diagnosis."""
+    """The students' scripts. Each has a row for each item of a test, and one for its diagnosis."""
 
     def __init__(
-        self, stores: list[SessionStore], thinking: ThinkTimeModel, draws: Draws, retrained: bool
+        self, stores: list[SessionStore], thinking: ThinkTimeModel, draws: Draws, retrains: bool
     ) -> None:
-        self.thinking, self._planners, self._draws = thinking, stores, draws
-        self.first = np.zeros((len(stores), len(stores[0].length)), np.int64)
+        self.thinking, self._stores, self._draws = thinking, stores, draws
+        self.starts = np.zeros((len(stores), len(stores[0].length)), np.int64)
         """(strategies, arrivals) the row at which each script starts."""
-        self.steps: Records = np.zeros(0, STEP)
+        self.rows: Records = np.zeros(0, SCRIPT_ROW)
         self.longest = 0.0
-        """The most that anyone thinks in all."""
+        """The longest that anyone thinks in their whole test."""
         self._used = 0
-        self._common = [None if retrained else self._common_stages(one) for one in stores]
+        self._common_kinds = [None if retrains else self._find_common_kinds(s) for s in stores]
 
     def write(self, strategy: int, arrivals: Ints) -> None:
-        """The scripts of some arrivals, under the release in force."""
-        kinds, seconds = self._stages_and_times(strategy, arrivals)
-        lengths = self._planners[strategy].length[arrivals]
-        table = np.zeros((len(arrivals), kinds.shape[1] + 1), STEP)
+        """Write the scripts that some arrivals get under the release in force."""
+        kinds, seconds = self._kinds_and_times(strategy, arrivals)
+        lengths = self._stores[strategy].length[arrivals]
+        table = np.zeros((len(arrivals), kinds.shape[1] + 1), SCRIPT_ROW)
         table["kind"][:, :-1] = kinds
         table["kind"][np.arange(len(arrivals)), lengths] = DIAGNOSIS
         table["elapsed"][:, 1:] = seconds.cumsum(axis=1)
-        used = np.arange(table.shape[1]) <= lengths[:, None]
-        rows = table.ravel() if used.all() else table[used]
-        self.longest = rows["elapsed"].max(initial=self.longest)
-        if self._used + len(rows) > len(self.steps):
-            expected = self.first.size * table.shape[1]
-            steps = np.empty(max(expected, 2 * self._used + len(rows)), STEP)
-            steps[: self._used], self.steps = self.steps[: self._used], steps
-        self.first[strategy, arrivals] = self._used + np.cumsum(lengths + 1) - (lengths + 1)
-        self.steps[self._used : self._used + len(rows)] = rows
-        self._used += len(rows)
+        is_used = np.arange(table.shape[1]) <= lengths[:, None]
+        new = table.ravel() if is_used.all() else table[is_used]
+        self.longest = new["elapsed"].max(initial=self.longest)
+        if self._used + len(new) > len(self.rows):
+            for_everyone = self.starts.size * table.shape[1]
+            longer = np.empty(max(for_everyone, 2 * self._used + len(new)), SCRIPT_ROW)
+            longer[: self._used] = self.rows[: self._used]
+            self.rows = longer
+        self.starts[strategy, arrivals] = self._used + np.cumsum(lengths + 1) - (lengths + 1)
+        self.rows[self._used : self._used + len(new)] = new
+        self._used += len(new)
 
-    def of(self, arrivals: Ints) -> tuple[Ints, Ints, Records]:
-        """The main scripts of some arrivals: whose each row is, its step, and the rows."""
-        counts = self._planners[0].length[arrivals] + 1
-        whose = np.repeat(np.arange(len(arrivals)), counts)
-        step = np.arange(len(whose)) - (np.cumsum(counts) - counts)[whose]
-        return whose, step, self.steps[self.first[0, arrivals][whose] + step]
+    def of_first(self, count: int) -> tuple[Ints, Ints, Records]:
+        """Return the first arrivals' main scripts: each row's arrival and step, and the rows."""
+        lengths = self._stores[0].length[:count] + 1
+        arrival = np.repeat(np.arange(count), lengths)
+        step = np.arange(len(arrival)) - (np.cumsum(lengths) - lengths)[arrival]
+        return arrival, step, self.rows[self.starts[0, arrival] + step]
 
-    def _stages_and_times(self, strategy: int, arrivals: Ints) -> tuple[Ints, Floats]:
-        """A padded row for each arrival: the request that each item needs, and its seconds."""
-        store, kinds = self._planners[strategy], self._common[strategy]
-        timed = []
+    def _kinds_and_times(self, strategy: int, arrivals: Ints) -> tuple[Ints, Floats]:
+        """Return a padded row for each arrival: the request that each item needs, and its time."""
+        store, kinds, timed = self._stores[strategy], self._common_kinds[strategy], []
         if kinds is None:
             timed = store.simulate(arrivals)
-            items, kinds = store.stages(arrivals)
+            items, kinds = store.items_and_kinds(arrivals)
         else:
             store.postpone(arrivals, kinds.shape[1])
             items = np.arange(kinds.shape[1])[None, :].repeat(len(arrivals), axis=0)
@@ -72,16 +72,16 @@ class Scripts:
             seconds[np.isin(arrivals, group), : theirs.shape[1]] = theirs
         return kinds, seconds
 
-    def _common_stages(self, store: SessionStore) -> Ints | None:
-        """One row for everyone, if the run is large and its load does not depend on the answers.
+    def _find_common_kinds(self, store: SessionStore) -> Ints | None:
+        """Return one row of requests for everyone, if the run is large and no answer changes it.
 
-        Its tests need not be simulated then, and a think time is drawn for a place in the test.
+        The tests need not be simulated then, and a think time is drawn for a place in the test.
         A small run draws it for the item, as `cat-sim drive` does.
         """
-        large = len(store.length) * store.release.length > _MANY_ANSWERS
-        if not (large and store.stages_are_alike) or self.thinking.item_effects.any():
+        is_large = len(store.length) * store.release.length > _MANY_ANSWERS
+        if not (is_large and store.stages_are_alike) or self.thinking.item_effects.any():
             return None
-        pilot = np.arange(min(_PILOT, len(store.length)))
+        pilot = np.arange(min(_PILOT_STUDENTS, len(store.length)))
         store.simulate(pilot)
-        items, kinds = store.stages(pilot)
+        items, kinds = store.items_and_kinds(pilot)
         return kinds[:1] if (items != NO_ITEM).all() and (kinds == kinds[0]).all() else None

@@ -22,18 +22,19 @@ class ArrivingStudents:
     """Who each arrival is: one of the `newcomers` where `new` is set, and else of the `known`."""
 
     numbers: Ints
+    """Each arrival's number within their population."""
     new: Mask
     newcomers: Population
     known: Population | None = None
 
     def cohorts(self, arrivals: Ints) -> Iterator[tuple[Ints, Cohort]]:
-        """The newcomers among some arrivals, and then those who return, each with their cohort."""
+        """Yield the newcomers among some arrivals and then the others, each with their cohort."""
         for rows, population in self._groups(arrivals):
             theirs, cohort = arrivals[rows], population.cohort(self.numbers[arrivals[rows]])
             yield theirs, cohort.arriving(theirs) if hasattr(cohort, "arriving") else cohort
 
     def ids(self, arrivals: Ints) -> Labels:
-        """The user's own id of each of these arrivals."""
+        """Return the user's own id of each of these arrivals."""
         ids = np.empty(len(arrivals), object)
         for rows, population in self._groups(arrivals):
             ids[rows] = population.ids(self.numbers[arrivals[rows]])
@@ -47,12 +48,15 @@ class ArrivingStudents:
 
 
 def first_kind(release: Release, sessions: SessionRecords) -> int:
-    """The kind of request that opens these tests. A panel's routing module is a first stage."""
+    """Return the kind of a test's first request. A panel's routing module is a first stage."""
     return FIRST_STAGE if sessions.bundle or release.strategy.panel else NEXT_ITEM
 
 
 class SessionStore:
-    """The sessions of one strategy. A session depends on its release, never on its block."""
+    """Simulates the sessions of one strategy, a block of arrivals at a time, and keeps them.
+
+    A session depends on its release, and never on its block.
+    """
 
     def __init__(
         self, release: Release, students: ArrivingStudents, draws: Draws, block: int
@@ -61,16 +65,16 @@ class SessionStore:
         self._largest = self._block = min(block, cohort_size(release.tracker.bank, by_item=True))
         self._start = np.zeros(len(students.numbers), np.int64)
         self.length = np.zeros(len(students.numbers), np.int32)
-        """The items that each arrival is to be shown, new ones included."""
+        """How many items each arrival is to be shown, with any pretest items."""
         self.postponed = np.zeros(len(students.numbers), bool)
-        """Whose test is simulated only once something asks for it."""
+        """The arrivals whose test is simulated only once something asks for it."""
         self._stopped_by = np.empty(len(students.numbers), object)
         self._items, self._correct, self._kinds = array("i"), array("b"), array("b")
         self.distinct_steps = 0
 
     @property
     def steps(self) -> int:
-        """How many have been planned, those of dropped plans included."""
+        """How many steps were simulated, with those of sessions that a new release replaced."""
         return len(self._items)
 
     @property
@@ -91,11 +95,11 @@ class SessionStore:
         )
 
     def publish(self, release: Release) -> None:
-        """Start again with a small block, since the next release may come soon too."""
+        """Put a release in force. Blocks start small again, since the next release may come soon too."""
         self.release, self._block = release, min(_FIRST_BLOCK, self._largest)
 
     def next_block(self, arrival: int) -> Ints:
-        """The arrivals to plan together, from this one on."""
+        """Return the arrivals to simulate together, from this one on."""
         arrivals = np.arange(arrival, min(arrival + self._block, len(self.length)))
         self._block = min(2 * self._block, self._largest)
         return arrivals
@@ -103,7 +107,7 @@ class SessionStore:
     def simulate(self, arrivals: Ints) -> list[tuple[Ints, Floats]]:
         """Record the sessions that these arrivals get under the release in force.
 
-        Returns the groups of arrivals whose responses have times, with a row of seconds each.
+        Return the groups of arrivals whose behaviours set their times, with a row of seconds each.
         """
         self.postponed[arrivals], timed = False, []
         for start in range(0, len(arrivals), self._largest):
@@ -113,16 +117,17 @@ class SessionStore:
         return timed
 
     def postpone(self, arrivals: Ints, length: int) -> None:
+        """Give some arrivals tests of a known length, without simulating them yet."""
         self.postponed[arrivals], self.length[arrivals] = True, length
 
-    def stages(self, arrivals: Ints) -> tuple[Ints, Ints]:
-        """A padded row for each planned arrival: their items, and the request that each needs."""
+    def items_and_kinds(self, arrivals: Ints) -> tuple[Ints, Ints]:
+        """Return a padded row for each arrival: their items, and each one's request."""
         return self._gather(self._kinds, arrivals, self.length[arrivals]).table()
 
     def answers(self, arrivals: Ints, counts: Ints, with_new: bool = False) -> Answers:
-        """The scored answers among the first `counts` of each arrival's session.
+        """Return the scored answers among the first `counts` of each arrival's session.
 
-        `with_new` keeps the new items too, whose scores are -1.
+        `with_new` keeps the pretest items too, whose scores are -1.
         """
         self.simulate(arrivals[self.postponed[arrivals]])
         shown = self._gather(self._correct, arrivals, counts)
@@ -131,7 +136,7 @@ class SessionStore:
         return shown.where(shown.item < len(self.release.tracker.pool))
 
     def scored(self, arrivals: Ints, counts: Ints) -> Ints:
-        """How many of `answers` there are. A whole test need not be simulated for that."""
+        """Count what `answers` would return. A whole test need not be simulated for that."""
         if (pretester := self.release.pretester) is None:
             return counts
         scored = np.maximum(counts - pretester.pretest.slots, 0)
@@ -167,16 +172,16 @@ class ModelVersion:
     """What one training publishes."""
 
     releases: tuple[Release, ...]
-    """Of the strategy, and of its fallback if it has one."""
+    """The strategy's release, and its fallback's if it has one."""
     diagnoser: Diagnoser | None
 
 
 Retrain = Callable[[ModelVersion, Ints, Answers], ModelVersion]
-"""The next version, from the one in force and the answers that some arrivals gave."""
+"""Makes the next version, from the one in force and the answers that some arrivals gave."""
 
 
 class Releases:
-    """Keeps the models in force, which learn only from what was really served."""
+    """The models of a run, and the sessions that they gave. They learn from what was served."""
 
     def __init__(
         self,
@@ -193,12 +198,13 @@ class Releases:
         ]
         self._retrain, self.visits = retrain, visits
 
-    def refresh(self, strategy: int, ended: Ints) -> None:
+    def refresh_exposure(self, strategy: int, ended: Ints) -> None:
         """Let a strategy's exposure table learn from some of its tests."""
         store = self.stores[strategy]
         store.publish(store.release.refreshed(self.served(ended, "seen")))
 
     def retrain(self, arrivals: Ints) -> int:
+        """Publish a version that has learnt from some arrivals, and return its number."""
         releases = tuple(store.release for store in self.stores)
         in_force = ModelVersion(releases, self.versions[-1].diagnoser)
         self.versions.append(self._retrain(in_force, arrivals, self.served(arrivals)))
@@ -207,7 +213,7 @@ class Releases:
         return len(self.versions) - 1
 
     def served(self, arrivals: Ints, count: str = "answered", with_new: bool = False) -> Answers:
-        """The scored items that each arrival has `seen`, or `answered`."""
+        """Return the scored items that each arrival has `seen`, or `answered`."""
         counts, fallback = self.visits[count][arrivals], self.visits["fallback"][arrivals]
         if not fallback.any():
             return self.stores[0].answers(arrivals, counts, with_new)
@@ -218,7 +224,7 @@ class Releases:
         return Answers.stack(parts).take(np.argsort(np.argsort(fallback, kind="stable")))
 
     def scored(self) -> Ints:
-        """How many scored items each arrival has answered."""
+        """Count the scored items that each arrival has answered."""
         counts = self.visits["answered"].copy()
         for is_fallback, store in enumerate(self.stores):
             theirs = np.flatnonzero(self.visits["fallback"] == is_fallback)
@@ -226,7 +232,7 @@ class Releases:
         return counts
 
     def stopped_by(self) -> Labels:
-        """Why each arrival's test ended: by its own rule, at a `time_limit`, or `interrupted`."""
+        """Return why each test ended: by its own rule, at a `time_limit`, or `interrupted`."""
         reasons = self.stores[0].stopped_by.copy()
         if (fallback := self.visits["fallback"]).any():
             reasons[fallback] = self.stores[1].stopped_by[fallback]

@@ -1,12 +1,12 @@
-"""Random times, drawn when they are needed and keyed as all of cat-sim's draws are."""
+"""Random times, which the kernel draws when it needs them, by the inverse transform."""
 
-import math
+from math import copysign, exp, floor, log, log1p, sqrt
 
 import numpy as np
 
 from cat_sim.draws import subkey, uniform_at
 from cat_sim.serving.kernel.compiling import kernel_part
-from cat_sim.serving.kernel.state import CONSTANT, EXPONENTIAL, LOGNORMAL, SAMPLED, State
+from cat_sim.serving.kernel.state import CONSTANT, EMPIRICAL, EXPONENTIAL, LOGNORMAL, State
 
 # Wichura's algorithm AS 241 (1988): three ratios of polynomials, with the highest power first.
 # fmt: off
@@ -33,29 +33,29 @@ _RATIOS = np.array([
 
 @kernel_part
 def uniform(key: np.uint64, student: int, fork: int, index: int) -> float:
-    """`draws.of(purpose, student).fork(fork).at(index)`, from the key of the purpose."""
-    return uniform_at(subkey(subkey(key, student), fork), index)
+    """Return `draws.of(purpose, student).fork(fork).at(index)`, given the purpose's key."""
+    return student_uniform(subkey(key, student), fork, index)
 
 
 @kernel_part
-def own_uniform(key: np.uint64, student: int) -> float:
-    """The one draw that a student has for a purpose."""
-    return uniform_at(subkey(key, student), 0)
+def student_uniform(key: np.uint64, student: int, index: int) -> float:
+    """Return `draws.of(purpose, student).at(index)`, given the purpose's key."""
+    return uniform_at(subkey(key, student), index)
 
 
 @kernel_part
-def quantile(s: State, number: int, share: float) -> float:
-    """The seconds that a share of a law's draws fall below."""
-    law = s.laws[number]
-    if law.form == CONSTANT:
-        return law.scale
-    if law.form == EXPONENTIAL:
-        return -law.scale * math.log1p(-share)
-    if law.form == LOGNORMAL:
-        return law.scale * math.exp(law.sigma * normal_quantile(share))
-    if law.form == SAMPLED:
-        return s.knots[law.first + int(share * law.count)].seconds
-    low, high = law.first, law.first + law.count
+def quantile(s: State, row: int, share: float) -> float:
+    """Return the seconds that a share of a distribution's draws fall below."""
+    distribution = s.distributions[row]
+    if distribution.family == CONSTANT:
+        return distribution.scale
+    if distribution.family == EXPONENTIAL:
+        return -distribution.scale * log1p(-share)
+    if distribution.family == LOGNORMAL:
+        return distribution.scale * exp(distribution.sigma * normal_quantile(share))
+    low, high = distribution.first_knot, distribution.first_knot + distribution.knots
+    if distribution.family == EMPIRICAL:
+        return s.knots[low + floor(share * distribution.knots)].seconds
     while high - low > 1:
         middle = (low + high) >> 1
         low, high = (middle, high) if s.knots[middle].share <= share else (low, middle)
@@ -65,14 +65,15 @@ def quantile(s: State, number: int, share: float) -> float:
 
 @kernel_part
 def normal_quantile(share: float) -> float:
+    """Do what `scipy.special.ndtri` does, which a cached kernel cannot call."""
     centred = share - 0.5
     if abs(centred) <= 0.425:
         part, factor, x = 0, centred, 0.180625 - centred * centred
     else:
-        factor, x = math.copysign(1.0, centred), math.sqrt(-math.log(min(share, 1 - share)))
+        factor, x = copysign(1.0, centred), sqrt(-log(min(share, 1 - share)))
         part, x = (1, x - 1.6) if x <= 5 else (2, x - 5)
-    above = below = 0.0
+    numerator = denominator = 0.0
     for power in range(8):
-        above = above * x + _RATIOS[part, 0, power]
-        below = below * x + _RATIOS[part, 1, power]
-    return factor * above / below
+        numerator = numerator * x + _RATIOS[part, 0, power]
+        denominator = denominator * x + _RATIOS[part, 1, power]
+    return factor * numerator / denominator

@@ -1,0 +1,1 @@
+"""Readers of the request logs that servers and load tests write."""

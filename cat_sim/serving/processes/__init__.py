@@ -1,0 +1,1 @@
+"""The SimPy processes that watch a running platform and change it."""
