@@ -1,9 +1,8 @@
 """What happened in a run, as flat records, and the metrics that are computed from them."""
 
 import math
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -19,7 +18,7 @@ FIRST_STAGE, NEXT_ITEM, DIAGNOSIS = range(3)
 LOGIN = "login"
 BUILT_IN_KINDS = (LOGIN, *KINDS)
 NO_REQUEST = -1
-"""In place of a kind, for an item that came with an earlier one, in a stage."""
+"""Stands in place of a kind for an item that came with an earlier one, in the same stage."""
 
 OUTCOMES = ("completed", "abandoned", "rejected", "unfinished")
 COMPLETED, ABANDONED, REJECTED, UNFINISHED = range(4)
@@ -58,17 +57,13 @@ VISIT = np.dtype(
     ]
 )
 
-
 LogEntry = tuple[float, str, str]
-"""For the run's log: when, what, and to which pool, if it happened to one."""
-
+"""A row of events.csv: when something happened, what it was, and to which pool, if any."""
 
 Span = tuple[float, float]
 ALWAYS: Span = (-math.inf, math.inf)
 
 _PERCENTILES = {"latency_p50": 50, "latency_p95": 95, "latency_p99": 99}
-_ATTEMPTS = {"timeouts": ("timeouts", 0), "retries": ("attempts", 1), "refusals": ("refused", 0)}
-"""Each count's column, and how many of a request's it leaves out."""
 _MIN_REQUESTS_A_WINDOW = 20
 
 
@@ -85,7 +80,7 @@ class Traffic:
 
     @classmethod
     def from_tables(cls, sessions: pd.DataFrame, requests: pd.DataFrame) -> "Traffic":
-        """From tables with the columns of sessions.parquet and requests.parquet.
+        """Read tables with the columns of sessions.parquet and requests.parquet.
 
         Sessions need `arrived`, `left` and `outcome`, and requests `kind`, `outcome`, `sent` and
         `latency`. A metric of a time that is not given is NaN.
@@ -113,100 +108,75 @@ class Traffic:
     def metrics(
         self, window: float = 60.0, span: Span = ALWAYS, wanted: Collection[str] | None = None
     ) -> dict[str, float]:
-        """Counts cover everyone, and the metrics of requests those first sent within `span`.
+        """Compute the metrics. Those of requests cover the ones first sent within `span`.
 
-        Those of requests take a pass over the log each, so any that is not `wanted` may be missing.
+        Each metric of requests takes a pass over the log, so any that is not `wanted` may be
+        missing. A metric of one kind is named as in `latency_p95.login`.
         """
-        metrics = self._counts(wanted)
-        for suffix, column, asked in self._by_kind(span, wanted):
-            # In this order, only one column of a long log is in memory at a time.
-            found = {}
-            if asked("wait_mean"):
-                attempts = column("attempts").sum(dtype=int)
-                found["wait_mean"] = column("wait").sum() / attempts if attempts else np.nan
-            windows = _windows(column("ended"), window) if asked("worst_latency_p95") else None
-            latency, answered = column("latency"), column("outcome") == COMPLETED
-            by_window = [
-                _statistics(latency[rows].copy(), answered[rows])["latency_p95"]
-                for rows in windows or ()
-            ]
-            found |= _statistics(latency, answered) | {"error_rate": _mean(~answered)}
-            if windows is not None:
-                found["worst_latency_p95"] = max([found["latency_p95"], *by_window])
-            del latency
-            metrics |= {name + suffix: value for name, value in found.items()}
+        metrics = self._visit_metrics() | self._attempt_counts(wanted)
+        for group in self._request_groups(span, wanted):
+            metrics |= {name + group.suffix: value for name, value in group.metrics(window).items()}
         return metrics
 
     def metrics_for_targets(
         self, window: float = 60.0, span: Span = ALWAYS, wanted: Collection[str] | None = None
     ) -> dict[str, float]:
-        """The values that a target is held to, where failures would flatter those of `metrics`.
+        """Compute the values that a target is held to, where failures flatter those of `metrics`.
 
         A percentile is infinite if fewer than that share of the requests were ever answered, and
-        a mean if fewer than half were. A refused attempt has no wait to lower the mean with.
+        a mean if fewer than half were. A refused attempt does not lower the mean wait.
         """
-        values = {}
-        for suffix, column, _ in self._by_kind(span, wanted):
-            answered = column("outcome") == COMPLETED
-            if refused := column("refused").sum(dtype=int):
-                accepted = column("attempts").sum(dtype=int) - refused
-                waited = column("wait").sum()
-                values[f"wait_mean{suffix}"] = waited / accepted if accepted else math.inf
-            if answered.all():
-                continue
-            windows = _windows(column("ended"), window)
-            parts = [answered, *(answered[rows] for rows in windows)]
-            for name, percent in (_PERCENTILES | {"latency_mean": 50, "wait_mean": 50}).items():
-                if 100 * answered.sum() < percent * len(answered):
-                    values[name + suffix] = math.inf
-            if any(100 * part.sum() < 95 * len(part) for part in parts):
-                values[f"worst_latency_p95{suffix}"] = math.inf
-        return values
+        return {
+            name + group.suffix: value
+            for group in self._request_groups(span, wanted)
+            for name, value in group.metrics_for_targets(window).items()
+        }
 
     def timeline(
         self, edges: Floats, ended_by: Ints | None = None, kinds: Sequence[str] = ()
     ) -> pd.DataFrame:
-        """A row for each window between `edges`. Each of `kinds` gets a `latency_p95.KIND`.
+        """Return a row for each window between `edges`. Each of `kinds` gets a `latency_p95.KIND`.
 
-        `ended_by` counts the requests that had ended at each edge, which settles those on one.
+        `ended_by` counts the requests that had ended at each edge. It decides the window of a
+        request that ends exactly on one.
         """
         visits, requests = self.visits, self.requests
 
-        def counts(times: Floats) -> Ints:
+        def per_window(times: Floats) -> Ints:
             windows = np.searchsorted(edges[1:-1], times[~np.isnan(times)], "right")
             return np.bincount(windows, minlength=len(edges) - 1)
 
-        came, admitted, left = (counts(t) for t in (self.times, visits["admitted"], visits["left"]))
-        left_outside = counts(visits["left"][np.isnan(visits["admitted"])])
+        arrived, admitted, left = map(per_window, (self.times, visits["admitted"], visits["left"]))
+        left_the_room = per_window(visits["left"][np.isnan(visits["admitted"])])
         if ended_by is None:
             ended_by = np.append(np.searchsorted(requests["ended"], edges[:-1]), len(requests))
-        windows = []
+        errors, latencies = [], []
         for part in np.split(requests, ended_by[1:-1]):
             latency, answered = part["latency"], part["outcome"] == COMPLETED
-            found = _statistics(latency.copy(), answered) | {"errors": len(part) - answered.sum()}
-            for kind in kinds:
-                own = part["kind"] == self.kinds.index(kind)
-                found[f"latency_p95.{kind}"] = _statistics(latency[own], answered[own])[
-                    "latency_p95"
-                ]
-            windows.append(found)
-        latencies = pd.DataFrame(windows)
+            errors.append(len(part) - np.count_nonzero(answered))
+            latencies.append(_percentiles(latency.copy(), answered, 50, 95))
+            for of_kind in (part["kind"] == self.kinds.index(kind) for kind in kinds):
+                latencies[-1] += _percentiles(latency[of_kind], answered[of_kind], 95)
+        names = ["latency_p50", "latency_p95", *(f"latency_p95.{kind}" for kind in kinds)]
         columns = {
             "time": edges[:-1],
             "width": np.diff(edges),
-            "arrived": came,
-            **{o: counts(visits["left"][visits["outcome"] == n]) for n, o in enumerate(OUTCOMES)},
-            "fallbacks": counts(visits["admitted"][visits["fallback"]]),
+            "arrived": arrived,
+            **{
+                outcome: per_window(visits["left"][visits["outcome"] == code])
+                for code, outcome in enumerate(OUTCOMES)
+            },
+            "fallbacks": per_window(visits["admitted"][visits["fallback"]]),
             "requests": np.diff(ended_by),
-            "errors": latencies["errors"],
-            "waiting_room": np.cumsum(came - admitted - left_outside),
-            "students": np.cumsum(admitted + left_outside - left),
-            **latencies[["latency_p50", "latency_p95", *(f"latency_p95.{one}" for one in kinds)]],
+            "errors": errors,
+            "waiting_room": np.cumsum(arrived - admitted - left_the_room),
+            "students": np.cumsum(admitted + left_the_room - left),
+            **dict(zip(names, np.transpose(latencies), strict=True)),
         }
         return pd.DataFrame(columns)
 
     def request_table(self, rows: slice | Ints = slice(None)) -> pd.DataFrame:
-        """Some of the requests, as in requests.parquet."""
+        """Return some of the requests, as in requests.parquet."""
         requests = self.requests[rows]
         counts = ("attempts", "refused", "timeouts")
         return pd.DataFrame(
@@ -221,81 +191,123 @@ class Traffic:
             }
         )
 
-    def _counts(self, wanted: Collection[str] | None) -> dict[str, float]:
-        visits, requests = self.visits, self.requests
+    def _visit_metrics(self) -> dict[str, float]:
+        visits = self.visits
         outcomes = np.bincount(visits["outcome"], minlength=len(OUTCOMES))
         completed = visits["outcome"] == COMPLETED
         diagnosing = visits["diagnosed"] - visits["finished"]
-        held = np.where(np.isnan(visits["admitted"]), visits["left"], visits["admitted"])
+        left_the_room = np.where(np.isnan(visits["admitted"]), visits["left"], visits["admitted"])
         return {
             "arrivals": len(visits),
             **dict(zip(OUTCOMES, outcomes.tolist(), strict=True)),
             "completion_rate": _mean(completed),
-            "requests": len(requests),
-            **{
-                name: requests[column].sum(dtype=int) - first * len(requests)
-                for name, (column, first) in _ATTEMPTS.items()
-                if wanted is None or name in wanted
-            },
             "reconnects": visits["reconnects"].sum(dtype=int),
             **_mean_and_p95("time_to_diagnosis", diagnosing[completed]),
-            **_mean_and_p95("admission_wait", np.maximum(held - self.times, 0)),
+            **_mean_and_p95("admission_wait", np.maximum(left_the_room - self.times, 0)),
             "fallback_rate": _mean(visits["fallback"]),
         }
 
-    def _by_kind(
-        self, span: Span, wanted: Collection[str] | None
-    ) -> Iterator[tuple[str, Callable[[str], np.ndarray], Callable[[str], bool]]]:
-        """The requests first sent within `span`: all, and then each kind's, if a metric is wanted.
+    def _attempt_counts(self, wanted: Collection[str] | None) -> dict[str, float]:
+        counts: dict[str, float] = {"requests": len(self.requests)}
+        columns = {"timeouts": "timeouts", "retries": "attempts", "refusals": "refused"}
+        for name, column in columns.items():
+            if wanted is None or name in wanted:
+                first_attempts = len(self.requests) if name == "retries" else 0
+                counts[name] = self.requests[column].sum(dtype=int) - first_attempts
+        return counts
 
-        Each comes with its metrics' suffix, a reader of its columns, and a test for wanted ones.
-        """
-        requests, counted = self.requests, None
+    def _request_groups(
+        self, span: Span, wanted: Collection[str] | None
+    ) -> Iterator["_RequestGroup"]:
+        """Yield the requests first sent within `span`: all of them, and then those of each kind."""
+        requests, in_span = self.requests, None
         if span != ALWAYS:
             sent = requests["ended"] - requests["latency"]
-            counted = (sent >= span[0]) & (sent <= span[1])
-        for number, suffix in enumerate(["", *(f".{kind}" for kind in self.kinds)], -1):
-
-            def asked(metric: str, suffix: str = suffix) -> bool:
-                return wanted is None or metric + suffix in wanted
-
-            if any(map(asked, REQUEST_METRICS)):
-                chosen = counted
-                if suffix:
-                    chosen = (requests["kind"] == number) & (True if counted is None else counted)
-                rows = slice(None) if chosen is None else np.flatnonzero(chosen)
-                yield suffix, partial(_column, requests, rows), asked
-
-
-def _column(requests: Records, rows: slice | Ints, name: str) -> np.ndarray:
-    """A copy, which its reader may change."""
-    return requests[name][rows] if isinstance(rows, np.ndarray) else requests[name].copy()
+            in_span = (sent >= span[0]) & (sent <= span[1])
+        for code, suffix in enumerate(["", *(f".{kind}" for kind in self.kinds)], -1):
+            names = [name for name in REQUEST_METRICS if wanted is None or name + suffix in wanted]
+            if not names:
+                continue
+            chosen = in_span
+            if suffix:
+                chosen = (requests["kind"] == code) & (True if in_span is None else in_span)
+            yield _RequestGroup(
+                requests, None if chosen is None else np.flatnonzero(chosen), suffix, names
+            )
 
 
-def _statistics(latency: Floats, answered: Mask) -> dict[str, float]:
-    """Of all requests, or of the answered ones where that is higher: a quick failure is no help.
+@dataclass(frozen=True, eq=False)
+class _RequestGroup:
+    """Some rows of a log. A log can take gigabytes, so they are read a column at a time."""
 
-    It sorts `latency` in place.
+    requests: Records
+    rows: Ints | None
+    suffix: str
+    wanted: list[str]
+
+    def column(self, name: str) -> np.ndarray:
+        """Return a copy, which the caller may change."""
+        return self.requests[name].copy() if self.rows is None else self.requests[name][self.rows]
+
+    def metrics(self, window: float) -> dict[str, float]:
+        found = {}
+        if "wait_mean" in self.wanted:
+            attempts = self.column("attempts").sum(dtype=int)
+            found["wait_mean"] = self.column("wait").sum() / attempts if attempts else np.nan
+        windows = self._windows(window) if "worst_latency_p95" in self.wanted else []
+        latency, answered = self.column("latency"), self.column("outcome") == COMPLETED
+        by_window = [_percentiles(latency[rows].copy(), answered[rows], 95)[0] for rows in windows]
+        groups = _sorted_latencies(latency, answered)
+        found["latency_mean"], found["error_rate"] = max(map(_mean, groups)), _mean(~answered)
+        for name, percent in _PERCENTILES.items():
+            found[name] = max(_percentile(group, percent) for group in groups)
+        if "worst_latency_p95" in self.wanted:
+            found["worst_latency_p95"] = max([found["latency_p95"], *by_window])
+        return found
+
+    def metrics_for_targets(self, window: float) -> dict[str, float]:
+        found, answered = {}, self.column("outcome") == COMPLETED
+        if refused := self.column("refused").sum(dtype=int):
+            accepted = self.column("attempts").sum(dtype=int) - refused
+            found["wait_mean"] = self.column("wait").sum() / accepted if accepted else math.inf
+        if answered.all():
+            return found
+        for name, percent in (_PERCENTILES | {"latency_mean": 50, "wait_mean": 50}).items():
+            if 100 * answered.sum() < percent * len(answered):
+                found[name] = math.inf
+        parts = [answered, *(answered[rows] for rows in self._windows(window))]
+        if any(100 * part.sum() < 95 * len(part) for part in parts):
+            found["worst_latency_p95"] = math.inf
+        return found
+
+    def _windows(self, window: float) -> list[slice]:
+        """Return the windows of time in which enough requests ended to have a percentile."""
+        number = self.column("ended")
+        np.floor(np.divide(number, window, out=number), out=number)
+        edges = [0, *(np.flatnonzero(number[1:] != number[:-1]) + 1).tolist(), len(number)]
+        return [slice(a, b) for a, b in pairwise(edges) if b - a >= _MIN_REQUESTS_A_WINDOW]
+
+
+def _sorted_latencies(latency: Floats, answered: Mask) -> list[Floats]:
+    """Sort all the latencies in place, and the answered ones too if there are others.
+
+    A statistic is the higher of the two groups', so that quick failures never lower it.
     """
-    groups = [latency] if answered.all() or not answered.any() else [latency, latency[answered]]
+    is_mixed = 0 < np.count_nonzero(answered) < len(answered)
+    groups = [latency, latency[answered]] if is_mixed else [latency]
     for group in groups:
         group.sort()
-    return {"latency_mean": max(map(_mean, groups))} | {
-        name: max(_percentile(group, percent) for group in groups)
-        for name, percent in _PERCENTILES.items()
-    }
+    return groups
+
+
+def _percentiles(latency: Floats, answered: Mask, *percents: int) -> list[float]:
+    groups = _sorted_latencies(latency, answered)
+    return [max(_percentile(group, percent) for group in groups) for percent in percents]
 
 
 def _percentile(ordered: Floats, percent: int) -> float:
-    """The least of the sorted values that `percent` of them do not exceed."""
+    """Return the least of some sorted values that `percent` of them do not exceed."""
     return float(ordered[-(-percent * len(ordered) // 100) - 1]) if len(ordered) else math.nan
-
-
-def _windows(ended: Floats, window: float) -> list[slice]:
-    """Those with enough requests for a percentile. Requests are in order, so each is a slice."""
-    np.floor(np.divide(ended, window, out=ended), out=ended)
-    edges = [0, *(np.flatnonzero(ended[1:] != ended[:-1]) + 1).tolist(), len(ended)]
-    return [slice(a, b) for a, b in pairwise(edges) if b - a >= _MIN_REQUESTS_A_WINDOW]
 
 
 def _outcome_codes(table: pd.DataFrame) -> Ints:

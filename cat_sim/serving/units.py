@@ -15,7 +15,7 @@ LONGEST = 366 * _SECONDS["d"]
 
 
 def seconds(value: Any) -> Any:
-    """Text as seconds. A number is seconds already."""
+    """Convert text to seconds. A number is in seconds already."""
     if not isinstance(value, str | bool):
         return value
     if match := _DURATION.fullmatch(str(value)):
@@ -27,7 +27,7 @@ def seconds(value: Any) -> Any:
 
 
 def per_second(value: Any) -> Any:
-    """Text as a rate per second. A number is one already."""
+    """Convert text to a rate per second. A number is one already."""
     if not isinstance(value, str | bool):
         return value
     if match := _RATE.fullmatch(str(value)):

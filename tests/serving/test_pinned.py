@@ -1,4 +1,4 @@
-"""The kernel gives what the simulator before it gave."""
+"""Seeded results stay those of the first release."""
 
 import json
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""When students arrive."""
+"""When students arrive, and the rate of arrival over time."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -18,11 +18,32 @@ from cat_sim.plugins import component, register
 from cat_sim.serving.units import LONGEST, Duration, Period, Rate
 
 MAX_ARRIVALS = 10_000_000
+_MAX_CHANGE_POINTS = 600
+_SAME_RATE = 1e-6
 
 
 class Arrivals(Protocol):
+    """Arrivals of your own, which a platform scenario names as `arrivals: module:Class`.
+
+    Example:
+        >>> class TwoClasses:
+        ...     def times(self, draws):
+        ...         late = draws.generator("late").exponential(20, size=(2, 30))
+        ...         return (np.array([[0], [3600]]) + late).ravel()
+        >>> TwoClasses().times(cat_sim.Draws(seed=1)).shape
+        (60,)
+    """
+
     def times(self, draws: Draws) -> Floats:
-        """When each student arrives, in seconds from the start."""
+        """Return when each student arrives.
+
+        Args:
+            draws: The replication's randomness. `draws.generator("any name")` gives a NumPy
+                generator. The method is called several times, and must repeat its result.
+
+        Returns:
+            (students,) seconds from the start, in any order, each between 0 and a year.
+        """
 
 
 def _list_is_a_sum(value: Any) -> Any:
@@ -39,7 +60,7 @@ class KnownRate(Options):
 
     @abstractmethod
     def curve(self) -> tuple[Floats, Floats]:
-        """Times, and the arrivals expected by each. The rate is constant between them."""
+        """Return times, and the arrivals expected by each. The rate is constant between them."""
 
     @model_validator(mode="after")
     def _refuse_too_many(self) -> Self:
@@ -56,7 +77,7 @@ class KnownRate(Options):
         return self
 
     def times(self, draws: Draws) -> Floats:
-        """A Poisson process of rate 1, with its clock bent to follow the curve."""
+        """Draw a Poisson process of rate 1, and change its time scale to follow the curve."""
         times, expected = self.curve()
         enough = int(expected[-1] + 10 * np.sqrt(expected[-1])) + 50
         unit = np.cumsum(-np.log(draws.of("arrival gap", np.arange(enough)).uniform(1)[:, 0]))
@@ -143,7 +164,7 @@ class Sum(Options):
 
     @model_validator(mode="after")
     def _refuse_too_many(self) -> Self:
-        known = [part for part in parts_of(self) if isinstance(part, KnownRate)]
+        known = [part for part in _parts_of(self) if isinstance(part, KnownRate)]
         if sum(part.curve()[1][-1] for part in known) > MAX_ARRIVALS:
             raise ValueError(f"a run holds at most {MAX_ARRIVALS:,} arrivals. Ask for fewer.")
         return self
@@ -152,44 +173,25 @@ class Sum(Options):
         return arrival_times(self, draws)
 
 
-def parts_of(arrivals: Arrivals) -> list[Arrivals]:
-    if isinstance(arrivals, Sum):
-        return [inner for part in arrivals.of for inner in parts_of(part)]
-    return [arrivals]
-
-
-def drawn_times(part: Arrivals, draws: Draws, number: int) -> Floats:
-    """The first part keeps the draws it would have alone, so adding a burst moves nobody."""
-    own = draws.aside(f"arrivals {number}") if number else draws
-    times = np.asarray(part.times(own), float)
-    if times.ndim != 1 or not ((times >= 0) & (times <= LONGEST)).all():
-        raise InputError(
-            f"{type(part).__name__}.times must return a flat array of seconds, "
-            "each between 0 and a year.",
-            key="arrivals",
-        )
-    return times
-
-
 def arrival_times(arrivals: Arrivals, draws: Draws) -> Floats:
-    """The times in order. A student's place in it is their arrival number."""
-    parts = parts_of(arrivals)
-    return np.sort(np.concatenate([drawn_times(part, draws, n) for n, part in enumerate(parts)]))
+    """Draw the times, in order. A student's place among them is their arrival number."""
+    parts = _parts_of(arrivals)
+    return np.sort(np.concatenate([_draw_part(part, draws, n) for n, part in enumerate(parts)]))
 
 
 def expected_before(arrivals: Arrivals, moments: Floats, draws: Draws) -> Floats:
-    """The arrivals expected before each moment. Where no rate is known, those that came."""
+    """Count the arrivals expected before each moment, or those drawn if no rate is known."""
     total = np.zeros(len(moments))
-    for number, part in enumerate(parts_of(arrivals)):
+    for number, part in enumerate(_parts_of(arrivals)):
         if isinstance(part, KnownRate):
             total += np.interp(np.nextafter(moments, -1), *part.curve())
         else:
-            total += np.searchsorted(np.sort(drawn_times(part, draws, number)), moments)
+            total += np.searchsorted(np.sort(_draw_part(part, draws, number)), moments)
     return total
 
 
 def expected_total(arrivals: Arrivals, until: float | None, draws: Draws) -> float:
-    """The arrivals expected in a run, which a trace or a user's class could make too many."""
+    """Count the arrivals expected in a run, and refuse a run with none or with too many."""
     in_time, total = expected_before(arrivals, np.array([until or inf, inf]), draws).tolist()
     if total > MAX_ARRIVALS:
         raise InputError(f"a run holds at most {MAX_ARRIVALS:,}. Ask for fewer.", key="arrivals")
@@ -203,48 +205,46 @@ def expected_total(arrivals: Arrivals, until: float | None, draws: Draws) -> flo
 
 
 def end_of_arrivals(arrivals: Arrivals) -> float:
-    """When the stated rates end. The platform stays up until then, even if it is empty."""
-    ends = [part.curve()[0][-1] for part in parts_of(arrivals) if isinstance(part, KnownRate)]
+    """Return when the stated rates end. The platform stays up until then, even if it is empty."""
+    ends = [part.curve()[0][-1] for part in _parts_of(arrivals) if isinstance(part, KnownRate)]
     return float(max(ends, default=0.0))
 
 
 def is_steady(arrivals: Arrivals) -> bool:
-    """Whether one rate holds from the first moment to the last."""
+    """Return whether one rate holds from the first moment to the last."""
     durations = [
-        part.duration if isinstance(part, Poisson) else None for part in parts_of(arrivals)
+        part.duration if isinstance(part, Poisson) else None for part in _parts_of(arrivals)
     ]
     return None not in durations and len(set(durations)) == 1
 
 
-_MAX_CANDIDATES = 600
-_SAME_RATE = 1e-6
-
-
 @dataclass(frozen=True, eq=False)
 class ArrivalCurve:
-    """For each part of the arrivals: times, and the arrivals expected by each."""
+    """The expected arrivals over time, in one form however the scenario wrote them."""
 
     parts: list[tuple[Floats, Floats]]
+    """For each part of a sum: times, and the arrivals expected by each."""
 
     @classmethod
     def of(cls, arrivals: Arrivals, draws: Draws) -> "ArrivalCurve":
-        return cls(
-            [
-                part.curve()
-                if isinstance(part, KnownRate)
-                else fit_rate_steps(drawn_times(part, draws, n))
-                for n, part in enumerate(parts_of(arrivals))
-            ]
-        )
+        parts = []
+        for number, part in enumerate(_parts_of(arrivals)):
+            if isinstance(part, KnownRate):
+                parts.append(part.curve())
+            else:
+                parts.append(fit_rate_steps(_draw_part(part, draws, number)))
+        return cls(parts)
 
     def before(self, moments: Floats) -> Floats:
-        """The arrivals expected before each moment."""
+        """Count the arrivals expected before each moment."""
         just_before = np.nextafter(moments, -1)
         return np.sum([np.interp(just_before, *part) for part in self.parts], axis=0)
 
     def shortest_peak(self) -> float:
-        """The length of the shortest stretch whose rate is above those on both sides of it."""
-        if any(((np.diff(times) == 0) & (np.diff(came) > 0)).any() for times, came in self.parts):
+        """Return the length of the shortest stretch whose rate is above those on both sides."""
+        if any(
+            ((np.diff(times) == 0) & (np.diff(arrived) > 0)).any() for times, arrived in self.parts
+        ):
             return 0.0
         knots = np.unique(np.concatenate([times for times, _ in self.parts]).round(6))
         if len(knots) < 2:
@@ -256,26 +256,48 @@ class ArrivalCurve:
 
 
 def fit_rate_steps(times: Floats) -> tuple[Floats, Floats]:
-    """Steps of constant rate that account for some arrivals, to the second.
+    """Fit steps of constant rate to arrival times, by Bayesian blocks (Scargle et al., 2013).
 
     A step is made only where chance would not explain the change, so a trace of a steady load
-    gets one rate, and a burst its own. The method is Bayesian blocks (Scargle et al., 2013).
+    gets one rate, and a burst its own. Return whole seconds, and the arrivals before each.
     """
     if not len(times):
         return np.array([0.0, 1.0]), np.zeros(2)
     seconds = np.sort(np.floor(times))
     knots = np.union1d(seconds, seconds + 1)
-    came = np.searchsorted(seconds, knots).astype(float)
-    # Their penalty for a change, at a 1% chance of finding one that is not there.
+    arrived = np.searchsorted(seconds, knots).astype(float)
+    # The paper's penalty for a change, at a 1% chance of finding one that is not there.
     penalty = 4 - log(73.53 * 0.01 * len(times) ** -0.478)
-    kept = _changes(knots, came, penalty)
-    return knots[kept], came[kept]
+    kept = _change_points(knots, arrived, penalty)
+    return knots[kept], arrived[kept]
 
 
-def _changes(knots: Floats, came: Floats, penalty: float) -> Ints:
-    """The best partition. A long trace is cut roughly first, and then each piece is looked into."""
-    candidates = np.linspace(0, len(knots) - 1, min(len(knots), _MAX_CANDIDATES)).astype(int)
-    times, counts = knots[candidates], came[candidates]
+def _parts_of(arrivals: Arrivals) -> list[Arrivals]:
+    if isinstance(arrivals, Sum):
+        return [inner for part in arrivals.of for inner in _parts_of(part)]
+    return [arrivals]
+
+
+def _draw_part(part: Arrivals, draws: Draws, number: int) -> Floats:
+    """Draw one part of a sum. The first keeps its draws, so adding a burst moves nobody."""
+    own = draws.aside(f"arrivals {number}") if number else draws
+    times = np.asarray(part.times(own), float)
+    if times.ndim != 1 or not ((times >= 0) & (times <= LONGEST)).all():
+        raise InputError(
+            f"{type(part).__name__}.times must return a flat array of seconds, "
+            "each between 0 and a year.",
+            key="arrivals",
+        )
+    return times
+
+
+def _change_points(knots: Floats, arrived: Floats, penalty: float) -> Ints:
+    """Find the best partition by dynamic programming, and return the knots that bound it.
+
+    A long trace is cut roughly first, and then each piece is partitioned in turn.
+    """
+    candidates = np.linspace(0, len(knots) - 1, min(len(knots), _MAX_CHANGE_POINTS)).astype(int)
+    times, counts = knots[candidates], arrived[candidates]
     best, previous = np.zeros(len(times)), np.zeros(len(times), int)
     for end in range(1, len(times)):
         n = counts[end] - counts[:end]
@@ -288,5 +310,8 @@ def _changes(knots: Floats, came: Floats, penalty: float) -> Ints:
     found = candidates[path[::-1]]
     if len(candidates) == len(knots) or len(found) == 2:
         return found
-    pieces = [a + _changes(knots[a : b + 1], came[a : b + 1], penalty) for a, b in pairwise(found)]
+    pieces = [
+        a + _change_points(knots[a : b + 1], arrived[a : b + 1], penalty)
+        for a, b in pairwise(found)
+    ]
     return np.unique(np.concatenate(pieces))

@@ -13,13 +13,35 @@ from cat_sim.errors import InputError
 from cat_sim.plugins import component, register
 from cat_sim.serving.units import Duration, Period
 
+_MIDPOINTS = (np.arange(100_000) + 0.5) / 100_000
 _MAX_SIGMA = 3
 Sigma = Annotated[float, Field(ge=0, le=_MAX_SIGMA)]
 
 
 class Distribution(Protocol):
+    """A distribution of time of your own: a service time, a think time or a patience.
+
+    A scenario names it as `module:Class`, or as `{use: "module:Class", OPTION: VALUE}`.
+
+    Example:
+        >>> class CacheOrDisk:
+        ...     def quantile(self, uniforms):
+        ...         return np.where(uniforms < 0.9, 0.002, 0.05)
+        >>> CacheOrDisk().quantile(np.array([0.5, 0.95])).tolist()
+        [0.002, 0.05]
+    """
+
     def quantile(self, uniforms: Floats) -> Floats:
-        """The seconds that each share of draws falls below, in the shape of `uniforms`."""
+        """Return the time that each share of the draws falls below.
+
+        It may be tabulated before a run, so it should depend on nothing but its argument.
+
+        Args:
+            uniforms: Shares strictly between 0 and 1, in an array of any shape.
+
+        Returns:
+            Finite seconds of 0 or more, in the same shape.
+        """
 
 
 @register("distribution", "constant")
@@ -69,13 +91,14 @@ class Lognormal(Options):
 
     @property
     def log_sd(self) -> float:
+        """The standard deviation of the logarithm, from `sigma` or from `p95`."""
         if self.p95 is None:
             return self.sigma or 0.0
         return float(np.log(self.p95 / self.median) / ndtri(0.95))
 
 
 def sample(distribution: Distribution, uniforms: Floats) -> Floats:
-    """Checked times, since the distribution may be a user's own."""
+    """Turn uniforms into times, and check them, since the distribution may be a user's own."""
     times = np.asarray(distribution.quantile(uniforms), float)
     if times.shape != uniforms.shape or not (np.isfinite(times) & (times >= 0)).all():
         raise InputError(
@@ -83,6 +106,10 @@ def sample(distribution: Distribution, uniforms: Floats) -> Floats:
             "each uniform, in an array of the same shape."
         )
     return times
+
+
+def mean_time(times: Distribution) -> float:
+    return float(sample(times, _MIDPOINTS).mean())
 
 
 def bare_duration(value: Any) -> Any:
@@ -94,10 +121,3 @@ def bare_duration(value: Any) -> Any:
 
 
 Times = Annotated[Distribution, component("distribution", "quantile", shorthand=bare_duration)]
-
-
-_MIDPOINTS = (np.arange(100_000) + 0.5) / 100_000
-
-
-def mean_time(times: Distribution) -> float:
-    return float(sample(times, _MIDPOINTS).mean())

@@ -22,15 +22,15 @@ from cat_sim.serving.units import LONGEST, Duration
 from cat_sim.serving.workload.arrivals import MAX_ARRIVALS
 
 _CONVERTING_SCALE = 0.01
-"""A `scale` this small converts milliseconds by itself."""
-_A_RATE = re.compile(
+"""A `scale` this small is taken to convert milliseconds to seconds, so no unit is guessed."""
+_HEADER_OF_A_RATE = re.compile(
     r"(?i)(per|/)[ _]?(s|sec|second|min|minute|h|hour)\b|(?<![a-z])count\b|^(rate|increase|sum)\b"
 )
 
 
 class _Recorded(LogOptions):
     role: ClassVar[str]
-    """Of the column that is read."""
+    """The role of the column that is read."""
 
     file: InputPath
     """A table in any format that responses can have, or a request log."""
@@ -49,13 +49,6 @@ class _Recorded(LogOptions):
 
     @abstractmethod
     def _read(self, table: Table, layout: LogLayout) -> Floats: ...
-
-
-def _check_range(table: Table, column: int, seconds: Floats, cure: str) -> None:
-    if (bad := (seconds < 0) | (seconds > LONGEST)).any():
-        row = int(bad.argmax())
-        problem = f"{table.quoted(row, column)} is not between 0 and a year. {cure}"
-        raise table.error(row, column, problem)
 
 
 @register("distribution", "samples")
@@ -131,7 +124,10 @@ class Trace(_Recorded):
         return seconds
 
     def _from_counts(self, table: Table, seconds: Floats) -> Floats:
-        """Rows of one time are added up. The last row lasts as long as the one before it."""
+        """Return each arrival's row time, and set how far it may be spread beyond that.
+
+        Rows of one time are added up. The last row lasts as long as the one before it.
+        """
         column = table.chosen["count"]
         counts = table.numbers(column, "Give a number of arrivals.")
         if empty := np.isnan(counts).sum():
@@ -160,6 +156,7 @@ class Trace(_Recorded):
         return starts.repeat(each)
 
     def _check_rows_are_students(self, table: Table, layout: LogLayout) -> None:
+        """Refuse a log of requests that names no students, unless `where` keeps one for each."""
         kind = table.column("kind", names.KIND)
         several = kind is not None and len(table.distinct(kind)[1]) > 1
         if (layout.name or several) and not self.where:
@@ -169,17 +166,24 @@ class Trace(_Recorded):
                 "one with `columns: {student: HEADER}`, or keep a request that each student makes "
                 f"once, such as the login, with `where: {{{example}: VALUE}}`."
             )
-        odd = table.find((*names.LATENCY, *names.KIND))
-        if odd is not None and not self.where:
+        of_requests = table.find((*names.LATENCY, *names.KIND))
+        if of_requests is not None and not self.where:
             note(
                 f"{table.source}: each row is read as one student's arrival, whatever the column "
-                f"{table.header[odd]!r} says. Rows that are requests are no arrivals."
+                f"{table.header[of_requests]!r} says. Rows that are requests are no arrivals."
             )
 
     def times(self, draws: Draws) -> Floats:
         seconds = np.frombuffer(self._sorted)
         within = np.frombuffer(self._within) * draws.generator("trace").random(len(seconds))
         return (seconds + within) / self.speed
+
+
+def _check_range(table: Table, column: int, seconds: Floats, advice: str) -> None:
+    if (bad := (seconds < 0) | (seconds > LONGEST)).any():
+        row = int(bad.argmax())
+        problem = f"{table.quoted(row, column)} is not between 0 and a year. {advice}"
+        raise table.error(row, column, problem)
 
 
 def _check_arrivals(table: Table, arrivals: float) -> None:
@@ -190,7 +194,7 @@ def _check_arrivals(table: Table, arrivals: float) -> None:
 
 
 def _check_rows_are_no_counts(table: Table, layout: LogLayout, time: int, seconds: Floats) -> None:
-    """A monitor exports a number for each minute, and that must not become one student."""
+    """Refuse a monitor's export of a number for each minute, whose rows are not students."""
     gaps = np.diff(np.unique(seconds)).round(3)
     usual = np.median(gaps) if len(gaps) > 1 else 0
     regular = usual and (gaps == usual).mean() > 0.6 and clock.resolution_of(seconds) > 0
@@ -198,7 +202,7 @@ def _check_rows_are_no_counts(table: Table, layout: LogLayout, time: int, second
     regular = regular and len(gaps) + 1 == len(seconds)
     others = (*names.LATENCY, *names.STATUS, *names.STUDENT, *names.ROW_NUMBER, *names.TIME, "")
     for at, (header, key) in enumerate(zip(table.header, table.slugs, strict=True)):
-        counted = key in names.COUNT or _A_RATE.search(header)
+        counted = key in names.COUNT or _HEADER_OF_A_RATE.search(header)
         suspect = (counted or (regular and key not in others)) and at != time and not layout.name
         if suspect and table.all_match(at, r"[0-9][0-9.,e+]*( ?[A-Za-z/]+)*"):
             raise InputError(
