@@ -95,7 +95,7 @@ class SessionStore:
         )
 
     def publish(self, release: Release) -> None:
-        """Put a release in force. Blocks start small again, since the next release may come soon too."""
+        """Put a release in force. Blocks start small again, since the next may come soon too."""
         self.release, self._block = release, min(_FIRST_BLOCK, self._largest)
 
     def next_block(self, arrival: int) -> Ints:
@@ -107,7 +107,7 @@ class SessionStore:
     def simulate(self, arrivals: Ints) -> list[tuple[Ints, Floats]]:
         """Record the sessions that these arrivals get under the release in force.
 
-        Return the groups of arrivals whose behaviours set their times, with a row of seconds each.
+        Return the groups of arrivals whose behaviours set their times, with those times.
         """
         self.postponed[arrivals], timed = False, []
         for start in range(0, len(arrivals), self._largest):
