@@ -11,6 +11,7 @@ import pyreadstat
 import pytest
 
 from cat_sim.config.yaml_file import parse_yaml
+from cat_sim.data.readers import ReadOptions, read_dataset
 
 
 def as_text(rows, separator=",", line_end="\n", quoting=csv.QUOTE_MINIMAL):
@@ -96,25 +97,28 @@ def in_form(form, rows, path):
     return path
 
 
+def read(source, qmatrix=None, **options):
+    return read_dataset(source, qmatrix, ReadOptions(**options))
+
+
 def answers_of(dataset):
     """(student, item) -> 0 or 1, in the dataset's order."""
     answers = dataset.answers
-    pairs = zip(dataset.students[answers.student], dataset.qmatrix.items[answers.item], strict=True)
+    pairs = zip(dataset.students[answers.student], dataset.pool.items[answers.item], strict=True)
     return dict(zip(pairs, answers.correct.tolist(), strict=True))
 
 
 def concepts_of(dataset):
     """Item -> the set of its concepts, in the dataset's order."""
-    qmatrix = dataset.qmatrix
+    pool = dataset.pool
     return {
-        item: set(qmatrix.concepts[needs])
-        for item, needs in zip(qmatrix.items, qmatrix.needs, strict=True)
+        item: set(pool.concepts[needs]) for item, needs in zip(pool.items, pool.needs, strict=True)
     }
 
 
 def everything_in(dataset):
     """Equal only for datasets with the same values in the same order."""
-    ids = list(dataset.students), list(dataset.qmatrix.concepts)
+    ids = list(dataset.students), list(dataset.pool.concepts)
     return ids, list(answers_of(dataset).items()), list(concepts_of(dataset).items())
 
 

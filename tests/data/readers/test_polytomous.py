@@ -10,18 +10,14 @@ from numpy.testing import assert_allclose, assert_array_equal
 from cat_sim.data.attributes import Attributes
 from cat_sim.data.audit import audit
 from cat_sim.data.bank import Bank
-from cat_sim.data.readers import ReadOptions, read_bank, read_dataset, write_bank
-from tests.data.forms import advice, answers_of, refusal
+from cat_sim.data.readers import ReadOptions, read_bank, write_bank
+from tests.data.forms import advice, answers_of, read, refusal
 
 THETA = np.array([[-1.0], [0.3]])
 
 
 def bank_in(path, **options):
     return read_bank(path, ReadOptions(**options))
-
-
-def read(path, pool=None, **options):
-    return read_dataset(path, pool, ReadOptions(**options))
 
 
 def graded(a, thresholds):
@@ -40,9 +36,9 @@ def test_the_refusal_of_a_score_names_both_cures(write):
     assert "`pass_mark`" in message
     dataset = read(path, **advice(message, "item_model"), **advice(message, "lowest_score"))
     assert list(answers_of(dataset).values()) == [0, 2, 1, 0, 1, 1]
-    assert (list(dataset.qmatrix.categories), dataset.item_model) == ([2, 3], "graded")
+    assert (list(dataset.pool.categories), dataset.item_model) == ([2, 3], "graded")
     cut = read(path, item_model="graded", pass_mark=2)
-    assert (list(cut.answers.correct), cut.qmatrix.categories) == ([0, 1, 1, 0, 1, 1], None)
+    assert (list(cut.answers.correct), cut.pool.categories) == ([0, 1, 1, 0, 1, 1], None)
 
 
 def test_right_or_wrong_coded_from_1(write):

@@ -139,13 +139,13 @@ def test_an_ignored_item_leaves_the_qmatrix_but_not_a_model():
     marks = pd.DataFrame({"Q1": [1, 0], "Q2": [0, 1], "Q3": [1, 1]})
     skills = pd.DataFrame({"item": ["Q1", "Q2", "Q3", "Q4"], "add": 1})
     options = ReadOptions(ignore_columns="q2")
-    assert list(read_dataset(marks, skills, options).qmatrix.items) == ["Q1", "Q3", "Q4"]
-    of_a_model = read_dataset(marks, skills).qmatrix
-    assert [*read_dataset(marks, of_a_model, options).qmatrix.items] == [*of_a_model.items]
+    assert list(read_dataset(marks, skills, options).pool.items) == ["Q1", "Q3", "Q4"]
+    of_a_model = read_dataset(marks, skills).pool
+    assert [*read_dataset(marks, of_a_model, options).pool.items] == [*of_a_model.items]
 
 
 def test_an_empty_column_is_no_concept():
     skills = pd.DataFrame({"item": ["Q1"], "add": [1], "Notes": [None], "halve": [0]})
     with pytest.warns(Note, match="not read as concepts: Notes"):
         data = read_dataset(pd.DataFrame({"Q1": [1, 0]}), skills)
-    assert list(data.qmatrix.concepts) == ["add", "halve"]
+    assert list(data.pool.concepts) == ["add", "halve"]

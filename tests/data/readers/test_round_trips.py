@@ -43,15 +43,14 @@ def folder(tmp_path_factory):
 
 
 @pytest.mark.parametrize("layout", [long_rows, wide_rows])
-@pytest.mark.parametrize("form", FORMS)
 @settings(max_examples=12)
 @given(studies())
-def test_responses_and_qmatrices(folder, form, layout, study):
+def test_responses_and_qmatrices(folder, layout, study):
     responses, qmatrix = layout(*study)
-    dataset = read_dataset(
-        in_form(form, responses, folder / "responses"), in_form(form, qmatrix, folder / "qmatrix")
-    )
-    assert (answers_of(dataset), concepts_of(dataset)) == study
+    for form in FORMS:
+        files = in_form(form, responses, folder / "answers"), in_form(form, qmatrix, folder / "q")
+        dataset = read_dataset(*files)
+        assert (answers_of(dataset), concepts_of(dataset)) == study, form
 
 
 @given(studies(), st.randoms())

@@ -169,7 +169,7 @@ def _read_steps(
     problem = "an item with several slopes needs d1, not b1."
     params.refuse(several & ~binary & ~has_d, column, problem)
     problem = "the item lacks a threshold before its last. Give one for each score."
-    params.refuse((given[:, 1:] > given[:, :-1]).any(axis=1), column, problem)
+    params.refuse((given[:, 1:] > given[:, :-1]).sum(axis=1) > 0, column, problem)
     problem = "b is not the mean of b1, b2 and so on. Leave b out, or add it in."
     mean = np.nansum(b, axis=1) / counts
     params.refuse(has_b & (abs(mean - params["b"]) > 0.05), column, problem)

@@ -7,10 +7,10 @@ import pytest
 
 import cat_sim
 from cat_sim.data.audit import audit
-from cat_sim.data.readers import ReadOptions, read_dataset
+from cat_sim.data.readers import ReadOptions
 from cat_sim.errors import InputError
 from tests.cli.harness import cat
-from tests.data.forms import FORMS, advice, answers_of, as_text, concepts_of, in_form, refusal
+from tests.data.forms import FORMS, advice, answers_of, as_text, concepts_of, in_form, read, refusal
 
 _RANDOM = np.random.default_rng(3)
 RATINGS = np.clip(_RANDOM.normal(3, 1, (60, 1)) + _RANDOM.normal(0, 0.8, (60, 4)), 1, 5)
@@ -18,10 +18,6 @@ RATINGS = RATINGS.round().astype(int)
 ITEMS = ["Q1", "Q2", "Q3", "Q4"]
 WORDS = ["Strongly disagree", "Disagree", "Don't mind", "Agree", "Strongly agree"]
 GRADED = {"item_model": "graded", "lowest_score": 1}
-
-
-def read(path, qmatrix=None, **options):
-    return read_dataset(path, qmatrix, ReadOptions(**options))
 
 
 def table_of(dataset):
@@ -71,7 +67,7 @@ def test_qualtrics(tmp_path, noted, form, header_rows, status):
     for picking in ({}, {"only_columns": "Q*"}):
         dataset = read(source, **GRADED, **picking)
         assert table_of(dataset) == (RATINGS - 1).tolist()
-        assert (dataset.students[0], dataset.qmatrix.items[-1]) == ("R_0", "Q1_4")
+        assert (dataset.students[0], dataset.pool.items[-1]) == ("R_0", "Q1_4")
     assert "previews, tests or spam" in noted[0]
 
 
@@ -106,7 +102,7 @@ def test_words_are_asked_for_and_none_is_passed_over(write):
 def test_every_item_has_the_whole_scale_of_words(write):
     path = write("student,item,response", "a,x,low", "a,y,low", "b,x,high", "b,y,middle")
     dataset = read(path, scores=["low", "middle", "high"], reverse="y")
-    assert (table_of(dataset), [*dataset.qmatrix.categories]) == ([[0, 2], [2, 1]], [3, 3])
+    assert (table_of(dataset), [*dataset.pool.categories]) == ([[0, 2], [2, 1]], [3, 3])
 
 
 @pytest.mark.parametrize(("lowest", "mark"), [(0, 3), (1, 4)])
@@ -130,15 +126,15 @@ def test_a_pattern_picks_no_ids_or_totals_and_takes_brackets_as_they_are(write):
     rows = (f"{'abcdefg'[n % 7] * 2},1,0,1,1" for n in range(20))
     path = write("country,How [calm]?,How [sad]?,Height,How many", *rows)
     dataset = read(path, only_columns="how [*]?")
-    assert (len(dataset.students), [*dataset.qmatrix.items]) == (20, ["How [calm]?", "How [sad]?"])
+    assert (len(dataset.students), [*dataset.pool.items]) == (20, ["How [calm]?", "How [sad]?"])
     path = write("Student,S1,S2,Score", "a,1,0,1", "b,0,0,0")
-    assert [*read(path, only_columns="S*").qmatrix.items] == ["S1", "S2"]
+    assert [*read(path, only_columns="S*").pool.items] == ["S1", "S2"]
 
 
 def test_the_other_scales_leave_the_qmatrix(write):
     qmatrix = write("item,concept", "A1,calm", "A2,calm", "B1,sad", name="q.csv")
     dataset = read(write("id,A1,A2,B1", "x,1,0,1"), qmatrix, only_columns="A?")
-    assert (concepts_of(dataset), len(dataset.qmatrix.concepts)) == (
+    assert (concepts_of(dataset), len(dataset.pool.concepts)) == (
         {"A1": {"calm"}, "A2": {"calm"}},
         1,
     )

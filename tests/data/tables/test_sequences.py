@@ -6,16 +6,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from cat_sim.data.readers import ReadOptions, read_dataset
-from tests.data.forms import answers_of, as_text, concepts_of, in_form, refusal
+from tests.data.forms import answers_of, as_text, concepts_of, in_form, read, refusal
 
 ITEMS = [[5, 6, 7, 5], [7], [6, 8], [8, 5, 9]]
 SCORES = [[1, 0, 1, 0], [0], [1, 1], [0, 0, 1]]
 CONCEPTS = [[item % 2 for item in own] for own in ITEMS]
-
-
-def read(path, **options):
-    return read_dataset(path, None, ReadOptions(**options))
 
 
 def expected(ids="1234", first=True):

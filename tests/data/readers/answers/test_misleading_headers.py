@@ -3,14 +3,10 @@
 import numpy as np
 import pytest
 
-from cat_sim.data.readers import ReadOptions, read_dataset
-from tests.data.forms import advice, answers_of, concepts_of, refusal, write_workbook
+from cat_sim.data.readers import ReadOptions
+from tests.data.forms import advice, answers_of, concepts_of, read, refusal, write_workbook
 
 SCORES = np.random.default_rng(1).integers(0, 2, (12, 8))
-
-
-def read(path, qmatrix=None, **options):
-    return read_dataset(path, qmatrix, ReadOptions(**options))
 
 
 def lines(rows):
@@ -40,7 +36,7 @@ def test_items_that_are_called_like_other_columns(write, words, with_ids):
     scores = SCORES[:, : len(items)].tolist()
     rows = [[*row, 101 + number] if with_ids else row for number, row in enumerate(scores)]
     dataset = read(write(*lines([items + ["id"] * with_ids, *rows])))
-    assert sorted(dataset.qmatrix.items) == sorted(items)
+    assert sorted(dataset.pool.items) == sorted(items)
     assert table_of(dataset, items) == scores
     assert dataset.students[0] == ("101" if with_ids else "1")
 
@@ -53,8 +49,8 @@ def test_graded_items_that_are_called_like_other_columns(write):
 
 def test_a_word_among_numbered_items_is_left_out_until_it_is_named(write, noted):
     path = write(*lines([["Q1", "Q2", "Q3", "class"], *SCORES[:, :4]]))
-    assert list(read(path).qmatrix.items) == ["Q1", "Q2", "Q3"]
-    assert "class" in read(path, **advice(noted[0], "columns", items="class")).qmatrix.items
+    assert list(read(path).pool.items) == ["Q1", "Q2", "Q3"]
+    assert "class" in read(path, **advice(noted[0], "columns", items="class")).pool.items
 
 
 def test_a_log_of_two_items_that_are_numbered_from_0(write):
@@ -110,7 +106,7 @@ def test_advice_to_ignore_columns_is_never_cut_short(write):
     header = [f"{stem}{item}" for item in range(30) for stem in ("chosen", "points")]
     path = write(*lines([["id", *header], ["ann", *["B", 1] * 30], ["bo", *["C", 0] * 30]]))
     dataset = read(path, **advice(refusal(read, path), "ignore_columns"))
-    assert (len(dataset.qmatrix), dataset.answers.correct.sum()) == (30, 30)
+    assert (len(dataset.pool), dataset.answers.correct.sum()) == (30, 30)
 
 
 EYE = "k0,k1,k2,k3", *lines(np.eye(4, dtype=int))
@@ -153,7 +149,7 @@ def test_a_headerless_sheet_beside_a_qmatrix_that_has_a_header(write, tmp_path):
         write_workbook(tmp_path / "a.xlsx", Sheet1=rows),
     ):
         dataset = read(path, qmatrix, **advice(refusal(read, path), "header"))
-        items = dataset.qmatrix.items
+        items = dataset.pool.items
         assert table_of(dataset, items) == SCORES[:, :3].tolist()
         assert concepts_of(dataset)[items[1]] == {"halve"}
 

@@ -6,18 +6,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from cat_sim.data.readers import ReadOptions, read_dataset
 from tests.cli.harness import cat
-from tests.data.forms import FORMS, advice, answers_of, as_text, in_form, refusal
+from tests.data.forms import FORMS, advice, answers_of, as_text, in_form, read, refusal
 
 ITEMS, KEY = ["Q1", "Q2", "Q3"], ["B", "D", "A"]
 CHOSEN = np.random.default_rng(2).choice([*"ABCD"], (24, 3))
 ROWS = [[f"s{n}", *row] for n, row in enumerate(CHOSEN.tolist())]
 RIGHT = {(f"s{s}", ITEMS[i]): int(CHOSEN[s, i] == KEY[i]) for s, i in np.ndindex(CHOSEN.shape)}
-
-
-def read(source, qmatrix=None, **options):
-    return read_dataset(source, qmatrix, ReadOptions(**options))
 
 
 @pytest.mark.parametrize("form", FORMS)

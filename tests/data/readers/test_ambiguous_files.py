@@ -2,13 +2,9 @@
 
 import pytest
 
-from cat_sim.data.readers import ReadOptions, read_bank, read_dataset
+from cat_sim.data.readers import read_bank
 from cat_sim.data.request_logs.requests import read_requests
-from tests.data.forms import advice, answers_of, refusal
-
-
-def read(path, **options):
-    return read_dataset(path, None, ReadOptions(**options))
+from tests.data.forms import advice, answers_of, read, refusal
 
 
 @pytest.mark.parametrize(

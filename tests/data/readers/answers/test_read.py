@@ -26,7 +26,7 @@ def read(path, qmatrix=None, **options):
 def test_real_data(shared, name, students, items, concepts, answers):
     (path,) = (shared / "data" / name).glob("responses.*")
     dataset = read_dataset(path, path.with_name("qmatrix.csv"))
-    assert (len(dataset.students), *dataset.qmatrix.needs.shape) == (students, items, concepts)
+    assert (len(dataset.students), *dataset.pool.needs.shape) == (students, items, concepts)
     plain = pd.read_csv(path, dtype={"student": str, "item": str}, index_col=["student", "item"])
     read_back = answers_of(dataset)
     assert len(read_back) == answers
@@ -49,7 +49,7 @@ def test_matrices_from_r(shared, name):
 def test_ids_are_in_natural_order(write):
     dataset = read_dataset(write(LONG, "s10,Item10,1", "s2,Item2,0", "S3,item3,1", "s02,Item2,1"))
     assert list(dataset.students) == ["s02", "s2", "S3", "s10"]
-    assert list(dataset.qmatrix.items) == ["Item2", "item3", "Item10"]
+    assert list(dataset.pool.items) == ["Item2", "item3", "Item10"]
 
 
 def test_without_a_qmatrix_there_is_one_concept(write):
@@ -246,7 +246,7 @@ def test_a_models_qmatrix_keeps_its_order_and_every_student(write):
     )
     path = write("student,a,z", "ann,1,0", "bo,,")
     dataset = read_dataset(path, known)
-    assert list(dataset.qmatrix.items) == list(known.items)
+    assert list(dataset.pool.items) == list(known.items)
     assert list(dataset.students) == ["ann", "bo"]
     assert list(answers_of(dataset).items()) == [(("ann", "z"), 0), (("ann", "a"), 1)]
     assert list(read_dataset(path).students) == ["ann"]

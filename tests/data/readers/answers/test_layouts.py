@@ -5,15 +5,11 @@ import json
 import numpy as np
 import pytest
 
-from cat_sim.data.readers import ReadOptions, read_dataset
-from tests.data.forms import advice, answers_of, concepts_of, refusal
+from cat_sim.data.readers import read_dataset
+from tests.data.forms import advice, answers_of, concepts_of, read, refusal
 
 SCORES = np.random.default_rng(1).integers(0, 2, (5, 3))
 ENGLISH = "Last name,First name,Email address,Status,Started,Grade/10.00"
-
-
-def read(path, **options):
-    return read_dataset(path, None, ReadOptions(**options))
 
 
 def expected(students, items):
@@ -126,7 +122,7 @@ def test_a_canvas_question_without_text(write):
     rows = (f"N,1{n},4,{a}.0,B,{b}.0,6,{c}.0,1,1,1.0" for n, (a, b, c) in enumerate(SCORES))
     path = write(header, *rows)
     assert answers_of(read(path)) == expected("1{}", "789")
-    assert [*read(path, only_columns=[8, "*Twice*"]).qmatrix.items] == ["8", "9"]
+    assert [*read(path, only_columns=[8, "*Twice*"]).pool.items] == ["8", "9"]
     path.write_text(path.read_text().replace("8: ,", "Picture,"))
     assert "is called 'Picture'" in refusal(read, path)
 
@@ -136,7 +132,7 @@ def test_zipgrades_versions_have_items_of_their_own(write):
     both = read(write(*lines))
     of_b = {("7", "B-1"): 0, ("7", "B-2"): 1}
     assert answers_of(both) == of_b | {("8", "A-1"): 1, ("8", "A-2"): 0}
-    assert answers_of(read_dataset(write(*lines[:2]), both.qmatrix)) == of_b
+    assert answers_of(read_dataset(write(*lines[:2]), both.pool)) == of_b
 
 
 @pytest.mark.parametrize(
@@ -164,7 +160,7 @@ def test_datashops_knowledge_components(write, header, cells, options):
 def test_row_names_that_r_has_given_a_header(write, header, ids):
     students = [ids.format(n) for n in range(1, 14)]
     dataset = read(write(header, *(f"{who},1,0" for who in students)))
-    assert ([*dataset.students], [*dataset.qmatrix.items]) == (students, header.split(",")[1:])
+    assert ([*dataset.students], [*dataset.pool.items]) == (students, header.split(",")[1:])
 
 
 def test_ids_in_a_later_column_are_offered_as_ids(write):
