@@ -118,8 +118,9 @@ class MonotoneNetwork(Network):
         self.link_counts = linked.sum(axis=1)
         self.link_starts = np.cumsum(self.link_counts) - self.link_counts
         to_concept = self.link_level >= _CHANNELS
+        # A link's place in a flat (J, C + 1) table, and in `log_links` after a 0 for the channels.
         self.table_place = self.index(item * (_CHANNELS + 1) + self.link_level.clip(0, _CHANNELS))
-        self.weight_place = self.index(np.cumsum(to_concept) * to_concept)  # 0 for a channel.
+        self.weight_place = self.index(np.where(to_concept, np.cumsum(to_concept), 0))
         self.first_link = self.index(self.link_starts[item])
         self.to_concept = self.tensor(to_concept)
         self.is_concept = self.tensor(np.arange(linked.shape[1]) >= _CHANNELS)

@@ -129,10 +129,11 @@ class _FlatAdam:
         self._steps, self._learning_rate = self.weights.new_zeros(()), learning_rate
         start = 0
         for name, parameter in named.items():
-            part = slice(start, start := start + parameter.numel())
+            part = slice(start, start + parameter.numel())
             parameter.data = self.weights[part].view_as(parameter)
             parameter.grad = self._gradient[part].view_as(parameter)
             self._decay[part] = network.weight_decay(name)
+            start = part.stop
 
     def step(self, loss: Tensor) -> None:
         torch.mul(self.weights, self._decay, out=self._gradient)
