@@ -8,16 +8,17 @@ from cat_sim.data.pool import ItemPool
 from cat_sim.errors import InputError, listing
 
 _LONG_SCALE = 10
+"""An item whose top score is above this is checked for being no rating scale at all."""
 
 
 def check_training_data(key: str, model: object, data: Dataset, made_up: bool = False) -> None:
-    """On the whole of the data, for the model at `key`.
+    """Refuse data that the model under the scenario's `key` cannot learn from.
 
-    A model that takes scores above 1 has `polytomous = True`. It may have a `check_data` too,
-    which `made_up` answers are spared, since nobody could correct them.
+    A model that takes scores above 1 says `polytomous = True`. It may also have a method
+    `check_data`. That is not called on `made_up` answers, since nobody could correct them.
     """
     if not getattr(model, "polytomous", False):
-        require_right_or_wrong(key, data.qmatrix)
+        require_right_or_wrong(key, data.pool)
     if hasattr(model, "check_data") and not made_up:
         model.check_data(data)
 
@@ -34,8 +35,11 @@ def require_right_or_wrong(key: str, pool: ItemPool) -> None:
 
 
 def require_scales(data: Dataset, known: Mask) -> None:
-    """A few unused scores are rare ones. Many on a long scale mean that it is no scale."""
-    unused, pool = unused_scores(data).sum(axis=1), data.qmatrix
+    """Refuse an item with many scores of which most are unused, unless its parameters are `known`.
+
+    Such a column is usually no item, but something like an age or a total.
+    """
+    unused, pool = unused_scores(data).sum(axis=1), data.pool
     answered = np.bincount(data.answers.item, minlength=len(pool)) > 0
     sparse = (pool.top_scores > _LONG_SCALE) & (unused > pool.top_scores / 2)
     if len(faulty := np.flatnonzero(sparse & answered & ~known)):
@@ -50,8 +54,8 @@ def require_scales(data: Dataset, known: Mask) -> None:
 
 
 def unused_scores(data: Dataset) -> Mask:
-    """(J, highest score + 1): the scores that an item has and nobody got."""
-    top = data.qmatrix.top_scores
+    """Mark in (items, highest score + 1) the scores that an item has and nobody got."""
+    top = data.pool.top_scores
     unused = np.arange(int(top.max()) + 1) <= top[:, None]
     unused[data.answers.item, data.answers.correct] = False
     return unused
