@@ -108,6 +108,9 @@ class Bank:
             mean: The population's mean on every concept.
             sd: Its standard deviation on every concept.
 
+        Returns:
+            The bank.
+
         Raises:
             InputError: The parameters are impossible, such as thresholds out of order.
         """

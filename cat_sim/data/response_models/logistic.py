@@ -48,10 +48,10 @@ def derivatives(lower: float, upper: float, logit: float, score: int) -> tuple[f
 
 
 @inlined
-def warm_term(lower: float, upper: float, logit: float) -> float:
+def warm_term(logit: float, information: float) -> float:
     """Return the sum over both scores of P' P'' / P."""
     rising, falling = logistic_pair(logit)
-    return information(lower, upper, logit) * (falling - rising)
+    return information * (falling - rising)
 
 
 @inlined

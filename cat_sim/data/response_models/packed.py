@@ -106,10 +106,10 @@ def score_at(bank: PackedBank, item: Index, logit: float, uniform: float) -> int
 
 
 @inlined
-def warm_term_at(bank: PackedBank, item: Index, logit: float) -> float:
+def warm_term_at(bank: PackedBank, item: Index, logit: float, information: float) -> float:
     """Return the sum over scores of P' P'' / P, from which Warm's estimator takes its weight."""
     if bank.model[item] == LOGISTIC:
-        return logistic.warm_term(bank.lower[item], bank.upper[item], logit)
+        return logistic.warm_term(logit, information)
     total = 0.0
     for score in range(bank.top[item] + 1):
         gradient, curvature = derivatives_at(bank, item, logit, score)

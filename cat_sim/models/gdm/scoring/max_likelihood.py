@@ -77,6 +77,7 @@ def _gradient(
         logit = slope * ability + bank.intercepts[item]
         gradient += slope * derivatives_at(bank, item, logit, scores[at])[0]
         if warm:
-            information += slope**2 * information_at(bank, item, logit)
-            correction += slope**3 * warm_term_at(bank, item, logit)
+            weight = information_at(bank, item, logit)
+            information += slope**2 * weight
+            correction += slope**3 * warm_term_at(bank, item, logit, weight)
     return gradient + correction / (2 * information) if information > 0 else gradient

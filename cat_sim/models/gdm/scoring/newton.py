@@ -64,7 +64,7 @@ def solve_posteriors(
     for first in range(0, students, _BATCH):
         batch, bounds = slice(first, first + _BATCH), starts[first : first + _BATCH + 1]
         at, count = slice(bounds[0], bounds[-1]), bounds[-1] - bounds[0]
-        asked = items[at]
+        asked, given = items[at], scores[at]
         entries, pairs = _lay_out(
             bank, size, bounds, asked, _Sparse(*slope_space), _Sparse(*product_space)
         )
@@ -77,14 +77,15 @@ def solve_posteriors(
         done = not searching
         for number in range(MAX_STEPS + 1):
             if searching:
-                _differentiate(bank, plain, done, asked, scores[at], logits, gradients, weights)
+                _differentiate(bank, plain, done, asked, given, logits, gradients, weights)
             _set_information(precision, products, weights, hessian)
             _factor(hessian)
             if done:
                 break
             _set_gradient(precision, mean, slopes, gradients, step)
             _solve(hessian, step)
-            _fill(moves, 0.0)
+            for answer in range(count):
+                moves[answer] = 0.0
             _gather(slopes, step, moves)
             any_moving = _advance(bounds, stiffness, tolerance, step, moves, mean, logits, moving)
             done = not any_moving or number + 1 == MAX_STEPS
@@ -190,7 +191,9 @@ def _set_information(precision: Floats, products: _Sparse, weights: Floats, out:
     """Set the lower triangles of the posteriors' precision matrices."""
     for row in range(len(precision)):
         for column in range(row + 1):
-            _fill(out[row, column], precision[row, column])
+            value = precision[row, column]
+            for student in range(out.shape[2]):
+                out[row, column, student] = value
     _scatter(products, weights, out)
 
 
@@ -200,7 +203,8 @@ def _set_gradient(
 ) -> None:
     """Set the gradients of the log posteriors."""
     for row in range(len(precision)):
-        _fill(out[row], 0.0)
+        for student in range(out.shape[1]):
+            out[row, student] = 0.0
         for column in range(len(precision)):
             factor = precision[row, column]
             if factor != 0:
@@ -250,49 +254,54 @@ def _write_out(mean: Floats, inverses: Floats, means: Floats, covariances: Float
                 covariances[student, row, column] = inverses[row, column, student]
 
 
-# Linear algebra on a whole batch.
+# Linear algebra on a whole batch, in which `s` is the student.
 
 
 @inlined
-def _factor(matrices: Floats) -> None:
+def _factor(matrix: Floats) -> None:
     """Factor lower triangles as L D L', into L below the diagonal, 1 / D on it and (L D)' above."""
-    size = len(matrices)
+    size, _, batch = matrix.shape
     for pivot in range(size):
-        inverse = matrices[pivot, pivot]
-        for student in range(len(inverse)):
-            inverse[student] = 1.0 / inverse[student]
+        for s in range(batch):
+            matrix[pivot, pivot, s] = 1.0 / matrix[pivot, pivot, s]
         for row in range(pivot + 1, size):
-            below, above = matrices[row, pivot], matrices[pivot, row]
-            for student in range(len(above)):
-                above[student] = below[student]
-                below[student] *= inverse[student]
+            for s in range(batch):
+                matrix[pivot, row, s] = matrix[row, pivot, s]
+                matrix[row, pivot, s] *= matrix[pivot, pivot, s]
             for column in range(pivot + 1, row + 1):
-                _subtract_product(matrices[row, column], below, matrices[pivot, column])
+                for s in range(batch):
+                    matrix[row, column, s] -= matrix[row, pivot, s] * matrix[pivot, column, s]
 
 
 @inlined
-def _solve(factors: Floats, vectors: Floats) -> None:
-    size = len(vectors)
+def _solve(factors: Floats, vector: Floats) -> None:
+    size, batch = vector.shape
     for row in range(size):
         for column in range(row):
-            _subtract_product(vectors[row], factors[row, column], vectors[column])
+            for s in range(batch):
+                vector[row, s] -= factors[row, column, s] * vector[column, s]
     for row in range(size - 1, -1, -1):
         for column in range(row + 1, size):
-            _subtract_product(vectors[row], factors[row, column], vectors[column])
-        for student in range(vectors.shape[1]):
-            vectors[row, student] *= factors[row, row, student]
+            for s in range(batch):
+                vector[row, s] -= factors[row, column, s] * vector[column, s]
+        for s in range(batch):
+            vector[row, s] *= factors[row, row, s]
 
 
 @inlined
-def _invert(factors: Floats, inverses: Floats, total: Floats) -> None:
-    size = len(factors)
+def _invert(factors: Floats, inverse: Floats, total: Floats) -> None:
+    size, _, batch = factors.shape
     for row in range(size - 1, -1, -1):
         for column in range(size - 1, row - 1, -1):
-            _fill(total, 1.0 if column == row else 0.0)
+            for s in range(batch):
+                total[s] = 1.0 if column == row else 0.0
             for inner in range(row + 1, size):
-                _subtract_product(total, factors[row, inner], inverses[column, inner])
-            _set_product(inverses[row, column], total, factors[row, row])
-            _set_product(inverses[column, row], total, factors[row, row])
+                for s in range(batch):
+                    total[s] -= factors[row, inner, s] * inverse[column, inner, s]
+            for s in range(batch):
+                inverse[row, column, s] = total[s] * factors[row, row, s]
+            for s in range(batch):
+                inverse[column, row, s] = total[s] * factors[row, row, s]
 
 
 @inlined
@@ -307,21 +316,3 @@ def _gather(matrix: _Sparse, by_cell: Floats, by_answer: Floats) -> None:
     cells = by_cell.flat
     for entry in range(len(matrix.value)):
         by_answer[matrix.answer[entry]] += matrix.value[entry] * cells[matrix.cell[entry]]
-
-
-@inlined
-def _subtract_product(target: Floats, first: Floats, second: Floats) -> None:
-    for at in range(len(target)):
-        target[at] -= first[at] * second[at]
-
-
-@inlined
-def _set_product(target: Floats, first: Floats, second: Floats) -> None:
-    for at in range(len(target)):
-        target[at] = first[at] * second[at]
-
-
-@inlined
-def _fill(target: Floats, value: float) -> None:
-    for at in range(len(target)):
-        target[at] = value
