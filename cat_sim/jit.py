@@ -52,12 +52,48 @@ def kernel_part(function: _Function) -> _Function:
     It must not allocate or return an array, and takes no keyword arguments. Every signed integer
     that it is given becomes an int64, so that it is translated only once.
     """
-    return _register_part(function, forceinline=False)
+    return register_part(function)
 
 
 def inlined(function: _Function) -> _Function:
     """Make a `kernel_part` that is pasted into its callers, so that calling it costs nothing."""
-    return _register_part(function, forceinline=True)
+    return register_part(function, forceinline=True)
+
+
+def register_part(
+    function: _Function, pipeline: Any = compiler.Compiler, **options: bool
+) -> _Function:
+    """Teach Numba to link a function into its callers.
+
+    A function under `numba.njit` would be optimised and assembled on its own, with a wrapper for
+    Python, and then again within every caller. That took most of the time of a first run.
+    `pipeline` is the compiler's class, and `options` are its flags.
+    """
+
+    @cache
+    def translate(arguments: tuple[Any, ...]) -> Any:
+        typing, target = cpu_target.typing_context, cpu_target.target_context
+        library = _UnassembledLibrary(target.codegen(), function.__name__)
+        flags: Any = compiler.Flags()
+        flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
+        for name, value in {"error_model": "numpy", **options}.items():
+            setattr(flags, name, value)
+        return pipeline(typing, target, library, arguments, None, flags, {}).compile_extra(function)
+
+    class Typing(AbstractTemplate):
+        key = function
+
+        def generic(self, arguments: Any, keywords: Any) -> Any:
+            return translate(tuple(map(_widen, arguments))).signature
+
+    def call(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        part = translate(signature.args)
+        context.add_linking_libs([part.library, *part.library.callees])
+        return context.call_internal_no_propagate(builder, part.fndesc, signature, values)[1]
+
+    infer_global(function, types.Function(Typing))
+    extending.lower_builtin(function, types.VarArg(types.Any))(call)
+    return function
 
 
 def _compile(function: _Function, **options: Any) -> _Function:
@@ -70,45 +106,24 @@ def _compile(function: _Function, **options: Any) -> _Function:
     return cast(_Function, compiled)
 
 
-def _register_part(function: _Function, forceinline: bool) -> _Function:
-    """Teach Numba to link a function into its callers.
-
-    A function under `numba.njit` would be optimised and assembled on its own, with a wrapper for
-    Python, and then again within every caller. That took most of the time of a first run.
-    """
-
-    @cache
-    def translate(arguments: tuple[Any, ...]) -> Any:
-        typing, target = cpu_target.typing_context, cpu_target.target_context
-        library = _UnassembledLibrary(target.codegen(), function.__name__)
-        flags: Any = compiler.Flags()
-        flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
-        flags.error_model, flags.forceinline = "numpy", forceinline
-        return compiler.compile_extra(typing, target, function, arguments, None, flags, {}, library)
-
-    class Typing(AbstractTemplate):
-        key = function
-
-        def generic(self, arguments: Any, keywords: Any) -> Any:
-            return translate(tuple(map(_widen, arguments))).signature
-
-    def call(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        part = translate(signature.args)
-        context.add_linking_libs([part.library])
-        return context.call_internal_no_propagate(builder, part.fndesc, signature, values)[1]
-
-    infer_global(function, types.Function(Typing))
-    extending.lower_builtin(function, types.VarArg(types.Any))(call)
-    return function
-
-
 def _widen(kind: Any) -> Any:
     plain: Any = types.unliteral(kind)
     return types.int64 if plain in types.signed_domain else plain
 
 
 class _UnassembledLibrary(codegen.JITCodeLibrary):
-    """Code that is optimised and assembled only as a part of the kernel that calls it."""
+    """Code that is linked, optimised and assembled only as a part of the kernel that calls it."""
+
+    def __init__(self, generator: Any, name: str) -> None:
+        super().__init__(generator, name)
+        self.callees: dict[Any, None] = {}
+        """The libraries that it needs, at any depth. Each comes after one that calls it."""
+
+    def add_linking_library(self, library: Any) -> None:
+        self.callees[library] = None
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._final_module.data_layout
 
     def _optimize_final_module(self) -> None:
         pass

@@ -1,6 +1,6 @@
 """The numbers of the kernel's actions. `advance` has the function that each one calls."""
 
-from cat_sim.serving.kernel.compiling import kernel_part
+from cat_sim.serving.kernel.compiling import kernel_helper
 
 (
     NOTHING,
@@ -53,7 +53,7 @@ DONE = NOTHING, 0
 MAX_ACTIONS = 256
 
 
-@kernel_part
+@kernel_helper
 def event_id(serial: int, action: int) -> int:
     """Pack an event's action into its id. Ids rise with the serial number, and so break ties."""
     return serial * MAX_ACTIONS + action

@@ -4,7 +4,7 @@ from cat_sim.arrays import Ints
 from cat_sim.jit import leaf
 from cat_sim.serving.kernel import actions, clients, routes, stations, visits
 from cat_sim.serving.kernel.actions import DONE, Next
-from cat_sim.serving.kernel.compiling import kernel_part
+from cat_sim.serving.kernel.compiling import kernel_helper
 from cat_sim.serving.kernel.events import next_event, schedule
 from cat_sim.serving.kernel.state import NONE, RETRAINING_JOB, SCRIPTED, VARIANTS, State
 from cat_sim.serving.records import COMPLETED, DIAGNOSIS, NO_REQUEST
@@ -29,7 +29,7 @@ def advance(s: State, action: int, row: int, until: float) -> Next:
     return action, row
 
 
-@kernel_part
+@kernel_helper
 def _act(s: State, action: int, row: int) -> Next:
     """Take one action, and return the one that follows from it. The commonest come first."""
     if action == actions.END_JOB or action == actions.END_STALL:
@@ -77,7 +77,7 @@ def _act(s: State, action: int, row: int) -> Next:
     return DONE
 
 
-@kernel_part
+@kernel_helper
 def _act_without_sequel(s: State, action: int, row: int) -> None:
     if action == actions.FAILED:
         visits.failed(s, row)
@@ -125,7 +125,7 @@ def count_unloaded_answers(s: State, students: Ints, answered: Ints) -> None:
         answered[student] = step
 
 
-@kernel_part
+@kernel_helper
 def _unloaded_page_time(s: State, student: int, first: int, end: int, step: int) -> float:
     seconds = 0.0
     for page in range(first, end):
@@ -137,7 +137,7 @@ def _unloaded_page_time(s: State, student: int, first: int, end: int, step: int)
     return seconds
 
 
-@kernel_part
+@kernel_helper
 def _unloaded_latency(s: State, student: int, kind: int, variant: int, draw: int) -> float:
     """Return the latency of a request that has the platform to itself."""
     route, seconds = s.routes[VARIANTS * kind + variant], 0.0

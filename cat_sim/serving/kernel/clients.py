@@ -4,14 +4,14 @@ from math import inf, isnan
 
 from cat_sim.serving.kernel import actions, routes, state
 from cat_sim.serving.kernel.actions import DONE, Next
-from cat_sim.serving.kernel.compiling import kernel_part
+from cat_sim.serving.kernel.compiling import kernel_helper
 from cat_sim.serving.kernel.events import schedule
 from cat_sim.serving.kernel.sampling import quantile, uniform
 from cat_sim.serving.kernel.state import FALLBACK, NONE, VARIANTS, State
 from cat_sim.serving.records import ABANDONED, COMPLETED, REJECTED, UNFINISHED
 
 
-@kernel_part
+@kernel_helper
 def send(s: State, student: int, kind: int, variant: int, draw: int, background: bool) -> Next:
     """Begin a request. Nobody waits for one in the `background`, and its failure drops nobody."""
     visit, row = s.visits[student], state.allocate(s, state.REQUESTS, s.requests)
@@ -31,7 +31,7 @@ def send(s: State, student: int, kind: int, variant: int, draw: int, background:
     return actions.ATTEMPT, row
 
 
-@kernel_part
+@kernel_helper
 def attempt(s: State, row: int) -> Next:
     request = s.requests[row]
     request.attempts += 1
@@ -41,7 +41,7 @@ def attempt(s: State, row: int) -> Next:
     return actions.NEXT_HOP, request.attempt
 
 
-@kernel_part
+@kernel_helper
 def time_out(s: State, row: int) -> Next:
     """End an attempt at its timeout, or when patience ends. An answer on the dot still counts."""
     request = s.requests[row]
@@ -56,7 +56,7 @@ def time_out(s: State, row: int) -> Next:
     return actions.BACK_OFF, row
 
 
-@kernel_part
+@kernel_helper
 def refused(s: State, row: int) -> Next:
     """Count an attempt that found a queue full, and let it fail."""
     s.requests[row].refused += 1
@@ -65,14 +65,14 @@ def refused(s: State, row: int) -> Next:
     return actions.CRASH, s.requests[row].attempt
 
 
-@kernel_part
+@kernel_helper
 def crash(s: State, attempt: int) -> Next:
     request = s.attempts[attempt].request
     routes.abandon(s, attempt, True)
     return DONE if request == NONE else (actions.BACK_OFF, request)
 
 
-@kernel_part
+@kernel_helper
 def back_off(s: State, row: int) -> Next:
     """Wait after a failed attempt, or end the request if that was its last."""
     request, now = s.requests[row], s.clock.now
@@ -90,7 +90,7 @@ def back_off(s: State, row: int) -> Next:
     return DONE
 
 
-@kernel_part
+@kernel_helper
 def end_backoff(s: State, row: int, gives_up: bool) -> Next:
     """Try again, unless the student's patience has ended or they have left."""
     request = s.requests[row]
@@ -102,7 +102,7 @@ def end_backoff(s: State, row: int, gives_up: bool) -> Next:
     return actions.ATTEMPT, row
 
 
-@kernel_part
+@kernel_helper
 def cancel(s: State, row: int) -> None:
     """End a request, if there is one, because its test or the whole run is over."""
     if row != NONE:
@@ -111,7 +111,7 @@ def cancel(s: State, row: int) -> None:
         end_request(s, row, UNFINISHED)
 
 
-@kernel_part
+@kernel_helper
 def end_request(s: State, row: int, outcome: int) -> Next:
     """Log a request that is over, and tell the student who waits for it."""
     request, entry, now = s.requests[row], s.log[s.counts.requests], s.clock.now
@@ -131,7 +131,7 @@ def end_request(s: State, row: int, outcome: int) -> Next:
     return actions.SERVED if outcome == COMPLETED else actions.FAILED, request.student
 
 
-@kernel_part
+@kernel_helper
 def pause_if_empty(s: State) -> None:
     """Let Python know when the last student has left, and the last request is over."""
     if not (s.progress.remaining or s.progress.background):

@@ -1,8 +1,7 @@
-"""How the many short `@kernel_part` functions become one piece of machine code.
+"""What keeps the kernel's hundred short `@kernel_helper` functions quick to compile and to call.
 
-With `numba.njit`, each would be optimised and assembled again for every caller, and would pass its
-state as some two hundred arguments. That takes a minute to compile. Here the parts are only
-translated, the kernel that calls them is optimised once, and its state is a single pointer.
+Numba would pass their state, a tuple of some forty arrays, as two hundred arguments in every call.
+Here it is a single pointer, to the addresses of the tables.
 """
 
 import hashlib
@@ -15,47 +14,24 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba import extending, types
-from numba.core import cgutils, codegen, compiler
-from numba.core.registry import cpu_target
-from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_global
+from numba.core import cgutils, compiler
+from numba.core.typing.templates import AttributeTemplate
+
+from cat_sim.jit import register_part
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 _SKIPPED_PASSES = ("with_lifting", "inline_closure_likes", "inline_overloads", "strip_phis")
 
 
-def kernel_part(function: _Function) -> _Function:
-    """Let kernels call a function, which stays plain Python for everyone else.
+def kernel_helper(function: _Function) -> _Function:
+    """Make a `kernel_part` that works only on numbers and on the tables of `by_address`.
 
-    A part works on numbers and on the tables of `by_address`, and makes no array. Numba's slower
-    passes are skipped, which has two costs. A field must be read as `row.kind` and not as
-    `row["kind"]`. A variable that is set to a named constant, such as `NONE`, cannot be set again.
+    Numba's slower passes are skipped, which has two costs. A field must be read as `row.kind`, and
+    not as `row["kind"]`. A variable that is set to a named constant, such as `NONE`, cannot be set
+    again.
     """
-
-    @cache
-    def translate(arguments: tuple[Any, ...]) -> Any:
-        typing, target = cpu_target.typing_context, cpu_target.target_context
-        library = _UnoptimisedLibrary(target.codegen(), function.__name__)
-        flags: Any = compiler.Flags()
-        flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
-        flags.no_rewrites, flags.enable_ssa, flags.error_model = True, False, "numpy"
-        pipeline = _ShortPipeline(typing, target, library, arguments, None, flags, {})
-        return pipeline.compile_extra(function)
-
-    class Typing(AbstractTemplate):
-        key = function
-
-        def generic(self, arguments: Any, keywords: Any) -> Any:
-            return translate(tuple(map(_widen, arguments))).signature
-
-    def call(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        part = translate(signature.args)
-        context.add_linking_libs([part.library, *part.library.callees])
-        return context.call_internal_no_propagate(builder, part.fndesc, signature, values)[1]
-
-    infer_global(function, types.Function(Typing))
-    extending.lower_builtin(function, types.VarArg(types.Any))(call)
-    return function
+    return register_part(function, _ShortPipeline, no_rewrites=True, enable_ssa=False)
 
 
 def by_address(tables: Any) -> Any:
@@ -71,12 +47,6 @@ def prefetch(table: Any, row: int) -> None:
     """In a kernel, start to load a row into the processor's cache. Any row number is harmless."""
 
 
-def _widen(argument: Any) -> Any:
-    """Make every signed integer an int64, so that a part is translated only once."""
-    plain: Any = types.unliteral(argument)
-    return types.int64 if plain in types.signed_domain else plain
-
-
 class _ShortPipeline(compiler.CompilerBase):
     """Numba's compiler, without the passes for closures and other things that no part has."""
 
@@ -85,27 +55,6 @@ class _ShortPipeline(compiler.CompilerBase):
         pipeline.passes = [one for one in pipeline.passes if one[0].name() not in _SKIPPED_PASSES]
         pipeline.finalize()
         return [pipeline]
-
-
-class _UnoptimisedLibrary(codegen.JITCodeLibrary):
-    """Code that is linked, optimised and assembled only within the kernel that calls it."""
-
-    def __init__(self, generator: Any, name: str) -> None:
-        super().__init__(generator, name)
-        self.callees: dict[Any, None] = {}
-        """The libraries that it needs, at any depth. Each comes after one that calls it."""
-
-    def add_linking_library(self, library: Any) -> None:
-        self.callees[library] = None
-
-    def _optimize_functions(self, module: Any) -> None:
-        module.data_layout = self._final_module.data_layout
-
-    def _optimize_final_module(self) -> None:
-        pass
-
-    def _finalize_final_module(self) -> None:
-        self._finalized = True
 
 
 class _Addresses:

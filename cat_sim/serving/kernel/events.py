@@ -8,7 +8,7 @@ heap. No event is ever removed: whoever keeps an event's id can tell that it is 
 from math import floor
 
 from cat_sim.serving.kernel.actions import DONE, MAX_ACTIONS, Next, event_id
-from cat_sim.serving.kernel.compiling import kernel_part, prefetch
+from cat_sim.serving.kernel.compiling import kernel_helper, prefetch
 from cat_sim.serving.kernel.state import (
     BUCKET_EVENTS,
     NONE,
@@ -23,7 +23,7 @@ _LAST_BUCKET = 4e18
 _EVENTS_THAT_FIT_THE_CACHE = 4096
 
 
-@kernel_part
+@kernel_helper
 def schedule(s: State, time: float, action: int, row: int, payload: int) -> int:
     """Schedule an action on a row, and return the event's id."""
     calendar, bucket = s.calendar, _bucket_of(s, time)
@@ -43,13 +43,13 @@ def schedule(s: State, time: float, action: int, row: int, payload: int) -> int:
     return new_id
 
 
-@kernel_part
+@kernel_helper
 def schedule_first(s: State, action: int) -> None:
     """Schedule an action for now, ahead of the other events of this instant."""
     _make_current(s, s.clock.now, event_id(s.clock.event // MAX_ACTIONS, action), 0, 0)
 
 
-@kernel_part
+@kernel_helper
 def next_event(s: State, until: float) -> Next:
     """Move the clock to the next event, if there is one before `until`."""
     clock, calendar = s.clock, s.calendar
@@ -64,18 +64,18 @@ def next_event(s: State, until: float) -> Next:
     return clock.event & (MAX_ACTIONS - 1), row
 
 
-@kernel_part
+@kernel_helper
 def _bucket_of(s: State, time: float) -> int:
     return floor(min(max(time, 0.0) * s.calendar.buckets_a_second, _LAST_BUCKET))
 
 
-@kernel_part
+@kernel_helper
 def _make_current(s: State, time: float, id: int, row: int, payload: int) -> None:
     _push(s.heap, s.calendar.in_heap, time, id, row, payload)
     s.calendar.in_heap += 1
 
 
-@kernel_part
+@kernel_helper
 def _open_next_bucket(s: State, until: float) -> None:
     """Move the next bucket's events into the heap. An empty ring is skipped all at once."""
     calendar = s.calendar
@@ -103,7 +103,7 @@ def _open_next_bucket(s: State, until: float) -> None:
         _pop(s.overflow, calendar.in_overflow)
 
 
-@kernel_part
+@kernel_helper
 def _prefetch_coming_buckets(s: State) -> None:
     """Load one more event of each coming bucket, since a large run would mostly wait for memory.
 
@@ -123,7 +123,7 @@ def _prefetch_coming_buckets(s: State) -> None:
     prefetch(s.bucket_events, first)
 
 
-@kernel_part
+@kernel_helper
 def _push(heap: Table, size: int, time: float, id: int, row: int, payload: int) -> None:
     """Add an event to a binary heap of `size` events."""
     place = size
@@ -137,7 +137,7 @@ def _push(heap: Table, size: int, time: float, id: int, row: int, payload: int) 
     event.time, event.id, event.row, event.payload = time, id, row, payload
 
 
-@kernel_part
+@kernel_helper
 def _pop(heap: Table, size: int) -> None:
     """Remove a heap's first event, which leaves `size` events."""
     place, child = 0, 1
@@ -152,7 +152,7 @@ def _pop(heap: Table, size: int) -> None:
     _push(heap, place, last.time, last.id, last.row, last.payload)
 
 
-@kernel_part
+@kernel_helper
 def _copy(heap: Table, source: int, place: int) -> None:
     """Copy an event field by field, since Numba would copy a whole record byte by byte."""
     new, old = heap[place], heap[source]

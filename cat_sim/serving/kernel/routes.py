@@ -4,13 +4,13 @@ from math import inf
 
 from cat_sim.serving.kernel import actions, state, stations
 from cat_sim.serving.kernel.actions import DONE, Next
-from cat_sim.serving.kernel.compiling import kernel_part
+from cat_sim.serving.kernel.compiling import kernel_helper
 from cat_sim.serving.kernel.events import schedule
 from cat_sim.serving.kernel.sampling import quantile, uniform
 from cat_sim.serving.kernel.state import DROPPED, NONE, PASSIVE, QUEUED, RUNNING, Record, State
 
 
-@kernel_part
+@kernel_helper
 def new_attempt(s: State, request_row: int, due: float) -> int:
     """Put an attempt at the start of a request's route. It times out at `due`."""
     request, row = s.requests[request_row], state.allocate(s, state.ATTEMPTS, s.attempts)
@@ -23,7 +23,7 @@ def new_attempt(s: State, request_row: int, due: float) -> int:
     return row
 
 
-@kernel_part
+@kernel_helper
 def draw_hop(s: State, row: int, end: int, student: int, retry: int, draw: int) -> int:
     """Return the first hop from `row` on that its `chance` does not leave out, or else `end`."""
     while row < end:
@@ -34,13 +34,13 @@ def draw_hop(s: State, row: int, end: int, student: int, retry: int, draw: int) 
     return row
 
 
-@kernel_part
+@kernel_helper
 def _following_hop(s: State, attempt: Record) -> int:
     end = attempt.end_hop
     return draw_hop(s, attempt.hop + 1, end, attempt.student, attempt.retry, attempt.draw)
 
 
-@kernel_part
+@kernel_helper
 def service_time(s: State, row: int, student: int, retry: int, draw: int) -> float:
     hop = s.hops[row]
     if s.distributions[hop.distribution].family == state.CONSTANT:  # It needs no draw.
@@ -49,7 +49,7 @@ def service_time(s: State, row: int, student: int, retry: int, draw: int) -> flo
     return hop.slowdown * quantile(s, hop.distribution, share)
 
 
-@kernel_part
+@kernel_helper
 def next_hop(s: State, row: int) -> Next:
     """Send an attempt's next job, or end the attempt if its route is over."""
     attempt = s.attempts[row]
@@ -65,7 +65,7 @@ def next_hop(s: State, row: int) -> Next:
     return _send_job(s, row)
 
 
-@kernel_part
+@kernel_helper
 def _return_from_calls(s: State, row: int, depth: int) -> bool:
     """Free an attempt's held workers down to `depth`. Return False if a stall holds one up."""
     attempt = s.attempts[row]
@@ -81,7 +81,7 @@ def _return_from_calls(s: State, row: int, depth: int) -> bool:
     return True
 
 
-@kernel_part
+@kernel_helper
 def _send_job(s: State, row: int) -> Next:
     attempt = s.attempts[row]
     hop = s.hops[attempt.hop]
@@ -101,13 +101,13 @@ def _send_job(s: State, row: int) -> Next:
     return DONE
 
 
-@kernel_part
+@kernel_helper
 def _rest_of_stall(s: State, job: int) -> float:
     """Return how much longer a stall freezes a job's worker."""
     return stations.duration_with_stalls(s, s.replicas[s.jobs[job].replica].pool, 0.0)
 
 
-@kernel_part
+@kernel_helper
 def _delay(s: State, row: int, seconds: float, action: int) -> None:
     """Let an attempt pass some time without a worker of its own, and then take `action`."""
     attempt, ends = s.attempts[row], s.clock.now + seconds
@@ -118,7 +118,7 @@ def _delay(s: State, row: int, seconds: float, action: int) -> None:
     _schedule_timeout(s, attempt, ends)
 
 
-@kernel_part
+@kernel_helper
 def _schedule_timeout(s: State, attempt: Record, busy_until: float) -> None:
     """Schedule the timeout only once the attempt might outlast it, which most never do."""
     if busy_until > attempt.due and attempt.request != NONE:
@@ -126,7 +126,7 @@ def _schedule_timeout(s: State, attempt: Record, busy_until: float) -> None:
         s.requests[attempt.request].event, attempt.due = timeout, inf
 
 
-@kernel_part
+@kernel_helper
 def _free_worker(s: State, attempt_row: int, row: int) -> None:
     """Free a job's worker. The attempt keeps the job, in case its work turns out to be wasted."""
     attempt, job = s.attempts[attempt_row], s.jobs[row]
@@ -136,7 +136,7 @@ def _free_worker(s: State, attempt_row: int, row: int) -> None:
         stations.dispatch(s, job.replica)
 
 
-@kernel_part
+@kernel_helper
 def _complete(s: State, row: int) -> int:
     """End an attempt that was served, and return its request."""
     attempt = s.attempts[row]
@@ -146,7 +146,7 @@ def _complete(s: State, row: int) -> int:
     return attempt.request
 
 
-@kernel_part
+@kernel_helper
 def _free_attempt(s: State, row: int, is_wasted: bool) -> None:
     attempt = s.attempts[row]
     while attempt.done != NONE:
@@ -157,7 +157,7 @@ def _free_attempt(s: State, row: int, is_wasted: bool) -> None:
     state.deallocate(s, state.ATTEMPTS, s.attempts, row)
 
 
-@kernel_part
+@kernel_helper
 def end_job(s: State, row: int, was_stall: bool) -> Next:
     """End a job's own time. It keeps its worker if it has calls to make."""
     job = s.jobs[row]
@@ -181,7 +181,7 @@ def end_job(s: State, row: int, was_stall: bool) -> Next:
     return actions.NEXT_HOP, owner
 
 
-@kernel_part
+@kernel_helper
 def _end_job_without_attempt(s: State, row: int) -> None:
     """End a batch, a retraining's job, or a job whose attempt was aborted."""
     job = s.jobs[row]
@@ -194,7 +194,7 @@ def _end_job_without_attempt(s: State, row: int) -> None:
     stations.dispatch(s, job.replica)
 
 
-@kernel_part
+@kernel_helper
 def ends_now(s: State, row: int) -> bool:
     """Return whether an attempt's answer comes at this very instant."""
     attempt = s.attempts[row]
@@ -206,7 +206,7 @@ def ends_now(s: State, row: int) -> bool:
     return held == NONE and _following_hop(s, attempt) == attempt.end_hop
 
 
-@kernel_part
+@kernel_helper
 def abandon(s: State, row: int, has_crashed: bool) -> None:
     """Part an attempt from its request. Unless it has crashed, `cancel` says whether it goes on."""
     attempt, cancel, is_queued = s.attempts[row], s.config.cancel, False
@@ -222,7 +222,7 @@ def abandon(s: State, row: int, has_crashed: bool) -> None:
         _abort(s, row)
 
 
-@kernel_part
+@kernel_helper
 def _abort(s: State, row: int) -> None:
     """Free every worker that an attempt holds, and count its work so far as wasted."""
     attempt = s.attempts[row]
@@ -244,7 +244,7 @@ def _abort(s: State, row: int) -> None:
     _free_attempt(s, row, True)
 
 
-@kernel_part
+@kernel_helper
 def crash_job(s: State, row: int) -> None:
     """Drop a job because an outage takes its worker, or that of its batch."""
     job = s.jobs[row]

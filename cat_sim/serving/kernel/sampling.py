@@ -5,7 +5,7 @@ from math import copysign, exp, floor, log, log1p, sqrt
 import numpy as np
 
 from cat_sim.draws import subkey, uniform_at
-from cat_sim.serving.kernel.compiling import kernel_part
+from cat_sim.serving.kernel.compiling import kernel_helper
 from cat_sim.serving.kernel.state import CONSTANT, EMPIRICAL, EXPONENTIAL, LOGNORMAL, State
 
 # Wichura's algorithm AS 241 (1988): three ratios of polynomials, with the highest power first.
@@ -31,19 +31,19 @@ _RATIOS = np.array([
 # fmt: on
 
 
-@kernel_part
+@kernel_helper
 def uniform(key: np.uint64, student: int, fork: int, index: int) -> float:
     """Return `draws.of(purpose, student).fork(fork).at(index)`, given the purpose's key."""
     return student_uniform(subkey(key, student), fork, index)
 
 
-@kernel_part
+@kernel_helper
 def student_uniform(key: np.uint64, student: int, index: int) -> float:
     """Return `draws.of(purpose, student).at(index)`, given the purpose's key."""
     return uniform_at(subkey(key, student), index)
 
 
-@kernel_part
+@kernel_helper
 def quantile(s: State, row: int, share: float) -> float:
     """Return the seconds that a share of a distribution's draws fall below."""
     distribution = s.distributions[row]
@@ -63,7 +63,7 @@ def quantile(s: State, row: int, share: float) -> float:
     return knot.seconds + knot.slope * (share - knot.share)
 
 
-@kernel_part
+@kernel_helper
 def normal_quantile(share: float) -> float:
     """Do what `scipy.special.ndtri` does, which a cached kernel cannot call."""
     centred = share - 0.5

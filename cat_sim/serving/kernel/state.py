@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cat_sim.arrays import Floats, Ints
-from cat_sim.serving.kernel.compiling import kernel_part
+from cat_sim.serving.kernel.compiling import kernel_helper
 
 Table = Any
 Record = Any
@@ -310,7 +310,7 @@ COUNTS = _record(requests=int, timeouts=int, retries=int, refusals=int, reconnec
 FIRST_TIMES = _record(timeout=float, refusal=float, reconnect=float)
 
 
-@kernel_part
+@kernel_helper
 def allocate(s: State, which: int, table: Table) -> int:
     """Take a free row of one of the reused tables. Its columns hold anything."""
     free = s.free_lists[which]
@@ -322,7 +322,7 @@ def allocate(s: State, which: int, table: Table) -> int:
     return row
 
 
-@kernel_part
+@kernel_helper
 def deallocate(s: State, which: int, table: Table, row: int) -> None:
     free = s.free_lists[which]
     table[row].next, free.first = free.first, row

@@ -7,12 +7,12 @@ when its turn or its event comes.
 from math import floor, inf
 
 from cat_sim.serving.kernel import actions, state
-from cat_sim.serving.kernel.compiling import kernel_part
+from cat_sim.serving.kernel.compiling import kernel_helper
 from cat_sim.serving.kernel.events import schedule
 from cat_sim.serving.kernel.state import DROPPED, NONE, PASSIVE, QUEUED, RUNNING, Record, State
 
 
-@kernel_part
+@kernel_helper
 def choose_replica(s: State, pool_row: int, student: int) -> int:
     """Return the replica to which a pool's load balancer sends a student's next job."""
     pool = s.pools[pool_row]
@@ -35,7 +35,7 @@ def choose_replica(s: State, pool_row: int, student: int) -> int:
     return chosen
 
 
-@kernel_part
+@kernel_helper
 def _least_busy(s: State, pool: Record) -> int:
     """The search starts at the replica whose turn it is, so that equals take turns."""
     best, fewest, place = 0, inf, pool.turn
@@ -50,7 +50,7 @@ def _least_busy(s: State, pool: Record) -> int:
     return best
 
 
-@kernel_part
+@kernel_helper
 def new_job(s: State, attempt: int, replica: int, service: float) -> int:
     row = state.allocate(s, state.JOBS, s.jobs)
     job = s.jobs[row]
@@ -59,13 +59,13 @@ def new_job(s: State, attempt: int, replica: int, service: float) -> int:
     return row
 
 
-@kernel_part
+@kernel_helper
 def free_job(s: State, row: int) -> None:
     s.jobs[row].state = DROPPED
     state.deallocate(s, state.JOBS, s.jobs, row)
 
 
-@kernel_part
+@kernel_helper
 def submit(s: State, row: int, has_priority: bool) -> bool:
     """Start a job or queue it. Return False if the queue is full.
 
@@ -96,7 +96,7 @@ def submit(s: State, row: int, has_priority: bool) -> bool:
     return True
 
 
-@kernel_part
+@kernel_helper
 def change_queue_length(s: State, row: int, change: int) -> None:
     replica = s.replicas[row]
     meter = s.meters[replica.pool]
@@ -105,7 +105,7 @@ def change_queue_length(s: State, row: int, change: int) -> None:
     meter.waited -= change * s.clock.now
 
 
-@kernel_part
+@kernel_helper
 def dispatch(s: State, row: int) -> None:
     """Give a replica's waiting jobs to its free workers."""
     replica = s.replicas[row]
@@ -116,7 +116,7 @@ def dispatch(s: State, row: int) -> None:
             break
 
 
-@kernel_part
+@kernel_helper
 def _start_batch(s: State, row: int) -> bool:
     """Start a batch if it is full, or if its first job has lingered for long enough."""
     replica = s.replicas[row]
@@ -134,7 +134,7 @@ def _start_batch(s: State, row: int) -> bool:
     return True
 
 
-@kernel_part
+@kernel_helper
 def _head_of_queue(s: State, row: int) -> int:
     """Return the first job of a replica's queue that has not been dropped."""
     replica = s.replicas[row]
@@ -145,7 +145,7 @@ def _head_of_queue(s: State, row: int) -> int:
     return replica.head
 
 
-@kernel_part
+@kernel_helper
 def _dequeue(s: State, row: int) -> int:
     job = _head_of_queue(s, row)
     s.replicas[row].head = s.jobs[job].next
@@ -153,7 +153,7 @@ def _dequeue(s: State, row: int) -> int:
     return job
 
 
-@kernel_part
+@kernel_helper
 def _start_service(s: State, row: int) -> None:
     job, now = s.jobs[row], s.clock.now
     replica = s.replicas[job.replica]
@@ -174,7 +174,7 @@ def _start_service(s: State, row: int) -> None:
         schedule(s, job.ends, actions.END_JOB, row, 0)
 
 
-@kernel_part
+@kernel_helper
 def end_service(s: State, row: int) -> None:
     """Take a job off its worker."""
     replica = s.replicas[s.jobs[row].replica]
@@ -185,14 +185,14 @@ def end_service(s: State, row: int) -> None:
     meter.worked += s.clock.now
 
 
-@kernel_part
+@kernel_helper
 def count_as_wasted(s: State, row: int) -> None:
     """Count a job's time on its worker as spent on an answer that nobody got."""
     job = s.jobs[row]
     s.meters[s.replicas[job.replica].pool].wasted += job.ends - job.started
 
 
-@kernel_part
+@kernel_helper
 def preempt(s: State, row: int) -> None:
     """Drop a running job. It leaves its worker, and the cores if it is still on them."""
     job = s.jobs[row]
@@ -205,7 +205,7 @@ def preempt(s: State, row: int) -> None:
         _schedule_departure(s, job.replica)
 
 
-@kernel_part
+@kernel_helper
 def resized(s: State, row: int) -> None:
     """Act on a change in a replica's workers or cores."""
     if s.replicas[row].sharing:
@@ -214,7 +214,7 @@ def resized(s: State, row: int) -> None:
     dispatch(s, row)
 
 
-@kernel_part
+@kernel_helper
 def duration_with_stalls(s: State, pool: int, seconds: float) -> float:
     """Return how long it takes a pool to do some seconds of work that start now."""
     now = s.clock.now
@@ -229,7 +229,7 @@ def duration_with_stalls(s: State, pool: int, seconds: float) -> float:
 # end is fixed in the replica's virtual time, whoever comes or goes. Only the next has an event.
 
 
-@kernel_part
+@kernel_helper
 def leave_cores(s: State, row: int) -> actions.Next:
     """Take the job that is done off a replica's cores, unless the event is outdated."""
     if s.replicas[row].event != s.clock.event:
@@ -241,7 +241,7 @@ def leave_cores(s: State, row: int) -> actions.Next:
     return actions.END_JOB, job
 
 
-@kernel_part
+@kernel_helper
 def _change_sharing(s: State, row: int, change: int) -> None:
     """Bring a replica's virtual time up to date, and change how many jobs share its cores."""
     replica = s.replicas[row]
@@ -259,7 +259,7 @@ def _change_sharing(s: State, row: int, change: int) -> None:
     replica.computing, replica.updated = computing, unstalled
 
 
-@kernel_part
+@kernel_helper
 def _schedule_departure(s: State, row: int) -> None:
     """Schedule the end of the job that has the least work left on a replica's cores."""
     replica = s.replicas[row]
@@ -272,7 +272,7 @@ def _schedule_departure(s: State, row: int) -> None:
         replica.event = schedule(s, s.clock.now + seconds, actions.LEAVE_CORES, row, 0)
 
 
-@kernel_part
+@kernel_helper
 def _pop_heap(s: State, row: int) -> int:
     replica = s.replicas[row]
     first = replica.heap
@@ -280,7 +280,7 @@ def _pop_heap(s: State, row: int) -> int:
     return first
 
 
-@kernel_part
+@kernel_helper
 def _merge_heaps(s: State, one: int, other: int) -> int:
     """Merge two skew heaps of jobs, and return the root."""
     if one == NONE or (other != NONE and _ends_before(s.jobs[other], s.jobs[one])):
@@ -295,7 +295,7 @@ def _merge_heaps(s: State, one: int, other: int) -> int:
     return root
 
 
-@kernel_part
+@kernel_helper
 def _ends_before(job: Record, other: Record) -> bool:
     is_tie = job.virtual_end == other.virtual_end
     return job.serial < other.serial if is_tie else job.virtual_end < other.virtual_end

@@ -8,7 +8,7 @@ from math import ceil, inf, isnan
 
 from cat_sim.serving.kernel import actions, clients
 from cat_sim.serving.kernel.actions import DONE, Next
-from cat_sim.serving.kernel.compiling import kernel_part
+from cat_sim.serving.kernel.compiling import kernel_helper
 from cat_sim.serving.kernel.events import schedule, schedule_first
 from cat_sim.serving.kernel.sampling import quantile, student_uniform, uniform
 from cat_sim.serving.kernel.state import NONE, SCRIPTED, State
@@ -17,7 +17,7 @@ from cat_sim.serving.records import ABANDONED, COMPLETED, DIAGNOSIS, NO_REQUEST,
 _MAX_RECONNECTS = 256
 
 
-@kernel_part
+@kernel_helper
 def arrive(s: State, student: int) -> Next:
     """Admit a student, or put them in the waiting room."""
     room, config, now = s.room, s.config, s.clock.now
@@ -33,7 +33,7 @@ def arrive(s: State, student: int) -> Next:
     return DONE
 
 
-@kernel_part
+@kernel_helper
 def admit_next(s: State) -> Next:
     """Take the first student out of the waiting room, if they may go in or the exam has closed."""
     room = s.room
@@ -47,7 +47,7 @@ def admit_next(s: State) -> Next:
     return actions.ADMIT, room.front
 
 
-@kernel_part
+@kernel_helper
 def renege(s: State, student: int) -> None:
     """Let a student whose patience has ended leave the waiting room, if they are still in it."""
     if s.visits[student].in_room:
@@ -56,7 +56,7 @@ def renege(s: State, student: int) -> None:
         _leave(s, student, ABANDONED)
 
 
-@kernel_part
+@kernel_helper
 def admit(s: State, student: int) -> Next:
     """Start a student's test, or pause the kernel until their script is there."""
     config, visit, now = s.config, s.visits[student], s.clock.now
@@ -85,12 +85,12 @@ def admit(s: State, student: int) -> Next:
     return actions.PROCEED, student
 
 
-@kernel_part
+@kernel_helper
 def deadline(s: State, admitted: float) -> float:
     return min(admitted + s.config.time_limit, s.config.closes)
 
 
-@kernel_part
+@kernel_helper
 def proceed(s: State, student: int) -> Next:
     """Take the visit's next step: ask for a page or an item, think, hand in, or leave."""
     visit = s.visits[student]
@@ -112,7 +112,7 @@ def proceed(s: State, student: int) -> Next:
     return DONE
 
 
-@kernel_part
+@kernel_helper
 def served(s: State, student: int) -> Next:
     """Move past the request or the pause that `proceed` began."""
     visit, config = s.visits[student], s.config
@@ -135,7 +135,7 @@ def served(s: State, student: int) -> Next:
     return actions.PROCEED, student
 
 
-@kernel_part
+@kernel_helper
 def _send_scripted(s: State, student: int, kind: int) -> Next:
     """Ask for the next items, or for the diagnosis."""
     visit = s.visits[student]
@@ -146,7 +146,7 @@ def _send_scripted(s: State, student: int, kind: int) -> Next:
     return clients.send(s, student, kind, SCRIPTED, draw, False)
 
 
-@kernel_part
+@kernel_helper
 def _open_page(s: State, student: int, page: int, step: int) -> Next:
     visit = s.visits[student]
     draw = page_draw(s, page, step, visit.reconnects)
@@ -157,23 +157,23 @@ def _open_page(s: State, student: int, page: int, step: int) -> Next:
     return DONE
 
 
-@kernel_part
+@kernel_helper
 def page_draw(s: State, page: int, step: int, reconnects: int) -> int:
     """Number the times that a student may open a page, so that each has a draw of its own."""
     return (step * s.config.pages + page) * _MAX_RECONNECTS + reconnects
 
 
-@kernel_part
+@kernel_helper
 def pause_time(s: State, page: int, student: int, draw: int) -> float:
     return quantile(s, s.pages[page].pause, uniform(s.pages[page].key, student, 0, draw))
 
 
-@kernel_part
+@kernel_helper
 def _saves_answers(s: State) -> bool:
     return s.config.first_answer_page < s.config.first_end_page
 
 
-@kernel_part
+@kernel_helper
 def _think(s: State, student: int) -> None:
     """Think until the next request: about one item if answers are saved, or else a whole stage."""
     visit, now = s.visits[student], s.clock.now
@@ -186,7 +186,7 @@ def _think(s: State, student: int) -> None:
     visit.event = schedule(s, ends, actions.END_THINKING, student, visit.script + visit.seen)
 
 
-@kernel_part
+@kernel_helper
 def _schedule_background(s: State, student: int, row: int, start: float, stop: float) -> None:
     """Send a request at each multiple of a timer's interval, between two thinking times."""
     timer = s.timers[row]
@@ -200,7 +200,7 @@ def _schedule_background(s: State, student: int, row: int, start: float, stop: f
         s.clock.budget -= 1
 
 
-@kernel_part
+@kernel_helper
 def end_thinking(s: State, student: int) -> Next:
     visit = s.visits[student]
     if visit.event != s.clock.event:
@@ -212,7 +212,7 @@ def end_thinking(s: State, student: int) -> Next:
     return actions.PROCEED, student
 
 
-@kernel_part
+@kernel_helper
 def failed(s: State, student: int) -> None:
     """Drop a student whose request has failed for good. They may come back."""
     visit, config = s.visits[student], s.config
@@ -225,7 +225,7 @@ def failed(s: State, student: int) -> None:
         _leave(s, student, visit.outcome)
 
 
-@kernel_part
+@kernel_helper
 def reconnect(s: State, student: int) -> Next:
     visit = s.visits[student]
     if visit.event != s.clock.event:
@@ -237,7 +237,7 @@ def reconnect(s: State, student: int) -> Next:
     return actions.PROCEED, student
 
 
-@kernel_part
+@kernel_helper
 def reach_deadline(s: State, student: int) -> Next:
     """Make a student who is still writing hand in what they have."""
     visit = s.visits[student]
@@ -248,7 +248,7 @@ def reach_deadline(s: State, student: int) -> Next:
     return _hand_in(s, student)
 
 
-@kernel_part
+@kernel_helper
 def end_visit(s: State, student: int) -> None:
     """End the visit of a student who is still there when the run ends."""
     if isnan(s.visits[student].finished):
@@ -257,7 +257,7 @@ def end_visit(s: State, student: int) -> None:
     _leave(s, student, UNFINISHED)
 
 
-@kernel_part
+@kernel_helper
 def _stop_writing(s: State, student: int) -> None:
     """Keep the answers that a student has given by now, and stop whatever else they are doing."""
     visit = s.visits[student]
@@ -273,7 +273,7 @@ def _stop_writing(s: State, student: int) -> None:
     visit.saving, visit.event, visit.login_page = False, NONE, s.config.first_answer_page
 
 
-@kernel_part
+@kernel_helper
 def _hand_in(s: State, student: int) -> Next:
     visit = s.visits[student]
     visit.finished, visit.resending = s.clock.now, False
@@ -282,7 +282,7 @@ def _hand_in(s: State, student: int) -> Next:
     return DONE if visit.awaits_release else (actions.PROCEED, student)
 
 
-@kernel_part
+@kernel_helper
 def _end_test(s: State, student: int) -> None:
     """Free a student's seat, and pause the kernel if a retraining may be due."""
     progress, retraining, visit = s.progress, s.retraining, s.visits[student]
@@ -298,7 +298,7 @@ def _end_test(s: State, student: int) -> None:
         s.clock.paused = True
 
 
-@kernel_part
+@kernel_helper
 def _leave(s: State, student: int, outcome: int) -> None:
     """End a visit. One that has had its diagnosis is completed, whatever came after."""
     visit = s.visits[student]
