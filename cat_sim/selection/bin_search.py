@@ -1,7 +1,7 @@
-"""The most informative items on one dimension.
+"""The search for the most informative items on one concept.
 
-The ability scale is cut into bins. Each lists the items by the most information that they give
-anywhere in it, so a search can end after a few of them.
+The ability scale is cut into bins. Each lists the items by an upper bound on the information that
+they give anywhere in it, so a search can end after a few of them.
 """
 
 from typing import NamedTuple
@@ -12,12 +12,12 @@ from cat_sim.arrays import Floats, Ints, Keys, cached_per_object
 from cat_sim.data.availability import Availability, is_available
 from cat_sim.data.bank import Bank
 from cat_sim.data.response_models.packed import PackedBank, information_at
-from cat_sim.jit import kernel, leaf
+from cat_sim.jit import inlined, kernel
 from cat_sim.selection import shortlist
-from cat_sim.selection.ceilings import overshoot, peak_information
+from cat_sim.selection.gains import max_weights, overshoot
 
-_REACH = 4.5
-"""In standard deviations of the population. One more bin serves all abilities beyond."""
+_RANGE_IN_SDS = 4.5
+"""The bins cover this much on either side of the mean. One more serves all abilities beyond."""
 _MIN_BINS, _MAX_BINS, _CELLS = 16, 256, 1 << 21
 
 
@@ -27,23 +27,20 @@ class Bins(NamedTuple):
     lowest: float
     width: float
     items: Ints
-    """(bins + 1, J) items, in falling order of `ceilings`."""
-    ceilings: Floats
+    """(bins + 1, J) the items, in falling order of their upper bounds."""
+    upper_bounds: Floats
 
 
 @cached_per_object
-def bins(bank: Bank) -> Bins:
-    count, slopes = (
-        int(np.clip(_CELLS // len(bank), _MIN_BINS, _MAX_BINS)),
-        bank.slopes[:, 0].copy(),
-    )
-    edges, width = np.linspace(-_REACH, _REACH, count + 1, retstep=True)
-    edges, width = bank.mean + bank.sd * edges, bank.sd * width
-    at_edges, peaks = bank.information(edges[:, None]), peak_information(bank)
+def make_bins(bank: Bank) -> Bins:
+    count = int(np.clip(_CELLS // len(bank), _MIN_BINS, _MAX_BINS))
+    edges, width = np.linspace(-_RANGE_IN_SDS, _RANGE_IN_SDS, count + 1, retstep=True)
+    edges, width, slopes = bank.mean + bank.sd * edges, bank.sd * width, bank.slopes[:, 0].copy()
+    at_edges, anywhere = bank.information(edges[:, None]), max_weights(bank)
     within = np.maximum(at_edges[:-1], at_edges[1:]) * overshoot(bank, slopes * width)
-    ceilings = np.vstack([np.minimum(within, peaks), peaks]) * slopes**2
-    items = np.argsort(-ceilings, axis=1).astype(np.int32)
-    ordered = np.take_along_axis(ceilings, items, axis=1)
+    bounds = np.vstack([np.minimum(within, anywhere), anywhere]) * slopes**2
+    items = np.argsort(-bounds, axis=1).astype(np.int32)
+    ordered = np.take_along_axis(bounds, items, axis=1)
     return Bins(bank.packed, slopes, float(edges[0]), float(width), items, ordered)
 
 
@@ -54,45 +51,51 @@ def search(
     asked: Ints,
     availability: Availability,
     n: int,
-    places: Floats,
+    uniforms: Floats,
     ties: Keys,
 ) -> tuple[Ints, bool]:
-    picks, asked_by = np.empty(len(means), np.int32), np.full(len(bins.slopes) + 1, -1)
-    lists = shortlist.shortlists(1, n, len(bins.slopes))
-    return picks, _search(bins, means, asked, availability, places, ties, lists, asked_by, picks)
+    """Pick each student's item as `Searchable.search` describes."""
+    size = len(bins.slopes)
+    lists = shortlist.Shortlists(
+        np.empty((1, n)), np.empty((1, size), np.int32), np.empty((1, size)), np.zeros(1, np.int64)
+    )
+    # `asked_by` has the latest student to have been asked each item, and an entry for -1.
+    picks, asked_by = np.empty(len(means), np.int32), np.full(size + 1, -1)
+    tied = _fill_picks(bins, means, asked, availability, uniforms, ties, lists, asked_by, picks)
+    return picks, tied
 
 
-@leaf
-def _search(
+@inlined
+def _fill_picks(
     bins: Bins,
     means: Floats,
     asked: Ints,
     availability: Availability,
-    places: Floats,
+    uniforms: Floats,
     ties: Keys,
     lists: shortlist.Shortlists,
     asked_by: Ints,
     picks: Ints,
 ) -> bool:
-    any_tie, beyond = False, len(bins.items) - 1
+    """Do the search. It is kept apart from the allocations, so that it counts no references."""
+    size, last_bin, any_tie = len(bins.slopes), len(bins.items) - 1, False
     for row in range(len(means)):
         for column in range(asked.shape[1]):
             asked_by[asked[row, column]] = row
-        ability, level = means[row, 0], -np.inf
+        ability, min_score = means[row, 0], -np.inf
         position = (ability - bins.lowest) / bins.width
-        own = int(position) if 0 <= position < beyond else beyond
-        items, ceilings = bins.items[own], bins.ceilings[own]
+        own_bin = int(position) if 0 <= position < last_bin else last_bin
         shortlist.clear(lists, 0)
-        for rank in range(len(items)):
-            if ceilings[rank] < level:
+        for rank in range(size):
+            if bins.upper_bounds[own_bin, rank] < min_score:
                 break
-            item = np.uint32(items[rank])
+            item = np.uint32(bins.items[own_bin, rank])
             if asked_by[item] != row and is_available(availability, row, item):
                 slope = bins.slopes[item]
                 logit = slope * ability + bins.bank.intercepts[item]
                 score = slope**2 * information_at(bins.bank, item, logit)
-                if score >= level:
-                    level = shortlist.enter(lists, 0, item, score)
-        picks[row], tied = shortlist.pick(lists, 0, places[row], ties[row])
+                if score >= min_score:
+                    min_score = shortlist.enter(lists, 0, item, score)
+        picks[row], tied = shortlist.pick(lists, 0, uniforms[row], ties[row])
         any_tie |= tied
     return any_tie

@@ -1,28 +1,24 @@
-"""Item rules and a stop for a diagnostic test, whose posterior is over profiles of mastery.
+"""The item rules for a diagnostic test, whose posterior is over profiles of mastery.
 
 With weights w over the profiles c, an item has the probabilities P_c, whose mean is m. Each rule is
 a few weighted sums. They are taken about the most probable profile, since plain sums would cancel
 to rounding noise once a posterior has settled on it.
 """
 
-from typing import Annotated, ClassVar
+from typing import ClassVar
 
 import numpy as np
-from pydantic import Field
 
-from cat_sim.arrays import Floats, Ints, Mask
-from cat_sim.data.options import Options
+from cat_sim.arrays import Floats, Ints
 from cat_sim.draws import StudentDraws
-from cat_sim.jit import kernel, leaf
+from cat_sim.jit import inlined, kernel
 from cat_sim.plugins import register
 from cat_sim.protocols import View
-from cat_sim.selection.stopping import _WhenSettled
-
-_PROFILES = frozenset({"profiles"})
+from cat_sim.selection.base import Rule
 
 
-class _DiagnosticRule(Options):
-    needs: ClassVar[frozenset[str]] = _PROFILES
+class _DiagnosticRule(Rule):
+    needs: ClassVar[frozenset[str]] = frozenset({"profiles"})
     deterministic: ClassVar[bool] = True
 
 
@@ -64,27 +60,12 @@ class JSD(_DiagnosticRule):
     def scores(self, view: View, draws: StudentDraws) -> Floats:
         curves, weights, mode = view.tracker.curves, view.posterior.weights, view.posterior.mode
         right, entropy = (_mean_shifts(weights, mode, of) for of in (curves.right, curves.entropy))
-        return _information(right, entropy, mode, curves.right, curves.logit)
-
-
-@register("stop", "posterior")
-class PosteriorStop(_WhenSettled):
-    """Once one profile of mastery is probable enough."""
-
-    needs: ClassVar[frozenset[str]] = _PROFILES
-
-    probability: Annotated[float, Field(gt=0, lt=1)] = 0.8
-    """The posterior probability that the most probable profile must reach."""
-
-    def done(self, view: View) -> Mask:
-        watched = np.isin(view.bank.concepts, self.concepts or view.bank.concepts)
-        certain = view.posterior.certainty(watched) >= self.probability
-        return certain & (view.step >= self.min_length)
+        return _mutual_information(right, entropy, mode, curves.right, curves.logit)
 
 
 @kernel
 def _mean_shifts(weights: Floats, modes: Ints, table: Floats) -> Floats:
-    """(B, J) posterior means of a (profiles, J) table, less the most probable profile's row."""
+    """Average a (profiles, J) table over each posterior, less the most probable profile's row."""
     shifts = np.zeros((len(weights), table.shape[1]))
     for row, mode in enumerate(modes):
         for profile, weight in enumerate(weights[row]):
@@ -95,7 +76,7 @@ def _mean_shifts(weights: Floats, modes: Ints, table: Floats) -> Floats:
 
 @kernel
 def _covariances(weights: Floats, modes: Ints, first: Floats, second: Floats) -> Floats:
-    """(B, J) posterior covariances of two (profiles, J) tables."""
+    """Compute each item's posterior covariance between two (profiles, J) tables."""
     covariances = np.zeros((len(weights), first.shape[1]))
     for row, mode in enumerate(modes):
         centre = first[mode] + _mean_shifts(weights[row : row + 1], modes[row : row + 1], first)[0]
@@ -107,22 +88,28 @@ def _covariances(weights: Floats, modes: Ints, first: Floats, second: Floats) ->
 
 
 @kernel
-def _information(
+def _mutual_information(
     shifts: Floats, entropy_shifts: Floats, modes: Ints, right: Floats, logit: Floats
 ) -> Floats:
-    """With P the most probable profile's: H(m) - H(P) = -(m - P) logit P - KL(m, P)."""
+    """Compute the mutual information H(m) - E[H(P_c)], in bits.
+
+    With P the most probable profile's probability, H(m) - H(P) = -(m - P) logit P - KL(m, P).
+    """
     bits = np.empty_like(shifts)
     for row, mode in enumerate(modes):
         for item in range(shifts.shape[1]):
             shift, chance = shifts[row, item], right[mode, item]
-            divergence = _surprise(chance, shift) + _surprise(1 - chance, -shift)
+            divergence = _relative_entropy(chance, shift) + _relative_entropy(1 - chance, -shift)
             loss = divergence + shift * logit[mode, item] + entropy_shifts[row, item]
             bits[row, item] = loss * (-1 / np.log(2))
     return bits
 
 
-@leaf
-def _surprise(chance: float, shift: float) -> float:
-    """m log(m / P) for m = P + shift. The last term undoes the ratio's rounding: log1p is slow."""
+@inlined
+def _relative_entropy(chance: float, shift: float) -> float:
+    """Compute m log(m / P) for m = P + shift.
+
+    The last term makes up for the ratio's rounding, which is quicker than calling log1p.
+    """
     ratio = 1 + shift / chance
     return (chance + shift) * np.log(ratio) + (shift / chance - (ratio - 1)) * chance

@@ -6,10 +6,11 @@ import numpy as np
 
 from cat_sim.arrays import Floats, Ints, Mask, blocks
 from cat_sim.data.answers import Answers
-from cat_sim.data.options import Count, Options
+from cat_sim.data.options import Count
 from cat_sim.draws import StudentDraws
 from cat_sim.plugins import register
 from cat_sim.protocols import View
+from cat_sim.selection.base import Rule
 from cat_sim.tracking import Tracker, as_tracker
 
 _POSTERIOR_CELLS = 256
@@ -17,8 +18,12 @@ _POSTERIOR_CELLS = 256
 
 
 @register("rule", "expected_change")
-class ExpectedChange(Options):
-    """Expected model change: the item whose answer is expected to move the predictions most."""
+class ExpectedChange(Rule):
+    """Expected model change: the item whose answer is expected to move the predictions most.
+
+    An item's score is the variance of a prediction over the item's possible scores, averaged over
+    the watched predictions. It works with any tracker.
+    """
 
     deterministic: ClassVar[bool] = True
 
@@ -28,7 +33,6 @@ class ExpectedChange(Options):
     """The predictions of at most this many items, spread evenly over the bank, are watched."""
 
     def scores(self, view: View, draws: StudentDraws) -> Floats:
-        """The variance of a prediction over the item's scores, averaged over the targets."""
         tracker, items = as_tracker(view.tracker), len(view.bank)
         count = min(self.targets, items)
         targets, scores = np.arange(count) * items // count, np.zeros((len(view), items))
@@ -43,6 +47,7 @@ class ExpectedChange(Options):
         return scores
 
     def _tried(self, probabilities: Floats, available: Mask) -> Mask:
+        """Mark the available items with the least certain scores, up to `candidates` of them."""
         if available.shape[1] <= self.candidates:
             return available
         certainty = np.where(available, np.square(probabilities).sum(axis=2), np.inf)
@@ -53,7 +58,7 @@ class ExpectedChange(Options):
 def _changes(
     tracker: Tracker, view: View, tried: Mask, probabilities: Floats, targets: Ints
 ) -> Floats:
-    """For each tried pair of a student and an item. `probabilities` is (pairs, categories)."""
+    """Score each tried pair of a student and an item. `probabilities` is (pairs, categories)."""
     (student, item), (pair, score) = np.nonzero(tried), np.nonzero(probabilities)
     if not len(pair):
         return np.empty(0)
@@ -62,8 +67,8 @@ def _changes(
     predictions = np.zeros((*probabilities.shape, len(targets)))
     watched = tracker.chance(after, _each_asked(len(pair), targets))
     predictions[pair, score] = watched.reshape(len(pair), -1)
-    # Measured from their mean, and not from the present ones: ICDM's predictions also drift with
-    # the mere number of answers, which teaches nothing. For a Bayesian tracker the two are equal.
+    # Measure changes from their mean, not from today's predictions. For a Bayesian tracker the two
+    # are equal, but ICDM's predictions also drift with the mere number of answers.
     predictions -= np.einsum("pk,pkt->pt", probabilities, predictions)[:, None]
     return np.einsum("pk,pk->p", probabilities, np.square(predictions).mean(axis=2))
 

@@ -1,26 +1,78 @@
-"""Rules that save the most discriminating items for late in a test, to spread exposure."""
+"""The item rules that spread exposure over the pool, without a cap."""
 
+from dataclasses import dataclass
 from typing import Annotated, ClassVar
 
 import numpy as np
 from pydantic import Field
 
-from cat_sim.arrays import Floats, Ints
+from cat_sim.arrays import Floats, Ints, Keys
+from cat_sim.data.availability import Availability
 from cat_sim.data.bank import Bank
-from cat_sim.data.options import Count, Options
+from cat_sim.data.options import Count
 from cat_sim.draws import StudentDraws
 from cat_sim.plugins import component, register
-from cat_sim.protocols import ItemRule, View, traits
-from cat_sim.selection.rules import DRule
+from cat_sim.protocols import TIE, ItemRule, View, traits
+from cat_sim.selection.base import Rule
+from cat_sim.selection.rules import DRule, at_ability
+from cat_sim.selection.search import Searchable
 from cat_sim.tracking import IRT
 
 
+@register("rule", "randomesque")
+@register("rule", "among_best")
+class AmongBest(Rule):
+    """Randomesque selection: an even draw among another rule's n best items.
+
+    This is the method of Kingsbury and Zara.
+    """
+
+    n: Count
+    """How many items share the draw."""
+    rule: Annotated[ItemRule, component("rule", "scores")] = Field(default_factory=DRule)
+    """The rule that ranks the items; the D-rule by default."""
+    at: float | None = None
+    """Rank the items at this ability, such as a pass mark, and not at the student's estimate."""
+
+    @property
+    def needs(self) -> frozenset[str]:
+        """What the tracker must offer."""
+        return traits(self.rule).needs | (frozenset() if self.at is None else IRT)
+
+    @property
+    def ranking(self) -> ItemRule:
+        """The rule that says what each item is worth, which a shadow test maximises."""
+        return _AtAbility(self.rule, self.at)
+
+    def check(self, bank: Bank) -> None:
+        """Raise an error if the inner rule cannot work with `bank`."""
+        if check := traits(self.rule).check:
+            check(bank)
+
+    def search(
+        self, view: View, availability: Availability, draws: StudentDraws, ties: Keys
+    ) -> tuple[Ints, bool] | None:
+        """Pick what `scores` would pick, without a table of scores. Only the engine calls this."""
+        if not isinstance(self.rule, Searchable) or type(self).scores is not AmongBest.scores:
+            return None
+        view, uniforms = at_ability(view, self.at), draws.fork(1).uniform(1)[:, 0]
+        return self.rule.search(view, availability, draws.fork(0), ties, self.n, uniforms)
+
+    def scores(self, view: View, draws: StudentDraws) -> Floats:
+        scores = np.where(view.available, self.ranking.scores(view, draws.fork(0)), -np.inf)
+        contenders = np.minimum(self.n, view.available.sum(axis=1))
+        place = (draws.fork(1).uniform(1) * contenders[:, None]).astype(int)
+        drawn = np.take_along_axis(np.sort(scores, axis=1), -1 - place, axis=1)
+        # The drawn item and those tied with it score 1. NaN is passed on for the engine to report.
+        return np.where(np.isnan(scores), np.nan, np.isclose(scores, drawn, rtol=TIE, atol=0))
+
+
 @register("rule", "a_stratified")
-class AStratified(Options):
+class AStratified(Rule):
     """a-stratified selection: items of low discrimination first, matched by difficulty.
 
     The test has as many equal parts as the bank has strata. Each part asks the items of its stratum
-    whose difficulty is nearest to the estimate.
+    whose difficulty is nearest to the estimate. This is the method of Chang and Ying.
     """
 
     deterministic: ClassVar[bool] = True
@@ -36,7 +88,7 @@ class AStratified(Options):
         slopes = np.linalg.norm(bank.slopes, axis=1).clip(min=1e-12)
         distances = np.abs(bank.logits(view.posterior.mean)) / slopes
         current = min(view.step * self.strata // _length(view), self.strata - 1)
-        # A stratum that has run out is followed by its neighbours, the higher one first.
+        # The second term ranks the strata: the current one, the next, the previous, and so on.
         return 1 / (1 + distances) - np.abs(4 * (self._stratum(bank, slopes) - current) - 1)
 
     def _stratum(self, bank: Bank, slopes: Floats) -> Ints:
@@ -48,11 +100,12 @@ class AStratified(Options):
 
 
 @register("rule", "progressive")
-class Progressive(Options):
+class Progressive(Rule):
     """Progressive selection: at random at first, and more by information with every item.
 
     An item's score is a weighted mean of its gain and a uniform draw up to the best gain. The
-    weight of the gain rises from 0 for the first item to 1 for the last.
+    weight of the gain rises from 0 for the first item to 1 for the last. This is the method of
+    Revuelta and Ponsoda.
     """
 
     acceleration: Annotated[float, Field(ge=-10, le=10)] = 1.0
@@ -62,9 +115,11 @@ class Progressive(Options):
 
     @property
     def needs(self) -> frozenset[str]:
+        """What the tracker must offer."""
         return traits(self.rule).needs
 
     def check(self, bank: Bank) -> None:
+        """Raise an error if the inner rule cannot work with `bank`."""
         if check := traits(self.rule).check:
             check(bank)
 
@@ -83,3 +138,12 @@ def _length(view: View) -> int:
 
 def _ranks(values: Floats | Ints) -> Ints:
     return np.argsort(np.argsort(values, kind="stable"))
+
+
+@dataclass(frozen=True)
+class _AtAbility:
+    rule: ItemRule
+    ability: float | None
+
+    def scores(self, view: View, draws: StudentDraws) -> Floats:
+        return self.rule.scores(at_ability(view, self.ability), draws)

@@ -1,4 +1,4 @@
-"""First stages that build a bundle item by item, or take it from a list."""
+"""The first stages that need no volumes: random, uncertain, tempered and fixed ones."""
 
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -10,39 +10,25 @@ from cat_sim.data.bank import Bank
 from cat_sim.draws import StudentDraws
 from cat_sim.plugins import register
 from cat_sim.protocols import View
-from cat_sim.selection.bundle import Bundle, tempered, top
-from cat_sim.selection.features import VolumeBundle
-from cat_sim.selection.rules import Sharpness
+from cat_sim.selection.base import Bundle, Sharpness, tempered_scores, top_items
+from cat_sim.selection.rules import RandomRule, UncertaintyRule
 from cat_sim.tracking import IRT
 
-_SPANNED = 1e-12
 
-
-@register("first", "greedy_volume")
-class GreedyVolume(VolumeBundle):
-    """The same diverse bundle for everyone: each item adds the most volume to those before it."""
+@register("first", "random")
+class RandomBundle(Bundle):
+    """Any k items, each as likely as the next."""
 
     def choose(self, view: View, k: int, draws: StudentDraws) -> Ints:
-        vectors = self.vectors(view.bank)
-        lengths = (vectors**2).sum(axis=1)
-        bundles = np.full((len(view), k), NO_ITEM, np.int32)
-        for row, available in enumerate(view.available):
-            if row and (available == view.available[row - 1]).all():
-                bundles[row] = bundles[row - 1]
-                continue
-            items = np.flatnonzero(available)
-            residuals = vectors[items]
-            for column in range(min(k, len(items))):
-                gains = (residuals**2).sum(axis=1)
-                if (gains <= _SPANNED * lengths[items]).all():
-                    # Every direction is covered, so start to cover them again.
-                    residuals, gains = vectors[items], lengths[items]
-                best = gains.argmax()
-                bundles[row, column] = items[best]
-                axis = residuals[best] / (np.sqrt(gains[best]) or 1)
-                residuals = np.delete(residuals - np.outer(residuals @ axis, axis), best, axis=0)
-                items = np.delete(items, best)
-        return bundles
+        return top_items(RandomRule().scores(view, draws), view.available, k)
+
+
+@register("first", "uncertainty")
+class UncertaintyBundle(Bundle):
+    """The k items whose chance of a right answer is nearest to one half."""
+
+    def choose(self, view: View, k: int, draws: StudentDraws) -> Ints:
+        return top_items(UncertaintyRule().scores(view, draws), view.available, k, draws)
 
 
 @register("first", "tempered")
@@ -60,9 +46,10 @@ class TemperedBundle(Bundle):
         weights, rows = view.information(), np.arange(len(view))
         for column in range(k):
             gains = weights * view.bank.logit_variances(covariance)
-            scores = tempered(gains, self.sharpness, draws.fork(column))
-            items = bundles[:, column] = top(scores, available, 1)[:, 0]
+            scores = tempered_scores(gains, self.sharpness, draws.fork(column))
+            items = bundles[:, column] = top_items(scores, available, 1)[:, 0]
             available[rows, items] = False
+            # Shrink the covariance as the answer is expected to (the Sherman-Morrison formula).
             along = np.einsum("bde,be->bd", covariance, view.bank.slopes[items])
             share = weights[rows, items] / (1 + gains[rows, items])
             covariance -= share[:, None, None] * along[:, :, None] * along[:, None, :]
@@ -80,7 +67,7 @@ class FixedForm(Bundle):
 
     @model_validator(mode="before")
     @classmethod
-    def _whole_form_by_default(cls, values: Any) -> Any:
+    def _default_to_whole_form(cls, values: Any) -> Any:
         listed = values.get("items") if isinstance(values, dict) else None
         if isinstance(listed, list | tuple) and values.get("k") is None:
             return {**values, "k": len(set(map(str, listed)))}
@@ -88,16 +75,18 @@ class FixedForm(Bundle):
 
     @property
     def form_order(self) -> str:
+        """The `order`, under the name by which the engine knows a fixed form."""
         return self.order
 
     def check(self, bank: Bank) -> None:
+        """Raise `InputError` if `bank` lacks an item of the form."""
         bank.numbers(list(self.items), "first.items")
 
     def choose(self, view: View, k: int, draws: StudentDraws) -> Ints:
         form = view.bank.numbers(list(dict.fromkeys(self.items)), "first.items")
         if self.order == "listed":
-            places = top(-np.arange(len(form), dtype=float), view.available[:, form], k)
+            places = top_items(-np.arange(len(form), dtype=float), view.available[:, form], k)
         else:
             form = np.sort(form)
-            places = top(draws.uniform(len(form)), view.available[:, form], k)
+            places = top_items(draws.uniform(len(form)), view.available[:, form], k)
         return np.where(places == NO_ITEM, NO_ITEM, form[places])

@@ -1,4 +1,4 @@
-"""The best n items that a search has met, and the pick among them. Arrays have a row a student."""
+"""The best n items that a search has met so far, and the pick among them."""
 
 from typing import NamedTuple
 
@@ -6,39 +6,33 @@ import numpy as np
 
 from cat_sim.arrays import NO_ITEM, Floats, Index, Ints
 from cat_sim.draws import uniform_at
-from cat_sim.jit import kernel, leaf
+from cat_sim.jit import inlined
 from cat_sim.protocols import TIE
 
 
 class Shortlists(NamedTuple):
+    """Working space with a row for each student who is being searched for."""
+
     best: Floats
     """(rows, n) the highest scores, in falling order."""
     items: Ints
-    """Every item that was among the best, or level with them, when it was met."""
+    """(rows, J) every item that was among the best, or tied with them, when it was met."""
     scores: Floats
+    """(rows, J) the scores of those items."""
     counts: Ints
+    """(rows,) how many items are listed."""
 
 
-@kernel
-def shortlists(rows: int, n: int, items: int) -> Shortlists:
-    return Shortlists(
-        np.empty((rows, n)),
-        np.empty((rows, items), np.int32),
-        np.empty((rows, items)),
-        np.zeros(rows, np.int64),
-    )
-
-
-@leaf
+@inlined
 def clear(lists: Shortlists, row: int) -> None:
     lists.counts[row] = 0
     for place in range(lists.best.shape[1]):
         lists.best[row, place] = -np.inf
 
 
-@leaf
+@inlined
 def enter(lists: Shortlists, row: int, item: Index, score: float) -> float:
-    """Put an item on the list, and give the score below which no other can matter."""
+    """Put an item on the list, and return the score below which no other can matter."""
     best, count = lists.best[row], lists.counts[row]
     lists.items[row, count], lists.scores[row, count], lists.counts[row] = item, score, count + 1
     for place in range(len(best)):
@@ -46,9 +40,9 @@ def enter(lists: Shortlists, row: int, item: Index, score: float) -> float:
     return best[-1] - 10 * TIE * abs(best[-1])
 
 
-@leaf
+@inlined
 def pick(lists: Shortlists, row: int, uniform: float, key: np.uint64) -> tuple[int, bool]:
-    """The item that `uniform` draws among the best, and whether `key` had to settle a tie."""
+    """Pick the item that `uniform` draws among the best, and say whether `key` broke a tie."""
     count = lists.counts[row]
     if not count:
         return NO_ITEM, False

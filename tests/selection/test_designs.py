@@ -44,7 +44,7 @@ def test_b_blocking_gives_the_first_stratum_the_flattest_item_of_each_block():
 
 
 @pytest.mark.parametrize(("acceleration", "weight"), [(0, 2 / 4), (1, 3 / 10), (2, 5 / 30)])
-def test_progressive_weighs_information_against_luck(acceleration, weight):
+def test_progressive_weighs_information_against_chance(acceleration, weight):
     view = replace(view_after(BANK, [[0, 1]] * 4000, [[1, 0]] * 4000), length=5)
     scores = Progressive(acceleration=acceleration).scores(view, draws_for(4000))[:, 2:]
     gains = information(view.posterior.mean[0, 0])[2:] * view.posterior.covariance[0, 0, 0]

@@ -16,7 +16,7 @@ from cat_sim.errors import InputError
 from cat_sim.models.gdina import FittedGDINA
 from cat_sim.models.gdina.profiles import ProfilePosterior, all_profiles
 from cat_sim.protocols import View
-from cat_sim.selection.diagnostic import GDI, JSD, MPWKL, PWKL, PosteriorStop
+from cat_sim.selection import GDI, JSD, MPWKL, PWKL, PosteriorStop
 from tests.models.gdina.test_calibration import dina_class, labels
 
 RULES = {"GDI": GDI(), "JSD": JSD(), "PWKL": PWKL(), "MPWKL": MPWKL()}

@@ -18,7 +18,7 @@ from cat_sim.selection import (
     TRule,
     UncertaintyRule,
 )
-from cat_sim.selection.bin_search import bins
+from cat_sim.selection.bin_search import make_bins
 from tests.examples import bank_of, draws_for, view_after
 
 STUDENTS, ITEMS = 77, 300
@@ -86,14 +86,16 @@ def test_the_d_rule_maximises_the_determinant():
 
 
 @pytest.mark.parametrize("kind", ["plain", "guessing", "mixed"])
-def test_no_item_passes_its_ceiling_in_a_bin(kind):
+def test_no_item_passes_its_upper_bound_in_a_bin(kind):
     bank = bank_for(kind, 1)
-    table, places = bins(bank), np.random.default_rng(0).uniform(0, 256, 3000)
+    table, places = make_bins(bank), np.random.default_rng(0).uniform(0, 256, 3000)
     information = (
         bank.information((table.lowest + places * table.width)[:, None]) * bank.slopes.T**2
     )
     for row in (places.astype(int), np.full(3000, -1)):
-        assert (np.take_along_axis(information, table.items[row], 1) <= table.ceilings[row]).all()
+        assert (
+            np.take_along_axis(information, table.items[row], 1) <= table.upper_bounds[row]
+        ).all()
 
 
 def test_a_subclass_with_scores_of_its_own_is_not_searched():
@@ -101,6 +103,10 @@ def test_a_subclass_with_scores_of_its_own_is_not_searched():
         def scores(self, view, draws):
             return -super().scores(view, draws)
 
+    class Inherited(Least):
+        pass
+
     view = view_after(bank_of(), [[0]], [[1]])
     least = np.where(view.available, DRule().scores(view, None), np.inf).argmin()
-    assert best_items(Least(), view, Availability(), draws_for(1))[0].tolist() == [least]
+    for rule in (Least(), Inherited()):
+        assert best_items(rule, view, Availability(), draws_for(1))[0].tolist() == [least]
