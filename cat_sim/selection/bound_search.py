@@ -52,7 +52,7 @@ def search(
     lists = shortlist.Shortlists(
         best, np.empty((width, size), np.int32), scores, np.zeros(width, np.int64)
     )
-    # `asked_by` has a bit for each student of the group who was asked the item, and an entry for -1.
+    # `asked_by` has a bit for each student of the group who had the item, and an entry for -1.
     picks, asked_by, any_tie = np.empty(students, np.int32), np.zeros(size + 1, np.int64), False
     for first in range(0, students, width):
         end = min(first + width, students)

@@ -86,7 +86,7 @@ def sample_each(
     """Draw k items for each student, from a DPP of their own over their available items.
 
     Student i's vector for item j is `sqrt(weights[i, j]) * v[j] @ roots[i]`. Beyond the rank, a set
-    is filled up evenly or, with `redraw`, by further draws that are conditioned on the earlier ones.
+    is filled up evenly or, with `redraw`, by further draws, each conditioned on the earlier ones.
     """
     sets, counts = np.full((len(keys), k), NO_ITEM, np.int32), np.zeros(len(keys), np.int64)
     left, weights = available.copy(), np.ascontiguousarray(weights)

@@ -66,10 +66,9 @@ class Searchable(Rule):
             return bin_search.search(bins, means, asked, availability, n, uniforms, ties)
         covariances = np.ascontiguousarray(view.belief.covariance)
         squared = covariances @ covariances if gain == Gain.VARIANCE else covariances
+        rule = sort_bank(bank), int(gain), float(criterion.sharpness)
         return bound_search.search(
-            *(sort_bank(bank), int(gain), float(criterion.sharpness)),
-            *(means, covariances, squared, asked, availability),
-            *(n, uniforms, draws.keys, ties),
+            *rule, means, covariances, squared, asked, availability, n, uniforms, draws.keys, ties
         )
 
     @abstractmethod
