@@ -6,7 +6,7 @@ import numpy as np
 
 from cat_sim.arrays import Floats, Index, Ints, Keys, Mask
 from cat_sim.draws import uniform_at
-from cat_sim.jit import kernel, leaf
+from cat_sim.jit import inlined, kernel
 
 _NO_TABLE = np.empty((0, 0), bool)
 
@@ -40,7 +40,7 @@ class Availability(NamedTuple):
         return self.allowed[self.seat[rows]] if len(self.seat) else None
 
 
-@leaf
+@inlined
 def is_available(rules: Availability, row: Index, item: Index) -> bool:
     if len(rules.category) and not rules.wanted[row, rules.category[item]]:
         return False
