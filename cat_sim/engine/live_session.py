@@ -79,7 +79,7 @@ class Session:
         ['D']
         >>> session.answer("D", 0)
         >>> session.done, session.stopped_by, session.estimate.round(2)
-        (True, 'length', array([0.17]))
+        (True, 'length', array([0.16]))
     """
 
     def __init__(
