@@ -52,14 +52,17 @@ def audit(
 
 
 def _findings(report: dict[str, Any], attempts: str) -> Iterator[str]:
+    miskeyed = (
+        "People who score high on the other items score low on these: {}. If they are worded the "
+        "other way round, list them under `reverse`."
+        if "categories" in report
+        else "Check the key of these items, which weaker students get right more often than "
+        "stronger ones: {}."
+    )
     sentences = {
         "repeats": f"Repeated answers left out: {{}}. The {attempts} one counts; see `attempts`.",
         "students_without_answers": "Students left out for having no answers: {}.",
-        "miskeyed_items": "People who score high on the other items score low on these: {}. If "
-        "they are worded the other way round, list them under `reverse`."
-        if "categories" in report
-        else "Check the key of these items, which weaker students get right more often than "
-        "stronger ones: {}.",
+        "miskeyed_items": miskeyed,
         "constant_items": "Everyone got the same score on these items, so they tell no "
         "students apart: {}.",
         "items_with_unused_scores": "These items have a score that no one got, so a fit counts it "

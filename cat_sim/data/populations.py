@@ -20,7 +20,7 @@ from cat_sim.data.splits import Split, held_out_count
 from cat_sim.data.synthetic import draw_abilities, draw_covariate, draw_scores
 from cat_sim.draws import Draws, StudentDraws, uniform_at
 from cat_sim.errors import InputError
-from cat_sim.jit import kernel, leaf
+from cat_sim.jit import inlined, kernel
 
 _SCORED_ITEMS = 32
 """A synthetic student is scored on this many items. More would hardly narrow an interval, since
@@ -312,7 +312,7 @@ class _SyntheticCohort:
         return scores
 
 
-@leaf
+@inlined
 def _true_logit(bank: PackedBank, cut: float, item: Index, ability: Floats) -> float:
     """Return an item's logit. With a DINA `cut` it is infinite, which leaves an asymptote."""
     if math.isnan(cut):

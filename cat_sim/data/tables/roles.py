@@ -7,13 +7,14 @@ from contextvars import ContextVar
 UNUSED = "not used"
 
 Roles = dict[str, dict[str, str]]
-"""File -> header -> role."""
+"""For each file, the role of each header."""
 
 _RECORD: ContextVar[Roles | None] = ContextVar("roles", default=None)
 
 
 @contextmanager
 def collected_roles() -> Iterator[Roles]:
+    """Record the roles of all the columns that are read within this block."""
     roles: Roles = {}
     token = _RECORD.set(roles)
     try:
@@ -23,12 +24,12 @@ def collected_roles() -> Iterator[Roles]:
 
 
 def opened(source: str, headers: Iterable[str]) -> None:
-    """A file that serves twice, as a trace and as samples, keeps the roles that it has."""
+    """Enter a file's columns as unused. A file that is read twice keeps the roles that it has."""
     if (roles := _RECORD.get()) is not None:
         roles.setdefault(source, dict.fromkeys(headers, UNUSED))
 
 
 def record(source: str, headers: Iterable[str], role: str) -> None:
-    """A column that a reader made up is not shown."""
+    """Give a role to these of a file's columns. One that a reader made up is not shown."""
     if known := (_RECORD.get() or {}).get(source):
         known |= {header: role for header in headers if header in known}

@@ -22,6 +22,7 @@ _SLOPE_AND_CONCEPT = re.compile(r"ability[\W_]*correlation[\W_]*([0-9]+)[\W_](.+
 _CODING = {name: f"coding.{name}" for name in vars(Coding())}
 _LISTS = ("right", "wrong", "missing", "scores")
 _ROUNDING = 0.006
+"""How far two copies of a correlation may differ, if one was rounded to two decimals."""
 
 
 def is_extra(header: str) -> bool:
@@ -73,8 +74,8 @@ def read_concepts(params: ParameterTable, dimensions: int) -> tuple[Labels | Non
     advice = f"Restore the columns {_CORRELATION}1.CONCEPT and so on, or remove them all."
     matches = ((at, _SLOPE_AND_CONCEPT.fullmatch(table.header[at])) for at in present)
     named = sorted((int(match[1]), match[2], at) for at, match in matches if match)
-    concepts, columns = np.array([one[1] for one in named], object), [one[2] for one in named]
-    slopes = [one[0] for one in named]
+    slopes, columns = [slope for slope, _, _ in named], [at for _, _, at in named]
+    concepts = np.array([concept for _, concept, _ in named], object)
     if slopes != [*range(1, dimensions + 1)] or len(set(concepts)) != len(present):
         raise InputError(
             f"{table.source} has slopes on {dimensions} concepts, but the correlations "
@@ -92,9 +93,8 @@ def read_concepts(params: ParameterTable, dimensions: int) -> tuple[Labels | Non
     matrix[~known] = matrix.T[~known]
     matrix = (matrix + matrix.T) / 2
     differs = filled & (abs(rows - matrix[concept]) > _ROUNDING).any(axis=1)
-    params.refuse(
-        differs, columns[0], f"its correlations differ from those of another row. {advice}"
-    )
+    problem = f"its correlations differ from those of another row. {advice}"
+    params.refuse(differs, columns[0], problem)
     if np.count_nonzero(~known) > 1:
         table.note(
             f"no row has the correlations among {listing(concepts[~known])}, so "
@@ -124,17 +124,15 @@ def read_coding(params: ParameterTable, columns: dict[str, int], items: list[str
     for name, column in columns.items():
         if name == "reverse":
             marks = np.nan_to_num(params.values(column))
-            params.refuse(
-                ~np.isin(marks, (0, 1)), column, "write 1 for a reversed item, or else 0."
-            )
+            invalid = ~np.isin(marks, (0, 1))
+            params.refuse(invalid, column, "write 1 for a reversed item, or else 0.")
             parts[name] = tuple(item for item, mark in zip(items, marks, strict=True) if mark)
         elif name == "key":
             options = zip(items, _read_lists(params, column), strict=True)
             parts[name] = tuple((item, right) for item, right in options if right)
         elif name in _LISTS:
-            parts[name] = _common_value(
-                params, column, [one or None for one in _read_lists(params, column)]
-            )
+            lists = [codes or None for codes in _read_lists(params, column)]
+            parts[name] = _common_value(params, column, lists)
         elif name == "lowest_score":
             numbers = params.values(column)
             invalid = (numbers % 1 > 0) | (abs(numbers) > 100)

@@ -12,6 +12,7 @@ from cat_sim.data.tables import limits, names
 from cat_sim.data.tables.table import Table, text_column
 from cat_sim.errors import InputError, listing
 
+# The slugs that each single parameter goes by.
 _SPELLINGS = {
     "a": ("a", "discrimination", "slope", "alpha", "discrim", "dscrmn", "alphaj"),
     "b": ("b", "difficulty", "dffclt"),
@@ -22,6 +23,7 @@ _SPELLINGS = {
     "ability mean": ("abilitymean",),
     "ability sd": ("abilitysd",),
 }
+_ALL_SPELLINGS = {slug for slugs in _SPELLINGS.values() for slug in slugs}
 _SERIES = {"a": "a", "b": "b|betaj|deltaj|cb|threshold|step|extrmt", "d": "d|intercept", "ak": "ak"}
 """The stems of columns that are numbered, such as b1, b2 and b3."""
 MODEL_COLUMNS = ("model", "itemmodel", "itemtype")
@@ -33,18 +35,14 @@ _MODELS = {
 }
 _TESTDESIGN = {"1pl": "b", "2pl": "ab", "3pl": "abc", "pc": "#", "gpc": "a#", "gr": "a#"}
 """TestDesign's models, which it also numbers from 1, and their parameters. # is the thresholds."""
+_TESTDESIGN |= {str(number): form for number, form in enumerate(_TESTDESIGN.values(), 1)}
 _LARGEST = 1e6
 
 
 def is_parameter(name: str) -> bool:
     """Tell whether a column of this name might be read as part of a bank."""
     slug = names.slugify(name)
-    usual = (
-        *MODEL_COLUMNS,
-        *names.ITEM,
-        "id",
-        *(one for slugs in _SPELLINGS.values() for one in slugs),
-    )
+    usual = (*MODEL_COLUMNS, *names.ITEM, "id", *_ALL_SPELLINGS)
     return slug in usual or bool(re.fullmatch(r"[a-z]+[0-9]+", slug))
 
 
@@ -55,14 +53,14 @@ def parameter_roles(options: ReadOptions) -> list[str]:
 
 def is_bank(table: Table) -> bool:
     """Tell a bank from answers: only parameters are negative fractions, or have many decimals."""
-    fine = r"[-\N{MINUS SIGN}][0-9]*[.,][0-9]*[1-9].*|[0-9]*[.,][0-9]{2,}[1-9].*"
+    precise = r"[-\N{MINUS SIGN}][0-9]*[.,][0-9]*[1-9].*|[0-9]*[.,][0-9]{2,}[1-9].*"
     columns = range(min(len(table.header), 20))
     texts = {at: table.unique(at)[:100] for at in columns}
-    usual = {slug for slugs in _SPELLINGS.values() for slug in slugs} | {"a1", "b1", "par1"}
+    usual = _ALL_SPELLINGS | {"a1", "b1", "par1"}
     named = [at for at in columns if names.slugify(table.header[at].split(".")[-1]) in usual]
     fractions = any(re.search("[.,]0*[1-9]", text) for at in named for text in texts[at])
-    finer = any(re.fullmatch(fine, text) for at in columns for text in texts[at])
-    return table.find(names.CLEARLY_STUDENT + names.CORRECT) is None and (fractions or finer)
+    anywhere = any(re.fullmatch(precise, text) for at in columns for text in texts[at])
+    return table.find(names.CLEARLY_STUDENT + names.CORRECT) is None and (fractions or anywhere)
 
 
 class ParameterTable:
@@ -173,32 +171,25 @@ class ParameterTable:
         par_columns = [at for at, slug in enumerate(table.slugs) if re.fullmatch("par[0-9]+", slug)]
         par_columns.sort(key=lambda at: int(table.slugs[at][3:]))
         self.use("parameters", *par_columns)
-        forms = _TESTDESIGN | {
-            str(number): form for number, form in enumerate(_TESTDESIGN.values(), 1)
-        }
-        form = np.array([forms.get(names.slugify(text), "") for text in table.texts(model)])
+        forms = table.apply(lambda text: _TESTDESIGN.get(names.slugify(text), ""), model)
         new = np.isnan(self.matrix(par_columns)).all(axis=1)
-        self.refuse(
-            (form == "") & ~new, model, "TestDesign's models are 1PL, 2PL, 3PL, PC, GPC and GR."
-        )
+        problem = "TestDesign's models are 1PL, 2PL, 3PL, PC, GPC and GR."
+        self.refuse((forms == "") & ~new, model, problem)
         steps = [f"b{number}" for number in range(1, len(par_columns) + 1)]
         cells = {name: np.full(len(table), "", object) for name in ("a", "b", "c", *steps)}
         cells["a"][~new] = "1"
-        for one in set(form[~new]):
-            order, rows = [*one.rstrip("#"), *steps * one.endswith("#")], (form == one) & ~new
+        for form in set(forms[~new]):
+            rows = (forms == form) & ~new
+            parameters = [*form[:-1], *steps] if form.endswith("#") else [*form]
             for number, column in enumerate(par_columns):
-                given, wanted = ~np.isnan(self.values(column)), number < len(one)
-                self.refuse(rows & ~given & wanted, column, "the item's model needs a value here.")
-                if number < len(order):
-                    cells[order[number]][rows] = table.texts(column)[rows]
+                given, needed = ~np.isnan(self.values(column)), number < len(form)
+                self.refuse(rows & ~given & needed, column, "the item's model needs a value here.")
+                if number < len(parameters):
+                    cells[parameters[number]][rows] = table.texts(column)[rows]
                 else:
                     self.refuse(rows & given, column, "the item's model has no such parameter.")
-        columns = [*map(text_column, cells.values())]
-        header = [" + ".join(table.header[at] for at in par_columns)] * len(cells)
-        chosen = {name: at for at, name in enumerate(cells, len(table.header))}
-        self.table = replace(
-            table,
-            header=table.header + header,
-            columns=table.columns + columns,
-            chosen={**table.chosen, **chosen},
-        )
+        header = " + ".join(table.header[at] for at in par_columns)
+        for name, texts in cells.items():
+            chosen = {**table.chosen, name: len(table.header)}
+            table = replace(table.with_column(header, text_column(texts)), chosen=chosen)
+        self.table = table
