@@ -1,4 +1,4 @@
-"""The request logs that other programs write. Another one is another entry here."""
+"""The formats of the request logs that other programs write. To know another, add an entry."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -68,7 +68,7 @@ LINE_FORMATS = (
         ' $received_bytes $sent_bytes "$request" "$user_agent"...',
     ),
 )
-"""Logs with a request on each line, as `log_format` takes them. `...` is any further fields."""
+"""Each text log's program, and its line as `log_format` takes it. `...` is any further fields."""
 
 
 @dataclass(frozen=True)
@@ -77,35 +77,36 @@ class LogLayout:
 
     name: str = ""
     known_by: str = ""
-    """Headers that such a log has, as `key_of` spells them."""
+    """The headers by which such a log is recognised, as `slugify` spells them."""
     columns: Mapping[str, str] = field(default_factory=dict)
     """Role -> header, where the usual names do not tell."""
-    within: Mapping[str, str] = field(default_factory=dict)
-    """Role -> a pattern with the group `value`, where its cells hold more than that."""
-    latency_also: tuple[str, ...] = ()
+    extract: Mapping[str, str] = field(default_factory=dict)
+    """Role -> a pattern whose group `value` picks the value out of a longer cell."""
+    more_latencies: tuple[str, ...] = ()
     """Columns that are added to the latency."""
     no_latency: float | None = None
     """The number that stands for an unknown latency."""
     time_unit: str | None = None
     logged_at_end: bool = False
     where: Mapping[str, str] = field(default_factory=dict)
-    """The rows that count."""
+    """Header -> the value of the rows that are requests."""
     groups: Mapping[str, str] = field(default_factory=dict)
     """Header -> how it starts in a row that sums up several requests."""
-    part: str = ""
-    """What is added to a kind of request, in the rows for parts of that request."""
+    part_suffix: str = ""
+    """A pattern for what follows a request's label in the rows for its parts."""
     refusal: str = ""
+    """Why such a file is no request log."""
 
     @property
     def headers(self) -> tuple[str, ...]:
         """Every column that it reads."""
-        return *self.known_by.split(), *self.columns.values(), *self.latency_also, *self.where
+        return *self.known_by.split(), *self.columns.values(), *self.more_latencies, *self.where
 
 
 def _k6(known_by: str, columns: dict[str, str], where: dict[str, str], vu: str = "") -> LogLayout:
-    within = {"student": vu} if vu else {}
+    extract = {"student": vu} if vu else {}
     return LogLayout(
-        "k6", known_by, columns, within, time_unit="ms", logged_at_end=True, where=where
+        "k6", known_by, columns, extract, time_unit="ms", logged_at_end=True, where=where
     )
 
 
@@ -138,7 +139,7 @@ LAYOUTS = (
         "AWS load balancer",
         "targetprocessingtime elbstatuscode",
         {"latency": "target_processing_time", "status": "elb_status_code"},
-        latency_also=("request_processing_time", "response_processing_time"),
+        more_latencies=("request_processing_time", "response_processing_time"),
         no_latency=-1,
         time_unit="s",
         logged_at_end=True,
@@ -172,7 +173,7 @@ LAYOUTS = (
         {"student": "threadName", "kind": "label", "latency": "elapsed"},
         time_unit="ms",
         groups={"responseMessage": "Number of samples in transaction"},
-        part=r"(-[0-9]+)+$",
+        part_suffix=r"(-[0-9]+)+$",
     ),
     _k6("metricname timestamp metricvalue vu", _K6_CSV | {"student": "vu"}, _K6_CSV_ROWS),
     _k6(
@@ -193,6 +194,6 @@ LAYOUTS = (
 
 
 def log_layout(header: list[str]) -> LogLayout:
-    """The first that the header fits, or else one that says nothing."""
+    """Return the first layout that a header fits, or else an empty one."""
     keys = set(map(slugify, header))
     return next((one for one in LAYOUTS if keys.issuperset(one.known_by.split())), LogLayout())

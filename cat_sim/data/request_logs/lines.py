@@ -29,17 +29,17 @@ from cat_sim.errors import InputError, note
 
 _BLOCK_BYTES = 1 << 23
 _LINES_THAT_DECIDE = 500
-_A_REQUEST = re.compile(r'"[A-Z]+ \S+ HTTP/|\[\d\d/[A-Z][a-z]{2}/\d{4}:')
-_MESSAGE = (
+_REQUEST_LINE = re.compile(r'"[A-Z]+ \S+ HTTP/|\[\d\d/[A-Z][a-z]{2}/\d{4}:')
+_SERVER_MESSAGE = (
     r"^([IWEF]\d{4} \d\d:|\d{4}/\d\d/\d\d [\d:]{8} \[[a-z]+\] |time=\S+ level=|-{20}"
     r"|NGINX Ingress controller$|(Release|Build|Repository|nginx version): )"
 )
 """What nginx, its Kubernetes controller and Traefik print between the requests."""
-_USUAL = (
+_USUAL_HEADERS = (
     *(*names.TIME, *names.VISITOR, *names.KIND, *names.LATENCY, *names.STATUS),
     *(*names.CLIENT, *names.METHOD, *names.COUNT, "success"),
 )
-_OF_LAYOUTS = {names.slugify(header) for layout in LAYOUTS for header in layout.headers}
+_LAYOUT_HEADERS = {names.slugify(header) for layout in LAYOUTS for header in layout.headers}
 _GIVE_FORMAT = "give the server's own format as `log_format`"
 
 Columns = dict[str, pa.Array]
@@ -48,35 +48,38 @@ Wanted = Callable[[str], bool]
 
 @dataclass(frozen=True, eq=False)
 class _Block:
+    """Some lines of a log, without empty ones, comments and the server's own messages."""
+
     lines: pa.Array
-    """Without those that are empty, comments or a server's messages."""
     numbers: Ints
+    """Each line's number in the file."""
     messages: int
+    """How many of the server's messages were left out."""
     fields: list[str]
     """Each `#Fields:` directive, which names the columns of a W3C log."""
 
 
 def is_line_log(path: Path) -> bool:
-    """Whether a file starts as a server's text log does, in a known format or not."""
+    """Return whether a file starts as a server's text log does, in a known format or not."""
     with suppress(InputError), closing(_blocks(path, None)) as blocks:
         if (first := next(blocks, None)) is not None and len(first.lines):
             line = first.lines[0].as_py()
-            return bool(first.fields or (_A_REQUEST.search(line) and not line.startswith("{")))
+            return bool(first.fields or (_REQUEST_LINE.search(line) and not line.startswith("{")))
     return False
 
 
 def line_table(path: Path, options: LogOptions) -> tuple[Table, LineFormat | None] | None:
-    """The log, and its format unless it is JSON. None if the file is neither, such as a CSV."""
+    """Read a text log with its format, or a log of JSON lines. Return None for any other file."""
     source = str(path)
     with closing(_blocks(path, options.encoding)) as blocks:
         if (first := next(blocks, None)) is None or not len(first.lines):
             return None
-        is_json = not options.log_format and _is_record(first.lines[0].as_py())
+        is_json = not options.log_format and _is_json_object(first.lines[0].as_py())
         line_format = None if is_json else _format_of(first, options, source)
         if not (is_json or line_format):
             return None
 
-        def cut(block: _Block, wanted: Wanted) -> Columns:
+        def split(block: _Block, wanted: Wanted) -> Columns:
             if other := set(block.fields) - set(first.fields[:1]):
                 raise InputError(
                     f"{source}: its columns change to {min(other)[:60]!r}. Cut the file in two "
@@ -86,10 +89,10 @@ def line_table(path: Path, options: LogOptions) -> tuple[Table, LineFormat | Non
                 return _json_columns(block, wanted, source)
             return _text_columns(block, line_format, wanted, source)
 
-        pieces, numbers, messages = [cut(first, lambda _: True)], [first.numbers], first.messages
-        wanted = _in_use(pieces[0], options)
+        pieces, numbers, messages = [split(first, lambda _: True)], [first.numbers], first.messages
+        wanted = _columns_to_keep(pieces[0], options)
         for block in blocks:
-            pieces.append(_lean(cut(block, wanted), options))
+            pieces.append(_without_queries(split(block, wanted), options))
             numbers.append(block.numbers)
             messages += block.messages
             pa.default_memory_pool().release_unused()
@@ -110,29 +113,32 @@ def line_table(path: Path, options: LogOptions) -> tuple[Table, LineFormat | Non
     return table, line_format
 
 
-def _in_use(first: Columns, options: LogOptions) -> Wanted:
-    """The columns that a long log is cut down to, so that it fits the memory."""
+def _columns_to_keep(first: Columns, options: LogOptions) -> Wanted:
+    """Choose the columns that are kept of a long log, so that it fits the memory."""
     given = [*chain(*options.columns.values()), *options.where]
     stamps = [name for name, cells in first.items() if re.search(r"\d:\d\d:", cells[0].as_py())]
-    spare = [key for key in names.LATENCY if key in map(names.slugify, first)][1:]
-    keys = {*_USUAL}.difference(spare).union(_OF_LAYOUTS, map(names.slugify, given + stamps))
+    other_latencies = [key for key in names.LATENCY if key in map(names.slugify, first)][1:]
+    keys = {*_USUAL_HEADERS}.difference(other_latencies).union(
+        _LAYOUT_HEADERS, map(names.slugify, given + stamps)
+    )
     return cache(lambda name: names.slugify(name) in keys)
 
 
-def _lean(columns: Columns, options: LogOptions) -> Columns:
-    """Without the query strings, which only `where` can ask about."""
+def _without_queries(columns: Columns, options: LogOptions) -> Columns:
+    """Drop the paths' query strings to save memory, unless `where` may ask about them."""
     paths = [name for name in columns if names.slugify(name) in names.KIND and not options.where]
     return columns | {one: pc.replace_substring_regex(columns[one], r"\?.*", "") for one in paths}
 
 
 def _format_of(block: _Block, options: LogOptions, source: str) -> LineFormat | None:
+    """Return the user's format, the file's own, or the known one that fits the most lines."""
     if options.log_format:
         return LineFormat("`log_format`", options.log_format)
     if block.fields:
         variables = (re.sub(r"\W", "_", name, flags=re.ASCII) for name in block.fields[0].split())
         return LineFormat("`#Fields:`", " ".join(f"${name}" for name in variables))
     head = block.lines[:_LINES_THAT_DECIDE]
-    requests = [bool(_A_REQUEST.search(line)) for line in head[:5].to_pylist()]
+    requests = [bool(_REQUEST_LINE.search(line)) for line in head[:5].to_pylist()]
     if not any(requests):
         return None
     known = [LineFormat(*one) for one in LINE_FORMATS]
@@ -158,7 +164,7 @@ def _text_columns(block: _Block, line_format: LineFormat, wanted: Wanted, source
         at = pc.index(fields.is_null(), True).as_py()
         raise InputError(
             f"{source}, line {block.numbers[at]}: {block.lines[at].as_py()[:60]!r} does not fit "
-            f"the {line_format.name} format, {line_format.spelt!r}. Remove the line, or "
+            f"the {line_format.name} format, {line_format.template!r}. Remove the line, or "
             f"{_GIVE_FORMAT}.",
             option="log_format",
         )
@@ -166,27 +172,27 @@ def _text_columns(block: _Block, line_format: LineFormat, wanted: Wanted, source
     return {name: pc.if_else(pc.equal(cells, "-"), "", cells) for name, cells in columns}
 
 
-def _is_record(line: str) -> bool:
+def _is_json_object(line: str) -> bool:
     with suppress(ValueError, RecursionError):
         return isinstance(json.loads(line), dict)
     return False
 
 
 def _json_columns(block: _Block, wanted: Wanted, source: str) -> Columns:
-    """Numbers stay as they were written. An inner object's keys are named as in `data.time`."""
+    """Parse JSON lines as text. An inner object's keys are named as in `data.time`."""
     columns: dict[str, list[str]] = defaultdict(lambda: [""] * len(block.lines))
     decode = json.JSONDecoder(parse_float=str, parse_int=str).decode
 
-    def spread(record: dict[str, Any], prefix: str, row: int) -> None:
+    def flatten(record: dict[str, Any], prefix: str, row: int) -> None:
         for key, value in record.items():
             if isinstance(value, dict):
-                spread(value, f"{prefix}{key}.", row)
+                flatten(value, f"{prefix}{key}.", row)
             elif wanted(name := prefix + key):
                 columns[name][row] = "" if value is None or value == "-" else str(value)
 
     for row, line in enumerate(block.lines.to_pylist()):
         try:
-            spread(decode(line), "", row)
+            flatten(decode(line), "", row)
         except (ValueError, AttributeError, RecursionError):
             raise InputError(
                 f"{source}, line {block.numbers[row]}: {line[:60]!r} is not a whole JSON record, "
@@ -207,7 +213,10 @@ def _blocks(path: Path, encoding: str | None) -> Generator[_Block, None, None]:
     done = 0
     for whole in _whole_lines(path, encoding):
         lines = pc.utf8_trim_whitespace(pc.split_pattern(pa.array([whole]), "\n").flatten())
-        comments, messages = pc.starts_with(lines, "#"), pc.match_substring_regex(lines, _MESSAGE)
+        comments, messages = (
+            pc.starts_with(lines, "#"),
+            pc.match_substring_regex(lines, _SERVER_MESSAGE),
+        )
         kept = pc.invert(pc.or_(pc.or_(comments, messages), pc.equal(lines, "")))
         directives = (line.partition("#Fields:") for line in lines.filter(comments).to_pylist())
         numbers = (done + 1 + np.flatnonzero(kept.to_numpy(False))).astype(np.int32)
@@ -218,13 +227,16 @@ def _blocks(path: Path, encoding: str | None) -> Generator[_Block, None, None]:
 
 
 def _whole_lines(path: Path, encoding: str | None) -> Iterator[str]:
+    """Decode a file in pieces that each end at the end of a line."""
     from bs4.dammit import EncodingDetector
 
     pieces, rest = _bytes(path), ""
-    piece, marked = EncodingDetector.strip_byte_order_mark(next(pieces, b""))
-    if not marked and (b"\0" in piece[:1000] or "\n".encode(encoding or "utf-8") != b"\n"):
+    piece, marked_encoding = EncodingDetector.strip_byte_order_mark(next(pieces, b""))
+    if not marked_encoding and (b"\0" in piece[:1000] or "\n".encode(encoding or "utf-8") != b"\n"):
         return  # A workbook, or text that only the reader of tables takes.
-    decoder = codecs.getincrementaldecoder(marked or encoding or "utf-8")("backslashreplace")
+    decoder = codecs.getincrementaldecoder(marked_encoding or encoding or "utf-8")(
+        "backslashreplace"
+    )
     newlines = io.IncrementalNewlineDecoder(decoder, translate=True)
     for following in pieces:
         whole, ended, rest = (rest + newlines.decode(piece)).rpartition("\n")
@@ -239,7 +251,7 @@ def _whole_lines(path: Path, encoding: str | None) -> Iterator[str]:
 
 
 def _bytes(path: Path) -> Iterator[bytes]:
-    """Nothing for what is no readable file, which the reader of tables then explains."""
+    """Yield a file's bytes, unzipped. An unreadable one has none: `read_table` then says why."""
     if not path.is_file():
         return
     with suppress(PermissionError), path.open("rb") as file:

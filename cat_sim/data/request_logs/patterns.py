@@ -47,14 +47,16 @@ _STRING = re.compile(rf"'([^']*)'|\"({_QUOTED})\"")
 
 @dataclass(frozen=True)
 class LineFormat:
+    """The format of a text log's lines."""
+
     name: str
     """The program that writes it."""
-    spelt: str
-    """As that program's configuration has it."""
+    template: str
+    """The format as that program's configuration has it."""
 
     def pattern(self, wanted: Callable[[str], bool] = lambda _: True) -> str:
-        """For RE2, with a named group for each variable that is `wanted`."""
-        text, taken = _as_nginx(_unquoted(self.spelt.strip())), set()
+        """Translate it for RE2, with a named group for each variable that is `wanted`."""
+        text, taken = _as_nginx(_unquote(self.template.strip())), set()
 
         def group(name: str, value: str) -> str:
             captured = name not in taken and wanted(name)
@@ -71,11 +73,12 @@ class LineFormat:
                 method, path = group("method", "[A-Z]+"), group("path", r'[^ "]+')
                 parts.append(f"(?:{method} {path})?{_QUOTED}")
             else:
-                parts.append(group(name, _value(name, text[done:])))
+                parts.append(group(name, _value_pattern(name, text[done:])))
         return "".join([*parts, _literal(text[done:]), "$"])
 
 
-def _value(name: str, following: str) -> str:
+def _value_pattern(name: str, following: str) -> str:
+    """Return the pattern of a variable's value, given the text that follows it."""
     end = " " if following[:1] in ("", "$", "\t") or following.startswith("...") else following[0]
     if name in _VALUES:
         return _VALUES[name]
@@ -89,8 +92,8 @@ def _literal(text: str) -> str:
     return r"[ \t]".join(map(re.escape, re.split("[ \t]", text)))
 
 
-def _unquoted(text: str) -> str:
-    """A format may be pasted with its directive, and its quotation marks."""
+def _unquote(text: str) -> str:
+    """Strip the directive and the quotation marks with which a format may have been pasted."""
     directive = _DIRECTIVE.match(text)
     if directive or text.startswith("'") or _STRING.fullmatch(text):
         strings = _STRING.findall(text, directive.end() if directive else 0)
@@ -99,17 +102,19 @@ def _unquoted(text: str) -> str:
 
 
 def _as_nginx(text: str) -> str:
+    """Replace the fields of an Apache format by nginx's variables."""
+
     def variable(field: re.Match[str]) -> str:
         name, letter = field["name"], field["letter"]
         if name and letter == "t":
             # Only nginx's names of a time stand for the end of a request.
-            spelt = "$fraction" if "frac" in name else "$time_local" if "end:" in name else "$time"
+            nginx = "$fraction" if "frac" in name else "$time_local" if "end:" in name else "$time"
         elif name and letter == "T":
-            spelt = _APACHE_UNITS.get(name, "$unknown")
+            nginx = _APACHE_UNITS.get(name, "$unknown")
         elif name and letter in _APACHE_NAMED:
-            spelt = "$" + _APACHE_NAMED[letter] + re.sub("[^a-z0-9]", "_", name.lower())
+            nginx = "$" + _APACHE_NAMED[letter] + re.sub("[^a-z0-9]", "_", name.lower())
         else:
-            spelt = _APACHE.get(letter, f"$field_{letter}")
-        return re.sub(r"\$(\w+)", r"${\1}", spelt)
+            nginx = _APACHE.get(letter, f"$field_{letter}")
+        return re.sub(r"\$(\w+)", r"${\1}", nginx)
 
     return text if "$" in text else _APACHE_FIELD.sub(variable, text)

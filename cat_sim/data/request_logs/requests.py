@@ -24,7 +24,7 @@ from cat_sim.data.tables.table import Table
 from cat_sim.data.tables.times import ODD_MEDIAN, durations, unit_of
 from cat_sim.errors import InputError, listing, note
 
-_USUAL = {
+_USUAL_HEADERS = {
     "time": names.TIME,
     "student": names.VISITOR,
     "kind": names.KIND,
@@ -32,8 +32,9 @@ _USUAL = {
     "status": names.STATUS,
 }
 _ODD_LATENCY = 3
+"""A server's median latency in whole numbers above this is unlikely to be seconds."""
 _STATUS = r"[0-9]{3}(\.0)?"
-_AROUND_A_PATH = r"\?.*| HTTP/[0-9.]+$|^[a-z]+://[^/?]*"
+_HOST_AND_QUERY = r"\?.*| HTTP/[0-9.]+$|^[a-z]+://[^/?]*"
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,16 +45,16 @@ class Requests:
     layout: str
     """The program that wrote the log, if it is known."""
     time: Floats
-    """Seconds from the first row."""
+    """In seconds from the first row."""
     student: pd.Categorical | None
-    """Empty where a request has none."""
+    """It is '' for a request that has none."""
     client: pd.Categorical | None
     """The address that it came from."""
     kind: pd.Categorical | None
     """The path without its host and query, or the label."""
     method: pd.Categorical | None
     latency: Floats | None
-    """Seconds."""
+    """In seconds."""
     status: pd.Categorical | None
     failed: Mask | None
     resolution: float
@@ -62,12 +63,12 @@ class Requests:
     """Whether `time` is known to be when a request ended."""
 
     def arrivals(self) -> Floats:
-        """The time of each student's first row, or of every row if there are no students."""
+        """Return the time of each student's first row, or of every row if there are no students."""
         return first_times(self.time, self.student)
 
 
 def read_requests(source: Source, options: LogOptions | None = None) -> Requests:
-    """A request log in any known layout, or any table that has a time in each row."""
+    """Read a request log in any known layout, or any table that has a time in each row."""
     options = options or LogOptions()
     table, layout = log_table(source, options)
     time = times_in(table, clock := time_column(table))
@@ -84,7 +85,7 @@ def read_requests(source: Source, options: LogOptions | None = None) -> Requests
     paths = None if (column := table.column("kind", names.KIND)) is None else table.columns[column]
     del table
     pa.default_memory_pool().release_unused()
-    kind = None if paths is None else _labels(paths, _AROUND_A_PATH)
+    kind = None if paths is None else _labels(paths, _HOST_AND_QUERY)
 
     def ordered(values: Any) -> Any:
         return None if values is None else values[order]
@@ -108,9 +109,9 @@ def read_requests(source: Source, options: LogOptions | None = None) -> Requests
 def latencies(
     table: Table, layout: LogLayout, column: int, unit: str | None, scale: float = 1.0
 ) -> Floats:
-    """`durations`. A server answers much faster than a student, so less is odd in its log."""
-    served = not {*names.KIND, *names.STATUS}.isdisjoint(table.slugs)
-    whole = served and table.slugs[column] != "seconds" and table.all_match(column, "[0-9]+")
+    """Read a column of latencies as seconds, with NaN where there is none."""
+    of_a_server = not {*names.KIND, *names.STATUS}.isdisjoint(table.slugs)
+    whole = of_a_server and table.slugs[column] != "seconds" and table.all_match(column, "[0-9]+")
     seconds = durations(table, column, unit, scale, _ODD_LATENCY if whole else ODD_MEDIAN)
     if layout.no_latency is not None:
         seconds = np.where(seconds == layout.no_latency * scale, np.nan, seconds)
@@ -118,7 +119,7 @@ def latencies(
         row = int(negative.argmax())
         problem = f"{table.quoted(row, column)} is below 0. Correct it, or leave the cell empty."
         raise table.error(row, column, problem)
-    for other in map(table.position, layout.latency_also):
+    for other in map(table.position, layout.more_latencies):
         if other is not None:
             table.read_as("latency", other)
             seconds = seconds + np.fmax(durations(table, other, unit, scale), 0)
@@ -126,7 +127,7 @@ def latencies(
 
 
 def log_table(source: Source, options: LogOptions) -> tuple[Table, LogLayout]:
-    """The rows that count, with the columns that the user and the layout name."""
+    """Read a log's requests as a table, with the roles that the user and the layout give."""
     lines = None if isinstance(source, pd.DataFrame) else line_table(Path(source), options)
     table, line_format = lines or (read_table(source, "responses", options), None)
     if (quiz := layout_of(table.header, RESPONSES)).question:
@@ -135,9 +136,9 @@ def log_table(source: Source, options: LogOptions) -> tuple[Table, LogLayout]:
     if layout.refusal:
         raise InputError(f"{table.source} {layout.refusal}")
     if line_format:
-        own = line_format.name.startswith("`")
+        own = line_format.name.startswith("`")  # It is the user's or the file's, not a known one.
         layout = replace(layout, name=(layout.name or "own") if own else line_format.name)
-        if not own and line_format.spelt.endswith("%D"):
+        if not own and line_format.template.endswith("%D"):
             note(
                 f"{table.source}: the last number of each line is read as Apache's %D, the "
                 "latency in microseconds. If it is not that, give the format as `log_format`."
@@ -149,14 +150,41 @@ def log_table(source: Source, options: LogOptions) -> tuple[Table, LogLayout]:
     return _without_groups_and_parts(table, layout), layout
 
 
+def students_in(table: Table) -> pd.Categorical | None:
+    """Return each row's student, or '' where it has none."""
+
+    def tells_apart(column: int) -> bool:
+        ids = pc.unique(table.columns[column])[: len(names.NOBODY) + 2].to_pylist()
+        return len(set(ids).difference(names.NOBODY)) > (len(table) > 1)
+
+    if (column := table.column("student", names.VISITOR, tells_apart)) is None:
+        return None
+    which, ids = table.ids(column, "student", gaps=())
+    return pd.Categorical(np.where(np.isin(ids, names.NOBODY), "", ids))[which]
+
+
+def first_times(times: Floats, students: pd.Categorical | None) -> Floats:
+    """Return the time of each student's first row, in order."""
+    if students is None:
+        return times
+    first = np.full(len(students.categories), np.inf)
+    np.minimum.at(first, students.codes, times)
+    return np.sort(first[np.isfinite(first) & (students.categories != "")])
+
+
+def path_of(text: str) -> str:
+    """Strip the host and the query from an address."""
+    return re.sub(_HOST_AND_QUERY, "", text)
+
+
 def _with_roles(table: Table, layout: LogLayout, options: LogOptions) -> Table:
     table = table.with_roles(options.named(*options.roles))
     usual = {}
     for role, header in layout.columns.items():
         if role in table.chosen or (column := table.position(header)) is None:
             continue
-        if role in layout.within:
-            value = pc.extract_regex(table.columns[column], layout.within[role])
+        if role in layout.extract:
+            value = pc.extract_regex(table.columns[column], layout.extract[role])
             cells = [*table.columns]
             cells[column] = pc.struct_field(value, 0).fill_null("")
             table = replace(table, columns=cells)
@@ -166,7 +194,7 @@ def _with_roles(table: Table, layout: LogLayout, options: LogOptions) -> Table:
 
 
 def _without_groups_and_parts(table: Table, layout: LogLayout) -> Table:
-    """A load test also has rows for a group of requests, and for each redirect within one."""
+    """Drop a load test's rows for a group of requests, and for each redirect within one."""
     rows = len(table)
     for header, start in layout.groups.items():
         if (column := table.position(header)) is not None:
@@ -176,9 +204,9 @@ def _without_groups_and_parts(table: Table, layout: LogLayout) -> Table:
             f"{table.source} has only transactions, which are groups of requests. Record it "
             "again, without 'Generate parent sample'."
         )
-    if layout.part and (kind := table.column("kind", names.KIND)) is not None:
+    if layout.part_suffix and (kind := table.column("kind", names.KIND)) is not None:
         which, kinds = table.distinct(kind)
-        wholes, known = [re.sub(layout.part, "", one) for one in kinds], set(kinds)
+        wholes, known = [re.sub(layout.part_suffix, "", one) for one in kinds], set(kinds)
         parts = [whole != one and whole in known for whole, one in zip(wholes, kinds, strict=True)]
         table = table.where(~np.array(parts)[which])
     if len(table) < rows:
@@ -190,9 +218,12 @@ def _without_groups_and_parts(table: Table, layout: LogLayout) -> Table:
 
 
 def _where(table: Table, name: str, values: tuple[str, ...]) -> Table:
+    """Keep the rows that have one of some values in a column, which is named by header or role."""
     role = LogOptions.aliases.get(name, name)
     column = (
-        table.column(role, _USUAL[role]) if role in _USUAL and name not in table.header else None
+        table.column(role, _USUAL_HEADERS[role])
+        if role in _USUAL_HEADERS and name not in table.header
+        else None
     )
     column = table.named(name, "where") if column is None else column
     which, texts = table.distinct(column)
@@ -210,34 +241,8 @@ def _where(table: Table, name: str, values: tuple[str, ...]) -> Table:
     return table.where(keep[which])
 
 
-def students_in(table: Table) -> pd.Categorical | None:
-    """Each row's student, or '' where it has none."""
-
-    def tells_apart(column: int) -> bool:
-        ids = pc.unique(table.columns[column])[: len(names.NOBODY) + 2].to_pylist()
-        return len(set(ids).difference(names.NOBODY)) > (len(table) > 1)
-
-    if (column := table.column("student", names.VISITOR, tells_apart)) is None:
-        return None
-    which, ids = table.ids(column, "student", gaps=())
-    return pd.Categorical(np.where(np.isin(ids, names.NOBODY), "", ids))[which]
-
-
-def first_times(times: Floats, students: pd.Categorical | None) -> Floats:
-    if students is None:
-        return times
-    first = np.full(len(students.categories), np.inf)
-    np.minimum.at(first, students.codes, times)
-    return np.sort(first[np.isfinite(first) & (students.categories != "")])
-
-
-def path_of(text: str) -> str:
-    """An address without its host and its query."""
-    return re.sub(_AROUND_A_PATH, "", text)
-
-
 def _labels(cells: pa.ChunkedArray, unwanted: str = "") -> pd.Categorical:
-    """A column's texts, without what fits the pattern `unwanted`."""
+    """Return a column's texts, without what fits the pattern `unwanted`."""
     chunks = cells.dictionary_encode().chunks
     texts = chunks[-1].dictionary
     texts = pc.replace_substring_regex(texts, unwanted, "") if unwanted else texts

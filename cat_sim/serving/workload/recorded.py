@@ -103,7 +103,7 @@ class Trace(_Recorded):
     def _read(self, table: Table, layout: LogLayout) -> Floats:
         column = clock.time_column(table)
         seconds = clock.times_in(table, column, self.time_unit or unit_of(table, column))
-        _check_range(table, column, seconds / self.speed, clock.CURE)
+        _check_range(table, column, seconds / self.speed, clock.ADVICE)
         if "count" in table.chosen:
             return self._from_counts(table, seconds)
         students = requests.students_in(table)
