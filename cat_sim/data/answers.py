@@ -60,6 +60,9 @@ class Answers:
         Args:
             items: (students, steps) The items, with -1 where there is no answer.
             correct: (students, steps) The scores.
+
+        Returns:
+            Each student's answers, in the order of their row.
         """
         given = items >= 0
         if given.all():
@@ -105,7 +108,14 @@ class Answers:
         return np.repeat(np.arange(len(self), dtype=np.int32), self.counts)
 
     def take(self, students: Rows) -> "Answers":
-        """Select students by their numbers or a slice, in that order. One may come twice."""
+        """Select some students.
+
+        Args:
+            students: Their numbers, or a slice. One may come twice.
+
+        Returns:
+            Their answers, with the students numbered from 0 in that order.
+        """
         at = self.positions(students)
         return Answers.from_counts(self.counts[students], self.item[at], self.correct[at])
 
@@ -138,7 +148,14 @@ class Answers:
         return Answers(self.starts, self.item, np.zeros_like(self.correct))
 
     def sums(self, values: Floats | Ints | Mask) -> Floats:
-        """Add up (answers,) `values` for each student, into a (students,) array."""
+        """Add up a value for each student.
+
+        Args:
+            values: (answers,) A number for each answer, such as `correct`.
+
+        Returns:
+            (students,) The sums, which are 0 for a student without answers.
+        """
         return np.bincount(self.student, values, minlength=len(self)).astype(float, copy=False)
 
     def ranks(self, values: Floats) -> Ints:

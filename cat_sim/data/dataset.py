@@ -52,7 +52,14 @@ class Dataset:
         return 2 * len(self.answers.item) < len(self.students) * len(self.pool)
 
     def take(self, students: Ints) -> "Dataset":
-        """Select students by their numbers, in that order, and keep all the items."""
+        """Select some students.
+
+        Args:
+            students: Their numbers, from 0.
+
+        Returns:
+            A dataset of those students in that order, with all the items.
+        """
         return replace(
             self._with_answers(self.answers.take(students), self.answers.positions(students)),
             students=self.students[students],

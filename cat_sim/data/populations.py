@@ -51,6 +51,9 @@ class ReplayedStudents:
             data: The recorded answers.
             split: Replay only its new students, and hold out the answers that it hides. By
                 default every student is replayed, and nothing is held out.
+
+        Returns:
+            A population for `administer`.
         """
         if split is None:
             nothing = np.zeros(len(data.answers.item), bool)
@@ -167,6 +170,9 @@ class SyntheticStudents:
             bank: The true item parameters.
             abilities: (students, concepts) on the bank's scale, or (students,) for one concept.
             draws: The source of randomness for their answers.
+
+        Returns:
+            A population for `administer`, of which no item is held out.
 
         Raises:
             InputError: If the abilities have another shape, or are not finite.
