@@ -18,7 +18,7 @@ class Dataset:
 
     Attributes:
         students: (students,) The students' ids, as text.
-        qmatrix: The item pool, with the concepts that each item needs. `pool` is the same.
+        pool: The items, with the concepts that each needs.
         answers: The answers, which number the students and items in the order of those two.
         seconds: (answers,) The time that each answer took, if it was logged. NaN marks a gap.
         abilities: (students, concepts) The true abilities, which only synthetic data has.
@@ -28,7 +28,7 @@ class Dataset:
     """
 
     students: Labels
-    qmatrix: ItemPool
+    pool: ItemPool
     answers: Answers
     seconds: Floats | None = None
     abilities: Floats | None = None
@@ -42,9 +42,9 @@ class Dataset:
         return cls(np.empty(0, object), pool, Answers.none(0))
 
     @property
-    def pool(self) -> ItemPool:
-        """The item pool."""
-        return self.qmatrix
+    def qmatrix(self) -> ItemPool:
+        """The `pool`, under the name of the file that it is read from."""
+        return self.pool
 
     @property
     def is_sparse(self) -> bool:
@@ -78,7 +78,7 @@ class Dataset:
         items = numbers[kept.answers.item]
         at = np.lexsort((items, kept.answers.student))
         answers = Answers(kept.answers.starts, items[at], kept.answers.correct[at])
-        return replace(kept._with_answers(answers, at), qmatrix=pool)
+        return replace(kept._with_answers(answers, at), pool=pool)
 
     def _with_answers(self, answers: Answers, selected: Ints | Mask) -> "Dataset":
         """Replace the answers by `selected` ones, with their own times and order."""

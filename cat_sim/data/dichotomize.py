@@ -30,5 +30,5 @@ def dichotomize(bank: Bank, dataset: Dataset | None, least: float) -> tuple[Bank
     if dataset is not None:
         answers = dataset.answers
         answers = replace(answers, correct=answers.correct >= passing[answers.item])
-        dataset = replace(dataset, qmatrix=bank.pool, answers=answers)
+        dataset = replace(dataset, pool=bank.pool, answers=answers)
     return bank, dataset

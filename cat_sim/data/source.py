@@ -299,7 +299,7 @@ class DataSource(ReadOptions):
     def _load_named(self, name: str, bank: Bank | None) -> Dataset:
         dataset = load_dataset(name)
         if bank is None:
-            return replace(dataset, qmatrix=join_item_tables(dataset.pool, self))
+            return replace(dataset, pool=join_item_tables(dataset.pool, self))
         answers, items = dataset.answers, dataset.pool.items
         attempts = Attempts(
             name, dataset.students, items, answers.student, answers.item, answers.correct

@@ -89,7 +89,7 @@ def test_a_fit_repeats_exactly_whatever_torch_was_told(name):
 
 @pytest.mark.parametrize("name", OWN)
 def test_scores_above_1_are_refused_with_the_cure(name):
-    graded = replace(OLD, qmatrix=replace(OLD.pool, categories=np.full(24, 3)))
+    graded = replace(OLD, pool=replace(OLD.pool, categories=np.full(24, 3)))
     with pytest.raises(InputError, match="pass_mark"):
         MODELS[name].fit(graded, DRAWS)
 

@@ -174,7 +174,7 @@ def test_a_saved_model_is_matched_to_the_data_by_id(tmp_path, component, name):
         qmatrix.items[items], qmatrix.concepts[concepts], qmatrix.needs[items][:, concepts]
     )
     with pytest.warns(Note, match="not trained again"):
-        model = component(path=tmp_path).fit(replace(OLD, qmatrix=shuffled), DRAWS)
+        model = component(path=tmp_path).fit(replace(OLD, pool=shuffled), DRAWS)
     shown = Answers(SHOWN.starts, 23 - SHOWN.item, SHOWN.correct)
     assert np.allclose(model.mastery(shown), fitted(name).mastery(SHOWN)[:, concepts])
     expected = fitted(name).predict(SHOWN, every_item(20)).reshape(20, 24)[:, items]
@@ -184,11 +184,11 @@ def test_a_saved_model_is_matched_to_the_data_by_id(tmp_path, component, name):
 def test_a_saved_model_refuses_what_it_cannot_do(folder):
     items = np.array(["A3", *OLD.pool.items[1:]], object)
     with pytest.raises(InputError, match="no item A3"):
-        Saved(path=folder).fit(replace(OLD, qmatrix=replace(OLD.pool, items=items)), DRAWS)
+        Saved(path=folder).fit(replace(OLD, pool=replace(OLD.pool, items=items)), DRAWS)
     save_model(fitted("paper_glif"), OLD.pool, folder)
     with pytest.raises(InputError, match="icdm cannot steer a test"):
         SavedTracker(path=folder).fit(OLD, DRAWS)
     save_model(fitted("gdm"), OLD.pool, folder)
     fewer = ItemPool(OLD.pool.items, OLD.pool.concepts[:3], OLD.pool.needs[:, :3])
     with pytest.raises(InputError, match="need concept4"):
-        SavedTracker(path=folder).fit(replace(OLD, qmatrix=fewer), DRAWS)
+        SavedTracker(path=folder).fit(replace(OLD, pool=fewer), DRAWS)

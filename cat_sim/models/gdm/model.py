@@ -168,7 +168,7 @@ class GDM(Options):
         found = estimate_items(
             spec, data.answers, self._priors(), self.correlated, self.linked_forms
         )
-        note_problem_items(replace(data, qmatrix=spec.pool), spec.anchored)
+        note_problem_items(replace(data, pool=spec.pool), spec.anchored)
         return found
 
     def _priors(self) -> PriorSettings:

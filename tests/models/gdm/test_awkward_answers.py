@@ -25,7 +25,7 @@ CASES = {
     "an item and a student without answers": DATA.where(
         (DATA.answers.item != 2) & (DATA.answers.student != 0)
     ),
-    "an item without concepts and a concept without items": replace(DATA, qmatrix=IDLE.pool),
+    "an item without concepts and a concept without items": replace(DATA, pool=IDLE.pool),
 }
 
 

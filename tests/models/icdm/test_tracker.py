@@ -69,7 +69,7 @@ def test_a_saved_icdm_steers_the_items_of_other_data(tmp_path, name):
     items, concepts, pool = np.arange(24)[::-1], np.array([2, 0, 3, 1]), OLD.pool
     shuffled = replace(pool, concepts=pool.concepts[concepts], needs=pool.needs[:, concepts])
     with pytest.warns(cat_sim.Note, match="not trained again"):
-        tracker = SavedTracker(path=tmp_path).fit(replace(OLD, qmatrix=shuffled.take(items)), DRAWS)
+        tracker = SavedTracker(path=tmp_path).fit(replace(OLD, pool=shuffled.take(items)), DRAWS)
     posterior = tracker.posterior(Answers(SHOWN.starts, 23 - SHOWN.item, SHOWN.correct))
     assert np.allclose(posterior.mean, fitted(name).mastery(SHOWN)[:, concepts], atol=1e-6)
     expected = fitted(name).predict(SHOWN, every_item(20)).reshape(20, 24)
