@@ -292,7 +292,11 @@ class Cohort(Protocol):
         """Return every answer that is not held out."""
 
     def scored(self) -> Answers:
-        """Return the answers that predictions are scored on."""
+        """Give the answers that predictions are scored on.
+
+        Returns:
+            Those answers, with a student for each row of this cohort.
+        """
 
 
 class Population(Protocol):

@@ -21,8 +21,9 @@ from cat_sim.draws import Draws
 from cat_sim.errors import InputError, listing, note
 from cat_sim.models import GDM, SavedModel, load_model
 from cat_sim.models.gdm import FittedGDM
-from cat_sim.protocols import Belief, View
+from cat_sim.protocols import View
 from cat_sim.selection import InitialD
+from cat_sim.tracking import Belief
 
 
 def open_model(path: str | Path, options: ReadOptions = DEFAULTS) -> SavedModel:

@@ -10,13 +10,15 @@ from cat_sim.data.answers import Answers
 from cat_sim.data.attributes import Attributes
 from cat_sim.data.bank import Bank
 from cat_sim.data.dataset import Dataset
-from cat_sim.data.pool import ItemPool
+from cat_sim.data.pool import ItemPool, Passages
 from cat_sim.data.populations import ReplayedStudents, SyntheticStudents
 from cat_sim.data.public_datasets import load_dataset
 from cat_sim.data.readers import ReadOptions, read_bank, read_dataset, write_bank
+from cat_sim.data.splits import Split
 from cat_sim.draws import Draws, StudentDraws
 from cat_sim.engine import Release, Session, SessionRecords, Strategy, prepare_release
 from cat_sim.errors import InputError, Note
+from cat_sim.metrics.forecast import Forecast
 from cat_sim.metrics.tested import Tested
 from cat_sim.models import GDM, ICDM, SavedModel, load_model, save_model
 from cat_sim.models.gdm.model import Calibration, calibrate
@@ -57,12 +59,14 @@ __all__ = [
     "Distribution",
     "Draws",
     "FirstStage",
+    "Forecast",
     "InputError",
     "ItemPool",
     "ItemRule",
     "Metric",
     "Model",
     "Note",
+    "Passages",
     "Population",
     "PopulationSource",
     "Posterior",
@@ -74,6 +78,7 @@ __all__ = [
     "SavedModel",
     "Session",
     "SessionRecords",
+    "Split",
     "StopRule",
     "Strategy",
     "StudentDraws",

@@ -1,8 +1,8 @@
 """The models that diagnose students. Importing them registers their names, and needs no torch."""
 
-import cat_sim.models.saved  # noqa: F401
+import cat_sim.models.saved  # noqa: F401 (it only registers the name `saved`)
 from cat_sim.models.baselines import DINA, IMCGAE, KSCD, MIRT, NCDM, RCD, KaNCD
-from cat_sim.models.gdina import GDINA
+from cat_sim.models.gdina import GDINA, FittedGDINA
 from cat_sim.models.gdm import GDM, FittedGDM
 from cat_sim.models.icdm import ICDM, FittedICDM
 from cat_sim.models.naive import ItemMean, RandomGuess
@@ -18,6 +18,7 @@ __all__ = [
     "MIRT",
     "NCDM",
     "RCD",
+    "FittedGDINA",
     "FittedGDM",
     "FittedICDM",
     "ItemMean",

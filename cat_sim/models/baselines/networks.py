@@ -32,11 +32,7 @@ from cat_sim.models.neural.networks import (
     TrainingSetup,
     normalized_graph,
 )
-from cat_sim.models.neural.options import (
-    Schedule,
-    TrainingOptions,
-    note_rank_scale,
-)
+from cat_sim.models.neural.options import Schedule, TrainingOptions, note_rank_scale
 from cat_sim.models.neural.training import one_thread, to_numpy
 
 _ARCHITECTURE = {"dimensions", "hidden", "interaction"}

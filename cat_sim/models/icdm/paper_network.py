@@ -36,9 +36,8 @@ def fit_paper(data: Dataset, options: ICDMOptions, draws: Draws) -> EmbeddingMod
     aside = validation_students(data.answers, options.validation, draws)
     old = data.take(np.flatnonzero(~aside))
     large = len(old.answers.item) > _LARGE_LOG
-    shown, hidden = _validation_tests(
-        data.answers.take(np.flatnonzero(aside)), 5 if large else 1, draws
-    )
+    newcomers = data.answers.take(np.flatnonzero(aside))
+    shown, hidden = _validation_tests(newcomers, 5 if large else 1, draws)
     with one_thread():
         network = PaperNetwork(TrainingSetup(old, hidden, options.device, draws), options, shown)
         _learn(network, not large if options.student_vectors is None else options.student_vectors)
@@ -139,21 +138,17 @@ class PaperNetwork(NeuralNetwork):
         sent = torch.stack(hops)[:-1]
         if aggregator is None:
             sent = sum((hop / (k + 2) for k, hop in enumerate(sent)), torch.zeros_like(hops[0]))
-        parts = dict(zip(self.parts, sent.split(self.part_sizes, dim=-2), strict=True))
-        to_students = {
-            kind: to_numpy(rows) for (kind, to), rows in parts.items() if to == "student"
-        }
+        parts = zip(self.parts, sent.split(self.part_sizes, dim=-2), strict=True)
+        to_students = {kind: to_numpy(rows) for (kind, to), rows in parts if to == "student"}
+        fusion = self.fusion_weights, self.fusion_bias, self.attention
+        fusion_weights, fusion_bias, attention = (to_numpy(by_kind[0]) for by_kind in fusion)
         weights = self._map(0, concepts)
         encoder = GraphEncoder(
             self.needs,
             to_students["right"],
             to_students["wrong"],
             to_students.get("concept"),
-            (
-                to_numpy(self.fusion_weights[0]),
-                to_numpy(self.fusion_bias[0]),
-                to_numpy(self.attention[0]),
-            ),
+            (fusion_weights, fusion_bias, attention),
             to_numpy(items) / self.item_roots[:, None] if self.interaction == "glif" else None,
             None if weights is None else (to_numpy(weights), to_numpy(self.map_bias[0])),
             aggregator,

@@ -112,7 +112,7 @@ def choose_device(wanted: str) -> str:
 
 
 def gpu_problem() -> str | None:
-    """Say why no GPU can be used, if so. It is tried, as torch also lists one that is too old."""
+    """Try the GPU, as torch also lists one that is too old. Say why it cannot be used, if so."""
     import torch
 
     if not torch.cuda.is_available():
