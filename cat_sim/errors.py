@@ -9,8 +9,6 @@ from contextvars import ContextVar
 from functools import partial
 from typing import Any
 
-_IDS = " Their ids: "
-
 
 class InputError(ValueError):
     """Bad input. Its message names the file, the place and the cure.
@@ -121,16 +119,6 @@ def merge_notes(notes: Iterable[str]) -> list[str]:
         findings.setdefault(finding, {})[text] = None
     others = " The list differs between fits."
     return [next(iter(texts)) + others * (len(texts) > 1) for texts in findings.values()]
-
-
-def with_ids(text: str, ids: Iterable[object]) -> str:
-    """End a note with the ids of the students whom it is about, where a report can cut them off."""
-    return f"{text}{_IDS}{listing(ids)}."
-
-
-def without_ids(text: str) -> str:
-    """Return a note without the ids that `with_ids` added."""
-    return text.partition(_IDS)[0]
 
 
 def listing(names: Iterable[object], most: int = 10) -> str:

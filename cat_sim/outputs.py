@@ -7,7 +7,7 @@ import shutil
 import signal
 import tempfile
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
@@ -28,7 +28,7 @@ Inputs = Iterable[Path | None]
 
 @contextmanager
 def atomic_write(path: Path) -> Iterator[Path]:
-    """A draft to write to, which takes the place of `path` only once it is whole."""
+    """Yield a draft to write to, which takes the place of `path` only once it is whole."""
     draft = path.with_name(f"{_DRAFTS}{uuid4().hex[:8]}{path.suffix}")
     try:
         yield draft
@@ -82,7 +82,7 @@ class Update:
         self.adopted: set[str] = set()
 
     def draft(self, name: str) -> Path:
-        """Where to write the file `name`. Files take their places in the order of these calls."""
+        """Return where to write a file. Files take their places in the order of these calls."""
         return self.written.setdefault(
             name, self._drafts / f"{len(self.written)}.{Path(name).name}"
         )
@@ -92,7 +92,7 @@ class Update:
         self.removed.update(names)
 
     def withdraw(self, names: Iterable[str]) -> None:
-        """Like `remove`, but before anything is written, so not even a kill mixes old with new."""
+        """Remove files before anything is written, so that not even a kill mixes old with new."""
         self.withdrawn.update(names)
 
     def adopt(self, names: Iterable[str]) -> None:
@@ -108,13 +108,13 @@ class OutputFolder:
     kind: str
     """Such as `run` or `model`. Each kind has its own record, so two can share a folder."""
     inputs: tuple[Path | None, ...] = ()
-    unrecorded: Callable[[Path], Iterable[str]] = lambda folder: ()
-    """Recognises cat-sim's files in a folder that was written before there were records."""
+    adopted: frozenset[str] = frozenset()
+    """Files that are known to be cat-sim's, and that make up the record if there is none yet."""
 
     def own_files(self) -> set[str]:
-        if not self._record.exists():
-            names = list(self.unrecorded(self.path))
-        else:
+        """List the files here that cat-sim wrote, and may replace."""
+        names = list(self.adopted)
+        if self._record.exists():
             try:
                 stored = json.loads(self._record.read_bytes())
                 if stored["format_version"] > FORMAT_VERSION:
@@ -137,7 +137,7 @@ class OutputFolder:
         if present and (foreign := sorted(set(present) - self.own_files() - set(adopted))):
             raise InputError(
                 f"{self.path}: the {self.kind} would replace its {listing(foreign)}, which cat-sim "
-                "has no record of writing. Move that away, or give --out another folder."
+                "has no record of writing. Move that away, and try again."
             )
 
     @contextmanager
@@ -158,6 +158,7 @@ class OutputFolder:
             shutil.rmtree(drafts, ignore_errors=True)
 
     def _commit(self, update: Update, drafts: Path) -> None:
+        """Move the drafts into place. If one step fails, undo those before it."""
         own = self.own_files()
         written = {
             name: draft
@@ -168,7 +169,7 @@ class OutputFolder:
         withdrawn = (update.withdrawn & ours) - (update.written.keys() - written.keys())
         removed = ((update.removed | update.withdrawn) & ours) - set(update.written)
         self.check([*removed, *written], update.adopted)
-        # Recorded first, so that a killed process leaves no file of ours that we would not know.
+        # The record comes first, so that a killed process leaves no file of ours off it.
         self._write_record(ours | set(written))
         steps: list[tuple[str, Path | None]] = [(name, None) for name in sorted(withdrawn)]
         steps += [*written.items(), *((name, None) for name in sorted(removed - withdrawn))]
@@ -203,11 +204,11 @@ class OutputFolder:
 
 @contextmanager
 def _signals_deferred() -> Iterator[None]:
-    """Ctrl-C and a request to end take effect once the block is over."""
+    """Hold back Ctrl-C and SIGTERM until the block is over."""
     caught: list[int] = []
     try:
         with ExitStack() as handlers:
-            if threading.current_thread() is threading.main_thread():  # No other is interrupted.
+            if threading.current_thread() is threading.main_thread():  # Only it gets signals.
                 for number in (signal.SIGINT, signal.SIGTERM):
                     earlier = signal.signal(number, lambda number, _: caught.append(number))
                     handlers.callback(signal.signal, number, earlier or signal.SIG_DFL)
@@ -231,11 +232,12 @@ def _refuse_an_input(path: Path, inputs: Inputs) -> None:
 
 
 def _stays_inside(name: str) -> bool:
-    path = PureWindowsPath(name)  # Which knows both kinds of slash.
+    path = PureWindowsPath(name)  # It splits at either kind of slash.
     return not path.anchor and ".." not in path.parts
 
 
 def _move(source: Path, target: Path, named: Path) -> None:
+    """Move a file. An error gives the name that the user knows, and not a draft's."""
     try:
         source.replace(target)
     except PermissionError as error:

@@ -13,8 +13,7 @@ from PIL import Image
 from cat_sim.config.loading import Document, shipped_scenarios
 from cat_sim.data.public_datasets import DATASETS
 from cat_sim.errors import InputError, suggestion
-from cat_sim.report import findings, write_report
-from cat_sim.runs import RunFolder
+from cat_sim.report import Report
 from cat_sim.studies.planning.plan import make_plan
 from cat_sim.studies.runner import run_document
 
@@ -28,8 +27,9 @@ _SECTION = re.compile(r"^<!-- (\S+) -->\n(.*?)(?=^<!-- |\Z)", re.MULTILINE | re.
 _OPENING = """\
 # Gallery
 
-What each shipped scenario finds. `make reports` writes this folder, and leaves each full report in
-`runs/gallery/NAME/report.html`. [Results](../docs/results.md) explains the tables and intervals.
+The answer that opens the report of each shipped scenario. `make reports` writes this folder, and
+leaves each full report in `runs/gallery/NAME/report.html`. [Results](../docs/results.md) explains
+the tables and intervals.
 
 """
 
@@ -51,22 +51,25 @@ def build(
 
 
 def _entry(name: str, document: Document, gallery: Path, runs: Path, fresh: bool) -> str:
-    run = _resumed(lambda anew: run_document(document, runs / name, overwrite=anew), fresh)
+    run = _resume_or_redo(lambda anew: run_document(document, runs / name, overwrite=anew), fresh)
     if run.manifest.failures:
         raise InputError(f"{name}: {run.manifest.failures[0]}")
-    told, figures = findings(run), _figures(run)[:_FIGURES]
+    report = Report(run)
+    first, *rest = report.page.answer
+    answers, figures = [f"**{first}**", " ".join(rest)], _figures(report)[:_FIGURES]
     if run.scenario.get("plan"):
         out = runs / f"{name}-plan"
-        planned = _resumed(lambda anew: make_plan(document, out, overwrite=anew), fresh).run
-        told.append(f"`cat-sim plan {name}`: {findings(planned)[0]}")
-        figures[1:] = _figures(planned)[:1]
+        planned = _resume_or_redo(lambda anew: make_plan(document, out, overwrite=anew), fresh).run
+        plan_report = Report(planned)
+        answers.append(f"`cat-sim plan {name}`: {plan_report.answer}")
+        figures[1:] = _figures(plan_report)[:1]
 
     folder = gallery / name
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
     shutil.copyfile(run.path / "summary.csv", folder / "summary.csv")
     parts = [f"## {run.manifest.title}", f"`cat-sim run {name}` ([summary]({name}/summary.csv))"]
-    parts += [f"**{told[0]}**", " ".join(told[1:])]
+    parts += answers
     for file, title, caption in figures:
         _shrink(file, folder / file.name)
         parts += [f"![{title}]({name}/{file.name})", f"*{title}.* {caption}"]
@@ -75,19 +78,20 @@ def _entry(name: str, document: Document, gallery: Path, runs: Path, fresh: bool
     return "\n\n".join(filter(None, parts))
 
 
-def _resumed(start: Callable[[bool], _Outcome], fresh: bool) -> _Outcome:
-    """The gallery's runs are its own, so those of a scenario that has changed are replaced."""
+def _resume_or_redo(start: Callable[[bool], _Outcome], fresh: bool) -> _Outcome:
+    """Resume a run, or replace it if its scenario has changed. These runs are the gallery's own."""
     try:
         return start(fresh)
     except InputError:
         return start(True)
 
 
-def _figures(run: RunFolder) -> list[tuple[Path, str, str]]:
-    """The file, title and caption of each figure, in the report's order."""
-    page = BeautifulSoup(write_report(run).read_text(encoding="utf-8"), "html.parser")
+def _figures(report: Report) -> list[tuple[Path, str, str]]:
+    """Write a report, and list the file, title and caption of each of its figures."""
+    path = report.write()
+    page, folder = BeautifulSoup(path.read_text(encoding="utf-8"), "html.parser"), path.parent
     return [
-        (run.path / "figures" / f"{figure['id']}.png", figure.img["alt"], figure.figcaption.text)
+        (folder / "figures" / f"{figure['id']}.png", figure.img["alt"], figure.figcaption.text)
         for figure in page.find_all("figure")
         if figure["id"] not in _SINGLE_STUDENTS
     ]

@@ -80,10 +80,9 @@ class FitCommand:
                 f"The bank has {len(pool):,} items, with {unasked:,} of {self.anchor} as they were"
             )
         if _REPORT in files:
-            from cat_sim.report.fit import fit_findings
+            from cat_sim.report.fit import fit_page
 
-            for finding in fit_findings(fit):
-                print_text(finding)
+            print_text(" ".join(fit_page(fit, self.responses.name).answer))
             print(f"Report: {self.out / _REPORT}")
 
     def _open_folder(self, overwrite: bool) -> OutputFolder:

@@ -1,79 +1,71 @@
 """The part of a run's summary that fits a screen."""
 
+import re
+
 import pandas as pd
 
 from cat_sim.cli.terminal import print_table
 from cat_sim.report.results import END, Results, value_of, where
-from cat_sim.report.vocabulary import Metric, Value
-from cat_sim.runs import RunFolder
+from cat_sim.report.targets import targets_by_case
+from cat_sim.report.wording import Quantity, Value
 
 _MAX_ROWS = 60
 _MAX_METRICS = 5
-_LEADING = {
+_USUAL_METRICS = {
     "cold_start": ("log_loss", "rmse", "pattern_accuracy", "test_length", "max_exposure"),
     "diagnosis": ("accuracy", "auc", "log_loss", "doa"),
     "platform": ("completion_rate", "latency_p95", "worst_utilization", "log_loss", "rmse"),
 }
+_DECISIONS = ("classification_accuracy", "false_pass", "false_fail", "test_length", "max_exposure")
 _BY_K = {
     "cold_start": (("log_loss", "rmse"), "test length", "At the end of the test"),
     "new_items": (("log_loss", "students_needed"), "an item's answers", "Once well known"),
 }
-"""Study -> the metrics that get a table by k, what k is, and what an empty k stands for."""
-_DECISIONS = ("classification_accuracy", "false_pass", "false_fail", "test_length", "max_exposure")
-_INTERVALS = "with 95% intervals"
+"""For each study: the metrics that get a table by k, what k is, and what an empty k stands for."""
 
 
-def print_results(run: RunFolder) -> None:
-    results, tests = Results(run), run.manifest.study == "cold_start"
-    usual = _DECISIONS if "false_pass" in results.metrics and tests else ()
-    own = [name for name in results.metrics if results.metric(name).own]
-    leading = [*own, *results.asked, *(usual or _LEADING.get(run.manifest.study, ()))]
-    metrics = (results.having(leading) or results.metrics)[:_MAX_METRICS]
-    rows = results.summary
-    rows = rows.assign(
-        figure=[_figure(results.metric(row.metric), value_of(row)) for row in rows.itertuples()]
-    )
-    curves, along, at_end = _BY_K.get(run.manifest.study, ((), "", "Main results"))
-    for name in curves and (results.having(curves) or metrics[:1]):
-        if len(curve := where(rows[rows["k"] != END], metric=name)):
-            heading = f"{results.metric(name).heading} by {along}, {_INTERVALS}"
-            _print(results, _wide(curve, "k", "name"), heading, 1)
-    if len(shown := where(rows, k=END, metric=metrics)):
-        wide = _wide(shown, "name", "metric")
-        headings = [results.metric(name).heading for name in wide.columns[2:]]
-        heading = f"{at_end}, {_INTERVALS}"
-        _print(results, wide.set_axis(["cell", results.words.who, *headings], axis=1), heading, 1)
-    if len(targets := results.table("targets")):
-        _print(results, _targets(results, targets), "Targets", 2)
-
-
-def _targets(results: Results, targets: pd.DataFrame) -> pd.DataFrame:
-    rows = [
+def print_results(results: Results) -> None:
+    """Print the main metrics by k and at the end, and the verdict on each target."""
+    decides = results.study == "cold_start" and "false_pass" in results.metrics
+    usual = _DECISIONS if decides else _USUAL_METRICS.get(results.study, ())
+    wanted = [*results.own_metrics, *results.listed_metrics, *usual]
+    metrics = (results.having(wanted) or results.metrics)[:_MAX_METRICS]
+    by_k, k_means, end_means = _BY_K.get(results.study, ((), "", "Main results"))
+    for name in (results.having(by_k) or metrics[:1]) if by_k else ():
+        rows = where(results.summary, metric=name)
+        if len(rows := rows[rows["k"] != END]):
+            heading = f"{results.metric(name).heading} by {k_means}, with 95% intervals"
+            _print(results, _pivot(results, rows, "k", "name"), heading, 1)
+    if len(rows := where(results.summary, k=END, metric=metrics)):
+        table = _pivot(results, rows, "name", "metric")
+        headings = [results.metric(name).heading for name in table.columns[2:]]
+        table = table.set_axis(["cell", results.terms.rival, *headings], axis=1)
+        _print(results, table, f"{end_means}, with 95% intervals", 1)
+    targets = [
         (
-            row.cell,
-            row.name,
-            f"{metric.heading} at {'most' if row.bound == 'max' else 'least'} "
-            + metric.limit(row.limit),
-            metric.told(value_of(row)),
-            "MISSED" if row.verdict == "missed" else row.verdict,
+            *(cell, name, f"{one.metric.heading} {one.bound}", one.metric.with_interval(one.value)),
+            "MISSED" if one.verdict == "missed" else one.verdict,
         )
-        for row in targets.itertuples()
-        for metric in [results.metric(row.metric)]
+        for (cell, name), own in targets_by_case(results).items()
+        for one in own
     ]
-    return pd.DataFrame(rows, columns=["cell", results.words.who, "Target", "Result", "Verdict"])
+    if targets:
+        columns = ["cell", results.terms.rival, "Target", "Result", "Verdict"]
+        _print(results, pd.DataFrame(targets, columns=columns), "Targets", 2)
 
 
-def _wide(rows: pd.DataFrame, down: str, across: str) -> pd.DataFrame:
-    """`cell`, `down`, and a column for each value of `across`, all in the order of `rows`."""
+def _pivot(results: Results, rows: pd.DataFrame, down: str, across: str) -> pd.DataFrame:
+    """Make a table of `cell`, `down` and a column for each value of `across`, in their order."""
+    texts = [_with_margin(results.metric(row.metric), value_of(row)) for row in rows.itertuples()]
     keys = rows[["cell", down]].drop_duplicates().sort_values("cell", kind="stable")
-    wide = rows.pivot(index=["cell", down], columns=across, values="figure")[rows[across].unique()]
-    wide = wide.loc[pd.MultiIndex.from_frame(keys)]
+    wide = rows.assign(text=texts).pivot(index=["cell", down], columns=across, values="text")
+    wide = wide.loc[pd.MultiIndex.from_frame(keys), rows[across].unique()]
     # A label may be spelt like a key, so the two are set side by side and not merged.
     return pd.concat([keys.reset_index(drop=True), wide.reset_index(drop=True)], axis=1)
 
 
 def _print(results: Results, table: pd.DataFrame, heading: str, labels: int) -> None:
-    """With the swept values in place of the first column, which holds the cell."""
+    """Print a table whose first column holds the cell, with the swept values in its place."""
     shown, swept = table.head(_MAX_ROWS), []
     if results.keys:
         settings = shown.iloc[:, 0].map(results.label)
@@ -83,10 +75,16 @@ def _print(results: Results, table: pd.DataFrame, heading: str, labels: int) -> 
         print(f"... and {len(table) - _MAX_ROWS:,} more rows in the run's tables")
 
 
-def _figure(metric: Metric, value: Value) -> str:
+def _with_margin(metric: Quantity, value: Value) -> str:
+    """Write `mean ±margin`, or the interval's ends where the margin would pass a limit."""
     mean, margin = metric.text(value.mean), (value.high - value.low) / 2
-    if metric.text(value.low) == metric.text(value.high):
+    if not metric.interval(value):
         return mean
-    if metric.lowest <= value.mean - margin and value.mean + margin <= metric.highest:
-        return f"{mean} ±{metric.text(margin)}"
-    return f"{mean} ({metric.span(value)})"
+    if not (metric.lowest <= value.mean - margin and value.mean + margin <= metric.highest):
+        return f"{mean} ({metric.interval(value)})"
+    # The margin has the mean's decimals, so that a column lines up, unless it would then be 0.
+    if digits := re.fullmatch(r"[-\d,]+\.(\d+)(%?)", mean):
+        rounded = f"{margin * metric.scale:.{len(digits[1])}f}"
+        if float(rounded):
+            return f"{mean} ±{rounded}{digits[2]}"
+    return f"{mean} ±{metric.text(margin)}"

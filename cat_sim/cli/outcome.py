@@ -3,7 +3,7 @@
 from cat_sim.cli.exits import FAILED, TARGET_MISSED, end, say
 from cat_sim.cli.main_table import print_results
 from cat_sim.cli.terminal import print_table, print_text, progress_bar
-from cat_sim.report import findings, write_report
+from cat_sim.report import Report
 from cat_sim.runs import RunFolder
 
 _MAIN_COMPARISONS = r"[^.]*|(requests|latency_mean|latency_p95)\..*"
@@ -13,16 +13,17 @@ def show_run(run: RunFolder) -> None:
     """Print a run's notes, main table and answer, and draw its report. Fail if a cell did."""
     for text in run.manifest.notes:
         say(f"Note: {text}")
+    report = Report(run)
     if "comparison" in run.tables:
         table = run.table("comparison")
         shown = table[table["metric"].str.fullmatch(_MAIN_COMPARISONS)]
         print_table(shown, "Measured and predicted, with the range of 95% of simulated runs")
     elif "summary" in run.tables:
-        print_results(run)
+        print_results(report.results)
     if "comparison" in run.tables or "summary" in run.tables:
-        print_text("\n".join(["", *findings(run)]))
+        print_text(f"\n{report.answer}")
         with progress_bar("Drawing the report"):
-            page = write_report(run)
+            page = report.write()
         print(f"\nTables: {run.path}\nReport: {page}")
     if failures := run.manifest.failures:
         end(FAILED, "\n".join(f"Error: {failure}" for failure in failures))

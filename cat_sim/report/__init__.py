@@ -1,5 +1,5 @@
 """Figures and one HTML page, from a run folder and nothing else."""
 
-from cat_sim.report.run_report import findings, notebook_html, write_report
+from cat_sim.report.run_report import Report, findings, notebook_html, write_report
 
-__all__ = ["findings", "notebook_html", "write_report"]
+__all__ = ["Report", "findings", "notebook_html", "write_report"]

@@ -1,14 +1,10 @@
-"""A report is made to be passed on, so it names no student unless the scenario asks for that."""
+"""A report is made to be passed on, so its notes name no student unless the scenario asks."""
 
 import re
-from collections.abc import Hashable
-
-import pandas as pd
-
-from cat_sim.report.results import Results
 
 # A run folder stores its notes as text, so those that name students are known by their words.
-_NAMING_NOTES = {
+# tests/report/test_anonymity.py fails if a reader's note is reworded and no longer matches.
+_NOTES_WITH_IDS = {
     r"these (students have several rows, of which the \w+ counts): .*(\. If they)": r"some \1\2",
     r"these (students, whose values are empty): .*": r"some \1.",
     r": ['\"].*['\"] (are read as two (students|values)\.)": r": two like spellings \1",
@@ -16,18 +12,7 @@ _NAMING_NOTES = {
 
 
 def without_ids(note: str) -> str:
-    """A note for a page. The terminal and the manifest keep the ids, by which a file is mended."""
-    for pattern, replacement in _NAMING_NOTES.items():
+    """Reword a note for a page. The terminal and the manifest keep the ids, to mend a file by."""
+    for pattern, replacement in _NOTES_WITH_IDS.items():
         note = re.sub(pattern, replacement, note, flags=re.DOTALL)
     return note
-
-
-def shows_ids(results: Results) -> bool:
-    return results.scenario.get("show_ids") is True
-
-
-def student_names(results: Results, rows: pd.DataFrame, by: str = "student") -> dict[Hashable, str]:
-    """Each value of the column `by` -> what the page calls that student: a number, or their id."""
-    students = rows.drop_duplicates(by)
-    names = students["student"] if shows_ids(results) else range(1, len(students) + 1)
-    return {key: f"Student {name}" for key, name in zip(students[by], names, strict=True)}

@@ -1,81 +1,102 @@
-"""The audit of a run's tests: how each constraint and cap was kept."""
+"""The audit of a run's tests: how each constraint and exposure cap was kept."""
 
 import math
 from collections.abc import Iterator
-from functools import cached_property
 from typing import Any
 
 import pandas as pd
 
-from cat_sim.report import tables
-from cat_sim.report.parts import Entry, Part
-from cat_sim.report.results import Results, of_longest_tests, where
-from cat_sim.report.section import Section
-from cat_sim.report.vocabulary import Metric
+from cat_sim.report.page import Caveat, Headline, Part
+from cat_sim.report.results import Results, longest_tests, where
+from cat_sim.report.tables import Entry, Row, Table
+from cat_sim.report.wording import SHARE, count, number, paragraph, quote, quote_list, sentence
 
-_SHARE = Metric("share of tests", "%")
 _MAX_UNFOLDED = 12
 
 
-class Constraints(Section):
-    heading, template, needs = "Constraints", "constraints", ("constraints",)
-
-    def findings(self) -> Iterator[str]:
-        is_cap = self._rows["kind"] == "cap"
-        if len(rows := self._rows[~is_cap]):
-            names = list(rows["name"].unique())
-            late = where(self.results.summary, metric="out_of_time", name=names)["mean"].any()
-            yield self.say("finding", self.results, _SHARE, names, _broken(rows), late)
-        # A cold start tells of every cap under its item pool.
-        if self.results.manifest.study != "cold_start":
-            yield self.say("caps", self.results, _SHARE, _broken(self._rows[is_cap]))
-
-    def parts(self) -> Iterator[Part]:
-        results = self.results
-        for (cell, name), own in self._rows.groupby(["cell", "name"], sort=False):
-            # The broken ones come first, so that a long blueprint cannot push them off the page.
-            ordered = own.sort_values("met", kind="stable")
-            rows = [self._row(row) for row in ordered.itertuples()]
-            header = ["Constraint", "Meaning", "Allowed", "Seen", "Mean", "Kept"]
-            title = self.say(
-                "title", name, results.setting(cell), len(own), (own["met"] == 1).sum()
+def constraints(results: Results) -> Iterator[Part]:
+    """Say whether the tests keep their constraints and caps, and tabulate each strategy's."""
+    rows = audit_rows(results)
+    is_cap = rows["kind"] == "cap"
+    if len(rows[~is_cap]):
+        yield from _constraint_findings(results, rows[~is_cap])
+    if broken := _broken(rows[is_cap]):
+        names = quote_list(dict.fromkeys(row.name for row in broken), 3)
+        yield Caveat(f"the exposure cap of {names} does not hold")
+        if results.study != "cold_start":  # That tells of every cap under its item pool.
+            worst = broken[0]
+            told = (
+                f"the exposure cap of {quote(worst.name)} is {SHARE.limit(worst.max)}, but one "
+                f"item reaches {SHARE.text(worst.highest)} of the students"
             )
-            long = len(own) > _MAX_UNFOLDED or len(results.cells) > 1
-            folded = long and bool((own["met"] == 1).all())
-            yield tables.bounded(
-                title,
-                self.say("caption", (own["kind"] == "cap").any()),
-                header,
-                rows,
-                2,
-                "constraints.csv",
-                folded,
-            )
-
-    @cached_property
-    def _rows(self) -> pd.DataFrame:
-        return audited(self.results)
-
-    def _row(self, row: Any) -> list[Entry]:
-        return [
-            Entry(str(row.constraint)),
-            Entry(str(row.description) if row.description != row.constraint else ""),
-            Entry(self.say("between", _bound(row.min), _bound(row.max))),
-            Entry(self.say("between", _bound(row.lowest), _bound(row.highest))),
-            Entry(self.say("between", *[_bound(row.mean)] * 2)),
-            Entry(self.say("kept", row, _SHARE), tone="good" if row.met == 1 else "bad"),
-        ]
+            yield paragraph(sentence(results.setting(worst.cell), told), _others(broken))
+    for (cell, name), own in rows.groupby(["cell", "name"], sort=False):
+        yield _table(results, f"{quote(name)} {results.setting(cell)}".strip(), own)
 
 
-def audited(results: Results) -> pd.DataFrame:
-    """The rows of constraints.csv for each strategy's longest test."""
-    rows = of_longest_tests(results.table("constraints").fillna({"description": ""}))
-    return rows if "kind" in rows else rows.assign(kind="constraint")
+def audit_rows(results: Results) -> pd.DataFrame:
+    """Return the rows of constraints.csv for each strategy's longest test."""
+    return longest_tests(results.table("constraints").fillna({"description": ""}))
+
+
+def _constraint_findings(results: Results, rows: pd.DataFrame) -> Iterator[str]:
+    if not (broken := _broken(rows)):
+        names = list(rows["name"].unique())
+        cut_short = where(results.summary, metric="out_of_time", name=names)["mean"].any()
+        unless = "or would have if its time had not run out" if cut_short else ""
+        yield Headline(
+            sentence(f"every test of {quote_list(names)} keeps all its constraints", unless)
+        )
+        return
+    worst, names = broken[0], quote_list(dict.fromkeys(row.name for row in broken), 3)
+    which = f"the constraint {quote(worst.description or worst.constraint)}"
+    several = len({row.constraint for row in broken}) > 1
+    yield Caveat(f"some tests of {names} break {'constraints' if several else which}")
+    told = f"{SHARE.text(1 - worst.met)} of the tests of {quote(worst.name)} break {which}"
+    yield paragraph(sentence(results.setting(worst.cell), told), _others(broken))
 
 
 def _broken(rows: pd.DataFrame) -> list[Any]:
+    """List the rows that some tests break, with the worst first."""
     return list(rows[rows["met"] < 1].sort_values("met", kind="stable").itertuples())
 
 
-def _bound(number: float) -> float | None:
-    return number if math.isfinite(number) else None
+def _others(broken: list[Any]) -> str:
+    return f"The tables show {count(len(broken) - 1, 'other')} like it." if broken[1:] else ""
+
+
+def _table(results: Results, whose: str, own: pd.DataFrame) -> Table:
+    kept = int((own["met"] == 1).sum())
+    rows: list[Row] = []
+    # The broken ones come first, so that a long blueprint cannot push them off the page.
+    for row in own.sort_values("met", kind="stable").itertuples():
+        verdict = SHARE.text(row.met) if row.kind != "cap" else "yes" if row.met else "no"
+        rows.append(
+            [
+                str(row.constraint),
+                str(row.description) if row.description != row.constraint else "",
+                _range(row.min, row.max),
+                _range(row.lowest, row.highest),
+                _range(row.mean, row.mean),
+                Entry(verdict, tone="good" if row.met == 1 else "bad"),
+            ]
+        )
+    caption = paragraph(
+        "“Seen” runs from the lowest count in any test to the highest, and “Kept” is the share of "
+        "tests that keep the constraint.",
+        "For a cap, “Seen” runs over the items' exposures. It is kept if chance explains any "
+        "excess." * bool((own["kind"] == "cap").any()),
+    )
+    title = f"{whose} always keeps {kept} of its {count(len(own), 'constraint')}"
+    header = ["Constraint", "Meaning", "Allowed", "Seen", "Mean", "Kept"]
+    folded = kept == len(own) and (len(own) > _MAX_UNFOLDED or len(results.cells) > 1)
+    return Table.of(title, header, rows, 2, caption, "constraints.csv", folded)
+
+
+def _range(low: float, high: float) -> str:
+    """Write a range, either end of which may be infinite or unknown."""
+    if math.isfinite(low) and math.isfinite(high):
+        return number(low, 4) if low == high else f"{number(low, 4)} to {number(high, 4)}"
+    if math.isfinite(low):
+        return f"at least {number(low, 4)}"
+    return f"at most {number(high, 4)}" if math.isfinite(high) else ""

@@ -2,71 +2,74 @@
 
 from collections.abc import Iterator
 
-from cat_sim.report import tables
+from cat_sim.report import rivals
 from cat_sim.report.canvas import MAX_SERIES
-from cat_sim.report.comparison import ComparisonSection
-from cat_sim.report.parts import Entry, Part
-from cat_sim.report.prose import Prose
-from cat_sim.report.published import Published
-from cat_sim.report.ranking import opening, rankings
-from cat_sim.report.results import END, value_of, where
-from cat_sim.report.rivals import Differences, EveryMetric, Standings
-from cat_sim.report.students import Mastery
-from cat_sim.report.vocabulary import duration
-
-_say = Prose("diagnosis")
+from cat_sim.report.comparison import Comparison
+from cat_sim.report.page import Chapters, Headline, Part, headlines
+from cat_sim.report.published import published
+from cat_sim.report.ranking import describe_leaders, rankings
+from cat_sim.report.results import END, Results, value_of, where
+from cat_sim.report.students import mastery
+from cat_sim.report.tables import Table
+from cat_sim.report.wording import and_list, duration, paragraph, quote, sentence
 
 
-class Diagnosers(Standings):
-    def findings(self) -> Iterator[str]:
-        results, comparison = self.results, self.comparison
-        yield from opening(results, comparison.at_k)
-        if len(results.cells) > 1:
-            return
-        yield self._cost_of_being_new()
+def chapters(results: Results) -> Chapters:
+    comparison = Comparison(results)
+    return {
+        "The diagnosers": _diagnosers(comparison),
+        "Published values": published(results),
+        "How sure the lead is": rivals.differences(comparison),
+        "Students, one by one": mastery(comparison),
+        "In detail": [*rivals.every_metric(comparison), *_timings(results)],
+    }
+
+
+def _diagnosers(comparison: Comparison) -> Iterator[Part]:
+    results, metrics = comparison.results, comparison.metrics
+    yield from headlines(describe_leaders(results, comparison.at_k))
+    if not results.keys or len(results.names) > MAX_SERIES:
+        yield from rivals.chart_side_by_side(comparison, "scores", END, metrics)
+    yield from rivals.charts_by_sweep(comparison, metrics)
+    if len(results.cells) == 1:
+        yield _gain_from_retraining(comparison)
         for name in results.having(["accuracy", "doa"]):
             if name != comparison.main:
-                yield rankings(results, name)[comparison.cell, END].told()
+                ranking = rankings(results, name)[comparison.cell, END]
+                yield paragraph(ranking.verdict(), ranking.margins())
+    yield from rivals.main_table(comparison, END, metrics)
+    yield from rivals.chart_by_k(comparison, comparison.main)
+    yield from rivals.table_by_k(comparison)
 
-    def parts(self) -> Iterator[Part]:
-        results, metrics = self.results, self.comparison.metrics
-        if not results.keys or len(results.names) > MAX_SERIES:
-            yield from self.side_by_side("scores", END, metrics)
-        yield from self.sweeps(metrics)
-        yield from self.at_a_glance(END, metrics)
-        yield from self.against_k(self.comparison.main)
-        yield from self.table_by_k()
 
-    def _cost_of_being_new(self) -> str:
-        results, main = self.results, self.comparison.main
-        rows = where(results.table("differences"), metric=main, k=END)
-        changes = [
-            (name, -value_of(row))
-            for name in results.scenario.get("retrained") or []
-            for row in where(rows, name=name, versus=f"{name}_retrained").itertuples()
+def _gain_from_retraining(comparison: Comparison) -> str:
+    results, metric = comparison.results, comparison.results.metric(comparison.main)
+    rows = where(results.table("differences"), metric=comparison.main, k=END)
+    changes = []
+    for name in results.scenario.get("retrained") or []:
+        for row in where(rows, name=name, versus=f"{name}_retrained").itertuples():
+            change = -value_of(row)
+            doubt = "(within noise)" if change.has_interval and not change.excludes_zero else ""
+            changes.append(f"{quote(name)} by {metric.difference.text(change.mean)} {doubt}")
+    told = f"retraining with the new students changes the {metric.label} of {and_list(changes, 12)}"
+    return Headline(sentence(told)) if changes else ""
+
+
+def _timings(results: Results) -> Iterator[Table]:
+    if (timings := results.table("timings")).empty:
+        return
+    medians = timings.groupby(["cell", "name", "stage"])["seconds"].median().map(duration)
+    rows = [
+        [
+            results.label(cell),
+            name,
+            *(medians.get((cell, name, s), "") for s in ("fit", "diagnosis")),
         ]
-        return _say("retraining", results.metric(main), changes)
-
-
-class Timings(ComparisonSection):
-    heading, template, needs = EveryMetric.heading, "diagnosis", ("timings",)
-
-    def parts(self) -> Iterator[Part]:
-        results = self.results
-        timings = results.table("timings").groupby(["cell", "name", "stage"], sort=False)
-        medians = timings["seconds"].median().map(duration)
-        cases = results.summary[["cell", "name"]].drop_duplicates()
-        rows = [
-            [
-                Entry(results.label(cell)),
-                Entry(name),
-                *(Entry(medians.get((cell, name, stage), "")) for stage in ("fit", "diagnosis")),
-            ]
-            for cell, name in cases.itertuples(index=False)
-        ]
-        header = ["", results.words.who, "Training", "Diagnosing every tested student"]
-        caption = self.say("timings_caption")
-        yield tables.bounded("Time taken", caption, header, rows, 2, "timings.csv", folded=True)
-
-
-SECTIONS = (Diagnosers, Published, Differences, Mastery, EveryMetric, Timings)
+        for cell, name in results.summary[["cell", "name"]].drop_duplicates().to_numpy()
+    ]
+    header = ["", results.terms.rival, "Training", "Diagnosing every tested student"]
+    caption = (
+        "The median over replications, on the machine that made this run. A model that an earlier "
+        "row had already trained has no training time."
+    )
+    yield Table.of("Time taken", header, rows, 2, caption, "timings.csv", folded=True)

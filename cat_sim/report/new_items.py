@@ -2,129 +2,180 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import groupby
 from typing import NamedTuple
 
 import pandas as pd
 
 from cat_sim.metrics.new_items import PARAMETER_METRICS
-from cat_sim.report import plots, tables
+from cat_sim.report import plots, rivals
 from cat_sim.report.canvas import MAX_SERIES
-from cat_sim.report.constraints import Constraints
-from cat_sim.report.parts import Chart, Entry, Part, Table
+from cat_sim.report.comparison import Comparison
+from cat_sim.report.constraints import constraints
+from cat_sim.report.page import Chapters, Chart, Headline, Part, headlines
 from cat_sim.report.plots import Panel
-from cat_sim.report.prose import Prose
-from cat_sim.report.published import Published
-from cat_sim.report.ranking import MAX_TOLD, opening
-from cat_sim.report.results import END, spaced, value_of, where
-from cat_sim.report.rivals import Differences, EveryMetric, Standings
-from cat_sim.report.vocabulary import Value
+from cat_sim.report.published import published
+from cat_sim.report.ranking import describe_leaders
+from cat_sim.report.results import END, Results, evenly_spaced, value_of, where
+from cat_sim.report.tables import Entry, Row, Table
+from cat_sim.report.wording import Value, and_list, count, paragraph, quote, quote_list, sentence
 
 CLOSE = 0.01
 """An item whose log-loss is within this of a well-known one's has had enough answers."""
 
-_say = Prose("new_items")
+_MAX_CELLS_TOLD = 3
 
 
-class Enough(NamedTuple):
+class _Need(NamedTuple):
     """The least k from which on one strategy's new items are close to well known."""
 
     name: str
     k: int
-    """The largest that was scored, if none is `reached`."""
-    reached: bool
+    """If no k is enough, this is the largest that was scored."""
+    is_enough: bool
     gap: Value
     students: Value | None
 
 
-class AnswersNeeded(Standings):
-    def findings(self) -> Iterator[str]:
-        results, comparison = self.results, self.comparison
-        cells = [cell for cell in spaced(results.cells, MAX_TOLD) if self._enough(cell)]
-        for cell in cells:
-            groups: dict[tuple[int, bool], list[Enough]] = {}
-            for one in self._enough(cell):
-                groups.setdefault((one.k, one.reached), []).append(one)
-            yield _say("needed", results.setting(cell), [*groups.values()])
-        for cell in cells[:1]:
-            first, metric = self._enough(cell)[0], results.metric("log_loss")
-            known = results.value(cell, first.name, "log_loss")
-            gaps = self._gaps(cell, first.name)
-            blank = next(map(value_of, where(gaps, k=0).itertuples()), None)
-            yield _say("meaning", results, cell, metric, CLOSE, known, first, blank)
-        if results.metric(comparison.main).better and (results.names[1:] or not cells):
-            yield from opening(results, comparison.at_k, comparison.when(comparison.k))
+def chapters(results: Results) -> Chapters:
+    comparison = Comparison(results)
+    parameters = [name for name in results.having(PARAMETER_METRICS) if name != comparison.main]
+    return {
+        "The answers that a new item needs": _answers_needed(comparison),
+        "Published values": published(results),
+        "How sure the lead is": rivals.differences(comparison),
+        "The new items' parameters": [
+            c for m in parameters for c in rivals.chart_by_k(comparison, m)
+        ],
+        "Constraints": constraints(results),
+        "In detail": rivals.every_metric(comparison),
+    }
 
-    def parts(self) -> Iterator[Part]:
-        results, comparison = self.results, self.comparison
-        yield from self._curve() if comparison.main == "log_loss" else ()
-        yield from self._table()
-        yield from self.table_by_k()
-        for name in results.having([comparison.main, "students_needed"]):
-            yield from self.against_k(name) if name != "log_loss" else ()
-        yield from self.sweeps(results.having([comparison.main, "students_needed"]))
 
-    def _curve(self) -> Iterator[Chart]:
-        """Items differ far more than calibrations do, so the bands are those of the gaps."""
-        results, comparison, metric = self.results, self.comparison, self.results.metric("log_loss")
-        rows = comparison.rows(MAX_SERIES, "gaps", metric="log_loss")
-        known = where(results.summary, metric="log_loss", k=END).set_index(["cell", "name"])["mean"]
-        level = known[pd.MultiIndex.from_frame(rows[["cell", "name"]])].to_numpy()
-        rows = rows.assign(
-            x=rows["k"], **{end: rows[end] + level for end in ("mean", "low", "high")}
+def _answers_needed(comparison: Comparison) -> Iterator[Part]:
+    results, main = comparison.results, comparison.main
+    needs = {cell: found for cell in results.cells if (found := _needs(comparison, cell))}
+    told = evenly_spaced(list(needs), _MAX_CELLS_TOLD)
+    for cell in told:
+        yield Headline(sentence(results.setting(cell), _how_many(needs[cell])))
+    if results.metric(main).better and (len(results.names) > 1 or not needs):
+        when = comparison.when(comparison.k)
+        yield from headlines(describe_leaders(results, comparison.at_k, when), 1)
+    if main == "log_loss":
+        yield _log_loss_chart(comparison)
+    if needs:
+        yield from _meaning(results, told[0], needs[told[0]][0])
+        yield _table(results, needs)
+    yield from rivals.table_by_k(comparison)
+    metrics = results.having([main, "students_needed"])
+    for name in metrics:
+        if name != "log_loss":
+            yield from rivals.chart_by_k(comparison, name)
+    yield from rivals.charts_by_sweep(comparison, metrics)
+
+
+def _needs(comparison: Comparison, cell: int) -> list[_Need]:
+    """Find each strategy's need, and put the one with the fewest answers first."""
+    results, found = comparison.results, []
+    for name in comparison.order:
+        if len(gaps := _gaps(results, cell, name).sort_values("k")):
+            close = gaps[gaps["mean"][::-1].cummax()[::-1] <= CLOSE]
+            row = next((close if len(close) else gaps[-1:]).itertuples())
+            students = results.value(cell, name, "students_needed", row.k)
+            found.append(_Need(name, row.k, len(close) > 0, value_of(row), students))
+    return sorted(found, key=lambda need: (not need.is_enough, need.k))
+
+
+def _gaps(results: Results, cell: int, name: str) -> pd.DataFrame:
+    return where(results.table("gaps"), cell=cell, name=name, metric="log_loss")
+
+
+def _how_many(needs: list[_Need]) -> str:
+    """Say how many answers and students an item needs, for each group of strategies that agree."""
+    groups = [list(same) for _, same in groupby(needs, lambda need: (need.k, need.is_enough))]
+    amounts = []
+    for group in groups:
+        k, is_enough = group[0].k, group[0].is_enough
+        text = count(k, "answer") if k or not is_enough else "no answers"
+        text = text if is_enough else f"more than {text}"
+        if len(groups) > 1:
+            text += f" under {quote_list((need.name for need in group), 3)}"
+        sizes = sorted({round(need.students.mean) for need in group if need.students})
+        if k and sizes:
+            most = f" to {sizes[-1]:,}" if is_enough and sizes[1:] else ""
+            students = f"{'about' if is_enough else 'more than'} {sizes[0]:,}{most} students"
+            text += f" ({students})" if len(groups) > 1 else f", which takes {students}"
+        amounts.append(text)
+    return f"to predict almost as well as a well-known item, a new one needs {and_list(amounts)}"
+
+
+def _meaning(results: Results, cell: int, need: _Need) -> Iterator[str]:
+    """Explain “almost as well”, and say how sure the best strategy's need is."""
+    metric, known = results.metric("log_loss"), results.value(cell, need.name, "log_loss")
+    assert known is not None
+    yield Headline(
+        sentence(
+            f"“Almost as well” means a log-loss within {CLOSE} of the well-known item's",
+            f"which is {metric.text(known.mean)} {results.setting(cell)}",
         )
-        panels = [
-            Panel(results.label(one.cell), metric, part, (("well known", known[one.cell].min()),))
-            for one in comparison.shown
-            if len(part := where(rows, cell=one.cell))
+    )
+    unanswered = where(_gaps(results, cell, need.name), k=0)["mean"] if need.k else ()
+    under = f"under {quote(need.name)}" if len(results.names) > 1 else ""
+    doubt = ""
+    if not need.is_enough:
+        doubt = "A larger k would find the number."
+    elif not need.gap.high <= CLOSE:
+        doubt = "That leaves room for a need of more answers, which more replications would settle."
+    yield paragraph(
+        *(
+            f"An item that nobody has answered is {metric.text(gap)} above a well-known one."
+            for gap in unanswered
+        ),
+        sentence(
+            f"after {count(need.k, 'answer')} {under} the gap is {metric.with_interval(need.gap)}"
+        ),
+        doubt,
+    )
+
+
+def _log_loss_chart(comparison: Comparison) -> Chart:
+    """Draw the log-loss with the bands of its gaps, since items differ more than fits do."""
+    results = comparison.results
+    rows = comparison.rows(MAX_SERIES, "gaps", metric="log_loss")
+    known = where(results.summary, metric="log_loss", k=END).set_index(["cell", "name"])["mean"]
+    level = known[pd.MultiIndex.from_frame(rows[["cell", "name"]])].to_numpy()
+    rows = rows.assign(x=rows["k"], **{end: rows[end] + level for end in Value._fields})
+    metric = results.metric("log_loss")
+    panels = [
+        Panel(results.label(cell), metric, part, (("well known", known[cell].min()),))
+        for cell in comparison.shown
+        if len(part := where(rows, cell=cell))
+    ]
+    caption = paragraph(
+        "On the new items, for students who trained nothing. Lower is better.",
+        "The bands are 95% intervals of the distance from the same items when they are well known."
+        * bool(rows["low"].notna().any()),
+        comparison.omitted(MAX_SERIES),
+    )
+    draw = partial(plots.lines, panels, results.terms.k_axis)
+    return Chart(
+        "log_loss_by_k", "Log-loss against the answers that an item has had", caption, draw
+    )
+
+
+def _table(results: Results, needs: dict[int, list[_Need]]) -> Table:
+    students, gap = results.metric("students_needed"), results.metric("log_loss").difference
+    rows: list[Row] = [
+        [
+            *(results.label(cell), need.name, f"{'' if need.is_enough else 'over '}{need.k:,}"),
+            *(Entry.of(students, need.students), Entry.of(gap, need.gap)),
         ]
-        caption = _say("caption", rows, comparison.omitted(MAX_SERIES))
-        draw = partial(plots.lines, panels, results.words.k_axis)
-        yield Chart("log_loss_by_k", _say("title"), caption, draw)
-
-    def _table(self) -> Iterator[Table]:
-        results = self.results
-        students, gap = results.metric("students_needed"), results.metric("log_loss").gap
-        rows = [
-            [
-                Entry(results.label(cell)),
-                Entry(one.name),
-                Entry(f"{'' if one.reached else 'over '}{one.k:,}"),
-                tables.entry(students, one.students),
-                tables.entry(gap, one.gap),
-            ]
-            for cell in results.cells
-            for one in self._enough(cell)
-        ]
-        if rows:
-            header = ["", results.words.who, "Answers", "Students", "Log-loss above well known"]
-            caption = _say("table_caption", CLOSE)
-            yield tables.bounded(_say("table_title"), caption, header, rows, 2, "gaps.csv")
-
-    def _gaps(self, cell: int, name: str) -> pd.DataFrame:
-        return where(self.results.table("gaps"), cell=cell, name=name, metric="log_loss")
-
-    def _enough(self, cell: int) -> list[Enough]:
-        """Of each strategy, the one that needs the fewest answers first."""
-        found = []
-        for name in self.comparison.standing:
-            if len(gaps := self._gaps(cell, name).sort_values("k")):
-                close = gaps[gaps["mean"][::-1].cummax()[::-1] <= CLOSE]
-                row = next((close if len(close) else gaps[-1:]).itertuples())
-                k = int(str(row.k))
-                students = self.results.value(cell, name, "students_needed", k)
-                found.append(Enough(name, k, len(close) > 0, value_of(row), students))
-        return sorted(found, key=lambda one: (not one.reached, one.k))
-
-
-class Parameters(Standings):
-    heading = "The new items' parameters"
-
-    def applies(self) -> bool:
-        return bool(self.results.having(PARAMETER_METRICS))
-
-    def parts(self) -> Iterator[Part]:
-        for name in self.results.having(PARAMETER_METRICS):
-            yield from self.against_k(name) if name != self.comparison.main else ()
-
-
-SECTIONS = (AnswersNeeded, Published, Differences, Parameters, Constraints, EveryMetric)
+        for cell in needs
+        for need in needs[cell]
+    ]
+    header = ["", results.terms.rival, "Answers", "Students", "Log-loss above well known"]
+    caption = (
+        f"The least k that was scored from which the log-loss stays within {CLOSE} of a well-known "
+        "item's, and the students who take the test until every new item has so many answers."
+    )
+    return Table.of("The answers that a new item needs", header, rows, 2, caption, "gaps.csv")

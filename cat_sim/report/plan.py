@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from itertools import combinations
 from typing import Any
 
@@ -12,14 +12,30 @@ import pandas as pd
 
 from cat_sim.report import plots
 from cat_sim.report.canvas import BLUE, GREEN, GREY, INK, MAX_SERIES, Canvas
-from cat_sim.report.keys import Key
-from cat_sim.report.parts import Chart, Entry, Table, sentences
+from cat_sim.report.labels import Key
+from cat_sim.report.page import Caveat, Chart, Part, headlines
 from cat_sim.report.plots import MAX_DOTS, MAX_PANELS, Panel
 from cat_sim.report.results import Results
-from cat_sim.report.section import Section
-from cat_sim.report.tables import MAX_COLUMNS, bounded
-from cat_sim.report.targets import Target, by_case, counted_in, verdict_entry
-from cat_sim.report.vocabulary import joined, plain, quoted
+from cat_sim.report.tables import MAX_COLUMNS, Entry, Row, Table
+from cat_sim.report.targets import (
+    Target,
+    only_undecided,
+    shortfalls,
+    target_labels,
+    targets_by_case,
+    verdict_entry,
+    what_would_decide,
+)
+from cat_sim.report.wording import (
+    and_list,
+    commas,
+    count,
+    left_out,
+    number,
+    paragraph,
+    quote,
+    sentence,
+)
 
 _FAR = 3
 """A value that is this many times off the answer would squeeze the others into a corner."""
@@ -31,8 +47,9 @@ class Point:
     """One value that the search tried."""
 
     stored: dict[str, Any]
+    """Its entry in plan.json."""
     value: float
-    met: bool
+    is_met: bool
     targets: dict[tuple[str, bool], Target]
     """For each bound, the strategy and cell that does worst."""
 
@@ -43,265 +60,277 @@ class Point:
         worst: dict[tuple[str, bool], Target] = {}
         for one in (Target.of(results, row) for row in rows.itertuples()):
             both = one, worst.get((one.name, one.is_max), one)
-            worst[one.name, one.is_max] = max(both, key=lambda it: (not it.met, it.shortfall))
+            worst[one.name, one.is_max] = max(both, key=lambda it: (not it.is_met, it.shortfall))
         return cls(stored, stored["value"], stored["met"], worst)
 
     @property
     def unmet(self) -> list[Target]:
-        return [target for target in self.targets.values() if not target.met]
+        return [target for target in self.targets.values() if not target.is_met]
 
 
 @dataclass(frozen=True)
 class Alternative:
+    """One combination of a plan's choices, and the search for its value."""
+
     name: str
-    """A cold start's strategy."""
+    """A cold start's strategy. On a platform it is empty."""
     choices: list[str]
     value: float | None
     cost: float | None
     points: list[Point]
     nearest: Point | None
+    """Where no value meets the targets, the one that comes nearest."""
 
     @property
     def label(self) -> str:
-        return ", ".join(filter(None, [self.name, *self.choices]))
+        return commas(self.name, *self.choices)
 
     @property
     def phrase(self) -> str:
-        """Such as `“capped” with 3 items in the first stage`."""
-        choices = f"with {joined(self.choices)}" if self.choices else ""
-        return f"{quoted(self.name) if self.name else ''} {choices}".strip()
-
-    @property
-    def never_met(self) -> list[Target]:
-        """The targets that every rejected value misses."""
-        unmet = self._unmet
-        return [one for one in self._targets if all(one.name in names for names in unmet)]
-
-    @property
-    def conflicting(self) -> list[Target]:
-        """The fewest targets of which every rejected value misses one."""
-        sets = (some for size in (2, 3) for some in combinations(self._targets, size))
-        unmet = self._unmet
-        return next(([*s] for s in sets if all({t.name for t in s} & n for n in unmet)), [])
-
-    @property
-    def _targets(self) -> list[Target]:
-        return [*self.nearest.targets.values()] if self.nearest else []
-
-    @property
-    def _unmet(self) -> list[set[str]]:
-        return [{one.name for one in point.unmet} for point in self.points if point.unmet]
+        """Such as `for “capped” with first-stage length = 3`."""
+        choices = f"with {and_list(self.choices)}" if self.choices else ""
+        return f"for {quote(self.name)} {choices}".strip() if self.name else choices
 
 
-class Recommendation(Section):
-    heading, template = "The plan", "plan"
+class PlanReport:
+    """The parts of a report about plan.json, which a study's chapter puts together."""
 
-    def applies(self) -> bool:
-        return self.results.plan is not None
+    def __init__(self, results: Results, plan: dict[str, Any]) -> None:
+        self.results, self.plan = results, plan
+        self.key = Key.of(plan["parameter"], results.scenario)
+        self.alternatives = [self._alternative(stored) for stored in plan["alternatives"]]
+        self.best = self.alternatives[0]
+        by_parameter = plan["minimize"] == plan["parameter"]
+        self._criterion = None if by_parameter else results.metric(plan["minimize"])
+        """The metric that decides among the alternatives, unless the parameter itself does."""
+        self.cost_metric = next((m for m in ("cost", "worker_hours") if m in plan["points"][0]), "")
+        """What a platform's points cost: money if it has prices, or else workers' time."""
+        self.confirmation = [
+            targets
+            for (_, name), targets in targets_by_case(results).items()
+            if self.best.name in ("", name)
+        ]
+        """The targets of the recommendation in the folder's own run, for each case."""
 
-    @cached_property
-    def plan(self) -> dict[str, Any]:
-        return self.results.plan or {}
-
-    @cached_property
-    def key(self) -> Key:
-        return self.results.key(self.plan["parameter"])
-
-    @cached_property
-    def alternatives(self) -> list[Alternative]:
-        """The best first."""
-        return [self._alternative(stored) for stored in self.plan["alternatives"]]
-
-    def findings(self) -> Iterator[str]:
+    def findings(self, price: str, confirmation: str) -> Iterator[str]:
+        """Give the answer, with a clause on its `price` and a sentence on its `confirmation`."""
         best, *others = self.alternatives
         if best.value is None:
-            yield self.say("no_answer", self.plan, self.key, bool(others))
-            yield sentences(self._why_not(best), self.say("shown_instead"))
+            low, high = map(self.key.text, self.plan["between"])
+            anywhere = "in any of the alternatives" if others else ""
+            none = f"no value of {self.key.label} from {low} to {high} meets the targets"
+            why, *details = self._why_not(best)
+            yield from headlines([sentence(none, anywhere), why, *details], 2 + bool(best.nearest))
+            yield "The results here are for the value that comes nearest."
         else:
-            yield self.say("answer", self.plan, self.key, best, bool(others))
-            failed = [point for point in best.points if not point.met]
-            beyond = [p for p in failed if (p.value < best.value) == (self.plan["find"] == "least")]
-            nearest = min(beyond, key=lambda p: abs(p.value - self.plan["value"]), default=None)
-            yield sentences(self.confirmed(), self.say("beyond", self.plan, self.key, nearest))
-        told = (
-            self._why_not(one)
-            if one.value is None
-            else self.say("other", self.key, one, self._minimized, self._cost_text(one))
+            yield from headlines([sentence(self._answer(), price), confirmation, self._next()], 3)
+            if not all(target.is_met for targets in self.confirmation for target in targets):
+                yield Caveat("the run of that setting does not meet every target")
+            if (self.plan["confirmation"] or {}).get("attempts", 1) > 1:
+                yield "The first answer failed its confirmation, and was moved to the safe side."
+        told = [
+            paragraph(*self._why_not(one)) if one.value is None else self._other(one)
             for one in others[:_MAX_TOLD]
+        ]
+        more = len(others) - _MAX_TOLD
+        yield paragraph(*told, f"plan.json has {count(more, 'more alternative')}." * (more > 0))
+
+    def alternatives_parts(self) -> Iterator[Part]:
+        """Draw and tabulate each alternative's answer, if there are several."""
+        everyone, criterion = self.alternatives, self._criterion
+        if len(everyone) < 2:
+            return
+        if self.best.cost is not None:
+            caption = paragraph(
+                "Each alternative at its own answer, the best first.",
+                f"The {criterion.label} is taken on draws that all of them share, so it can differ "
+                "a little from that of the confirmation."
+                if criterion
+                else "",
+                left_out(MAX_DOTS, len(everyone), "alternatives", "plan.json"),
+            )
+            yield Chart("alternatives", "The alternatives", caption, self._draw_alternatives)
+        rows: list[Row] = [
+            [
+                one.label,
+                Entry("none", tone="bad") if one.value is None else self.key.text(one.value),
+                self._cost_text(one),
+            ]
+            for one in everyone
+        ]
+        header = ["Alternative", self.key.axis, criterion.axis if criterion else "Cost"]
+        yield Table.of("Each alternative's answer", header, rows, 1, "", "plan.json", folded=True)
+
+    def search_parts(self) -> Iterator[Part]:
+        """Draw each target's metric against the values tried, and tabulate them all."""
+        several = len(self.results.cells) > 1 or (
+            len(self.results.names) > 1 and not self.best.name
         )
-        yield sentences(*told, self.say("more", len(others) - _MAX_TOLD))
+        worst = "Of the strategies and settings, the one that does worst is shown." * several
+        shown = self.alternatives[:MAX_SERIES]
+        series: dict[tuple[str, bool], list[tuple[Any, ...]]] = {}
+        targets: dict[tuple[str, bool], Target] = {}
+        for one in shown:
+            for point in self.near_the_answer(one.points):
+                for bound, target in point.targets.items():
+                    if math.isfinite(target.value.mean):
+                        row = point.value, one.label * (len(shown) > 1), *target.value
+                        series.setdefault(bound, []).append(row)
+                        targets[bound] = target
+        panels = [
+            Panel("", target.metric, plots.points(series[bound]), (("target", target.limit),))
+            for bound, target in targets.items()
+        ]
+        if panels:
+            caption = paragraph(
+                "The mean at each value tried, with its 95% interval where there is one.",
+                "The upright rule is the answer." * (self.best.value is not None),
+                worst,
+                left_out(MAX_PANELS, len(panels), "targets", "plan.json"),
+            )
+            draw = partial(self._draw_search, panels[:MAX_PANELS])
+            yield Chart("plan", f"The search for {self.key.label}", caption, draw)
+        yield self._points_table(worst)
 
-    def confirmed(self) -> str:
-        """What the run in the folder shows of the answer."""
-        cases = by_case(self.results)
-        own = [targets for (_, name), targets in cases.items() if name == self.alternatives[0].name]
-        return self.say("confirmed", own, counted_in(self.results), self._replays)
-
-    def parts(self) -> Iterator[Chart | Table]:
-        yield from self._alternatives()
-        yield from self._search()
-        yield self._points()
-
-    def near(self, points: list[Point]) -> list[Point]:
-        """Those that a figure shows."""
+    def near_the_answer(self, points: list[Point]) -> list[Point]:
+        """Keep the points that a figure shows."""
         values = [one.value for one in self.alternatives[:MAX_SERIES] if one.value]
         least, most = min(values, default=math.inf) / _FAR, max(values, default=0) * _FAR
-        everyone = {point.value for one in self.alternatives for point in one.points}
-        if sum(least < value < most for value in everyone) < 3:
+        tried = {point.value for one in self.alternatives for point in one.points}
+        if sum(least < value < most for value in tried) < 3:
             return points
         return [point for point in points if least < point.value < most]
-
-    @property
-    def _replays(self) -> bool:
-        data, population = (self.results.scenario.get(key) or {} for key in ("data", "population"))
-        recorded = bool({"responses", "dataset", "synthetic"} & data.keys())
-        return population.get("use", "replay" if recorded else "") == "replay"
-
-    @property
-    def _minimized(self) -> str:
-        """The label of the metric that decides, or nothing if the parameter itself does."""
-        minimize = self.plan["minimize"]
-        return "" if minimize == self.plan["parameter"] else self.results.metric(minimize).label
-
-    def _cost_text(self, one: Alternative) -> str:
-        metric = self.results.metric(self.plan["minimize"])
-        return metric.text(one.cost) if self._minimized and one.cost is not None else ""
 
     def _alternative(self, stored: dict[str, Any]) -> Alternative:
         name, choices = stored["chosen"].get("name", ""), []
         for dotted in (key for key in stored["chosen"] if key != "name"):
-            taken = (one["chosen"] for one in self.plan["alternatives"])
-            listed = [_as_swept(chosen[dotted]) for chosen in taken if dotted in chosen]
-            key = Key.of(dotted, self.results.scenario, listed)
-            key = replace(key, owner="") if key.owner == name else key
+            every = (one["chosen"] for one in self.plan["alternatives"])
+            values = [_as_swept(chosen[dotted]) for chosen in every if dotted in chosen]
+            key = Key.of(dotted, self.results.scenario, values)
+            key = replace(key, label=key.label.removeprefix(f"{name} "))
             choices.append(key.phrase(_as_swept(stored["chosen"][dotted])))
         points = [Point.of(self.results, point) for point in stored["points"]]
         nearest = next((point for point in points if point.value == stored["nearest"]), None)
         return Alternative(name, choices, stored["value"], stored["cost"], points, nearest)
 
-    def _why_not(self, one: Alternative) -> str:
-        return self.say("why_not", self.key, one, counted_in(self.results))
+    def _answer(self) -> str:
+        best, value = self.best, self.key.phrase(self.best.value)
+        if best.name and len(self.alternatives) > 1:
+            options = and_list([value, *best.choices])
+            return f"the best design that meets the targets is {quote(best.name)} with {options}"
+        choices = f" with the best choice ({and_list(best.choices)})" if best.choices else ""
+        if self.plan["find"] == "least":
+            return f"it takes {value} to meet the targets{choices}"
+        return f"the targets are met up to {value}{choices}"
 
-    def _alternatives(self) -> Iterator[Chart | Table]:
-        everyone, metric = self.alternatives, self.results.metric(self.plan["minimize"])
-        if len(everyone) < 2:
-            return
-        if everyone[0].cost is not None:
-            caption = self.say("alternatives", self.key, self._minimized, MAX_DOTS, len(everyone))
-            yield Chart("alternatives", "The alternatives", caption, self._draw_alternatives)
-        rows = [
-            [
-                Entry(one.label),
-                Entry("none", tone="bad") if one.value is None else Entry(self.key.text(one.value)),
-                Entry(self._cost_text(one)),
-            ]
-            for one in everyone
+    def _next(self) -> str:
+        """Say what happens at the nearest value beyond the answer."""
+        answer, wants_least = self.plan["value"], self.plan["find"] == "least"
+        failed = [p for p in self.best.points if not p.is_met and (p.value < answer) == wants_least]
+        if not failed:
+            return "The answer is the end of the range searched, so a wider one may do better."
+        point = min(failed, key=lambda point: abs(point.value - answer))
+        outcome = f"a target is {'undecided' if only_undecided(point.unmet) else 'missed'}"
+        outcome = "the test cannot be built" if point.stored["refused"] else outcome
+        return f"With {self.key.phrase(point.value)}, {outcome}."
+
+    def _other(self, one: Alternative) -> str:
+        cost = self._cost_text(one)
+        criterion = f"and its {self._criterion.label} is {cost}" if self._criterion and cost else ""
+        return sentence(one.phrase, f"it takes {self.key.phrase(one.value)}", criterion)
+
+    def _why_not(self, one: Alternative) -> list[str]:
+        """Say in a few sentences why no value of an alternative meets the targets."""
+        if one.nearest is None:
+            reason = one.points[-1].stored["refused"]
+            return [sentence(one.phrase, "the test cannot be built"), sentence(reason.rstrip("."))]
+        missed = [{target.name for target in point.unmet} for point in one.points if point.unmet]
+        targets, no_value = list(one.nearest.targets.values()), f"no value of {self.key.label}"
+        # The fewest targets of which every rejected value misses one.
+        sets = (some for size in (2, 3) for some in combinations(targets, size))
+        conflict = next((s for s in sets if all({t.name for t in s} & m for m in missed)), ())
+        if never := [target for target in targets if all(target.name in m for m in missed)]:
+            why = f"{no_value} that was tried is shown to keep the limit on {target_labels(never)}"
+        elif conflict:
+            limits = f"the limits on {target_labels(conflict)}"
+            why = f"{limits} conflict: each can be kept, but not all at once"
+        else:
+            why = f"{no_value} that was tried meets all the targets at once"
+        unmet, nearest = one.nearest.unmet, self.key.phrase(one.nearest.value)
+        return [
+            sentence(one.phrase, why),
+            sentence(f"it comes nearest with {nearest}", f"where {shortfalls(unmet)}"),
+            what_would_decide(self.results, unmet) if only_undecided(unmet) else "",
         ]
-        header = ["Alternative", self.key.axis, metric.axis]
-        yield bounded("Each alternative's answer", "", header, rows, 1, "plan.json", folded=True)
+
+    def _cost_text(self, one: Alternative) -> str:
+        return self._criterion.text(one.cost) if self._criterion and one.cost is not None else ""
 
     def _draw_alternatives(self, canvas: Canvas) -> None:
-        shown, metric = self.alternatives[:MAX_DOTS], self.results.metric(self.plan["minimize"])
+        shown, criterion = self.alternatives[:MAX_DOTS], self._criterion
         labels = [canvas.text(one.label, 30, 3) for one in shown]
         [axes] = canvas.grid(1, 1, sum(0.22 + 0.17 * len(one.splitlines()) for one in labels) + 0.4)
-        scale = metric.scale if self._minimized else 100 if self.key.wording.share else 1
+        beside: Any = {"xytext": (5, 0), "textcoords": "offset points", "va": "center", "size": 9}
         for place, one in enumerate(shown):
-            length, text = (one.cost or 0) * scale, self.say("none_in_range")
+            length = (one.cost or 0) * (criterion.scale if criterion else 1)
+            text, colour = "nothing in the range meets the targets", GREY
             if one.value is not None:
                 axes.barh(place, length, 0.6, color=BLUE if place else GREEN)
-                text = self.say("bar", self.key, one, self._cost_text(one))
-            colour = GREY if one.value is None else INK
-            where: Any = {"xytext": (5, 0), "textcoords": "offset points", "va": "center"}
-            axes.annotate(canvas.text(text, 30, 2), (length, place), c=colour, size=9, **where)
+                parts = filter(None, [self._cost_text(one), self.key.phrase(one.value)])
+                text, colour = ", with ".join(parts), INK
+            axes.annotate(canvas.text(text, 30, 2), (length, place), c=colour, **beside)
         axes.set_yticks(range(len(shown)), labels)
         axes.tick_params(axis="y", length=0)
         axes.margins(x=0.6)
-        share = " (%)" * self.key.wording.share
-        label = metric.axis if self._minimized else self.key.axis + share
-        axes.set(xlabel=label, ylim=(len(shown) - 0.5, -0.5))
+        axes.set(xlabel=(criterion or self.key).axis, ylim=(len(shown) - 0.5, -0.5))
 
-    def _search(self) -> Iterator[Chart]:
-        shown = self.alternatives[:MAX_SERIES]
-        rows = [
-            (bound, one.label * (len(shown) > 1), point.value, *target.value, target)
-            for one in shown
-            for point in self.near(one.points)
-            for bound, target in point.targets.items()
-        ]
-        table = pd.DataFrame(
-            rows, columns=["bound", "series", "x", "mean", "low", "high", "target"]
-        )
-        table = table[table["mean"].abs() < math.inf]
-        groups = [its for _, its in table.groupby("bound", sort=False)]
-        panels = [
-            Panel("", target.metric, its, (("target", target.limit),))
-            for its in groups[:MAX_PANELS]
-            for target in [its["target"].iloc[0]]
-        ]
-        if panels:
-            caption = self.say("search", self.plan, self._several, MAX_PANELS, len(groups))
-            yield Chart("plan", self.say("title", self.key), caption, partial(self._draw, panels))
-
-    def _draw(self, panels: list[Panel], canvas: Canvas) -> None:
+    def _draw_search(self, panels: list[Panel], canvas: Canvas) -> None:
         for axes, panel in zip(plots.lines(panels, self.key.axis, canvas), panels, strict=True):
             bottom, top = axes.get_ylim()
             if top > (highest := panel.metric.highest * panel.metric.scale) > bottom:
                 axes.set_ylim(top=highest + 0.04 * (highest - bottom))
-            if (value := self.plan["value"]) is not None:
+            if (value := self.best.value) is not None:
                 axes.axvline(value, color=GREEN, lw=1.5, zorder=1)
                 place = axes.get_xaxis_transform()
-                axes.text(value, 1.01, plain(value, 4), transform=place, ha="center")
+                axes.text(value, 1.01, number(value, 4), transform=place, ha="center")
 
-    @property
-    def _several(self) -> bool:
-        """Whether a point stands for several strategies or cells."""
-        names = 1 if self.alternatives[0].name else len(self.results.names)
-        return names * len(self.results.cells) > 1
+    def _points_table(self, worst: str) -> Table:
+        everyone = [(one, point) for one in self.alternatives for point in one.points]
+        bounds = {key: target for _, point in everyone for key, target in point.targets.items()}
+        bounds = dict([*bounds.items()][: MAX_COLUMNS - 2])
+        cost, rows = self.results.metric(self.cost_metric), []
+        for one, point in everyone:
+            tried, price = point.stored["replications"], point.stored.get(self.cost_metric)
+            row: Row = [
+                *(one.label, self.key.text(point.value), self._verdict(one, point)),
+                f"{point.stored['missed']} of {tried}" if tried and not one.name else "",
+                cost.text(price) if price else "",
+                *(point.targets[key].entry if key in point.targets else "" for key in bounds),
+            ]
+            rows.append(row)
+        header = ["", self.key.axis, "Targets", "Replications that miss", cost.axis]
+        header += [target.heading for target in bounds.values()]
+        total = self.plan["replications"]
+        caption = paragraph(
+            f"The plan ran {count(total, 'replication')} in all." if total else "",
+            "A result is unknown where it has no value, as when too many requests fail.",
+            worst,
+        )
+        return Table.of("The values tried", header, rows, 3, caption, "plan.json", folded=True)
 
     def _verdict(self, one: Alternative, point: Point) -> Entry:
         if point.stored["refused"]:
             return Entry("cannot be built", tone="bad")
-        if not point.met:
-            undecided = {target.verdict for target in point.unmet} == {"undecided"}
-            return verdict_entry("undecided" if undecided else "missed")
-        tried = point.stored["replications"]
-        # Of a design, only a value on the safe side of the answer can be trusted to meet them.
-        safer = one.value is not None and (point.value > one.value) == (
-            self.plan["find"] == "least"
-        )
-        if tried and point.value != one.value and not (one.name and safer):
-            return Entry(self.say("tentative", tried))
+        if not point.is_met:
+            return verdict_entry("undecided" if only_undecided(point.unmet) else "missed")
+        # Besides the answer, only a design's values on its safe side are sure to meet the targets.
+        wants_least, tried = self.plan["find"] == "least", point.stored["replications"]
+        is_safer = one.value is not None and (point.value > one.value) == wants_least
+        if tried and point.value != one.value and not (one.name and is_safer):
+            return Entry(f"passed {count(tried, 'replication')}")
         return verdict_entry("met")
-
-    def _points(self) -> Table:
-        everyone = [(one, point) for one in self.alternatives for point in one.points]
-        bounds = {key: one for _, point in everyone for key, one in point.targets.items()}
-        bounds = dict([*bounds.items()][: MAX_COLUMNS - 2])
-        cost = cost_metric(self.plan)
-        metric = self.results.metric(cost)
-        rows = [
-            [
-                *(Entry(one.label), Entry(self.key.text(point.value)), self._verdict(one, point)),
-                Entry("" if one.name else self.say("misses", point.stored)),
-                Entry(metric.text(point.stored[cost]) if point.stored.get(cost) else ""),
-                *(
-                    point.targets[key].entry if key in point.targets else Entry("")
-                    for key in bounds
-                ),
-            ]
-            for one, point in everyone
-        ]
-        header = ["", self.key.axis, "Targets", "Replications that miss"]
-        header += [metric.axis, *(one.heading for one in bounds.values())]
-        caption = self.say("tried", self.plan, self._several)
-        return bounded("The values tried", caption, header, rows, 3, "plan.json", folded=True)
 
 
 def _as_swept(value: Any) -> Any:
-    """A list or a block of options as one line of text, which is how `Key` takes it."""
+    """Write a list or a block of options as one line of text, which is how `Key` takes it."""
     return value if isinstance(value, str | int | float) else json.dumps(value)
-
-
-def cost_metric(plan: dict[str, Any]) -> str:
-    """What the points of a platform's plan cost: money if it has prices, or else workers' time."""
-    return next((name for name in ("cost", "worker_hours") if name in plan["points"][0]), "")

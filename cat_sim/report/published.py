@@ -1,82 +1,67 @@
 """Published values beside the run's own."""
 
 from collections.abc import Iterator
-from functools import cached_property, partial
+from functools import partial
 
 import pandas as pd
 
 from cat_sim.report import plots
 from cat_sim.report.canvas import MAX_SERIES
-from cat_sim.report.parts import Chart, Entry, Part, Table
+from cat_sim.report.page import Chart, Headline, Part
 from cat_sim.report.plots import MAX_DOTS, MAX_PANELS, Panel
-from cat_sim.report.results import END, value_of
-from cat_sim.report.section import Section
-from cat_sim.report.tables import bounded, entry, heading
+from cat_sim.report.results import END, Results, value_of
+from cat_sim.report.tables import Entry, Row, Table
+from cat_sim.report.wording import and_list, commas, count, left_out, paragraph
+
+_TITLE = "Published values beside this run's"
 
 
-class Published(Section):
-    heading, template = "Published values", "published"
+def published(results: Results) -> Iterator[Part]:
+    if (rows := results.table("published").dropna(subset="mean")).empty:
+        return
+    source = results.scenario["published"]["source"].rstrip(". ")
+    groups = [part for _, part in rows.groupby(["cell", "metric"], sort=False)]
+    yield _finding(results, rows)
+    yield _chart(results, groups, source)
+    body: list[Row] = []
+    for row in pd.concat(groups).itertuples():
+        metric, k = results.metric(row.metric), "" if row.k == END else str(row.k)
+        heading, found = commas(metric.column, results.label(row.cell)), value_of(row)
+        body.append([heading, row.name, k, metric.text(row.published), Entry.of(metric, found)])
+    header = ["", results.terms.rival, "k", "Published", "This run"]
+    yield Table.of(_TITLE, header, body, 2, f"Published in: {source}.", "published.csv", True)
 
-    def applies(self) -> bool:
-        return not self._rows.empty
 
-    def findings(self) -> Iterator[str]:
-        rows = self._rows
-        better = rows["metric"].map(lambda name: self.results.metric(name).better)
-        within = rows["published"].between(rows["low"], rows["high"])
-        ahead = (better * (rows["mean"] - rows["published"]))[~within]
-        counts = within.sum(), (ahead > 0).sum(), (ahead < 0).sum(), (ahead == 0).sum()
-        yield self.say("finding", len(rows), counts)
+def _finding(results: Results, rows: pd.DataFrame) -> Headline:
+    better = rows["metric"].map(lambda name: results.metric(name).better)
+    within = rows["published"].between(rows["low"], rows["high"])
+    ahead = (better * (rows["mean"] - rows["published"]))[~within]
+    counts = {
+        "matches {} within its 95% interval": within.sum(),
+        "does better on {}": (ahead > 0).sum(),
+        "does worse on {}": (ahead < 0).sum(),
+        "has no verdict on {}": (ahead == 0).sum(),
+    }
+    every = "it" if len(rows) == 1 else "them all"
+    told = (text.format(n if n < len(rows) else every) for text, n in counts.items() if n)
+    return Headline(f"Against {count(len(rows), 'published value')}, this run {and_list(told)}.")
 
-    def parts(self) -> Iterator[Part]:
-        yield self._chart()
-        yield self._table()
 
-    @cached_property
-    def _rows(self) -> pd.DataFrame:
-        return self.results.table("published").dropna(subset="mean")
-
-    @property
-    def _groups(self) -> list[pd.DataFrame]:
-        return [part for _, part in self._rows.groupby(["cell", "metric"], sort=False)]
-
-    @property
-    def _source(self) -> str:
-        return self.results.scenario["published"]["source"].rstrip(". ")
-
-    def _chart(self) -> Chart:
-        """Lines against k where every value has one, and otherwise dots."""
-        results, groups = self.results, self._groups
-        along = all((part["k"] != END).all() and part["k"].nunique() > 1 for part in groups)
-        along &= self._rows["name"].nunique() <= MAX_SERIES
-        panels = []
-        for part in groups[:MAX_PANELS]:
-            if along:
-                drawn = part.assign(x=part["k"], series=part["name"])
-            else:
-                places = part["name"] + part["k"].map(lambda k: "" if k == END else f", k = {k}")
-                drawn = part.assign(x=places, series=part["name"])[:MAX_DOTS]
-            cell, name = part.iloc[0][["cell", "metric"]]
-            panels.append(Panel(results.label(cell), results.metric(name), drawn))
-        shown = sum(len(panel.rows) for panel in panels)
-        caption = self.say("caption", self._source, shown, len(self._rows))
-        draw = partial(plots.lines, panels, results.words.k_axis) if along else None
-        return Chart("published", self.say("title"), caption, draw or partial(plots.dots, panels))
-
-    def _table(self) -> Table:
-        results = self.results
-        rows = [
-            [
-                Entry(", ".join(filter(None, [heading(metric), results.label(row.cell)]))),
-                Entry(row.name),
-                Entry("" if row.k == END else str(row.k)),
-                Entry(metric.text(row.published)),
-                entry(metric, value_of(row)),
-            ]
-            for part in self._groups
-            for row in part.itertuples()
-            for metric in [results.metric(row.metric)]
-        ]
-        header = ["", results.words.who, "k", "Published", "This run"]
-        caption = self.say("source", self._source)
-        return bounded(self.say("title"), caption, header, rows, 2, "published.csv", folded=True)
+def _chart(results: Results, groups: list[pd.DataFrame], source: str) -> Chart:
+    """Draw lines against k where every value has one, and otherwise dots."""
+    rows = pd.concat(groups)
+    by_k = all((part["k"] != END).all() and part["k"].nunique() > 1 for part in groups)
+    by_k &= rows["name"].nunique() <= MAX_SERIES
+    panels = []
+    for part in groups[:MAX_PANELS]:
+        labels = part["name"] + part["k"].map(lambda k: "" if k == END else f", k = {k}")
+        drawn = part.assign(x=part["k"]) if by_k else part.assign(x=labels)[:MAX_DOTS]
+        cell, name = part.iloc[0][["cell", "metric"]]
+        drawn = drawn.assign(series=drawn["name"])
+        panels.append(Panel(results.label(cell), results.metric(name), drawn))
+    caption = paragraph(
+        f"Filled marks are this run's, with 95% intervals. Hollow ones are from: {source}.",
+        left_out(sum(len(panel.rows) for panel in panels), len(rows), "values", "published.csv"),
+    )
+    lines, dots = partial(plots.lines, panels, results.terms.k_axis), partial(plots.dots, panels)
+    return Chart("published", _TITLE, caption, lines if by_k else dots)

@@ -1,33 +1,38 @@
-"""Who leads, and whether the paired differences bear it out."""
+"""Who leads on a metric, and whether the paired differences bear that out."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from cat_sim.report.parts import sentences
-from cat_sim.report.prose import Prose
 from cat_sim.report.results import END, Results, value_of, where
-from cat_sim.report.vocabulary import LOWER, Metric, Value
-
-MAX_TOLD = 3
-"""With more settings than this, the finding counts them instead of telling each."""
+from cat_sim.report.wording import (
+    LOWER,
+    Quantity,
+    Value,
+    and_list,
+    commas,
+    count,
+    paragraph,
+    quote,
+    quote_list,
+    sentence,
+)
 
 _TIE = 1e-9
-
-_say = Prose("ranking")
+_MAX_WINNERS = 3
 
 
 @dataclass(frozen=True)
 class Ranking:
-    """The names of one cell at one k, the best first."""
+    """The names of one cell at one k, with the best first."""
 
     cell: int
     k: int
-    metric: Metric
+    metric: Quantity
     values: dict[str, Value]
     leads: dict[str, Value]
-    """Rival -> how far the leader is ahead of it."""
+    """How far the leader is ahead of each rival."""
 
     @property
     def leader(self) -> str:
@@ -52,7 +57,7 @@ class Ranking:
         return [name for name in self.leads if name not in (*self.tied, *self.beaten)]
 
     @property
-    def clear(self) -> bool:
+    def is_clear(self) -> bool:
         return len(self.beaten) == len(self.leads)
 
     @property
@@ -65,24 +70,48 @@ class Ranking:
         return min(self.leads, key=self.beaten.__contains__)
 
     def verdict(self, *openings: str) -> str:
-        """Who leads, in one sentence that starts with phrases such as `after 8 items`."""
-        return _say("verdict", self, openings)
+        """Say who leads, in one sentence that starts with phrases such as `after 8 items`."""
+        metric, leader = self.metric, quote(self.leader)
+        best = f"the {metric.best}, {metric.text(self.best.mean)}"
+        if not self.leads:
+            text = f"the {metric.label} of {leader} is {metric.with_interval(self.best)}"
+        elif self.is_clear:
+            text = f"{leader} leads with {best}"
+        elif self.tied:
+            text = f"{quote_list([self.leader, *self.tied])} tie for {best}"
+        else:
+            doubt = "is within noise" if self.has_intervals else "has no interval and may be noise"
+            text = f"{leader} has {best}, but its lead over {quote_list(self.close, 4)} {doubt}"
+        return sentence(*openings, text)
 
     def margins(self) -> str:
-        """By how much."""
-        return _say("margins", self)
-
-    def told(self, *openings: str) -> str:
-        return sentences(self.verdict(*openings), self.margins())
+        """Say by how much it leads, in one sentence."""
+        gaps = {name: self.metric.difference.with_interval(by) for name, by in self.leads.items()}
+        if gaps and self.is_clear:
+            second, last = next(iter(gaps)), next(reversed(gaps))
+            to_last = f"and {gaps[last]} over {quote(last)}, the last" if last != second else ""
+            return sentence(f"the lead is {gaps[second]} over {quote(second)}", to_last)
+        near = behind = ""
+        if self.close and not self.tied:
+            near = (
+                f"the gap in {self.metric.label} to {quote(self.close[0])} is {gaps[self.close[0]]}"
+            )
+        elif self.close and self.has_intervals:
+            near = f"the gap to {quote_list(self.close)} is within noise"
+        if beaten := self.beaten:
+            who = f"the other {len(beaten)}" if len(beaten) > 3 else quote_list(beaten)
+            behind = f"{'and ' if near else ''}{who} {'are' if beaten[1:] else 'is'} clearly behind"
+        return sentence(near, behind)
 
 
 def rankings(results: Results, name: str) -> dict[tuple[int, int], Ranking]:
-    """(cell, k) -> its ranking on one metric."""
+    """Rank the names on one metric, for each cell and k."""
     metric = results.metric(name)
     sign = -(metric.better or LOWER)
     paired = {
         (row.cell, row.k, row.name, row.versus): value_of(row)
         for row in where(results.table("differences"), metric=name).itertuples()
+        if not math.isnan(row.mean)
     }
     found: dict[tuple[int, int], dict[str, Value]] = {}
     for row in where(results.summary, metric=name).itertuples():
@@ -95,69 +124,86 @@ def rankings(results: Results, name: str) -> dict[tuple[int, int], Ranking]:
         for rival in rivals:
             unpaired = Value(values[rival].mean - values[leader].mean)
             gap = paired.get((cell, k, rival, leader), unpaired)
-            gap = unpaired if math.isnan(gap.mean) else gap
             leads[rival] = gap if sign > 0 else -gap
         ranked[cell, k] = Ranking(cell, k, metric, values, leads)
     return ranked
 
 
-def compared(
-    results: Results, ranked: Sequence[Ranking], when: str = "", most: int = MAX_TOLD
-) -> Iterator[str]:
-    """The rankings of every cell, in a few sentences. `when` is such as `after 8 items`."""
-    if len(ranked) <= most:
-        for one in ranked:
-            yield one.told(when, results.setting(one.cell))
-    elif any(one.leads for one in ranked):
-        wins: dict[str, list[Ranking]] = {}
-        for one in ranked:
-            if one.leads and not one.tied:
-                wins.setdefault(one.leader, []).append(one)
-        winners = [_Wins(won) for won in sorted(wins.values(), key=len, reverse=True)]
-        ties = [one.cell for one in ranked if one.tied]
-        yield _say("tallied", results, when, ranked[0].metric, winners, ties)
-    else:
-        yield _say("extremes", results, when, sorted(ranked, key=lambda one: one.best.mean))
-
-
-def opening(results: Results, ranked: Sequence[Ranking], when: str = "") -> Iterator[str]:
-    """As `compared`, for the top of a page: its first paragraph is the answer alone."""
+def describe_leaders(results: Results, ranked: Sequence[Ranking], when: str = "") -> list[str]:
+    """Sum up the rankings of the cells in a few sentences, with the most telling first."""
+    first, metric = ranked[0], ranked[0].metric
     if len(ranked) == 1:
-        yield ranked[0].verdict(results.setting(ranked[0].cell), when)
-        yield ranked[0].margins()
-        return
+        return [*filter(None, [first.verdict(results.setting(first.cell), when), first.margins()])]
     if not any(one.leads for one in ranked):
-        yield from compared(results, ranked, when, most=0)
-        return
-    tallied_as_one = len(ranked) > MAX_TOLD and len({one.leader for one in ranked}) == 1
-    if all(one.leads for one in ranked) and not tallied_as_one:
-        level = [name for name in ranked[0].values if not any(name in o.beaten for o in ranked)]
-        yield _say("overall", ranked, when, level)
-    yield from compared(results, ranked, when)
+        return [sentence(when, _range_over_cells(results, ranked))]
+    wins: dict[str, list[Ranking]] = {}
+    for one in ranked:
+        if one.leads and not one.tied:
+            wins.setdefault(one.leader, []).append(one)
+    winners = sorted(wins.values(), key=len, reverse=True)
+    told = [_wins(results, won) for won in winners[:_MAX_WINNERS]]
+    if len(winners) > 1 and not any(one.is_clear for one in ranked if one.leads):
+        told.insert(0, f"none is clearly ahead of all the others on {metric.label}, in any setting")
+    if others := len(winners[_MAX_WINNERS:]):
+        told.append(f"{count(others, 'other')} also came first somewhere")
+    if ties := [one.cell for one in ranked if one.tied]:
+        told.append(f"first place on {metric.label} is a tie {results.among(ties)}")
+    return [sentence(when, told[0]), *map(sentence, told[1:])]
 
 
-def along_lengths(ranked: Sequence[Ranking]) -> str:
-    """Where, among the lengths of one cell, someone leads by more than noise."""
+def describe_lengths(ranked: Sequence[Ranking]) -> str:
+    """Say at which of one cell's lengths someone leads by more than noise."""
     in_order = sorted((one for one in ranked if one.k != END), key=lambda one: one.k)
     if not any(one.leads for one in in_order):
-        return _say("first_and_last", in_order[0], in_order[-1])
-    stretches: dict[str | None, list[str]] = {}
-    for leader, run in groupby(in_order, lambda one: one.leader if one.clear else None):
+        metric, ends = in_order[0].metric, (in_order[0], in_order[-1])
+        start, end = (f"{metric.text(one.best.mean)} at k = {one.k}" for one in ends)
+        return f"The {metric.label} goes from {start} to {end}."
+    lengths: dict[str | None, list[str]] = {}
+    for leader, run in groupby(in_order, lambda one: one.leader if one.is_clear else None):
         ks = [str(one.k) for one in run]
-        stretches.setdefault(leader, []).extend(ks if len(ks) < 3 else [f"{ks[0]} to {ks[-1]}"])
-    undecided = stretches.pop(None, [])
-    return _say("along_lengths", list(stretches.items()), undecided)
+        lengths.setdefault(leader, []).extend(ks if len(ks) < 3 else [f"{ks[0]} to {ks[-1]}"])
+    unclear = lengths.pop(None, [])
+    if not lengths:
+        return "At no length scored is one clearly ahead of all the others."
+    if len(lengths) == 1 and not unclear:
+        return f"{quote(in_order[0].leader)} is clearly ahead at every length scored."
+    clear = [
+        f"{quote(name)} {'' if place else 'is clearly ahead'} at k = {and_list(ks)}"
+        for place, (name, ks) in enumerate(lengths.items())
+    ]
+    rest = f"At k = {and_list(unclear)} there is no clear leader." if unclear else ""
+    return paragraph(sentence(and_list(clear)), rest)
 
 
-class _Wins:
-    """The cells that one name wins, and by how much it leads its nearest rival there."""
+def _range_over_cells(results: Results, ranked: Sequence[Ranking]) -> str:
+    """Give a lone name's least and greatest value over the sweep."""
+    in_order, metric = sorted(ranked, key=lambda one: one.best.mean), ranked[0].metric
+    least, most = in_order[0], in_order[-1]
+    low, high = metric.text(least.best.mean), metric.text(most.best.mean)
+    if low == high:
+        return f"the {metric.label} is {low} in all {len(ranked):,} settings"
+    return commas(
+        f"the {metric.label} runs from {low} {results.setting(least.cell)} "
+        f"to {high} {results.setting(most.cell)}",
+        "and those two intervals overlap" if least.best.high >= most.best.low else "",
+    )
 
-    def __init__(self, won: Sequence[Ranking]) -> None:
-        clear, first = [one for one in won if one.clear], won[0]
-        self.name = first.leader
-        self.cells, self.clear_cells = [one.cell for one in won], [one.cell for one in clear]
-        self.leads = [one.leads[one.nearest] for one in clear or won]
-        sizes = [lead.mean for lead in self.leads]
-        self.sizes = Value(math.nan, min(sizes), max(sizes))
-        self.nearest = list(dict.fromkeys(one.nearest for one in won))
-        self.behind = [name for name in first.beaten if all(name in one.beaten for one in won)]
+
+def _wins(results: Results, won: Sequence[Ranking]) -> str:
+    """Say in which cells one name comes first, and how far it leads its nearest rival there."""
+    metric, clear = won[0].metric, [one for one in won if one.is_clear]
+    gap, leads = metric.difference, [one.leads[one.nearest] for one in clear or won]
+    sizes = [lead.mean for lead in leads]
+    size = gap.interval(Value(math.nan, min(sizes), max(sizes))) or gap.text(sizes[0])
+    text = f"{quote(won[0].leader)} has the {metric.best} {results.among([o.cell for o in won])}"
+    if not clear:
+        nearest = quote_list(dict.fromkeys(one.nearest for one in won), 3, "or")
+        doubt = "is within noise" if any(one.has_interval for one in leads) else "has no interval"
+        behind = [name for name in won[0].beaten if all(name in one.beaten for one in won)]
+        others = f"with {quote_list(behind, 3)} clearly behind" if behind else ""
+        return commas(text, f"but its lead of {size} over {nearest} {doubt}", others)
+    size = size if len(leads) > 1 else gap.with_interval(leads[0])
+    if len(clear) == len(won):
+        return f"{text}, and leads clearly, by {size}"
+    among = results.among([one.cell for one in clear])
+    return f"{text}; it leads clearly {among}, by {size}, and elsewhere within noise"

@@ -1,116 +1,109 @@
 """Single students: their tests step by step, and their mastery."""
 
+import math
 from collections.abc import Iterator
 from functools import partial
 
 import pandas as pd
-from matplotlib.artist import Artist
 from matplotlib.lines import Line2D
 
-from cat_sim.report import plots, tables
-from cat_sim.report.anonymity import shows_ids, student_names
-from cat_sim.report.canvas import INK, Canvas, whole_steps
-from cat_sim.report.comparison import ComparisonSection
-from cat_sim.report.parts import Chart, Entry, Part
+from cat_sim.report import plots
+from cat_sim.report.canvas import INK, Canvas, whole_number_ticks
+from cat_sim.report.comparison import Comparison
+from cat_sim.report.page import Chart, Part
 from cat_sim.report.plots import Panel
 from cat_sim.report.results import where
-from cat_sim.report.vocabulary import Metric, mark
+from cat_sim.report.tables import Table
+from cat_sim.report.wording import Quantity, check_mark, left_out, paragraph, quote, sentence
 
 _MAX_NAMES = 5
 _MAX_CONCEPTS = 13
 _MAX_STEPS_LISTED = 20
 
 
-class StepByStep(ComparisonSection):
-    """The leader's tests are drawn, and those of the first few are listed."""
+def step_by_step(comparison: Comparison) -> Iterator[Part]:
+    """Draw the leader's tests of a few students, and list the items of the first few strategies."""
+    results, setting = comparison.results, sentence(comparison.results.setting(comparison.cell))
+    examples = where(results.table("examples"), cell=comparison.cell)
+    if not (names := [name for name in comparison.order if name in set(examples["name"])]):
+        return
+    scores = examples["score"].astype(int)
+    marks = scores.map(str if scores.max() > 1 else check_mark)
+    examples = examples.assign(mark=marks, student=results.student_names(examples))
+    drawn = where(examples, name=names[0])
+    caption = paragraph(
+        "The estimate after each answer, give or take one standard error, on the concepts that the "
+        "student met most. Along the bottom is each answer: ✓ if right, ✗ if wrong, or else its "
+        "score.",
+        "An arrow on the right marks the true ability." * bool(drawn["ability"].notna().any()),
+        setting,
+    )
+    yield Chart("students", f"Estimates under {quote(names[0])}", caption, partial(_draw, drawn))
 
-    heading, template, needs = "Students, one by one", "students", ("examples",)
-
-    def parts(self) -> Iterator[Part]:
-        cell = self.comparison.cell
-        examples, setting = (
-            where(self.results.table("examples"), cell=cell),
-            self.results.setting(cell),
-        )
-        names = [name for name in self.comparison.standing if name in set(examples["name"])]
-        if not names:
-            return
-        scores = examples["score" if "score" in examples else "correct"].astype(int)
-        examples = examples.assign(mark=scores.map(str if scores.max() > 1 else mark))
-        examples["student"] = examples["student"].map(student_names(self.results, examples))
-        drawn = where(examples, name=names[0])
-        caption = self.say("paths_caption", setting, drawn["ability"].notna().any())
-        yield Chart(
-            "students", self.say("paths_title", names[0]), caption, partial(_draw_paths, drawn)
-        )
-
-        answers = where(examples, name=names[:_MAX_NAMES]).drop_duplicates(
-            ["student", "name", "step"]
-        )
-        rows = [
-            [Entry(str(student)), Entry(str(name)), Entry(_listed(steps))]
-            for student, own in answers.groupby("student", sort=False)
-            for name, steps in own.groupby("name", sort=False)
-        ]
-        title, header = "What each student was asked", ["", "Strategy", "Items, in order"]
-        caption = self.say("asked_caption", setting, _MAX_NAMES, names)
-        yield tables.bounded(title, caption, header, rows, 3, "examples.csv", folded=True)
+    answers = where(examples, name=names[:_MAX_NAMES]).drop_duplicates(["student", "name", "step"])
+    rows = [
+        [str(student), str(name), _item_list(steps)]
+        for student, own in answers.groupby("student", sort=False)
+        for name, steps in own.groupby("name", sort=False)
+    ]
+    title, header = "What each student was asked", ["", "Strategy", "Items, in order"]
+    caption = paragraph(setting, left_out(_MAX_NAMES, len(names), "strategies", "examples.csv"))
+    yield Table.of(title, header, rows, 3, caption, "examples.csv", folded=True)
 
 
-class Mastery(ComparisonSection):
-    heading, template, needs = StepByStep.heading, "students", ("mastery",)
+def mastery(comparison: Comparison) -> Iterator[Chart]:
+    """Draw what the leading diagnosers make of one student."""
+    results, cell, names = comparison.results, comparison.cell, comparison.order
+    if (table := where(results.table("mastery"), cell=cell, name=names[:_MAX_NAMES])).empty:
+        return
+    student = table["student"].iloc[0]
+    rows = where(table, student=student)
+    answered = rows.groupby("concept", sort=False)["answered"].max()
+    rows = where(rows, concept=list(answered.nlargest(_MAX_CONCEPTS).index))
+    labels = [f"{row.concept} ({row.right}/{row.answered})" for row in rows.itertuples()]
+    rows = rows.assign(series=rows["name"], x=labels, mean=rows["mastery"])
+    panel = Panel("", Quantity("mastery", "0 to 1"), rows.assign(low=math.nan, high=math.nan))
 
-    def parts(self) -> Iterator[Part]:
-        cell, names = self.comparison.cell, self.comparison.standing
-        table = where(self.results.table("mastery"), cell=cell, name=names[:_MAX_NAMES])
-        if table.empty:
-            return
-        student = table["student"].iloc[0]
-        rows = where(table, student=student)
-        answered = rows.groupby("concept", sort=False)["answered"].max()
-        rows = where(rows, concept=list(answered.nlargest(_MAX_CONCEPTS).index))
-        places = [f"{r.concept} ({r.right}/{r.answered})" for r in rows.itertuples()]
-        rows = rows.assign(series=rows["name"], x=places, mean=rows["mastery"])
-        rows = rows.assign(low=float("nan"), high=float("nan"))
-        setting = self.results.setting(cell)
-        caption = self.say("mastery_caption", setting, _MAX_CONCEPTS, answered, _MAX_NAMES, names)
+    def draw(canvas: Canvas) -> None:
+        [axes] = plots.dots([panel], canvas)
+        axes.update_datalim([(0, 0), (1, 0)])
+        axes.autoscale(axis="x")
 
-        def draw(canvas: Canvas) -> None:
-            [axes] = plots.dots([Panel("", Metric("mastery", "0 to 1"), rows)], canvas)
-            axes.update_datalim([(0, 0), (1, 0)])
-            axes.autoscale(axis="x")
-
-        title = self.say("mastery_title", student if shows_ids(self.results) else None)
-        yield Chart("mastery", title, caption, draw)
+    caption = paragraph(
+        "A middling student. Beside each concept are their right answers, out of those that the "
+        "models saw. Each model has its own scale, so compare the shapes, not the levels.",
+        sentence(results.setting(cell)),
+        left_out(_MAX_CONCEPTS, len(answered), "concepts", "mastery.csv"),
+        left_out(_MAX_NAMES, len(names), "diagnosers", "mastery.csv"),
+    )
+    whose = f"student {student}" if results.shows_ids else "one student"
+    yield Chart("mastery", f"The mastery of {whose}", caption, draw)
 
 
-def _listed(steps: pd.DataFrame) -> str:
+def _item_list(steps: pd.DataFrame) -> str:
     marked = [f"{row.item}\N{NO-BREAK SPACE}{row.mark}" for row in steps.itertuples()]
-    return ", ".join(marked[:_MAX_STEPS_LISTED]) + (", …" * (len(marked) > _MAX_STEPS_LISTED))
+    return ", ".join(marked[:_MAX_STEPS_LISTED]) + ", …" * (len(marked) > _MAX_STEPS_LISTED)
 
 
-def _draw_paths(examples: pd.DataFrame, canvas: Canvas) -> None:
+def _draw(examples: pd.DataFrame, canvas: Canvas) -> None:
     students = list(examples.groupby("student", sort=False))
     pens = canvas.other_pens(examples["concept"])
     grid = canvas.grid(len(students), 1, 1.65, sharex=True, sharey=True)
     for axes, (student, own) in zip(grid, students, strict=True):
         for concept, path in own.groupby("concept", sort=False):
-            one, step, mean = pens[str(concept)], path["step"], path["estimate"]
-            axes.plot(step, mean, ms=3.5, **one._asdict())
+            pen, step, mean = pens[str(concept)], path["step"], path["estimate"]
+            axes.plot(step, mean, ms=3.5, **pen._asdict())
             band = mean - path["error"], mean + path["error"]
-            axes.fill_between(step, *band, color=one.color, alpha=0.08, lw=0)
-            axes.plot(step.max() * 1.03, path["ability"].iloc[0], "<", color=one.color, ms=7)
+            axes.fill_between(step, *band, color=pen.color, alpha=0.08, lw=0)
+            axes.plot(step.max() * 1.03, path["ability"].iloc[0], "<", color=pen.color, ms=7)
         for row in own.drop_duplicates("step").itertuples():
-            place = axes.get_xaxis_transform()
-            axes.text(row.step, 0.02, row.mark, transform=place, ha="center", c=INK)
-        axes.set_title(canvas.text(str(student), 70, 1))
-        axes.set_ylabel("Estimate")
+            axes.text(
+                row.step, 0.02, row.mark, transform=axes.get_xaxis_transform(), ha="center", c=INK
+            )
+        axes.set(title=canvas.text(str(student), 70, 1), ylabel="Estimate")
         axes.margins(y=0.16)
         axes.grid(axis="y")
     grid[-1].set_xlabel("Items answered")
-    whole_steps(grid[-1].xaxis)
-    entries: dict[str, Artist] = {
-        concept: Line2D([], [], **pen._asdict()) for concept, pen in pens.items()
-    }
-    if len(entries) > 1:
-        canvas.legend(entries)
+    whole_number_ticks(grid[-1].xaxis)
+    if len(pens) > 1:
+        canvas.legend({concept: Line2D([], [], **pen._asdict()) for concept, pen in pens.items()})

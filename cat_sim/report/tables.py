@@ -1,79 +1,72 @@
-"""Tables for the page, of a size that a page can hold."""
+"""A report's tables, cut to a size that a page can hold."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
-import pandas as pd
-
-from cat_sim.report.parts import Entry, Table, left_out, sentences
-from cat_sim.report.results import Results
-from cat_sim.report.vocabulary import Metric, Value
+from cat_sim.report.wording import Quantity, Value, left_out, paragraph
 
 MAX_ROWS = 60
 MAX_COLUMNS = 6
-_INTERVALS = "Under each value is its 95% interval."
 
 
-def entry(measure: Metric, value: Value | None) -> Entry:
-    if value is None:
-        return Entry("")
-    certain = measure.text(value.low) == measure.text(value.high)
-    return Entry(measure.text(value.mean), "" if certain else measure.span(value))
+class Entry(NamedTuple):
+    """One cell of a table."""
+
+    text: str
+    detail: str = ""
+    """Small print under the text, such as its interval."""
+    tone: str = ""
+    """`good` or `bad`, for a verdict."""
+
+    @classmethod
+    def of(cls, metric: Quantity, value: Value | None) -> "Entry":
+        return cls("") if value is None else cls(metric.text(value.mean), metric.interval(value))
 
 
-def heading(measure: Metric) -> str:
-    """Times and shares carry their unit in each entry."""
-    return measure.heading if measure.unit in ("s", "%") else measure.axis
+Row = Sequence[Entry | str]
 
 
-def bounded(
-    title: str,
-    caption: str,
-    header: list[str],
-    rows: list[list[Entry]],
-    labels: int,
-    file: str = "summary.csv",
-    folded: bool = False,
-) -> Table:
-    """Without the rows past the limit, and without columns that are empty.
+@dataclass(frozen=True)
+class Table:
+    title: str
+    caption: str
+    header: list[str]
+    rows: list[list[Entry]]
+    labels: int
+    """How many columns on the left hold words, and not numbers."""
+    groups: list[str]
+    """The heading that each row stands under."""
+    folded: bool
+    """Whether the page shows only its title, until the reader opens it."""
 
-    A first column with an empty heading holds the headings of groups of rows.
-    """
-    shown, grouped = rows[:MAX_ROWS], not header[0]
-    kept = [at for at in range(grouped, len(header)) if any(row[at].text for row in shown)]
-    has_intervals = any(cell.interval for row in shown for cell in row[labels:])
-    return Table(
-        title,
-        sentences(
-            caption, _INTERVALS * has_intervals, left_out(len(shown), len(rows), "rows", file)
-        ),
-        [header[at] for at in kept],
-        [[row[at] for at in kept] for row in shown],
-        sum(at < labels for at in kept),
-        [row[0].text if grouped else "" for row in shown],
-        folded,
-    )
+    @classmethod
+    def of(
+        cls,
+        title: str,
+        header: Sequence[str],
+        rows: Sequence[Row],
+        labels: int,
+        caption: str = "",
+        file: str = "summary.csv",
+        folded: bool = False,
+    ) -> "Table":
+        """Make a table without its empty columns, and with at most `MAX_ROWS` rows.
 
-
-def by_metric(
-    results: Results,
-    title: str,
-    rows: pd.DataFrame,
-    metrics: Sequence[str],
-    folded: bool = False,
-) -> Iterator[Table]:
-    """A row for each cell and name, and a column for each metric, in as many tables as it takes."""
-    present = [name for name in metrics if name in set(rows["metric"])]
-    cases = list(rows[["cell", "name", "k"]].drop_duplicates().itertuples(index=False, name=None))
-    count = -(-len(present) // MAX_COLUMNS)
-    for number in range(count):
-        some = present[number * len(present) // count : (number + 1) * len(present) // count]
-        body = [
-            [
-                Entry(results.label(cell)),
-                Entry(name),
-                *(entry(results.metric(one), results.value(cell, name, one, k)) for one in some),
-            ]
-            for cell, name, k in cases
-        ]
-        header = ["", results.words.who, *(heading(results.metric(one)) for one in some)]
-        yield bounded(title + (", continued" if number else ""), "", header, body, 2, folded=folded)
+        If the first column has no heading, it holds the headings of groups of rows. `file` is where
+        the caption sends a reader for the rows that were left out.
+        """
+        shown = [[Entry(e) if isinstance(e, str) else e for e in row] for row in rows[:MAX_ROWS]]
+        grouped = not header[0]
+        kept = [at for at in range(grouped, len(header)) if any(row[at].text for row in shown)]
+        if any(" to " in entry.detail for row in shown for entry in row):
+            caption = paragraph(caption, "Under each value is its 95% interval.")
+        return cls(
+            title,
+            paragraph(caption, left_out(len(shown), len(rows), "rows", file)),
+            [header[at] for at in kept],
+            [[row[at] for at in kept] for row in shown],
+            sum(at < labels for at in kept),
+            [row[0].text if grouped else "" for row in shown],
+            folded,
+        )

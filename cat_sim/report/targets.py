@@ -1,29 +1,25 @@
-"""A target and its verdict, as the reports of every study tell them."""
+"""A target and its verdict, as the reports of every study put them."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 
-from cat_sim.metrics.verdicts import TargetResult, risk_upper_bound
-from cat_sim.report.parts import Entry, Table
-from cat_sim.report.prose import Prose
-from cat_sim.report.results import Results, value_of
-from cat_sim.report.tables import bounded, entry
-from cat_sim.report.vocabulary import Metric, Value
-
-_TONES = {"met": "good", "missed": "bad"}
-_say = Prose("targets")
+from cat_sim.metrics.verdicts import TargetResult
+from cat_sim.report.plots import Marks
+from cat_sim.report.results import Results, value_of, where
+from cat_sim.report.tables import Entry, Row, Table
+from cat_sim.report.wording import Quantity, Value, and_list, commas, count, paragraph, percent
 
 
 @dataclass(frozen=True)
 class Target:
-    """One bound on a metric, and how a strategy did against it."""
+    """One bound on a metric, and how a strategy did against it: a row of targets.csv."""
 
     name: str
-    metric: Metric
+    metric: Quantity
     is_max: bool
     limit: float
     value: Value
@@ -36,7 +32,6 @@ class Target:
 
     @classmethod
     def of(cls, results: Results, row: Any) -> "Target":
-        """From a row of targets.csv."""
         return cls(
             *(row.metric, results.metric(row.metric), row.bound == "max", row.limit),
             *(value_of(row), row.verdict, None if pd.isna(row.risk) else row.risk),
@@ -46,64 +41,122 @@ class Target:
         )
 
     @property
-    def met(self) -> bool:
+    def is_met(self) -> bool:
         return self.verdict == "met"
 
     @property
-    def risk_high(self) -> float:
-        return risk_upper_bound(self.missed or 0, self.n)
-
-    @property
     def shortfall(self) -> float:
+        """How far the interval reaches past the bound, as a share of the bound."""
         return TargetResult("max" if self.is_max else "min", self.limit, *self.value).shortfall
 
     @property
-    def unanswered(self) -> bool:
-        """Too many requests failed for the latency to mean anything."""
+    def has_too_many_failures(self) -> bool:
+        """Whether so many requests failed that their latency means nothing."""
         return math.isinf(self.value.mean)
 
     @property
-    def only_by_its_interval(self) -> bool:
+    def is_kept_on_average_only(self) -> bool:
         kept = self.value.mean <= self.limit if self.is_max else self.value.mean >= self.limit
-        return kept and not self.met
+        return kept and not self.is_met
+
+    @property
+    def bound(self) -> str:
+        """Such as `at most 2 s`."""
+        return f"at {'most' if self.is_max else 'least'} {self.metric.limit(self.limit)}"
 
     @property
     def heading(self) -> str:
-        return _say("heading", self)
+        risk = f"at a risk of {percent(self.risk, 6)}" if self.risk else ""
+        return commas(self.metric.heading, self.bound, risk)
 
     @property
     def entry(self) -> Entry:
-        return Entry(_say("too_many_fail")) if self.unanswered else entry(self.metric, self.value)
+        if self.has_too_many_failures:
+            return Entry("too many requests fail")
+        return Entry.of(self.metric, self.value)
+
+    def how_it_falls_short(self) -> str:
+        """Such as `the RMSE is 0.41, and should be at most 0.33`."""
+        metric, label = self.metric, self.metric.label
+        if self.has_too_many_failures:
+            return f"too many requests fail for the {label} to count"
+        if math.isnan(self.value.mean):
+            return f"there is no {label}"
+        if self.verdict == "undecided" and not self.risk:
+            found, limit = metric.with_interval(self.value), metric.limit(self.limit)
+            return f"the {label} is {found}, too near to its limit of {limit} to tell"
+        if self.is_kept_on_average_only and self.missed:
+            replications = count(self.n, "replication")
+            return f"the {label} is not {self.bound} in {self.missed} of {replications}"
+        return f"the {label} is {metric.text(self.value.mean)}, and should be {self.bound}"
 
 
-def by_case(results: Results) -> dict[tuple[int, str], list[Target]]:
-    """(cell, strategy) -> its targets."""
+def targets_by_case(results: Results) -> dict[tuple[int, str], list[Target]]:
+    """Group a run's targets by cell and strategy."""
     targets: dict[tuple[int, str], list[Target]] = {}
     for row in results.table("targets").itertuples():
         targets.setdefault((row.cell, row.name), []).append(Target.of(results, row))
     return targets
 
 
-def counted_in(results: Results) -> str:
-    """What a verdict rests on, so that more of them would decide it."""
-    sources = (results.scenario_of(cell).get("data") or {} for cell in results.cells)
-    calibrated = any(data.get("calibration") for data in sources)
-    return "student" if results.manifest.study == "cold_start" and not calibrated else "replication"
+def only_undecided(unmet: Iterable[Target]) -> bool:
+    """Whether some targets are undecided, and none is missed."""
+    return {target.verdict for target in unmet} == {"undecided"}
+
+
+def target_labels(targets: Iterable[Target]) -> str:
+    return and_list(dict.fromkeys(target.metric.label for target in targets))
+
+
+def shortfalls(unmet: Sequence[Target]) -> str:
+    """Say how the first few targets fall short, as clauses."""
+    return "; ".join(target.how_it_falls_short() for target in unmet[:3])
+
+
+def what_would_decide(results: Results, targets: Iterable[Target]) -> str:
+    """Say how many students or replications would decide these targets, where that is known."""
+    if not (needed := max((target.needed or 0 for target in targets), default=0)):
+        return ""
+    more = count(needed, sampling_unit(results))
+    return f"If further results are like these, about {more} would decide it."
+
+
+def sampling_unit(results: Results) -> str:
+    """Name what a verdict rests on, so that more of them would decide it."""
+    has_pilot = any(results.option(cell, "data.calibration") for cell in results.cells)
+    return "student" if results.study == "cold_start" and not has_pilot else "replication"
+
+
+def target_marks(results: Results, metric: str) -> Marks:
+    """Return a metric's targets as rules for a figure, if every cell has the same."""
+    targets = where(results.table("targets"), metric=metric)
+    if targets.empty or targets.groupby("bound")["limit"].nunique().max() > 1:
+        return ()
+    return tuple(("target", limit) for limit in targets["limit"].unique())
 
 
 def verdict_entry(verdict: str, detail: str = "") -> Entry:
-    return Entry(verdict, detail, _TONES.get(verdict, ""))
+    return Entry(verdict, detail, {"met": "good", "missed": "bad"}.get(verdict, ""))
 
 
-def targets_table(results: Results, labelled: Iterable[tuple[str, Target]]) -> Table:
-    pairs, unit = list(labelled), counted_in(results)
-    rows = [
+def targets_table(results: Results, labelled: Sequence[tuple[str, Target]]) -> Table:
+    """Tabulate targets, each under the label of its case."""
+    unit = sampling_unit(results)
+    rows: list[Row] = [
         [
-            *(Entry(label), Entry(target.heading), target.entry, Entry(_say("missed_in", target))),
-            verdict_entry(target.verdict, _say("needs", target, unit)),
+            *(label, one.heading, one.entry),
+            f"{one.missed} of {one.n}" if one.missed is not None and one.n > 1 else "",
+            verdict_entry(
+                one.verdict, f"needs about {count(one.needed, unit)}" if one.needed else ""
+            ),
         ]
-        for label, target in pairs
+        for label, one in labelled
     ]
+    caption = paragraph(
+        "A target is met if the whole interval keeps it, and undecided if the interval crosses it.",
+        "One with a risk is met if the replications rule out a greater share of misses, with 95% "
+        "confidence, and undecided until they show the share to be smaller or greater."
+        * any(target.risk for _, target in labelled),
+    )
     header = ["", "Target", "Result", "Replications that miss", "Verdict"]
-    caption = _say("rule", any(target.risk for _, target in pairs))
-    return bounded("Targets", caption, header, rows, 2, "targets.csv")
+    return Table.of("Targets", header, rows, 2, caption, "targets.csv")

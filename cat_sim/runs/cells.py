@@ -21,6 +21,8 @@ _DRAFT = re.compile(r"\.\d{5}\.[0-9a-f]{32}")
 
 
 class CellIndex(BaseModel):
+    """cell.json: the files of one cell, and what it adds to the manifest."""
+
     fingerprint: str
     files: dict[str, str] = Field(default_factory=dict)
     """The SHA-256 of each piece of a table."""
@@ -30,7 +32,7 @@ class CellIndex(BaseModel):
 
     @classmethod
     def read(cls, folder: Path) -> "CellIndex | None":
-        """None if the index is missing or damaged."""
+        """Read a cell's index, or return None if it is missing or damaged."""
         try:
             return cls.model_validate_json((folder / _INDEX).read_bytes())
         except (OSError, ValidationError):
@@ -43,6 +45,8 @@ class CellIndex(BaseModel):
 
 
 class CellWriter:
+    """Writes a cell's tables as pieces, each a Parquet file."""
+
     def __init__(self, folder: Path, fingerprint: str) -> None:
         self._folder = folder
         self.index = CellIndex(fingerprint=fingerprint)
@@ -57,7 +61,7 @@ class CellWriter:
             self.index.metrics |= json.loads(described.to_json(orient="index"))
         elif len(rows):
             path = self._folder / f"{table}.{len(self.index.files):06}.parquet"
-            # Measurements seldom repeat, and trying to number them is most of the time.
+            # Floats seldom repeat, and dictionary-encoding them would take most of the time.
             repeating = [name for name, dtype in rows.dtypes.items() if dtype.kind != "f"]
             rows.to_parquet(path, index=False, use_dictionary=repeating)
             self.index.files[path.name] = sha256(path)
@@ -73,7 +77,7 @@ def cell_folders(run: Path) -> list[Path]:
 
 @contextmanager
 def writing_cell(folder: Path, fingerprint: str) -> Iterator[CellWriter]:
-    """The cell counts once its index is in place, which is moved there last."""
+    """Write a cell into a draft folder, and then move it into place with its index last."""
     draft = folder.with_name(f".{folder.name}.{uuid4().hex}")
     draft.mkdir(parents=True)
     try:
@@ -98,13 +102,14 @@ def remove_cell(folder: Path) -> None:
 
 
 def remove_drafts(run: Path) -> None:
+    """Remove the unfinished cells that a killed run left."""
     for draft in (run / CELLS).iterdir():
         if _DRAFT.fullmatch(draft.name):
             shutil.rmtree(draft, ignore_errors=True)
 
 
-def whole_cell(folder: Path, fingerprint: str) -> CellIndex | None:
-    """The index of a cell of this run, unless the cell is missing or damaged."""
+def intact_cell(folder: Path, fingerprint: str) -> CellIndex | None:
+    """Return the index of a cell of this run, or None if the cell is missing or damaged."""
     index = CellIndex.read(folder)
     if index is None or index.fingerprint != fingerprint:
         return None

@@ -1,4 +1,4 @@
-"""Reading a run folder."""
+"""Reading a run folder, and adding files to it."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,16 +12,17 @@ from cat_sim.data.digests import sha256
 from cat_sim.data.safe_csv import read_own_csv
 from cat_sim.errors import InputError, suggestion
 from cat_sim.outputs import OutputFolder
-from cat_sim.runs.manifest import DETAILS, SCENARIO, Manifest, file_name
-from cat_sim.runs.ownership import run_outputs
-from cat_sim.runs.plan import with_verdicts
+from cat_sim.runs import migration
+from cat_sim.runs.manifest import PARQUET_TABLES, SCENARIO, Manifest, file_name
 
 _TEXT = ("name", "versus", "student", "item", "concept", "pool", "constraint", "description")
-_TEXT_IN = {"by_group": ("group", "value")}
+"""These columns stay text even where they look like numbers."""
 
 
 @dataclass(frozen=True)
 class RunFolder:
+    """A finished run. Each of its files is checked against the manifest as it is read."""
+
     path: Path
     manifest: Manifest
 
@@ -30,7 +31,7 @@ class RunFolder:
         manifest = Manifest.read(Path(path))
         if manifest.status == "running":
             raise InputError(f"{path}: this run has not finished. Run it again, and it resumes.")
-        return cls(Path(path), manifest)
+        return cls(Path(path), migration.upgrade_manifest(manifest, Path(path)))
 
     @property
     def tables(self) -> list[str]:
@@ -39,29 +40,35 @@ class RunFolder:
     @cached_property
     def scenario(self) -> dict[str, Any]:
         """The resolved scenario, as plain values."""
-        return yaml.safe_load(self._intact(SCENARIO).read_bytes())
+        return yaml.safe_load(self._checked_path(SCENARIO).read_bytes())
 
     def table(self, name: str) -> pd.DataFrame:
         if name not in self.tables:
             raise InputError(f"{self.path}: no table '{name}'. {suggestion(name, self.tables)}")
-        path = self._intact(file_name(name))
-        cells = self.manifest.cells
+        path, cells = self._checked_path(file_name(name)), self.manifest.cells
         texts = [key for key in self.manifest.swept if any(isinstance(c[key], str) for c in cells)]
-        texts += [*_TEXT, *_TEXT_IN.get(name, ())]
-        table = pd.read_parquet(path) if name in DETAILS else read_own_csv(path, texts)
-        table = with_verdicts(table) if name == "targets" else table
+        texts += [*_TEXT, *(("group", "value") if name == "by_group" else ())]
+        table = pd.read_parquet(path) if name in PARQUET_TABLES else read_own_csv(path, texts)
+        table = migration.upgrade_table(name, table)
         return table.astype({"k": "Int64"}) if "k" in table else table
+
+    def find_table(self, name: str) -> pd.DataFrame | None:
+        """Return a table, or what stands in for it in an older run, or else None."""
+        if name == "conditional" and migration.is_first_release(self.manifest):
+            bands = self.find_table("by_ability")
+            return None if bands is None else migration.conditional_from_bands(bands)
+        return self.table(name) if name in self.tables else None
 
     def check(self) -> None:
         """Raise `InputError` unless every table is as the run wrote it."""
         for name in self.manifest.files:
-            self._intact(name)
+            self._checked_path(name)
 
     def outputs(self) -> OutputFolder:
-        """For adding files, such as the report, that a later run may replace."""
+        """Open the folder for files, such as the report, that a later run may replace."""
         return run_outputs(self.path)
 
-    def _intact(self, name: str) -> Path:
+    def _checked_path(self, name: str) -> Path:
         path = self.path / name
         if not path.is_file() or sha256(path) != self.manifest.files.get(name):
             raise InputError(
@@ -69,3 +76,8 @@ class RunFolder:
                 "this folder as --out, and its saved cells restore it."
             )
         return path
+
+
+def run_outputs(folder: Path, inputs: tuple[Path, ...] = ()) -> OutputFolder:
+    """Open a run folder for writing. It knows which files are cat-sim's, and may be replaced."""
+    return OutputFolder(folder, "run", inputs, migration.files_without_record(folder))

@@ -10,9 +10,11 @@ import pyarrow.parquet as pq
 from cat_sim.data.safe_csv import write_csv
 
 Pieces = list[tuple[dict[str, Any], Path]]
+"""Each Parquet file of a table, with the swept values of its cell."""
 
 
-def one_type_a_column(cells: list[dict[str, Any]]) -> list[dict[str, Any]]:
+def with_one_type_per_key(cells: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Turn a key's swept values into text if their types differ, since a column has one type."""
     columns = pd.DataFrame(cells, index=range(len(cells)))
     mixed = [key for key in columns if columns[key].dtype == object]
     return list(columns.astype(dict.fromkeys(mixed, str)).to_dict("index").values())
@@ -25,7 +27,8 @@ def join_csv(pieces: Pieces, target: Path) -> None:
 
 
 def join_parquet(pieces: Pieces, target: Path) -> None:
-    own = _alike([pq.read_schema(file) for _, file in pieces])
+    """Join the pieces batch by batch, so that a long log need not fit in memory."""
+    own = _compatible_schemas([pq.read_schema(file) for _, file in pieces])
     swept = pa.Table.from_pylist([pieces[0][0]]).schema
     schema = pa.unify_schemas([swept, *own], promote_options="permissive")
     repeating = [column.name for column in schema if not pa.types.is_floating(column.type)]
@@ -42,8 +45,8 @@ def join_parquet(pieces: Pieces, target: Path) -> None:
                 writer.write_batch(pa.record_batch(columns, schema=schema))
 
 
-def _alike(schemas: list[pa.Schema]) -> list[pa.Schema]:
-    """A column stays numbered categories if it is in every piece, and else becomes plain text."""
+def _compatible_schemas(schemas: list[pa.Schema]) -> list[pa.Schema]:
+    """Keep a column dictionary-encoded if it is so in every piece, and else make it plain text."""
     plain = {
         one.name for schema in schemas for one in schema if not pa.types.is_dictionary(one.type)
     }

@@ -14,15 +14,17 @@ from cat_sim.errors import InputError
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 SCENARIO = "scenario.yaml"
-DETAILS = ("answers", "sessions", "requests")
-"""The tables that are kept as Parquet. The others are CSV."""
+PLAN = "plan.json"
+REPORT = "report.html"
+PARQUET_TABLES = ("answers", "sessions", "requests")
+"""The other tables are CSV files."""
 
 _PACKAGES = ("cat-sim", "numpy", "scipy", "numba", "pandas", "simpy", "torch")
 
 
 @dataclass(frozen=True)
 class Identity:
-    """What a run is of. Two runs with one fingerprint give the same tables."""
+    """What a run is made from. Two runs with one fingerprint give the same tables."""
 
     name: str
     title: str
@@ -36,16 +38,14 @@ class Identity:
 
 
 class Failure(BaseModel):
+    """A cell of the sweep that failed, by its swept values."""
+
     cell: dict[str, Any]
     error: str
 
     def __str__(self) -> str:
-        where = cell_name(self.cell)
-        return (
-            f"The cell with {where} failed: {self.error}"
-            if where
-            else f"The run failed: {self.error}"
-        )
+        what = f"cell with {cell_name(self.cell)}" if self.cell else "run"
+        return f"The {what} failed: {self.error}"
 
 
 class Manifest(BaseModel):
@@ -57,14 +57,14 @@ class Manifest(BaseModel):
     fingerprint: str
     packages: dict[str, str]
     device: str | None = None
-    """The GPUs that models were trained on, or `cpu`. Release 0.1 did not record it."""
+    """The GPUs that models were trained on, or `cpu`."""
     data_hashes: dict[str, str]
     cells: list[dict[str, Any]]
     """The swept values of each cell."""
     files: dict[str, str] = Field(default_factory=dict)
     """The SHA-256 of each table, and of the scenario."""
     metrics: dict[str, dict[str, Any]] = Field(default_factory=dict)
-    """Each metric's label, unit, direction and limits. Release 0.1 did not record them."""
+    """Each metric's label, unit, direction and limits."""
     notes: list[str] = Field(default_factory=list)
     failures: list[Failure] = Field(default_factory=list)
 
@@ -103,7 +103,7 @@ class Manifest(BaseModel):
         )
 
     def difference(self, earlier: "Manifest") -> str | None:
-        """Why the results of an earlier run cannot be mixed with this one's, if so."""
+        """Say why an earlier run's results cannot be mixed with this one's, or return None."""
         if earlier.packages.get("cat-sim") != self.packages["cat-sim"]:
             return "another version of cat-sim"
         if earlier.fingerprint == self.fingerprint:
@@ -113,6 +113,7 @@ class Manifest(BaseModel):
 
     @property
     def swept(self) -> list[str]:
+        """The swept keys."""
         return list(self.cells[0])
 
 
@@ -121,4 +122,4 @@ def cell_name(swept: dict[str, Any]) -> str:
 
 
 def file_name(table: str) -> str:
-    return f"{table}.parquet" if table in DETAILS else f"{table}.csv"
+    return f"{table}.parquet" if table in PARQUET_TABLES else f"{table}.csv"

@@ -12,12 +12,13 @@ from cat_sim.data.digests import sha256
 from cat_sim.errors import InputError, listing, merge_notes
 from cat_sim.outputs import Update, is_input
 from cat_sim.runs import cells
-from cat_sim.runs.folder import RunFolder
-from cat_sim.runs.joining import Pieces, join_csv, join_parquet, one_type_a_column
+from cat_sim.runs.folder import RunFolder, run_outputs
+from cat_sim.runs.joining import Pieces, join_csv, join_parquet, with_one_type_per_key
 from cat_sim.runs.journal import remove_journal
 from cat_sim.runs.manifest import (
-    DETAILS,
     MANIFEST,
+    PARQUET_TABLES,
+    REPORT,
     SCENARIO,
     Failure,
     Identity,
@@ -25,25 +26,27 @@ from cat_sim.runs.manifest import (
     cell_name,
     file_name,
 )
-from cat_sim.runs.ownership import REPORT, run_outputs
 
 _ALWAYS_WRITTEN = (MANIFEST, SCENARIO, REPORT, "summary.csv", "timings.csv")
 _LOCK = ".lock"
 
 
 class RunWriter:
-    """Made before any work, to refuse a folder early. Nothing is touched until `writing`."""
+    """Writes one run into a folder.
+
+    It is made before any work, so as to refuse a folder early, and touches nothing until `writing`.
+    """
 
     def __init__(self, path: Path, identity: Identity, overwrite: bool = False) -> None:
         self.path, self._scenario, self._overwrite = path, identity.scenario.encode(), overwrite
         self._manifest = Manifest.of(identity)
         self._outputs = run_outputs(path, identity.inputs)
         self._saved: dict[int, cells.CellIndex] = {}
-        self._starts_afresh()
+        self._must_start_over()
 
     @contextmanager
     def writing(self) -> Iterator[list[int]]:
-        """Hold the folder, and give the numbers of the cells that are still to be run."""
+        """Lock the folder, and yield the numbers of the cells that are still to be run."""
         try:
             (self.path / cells.CELLS).mkdir(parents=True, exist_ok=True)
             lock = FileLock(self.path / cells.CELLS / _LOCK).acquire(blocking=False)
@@ -59,7 +62,7 @@ class RunWriter:
             self._outputs.clear_drafts()
             cells.remove_drafts(self.path)
             # A run that resumes leaves the folder as it is until the new tables are ready.
-            if self._starts_afresh():
+            if self._must_start_over():
                 with self._outputs.updating() as update:
                     update.remove(self._outputs.own_files())
                     update.draft(SCENARIO).write_bytes(self._scenario)
@@ -70,12 +73,13 @@ class RunWriter:
             numbers = range(len(self._manifest.cells))
             for number in numbers:
                 folder = cells.cell_folder(self.path, number)
-                if index := cells.whole_cell(folder, self._manifest.fingerprint):
+                if index := cells.intact_cell(folder, self._manifest.fingerprint):
                     self._saved[number] = index
             yield [number for number in numbers if number not in self._saved]
 
     @contextmanager
     def cell(self, number: int) -> Iterator[cells.CellWriter]:
+        """Yield a writer for one cell's tables, which are saved all together or not at all."""
         folder = cells.cell_folder(self.path, number)
         with cells.writing_cell(folder, self._manifest.fingerprint) as cell:
             yield cell
@@ -95,7 +99,7 @@ class RunWriter:
         manifest = self._manifest
         pieces: dict[str, Pieces] = defaultdict(list)
         noted: dict[str, list[dict[str, Any]]] = defaultdict(list)
-        swept = one_type_a_column(manifest.cells)
+        swept = with_one_type_per_key(manifest.cells)
         for number, index in sorted(self._saved.items()):
             manifest.metrics |= index.metrics
             for text in index.notes:
@@ -104,24 +108,26 @@ class RunWriter:
                 pieces[table].append((swept[number], cells.cell_folder(self.path, number) / name))
         gpus = sorted({gpu for index in self._saved.values() for gpu in index.gpus})
         manifest.device = ", ".join(gpus) or "cpu"
-        manifest.notes = merge_notes([*notes, *(_placed(*one, manifest) for one in noted.items())])
+        manifest.notes = merge_notes(
+            [*notes, *(_with_cell_names(*one, manifest) for one in noted.items())]
+        )
         manifest.failures = [Failure(cell=manifest.cells[n], error=e) for n, e in failures.items()]
         manifest.status = "failed" if failures else "complete"
         with self._outputs.updating() as update:
             update.draft(SCENARIO).write_bytes(self._scenario)
             for table in sorted(pieces):
-                join = join_parquet if table in DETAILS else join_csv
+                join = join_parquet if table in PARQUET_TABLES else join_csv
                 join(pieces[table], update.draft(file_name(table)))
             manifest.files = {name: sha256(draft) for name, draft in update.written.items()}
             self._draft_manifest(update)
         return RunFolder(self.path, manifest)
 
-    def _starts_afresh(self) -> bool:
-        """Whether what an earlier run left must go. Raises where that would lose something."""
+    def _must_start_over(self) -> bool:
+        """Whether what an earlier run left must go. Raise where that would lose something."""
         scenario = self.path / SCENARIO
         rerun = is_input(scenario, self._outputs.inputs) and scenario.read_bytes() == self._scenario
-        at_stake = {*_ALWAYS_WRITTEN, *self._outputs.own_files()}
-        self._outputs.check(sorted(at_stake - {SCENARIO} if rerun else at_stake))
+        replaced = {*_ALWAYS_WRITTEN, *self._outputs.own_files()}
+        self._outputs.check(sorted(replaced - {SCENARIO} if rerun else replaced))
         changed: str | None = "an unknown scenario"
         has_results = bool(self._outputs.own_files() - {SCENARIO})
         if (self.path / MANIFEST).exists():
@@ -139,8 +145,8 @@ class RunWriter:
         update.draft(MANIFEST).write_text(text, encoding="utf-8")
 
 
-def _placed(text: str, cells: list[dict[str, Any]], manifest: Manifest) -> str:
-    """A note that only some cells of a sweep made says which."""
+def _with_cell_names(text: str, cells: list[dict[str, Any]], manifest: Manifest) -> str:
+    """Add to a note which cells of a sweep made it, unless all did."""
     places = list(dict.fromkeys(map(cell_name, cells)))
     if len(places) == len(manifest.cells):
         return text

@@ -44,7 +44,7 @@ def test_fit_writes_its_evidence_and_a_report_that_keeps_text_as_text():
     bank = pd.read_csv("m/bank.csv")
     pd.testing.assert_frame_equal(items[bank.columns], bank)
     page = BeautifulSoup(Path("m/report.html").read_text("utf-8"), "html.parser")
-    first = page.select_one(".finding p").text
+    first = page.select_one(".answer p").text
     assert first.startswith("The graded response model") and first.endswith("and converged.")
     assert first in " ".join(said.split())
     assert odd in page.text and not page.find("b") and len(page.find_all("img")) == 2

@@ -1,5 +1,7 @@
 """Small scenarios at the edges of what a valid run can be."""
 
+import re
+
 from bs4 import BeautifulSoup
 
 from cat_sim.config.loading import Document
@@ -87,6 +89,12 @@ AWKWARD = {
 
 def run_into(folder, scenario):
     return run_document(Document.open(scenario, None), folder)
+
+
+def assert_short(answer):
+    """At most three sentences, counted in the text and not by the report's own list."""
+    text = re.sub("“[^”]*”", "“label”", " ".join(answer))
+    assert 1 <= len(re.findall(r"[.?!](?:\s|$)", text)) == len(answer) <= 3, text
 
 
 def page_of(run):

@@ -13,8 +13,9 @@ COLUMNS = {
     "targets": ["name", "metric", "bound", "limit", "mean", "low", "high", "met"],
     "constraints": [
         *("name", "k", "constraint", "description", "min", "max"),
-        *("mean", "lowest", "highest", "met"),
+        *("mean", "lowest", "highest", "met", "kind"),
     ],
+    "gains": ["name", "k", "metric", "mean", "low", "high"],
     "by_group": ["name", "k", "metric", "group", "value", "against", "mean", "low", "high", "n"],
 }
 
@@ -54,5 +55,6 @@ def made_up(folder, study, *cells, key="p_n", values=(0.2, 0.4, 0.6, 0.8), scena
             with writer.cell(number) as cell:
                 for name, rows in cells[number].items():
                     table = pd.DataFrame(rows, columns=COLUMNS[name])
+                    table = table.assign(n=100) if name == "summary" else table
                     cell.add(name, table.astype({"k": "Int64"}) if "k" in table else table)
         return writer.finish([], failures)

@@ -1,5 +1,7 @@
 """What the report of a design study says, held against the run's own tables."""
 
+import json
+import re
 import shutil
 from pathlib import Path
 
@@ -70,7 +72,7 @@ def test_the_page_has_the_figures_of_a_design_study_and_folds_its_long_tables(ex
     assert {"by_ability", "item_exposure", "information"} <= {one["id"] for one in page("figure")}
     for label in ("Bias", "RMSE", "test length", "pass rate", "peak item exposure"):
         assert label in page.select_one("#by_ability h3").text
-    assert "Every test of “capped” keeps all its constraints." in findings(exam)
+    assert "Every test of “capped” keeps all its constraints." in " ".join(findings(exam))
     [kept] = [one for one in page.select(".table") if "always keeps 3 of its 3" in one.h3.text]
     assert [row("td")[-2].text for row in kept.select("tbody tr")] == ["9", "3", "0.1"]
     assert [row("td")[-1].text for row in kept.select("tbody tr")] == ["100%", "100%", "yes"]
@@ -85,7 +87,8 @@ def test_a_blueprint_is_judged_on_the_whole_test(tmp_path):
 
 
 def test_a_broken_constraint_is_named(tmp_path):
-    rows = [("a", 8, "C1", "", 2, 4, 3, 2, 4, 1), ("a", 8, "C2", "algebra", 3, 3, 2.9, 2, 3, 0.9)]
+    rows = [("a", 8, "C1", "", 2, 4, 3, 2, 4, 1, "constraint")]
+    rows += [("a", 8, "C2", "algebra", 3, 3, 2.9, 2, 3, 0.9, "constraint")]
     run = made_up(tmp_path, "cold_start", rivals({"a": 0.4}, 0) | {"constraints": rows})
     assert findings(run)[-1] == "10.0% of the tests of “a” break the constraint “algebra”."
 
@@ -95,8 +98,8 @@ def test_a_broken_constraint_is_named(tmp_path):
     [
         (
             0.05,
-            "students whose “books” is 5 score 0.300 ability SDs higher, and those whose “books” "
-            "is 1 score 0.200 lower, than the same answers would give them without it",
+            "students whose “books” is 5 score 0.300 ability SDs higher and students whose "
+            "“books” is 1 score 0.200 ability SDs lower than the same answers would give them",
         ),
         (0.5, "After 8 items, no prior clearly moves the scores of any group."),
     ],
@@ -107,7 +110,7 @@ def test_the_finding_says_whether_a_prior_moves_a_group_s_scores(tmp_path, margi
         ("a", 8, "prior_shift", "books", v, "", *around(s, margin), 9) for v, s in shifts.items()
     ]
     run = made_up(tmp_path, "cold_start", rivals({"a": 0.4}, 0) | {"by_group": rows})
-    assert expected in findings(run)[-1]
+    assert expected in " ".join(findings(run))
 
 
 def test_equal_strategies_tie_and_save_no_items(tmp_path):
@@ -136,9 +139,14 @@ def test_every_strategy_decides_at_the_one_cut_that_the_finding_names(tmp_path):
 
 def test_a_first_release_s_run_at_two_cuts_names_no_leader(tmp_path):
     cell = rivals({"variable": 0.97, "fixed": 0.93}, 0.01, None, "classification_accuracy")
-    told = findings(made_up(tmp_path, "cold_start", cell, scenario={"strategies": TWO_CUTS}))
-    assert "cannot be compared, since they were scored at different cuts: -1.5 and 0" in told[0]
-    assert "leads" not in " ".join(told)
+    made_up(tmp_path, "cold_start", cell, scenario={"strategies": TWO_CUTS})
+    manifest = json.loads((tmp_path / "manifest.json").read_bytes())
+    del manifest["device"]
+    (tmp_path / "manifest.json").write_text(json.dumps(manifest))
+    run = RunFolder.open(tmp_path)
+    assert "were scored at different cuts: -1.5, 0. Write one `cut`" in run.manifest.notes[0]
+    assert "cannot be compared" in findings(run)[1]
+    assert "leads" not in " ".join(findings(run))
 
 
 def test_metrics_that_no_diagnoser_changes_are_called_the_tracker_s(tmp_path):
@@ -153,9 +161,7 @@ def test_metrics_that_no_diagnoser_changes_are_called_the_tracker_s(tmp_path):
     run = run_into(tmp_path, scenario)
     told, results = findings(run), Results(run)
     assert "log-loss" in told[0]
-    assert any(
-        t.startswith("The classification accuracy") and "are the tracker's" in t for t in told
-    )
+    assert re.search(r"The classification accuracy, [^.]* are the tracker's", " ".join(told))
     means = run.table("summary").groupby("metric")["mean"].nunique()
     for name in ("classification_accuracy", "rmse", "pattern_accuracy", "log_loss", "accuracy"):
         assert results.metric(name).label.startswith("tracker's") == (means[name] == 1)

@@ -15,8 +15,8 @@ def told(*arguments, **options):
 def test_a_lead_is_judged_on_the_paired_difference_not_on_overlapping_intervals(tmp_path):
     text = told(tmp_path, "cold_start", rivals({"a": 0.5, "b": 0.4, "c": 0.7}, margin=0.01))
     assert "After 8 items, “b” leads with the lowest log-loss, 0.400" in text
-    assert "“a” by 0.100 (95% interval 0.090 to 0.110)" in text
-    assert "“c”, the last, by 0.300" in text
+    assert "The lead is 0.100 (95% interval 0.090 to 0.110) over “a”" in text
+    assert "0.300 (95% interval 0.290 to 0.310) over “c”, the last" in text
     assert "noise" not in text
 
 
@@ -24,7 +24,7 @@ def test_higher_is_better_for_accuracy(tmp_path):
     cell = rivals({"a": 0.8, "b": 0.7}, margin=0.02, k=None, metric="accuracy")
     text = told(tmp_path, "diagnosis", cell)
     assert "“a” leads with the highest accuracy, 80.0%" in text
-    assert "“b” by 10 points (95% interval 8.0 to 12 points)" in text
+    assert "10 points (95% interval 8.0 to 12 points) over “b”" in text
 
 
 def test_a_difference_within_noise_is_no_lead(tmp_path):
@@ -65,7 +65,7 @@ def test_failed_cells_come_first(tmp_path):
     run = made_up(tmp_path, "cold_start", "it broke", rivals({"a": 0.5, "b": 0.4}, 0.01))
     first, second, _ = findings(run)
     assert "1 of 2 settings failed" in first
-    assert second.startswith("With 40% of students new,")
+    assert second.startswith("With share of new students = 0.4,")
 
 
 @pytest.mark.parametrize(
@@ -93,8 +93,8 @@ def test_a_target_that_its_interval_crosses_is_undecided(tmp_path):
 def test_a_sweep_says_where_the_platform_holds(tmp_path):
     cells = [served(overload=o, completion_rate=c) for o, c in ((1, 0.5), (1, 0.9), (0, 1))]
     text = told(tmp_path, "platform", *cells, key="platform.workers", values=(1, 2, 4))
-    assert "holds with 4 workers, but not with 1 or 2 workers" in text
-    assert "greatest with 1 worker," in text
+    assert "holds with workers = 4, but not with workers = 1 or 2" in text
+    assert "greatest with workers = 1," in text
 
 
 @pytest.mark.parametrize(
@@ -112,5 +112,5 @@ def test_a_lone_strategy_is_followed_over_its_lengths(tmp_path):
     rows = [("a", k, "rmse", *around(mean, 0.01)) for k, mean in ((1, 0.9), (5, 0.6), (9, 0.5))]
     assert told(tmp_path, "cold_start", {"summary": rows}) == (
         "After 5 items, the RMSE of “a” is 0.600 (95% interval 0.590 to 0.610). "
-        "It goes from 0.900 at k = 1 to 0.500 at k = 9."
+        "The RMSE goes from 0.900 at k = 1 to 0.500 at k = 9."
     )

@@ -1,7 +1,7 @@
 import yaml
 from PIL import Image
 
-from cat_sim.report import findings
+from cat_sim.report import Report
 from cat_sim.runs import RunFolder
 from reports.build import build
 from tests.report.awkward import DIAGNOSIS
@@ -23,7 +23,7 @@ def test_an_entry_is_rebuilt_alone_and_shows_no_student(tmp_path):
         "## Title two",
     ]
     for name in scenarios:
-        assert findings(RunFolder.open(runs / name))[0] in readme
+        assert f"**{Report(RunFolder.open(runs / name)).page.answer[0]}**" in readme
         assert (runs / name / "figures" / "mastery.png").exists()
         assert {path.name for path in (gallery / name).iterdir()} == {"summary.csv", "scores.png"}
         assert f"({name}/scores.png)" in readme

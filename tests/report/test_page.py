@@ -9,7 +9,7 @@ from bs4 import BeautifulSoup
 from cat_sim.config.loading import Document
 from cat_sim.metrics import built_in
 from cat_sim.metrics.platform import platform_metric
-from cat_sim.report import findings, notebook_html, page, write_report
+from cat_sim.report import Report, findings, notebook_html, page, write_report
 from cat_sim.runs import RunFolder
 from cat_sim.studies.planning.plan import make_plan
 from tests.report.awkward import (
@@ -18,6 +18,7 @@ from tests.report.awkward import (
     DIAGNOSIS,
     LABELS,
     PLATFORM,
+    assert_short,
     page_of,
     run_into,
 )
@@ -40,9 +41,12 @@ def files_of(run):
     return {path.name: path.read_bytes() for path in paths}
 
 
-def test_the_page_opens_with_the_finding_and_holds_each_figure_file(labelled):
+def test_the_page_opens_with_its_answer_and_main_figure_and_holds_each_figure_file(labelled):
     html = page_of(labelled)
-    assert [p.text for p in html.select(".finding p")] == findings(labelled)
+    answer = [p.text for p in html.select(".answer p")]
+    assert answer == Report(labelled).page.answer and len(answer) == 3
+    assert html.select_one(".answer").find_next_sibling()["id"] == "rmse_by_k"
+    assert all(finding in html.main.text for finding in findings(labelled))
     stems = ["rmse_by_k", "published", "differences", "savings", "by_ability", "exposure"]
     assert figures_of(labelled) == [*stems, "item_exposure", "students"]
     files = files_of(labelled)
@@ -78,7 +82,7 @@ def test_a_notebook_gets_a_fragment_whose_styles_stay_inside_it(tmp_path):
     run = run_into(tmp_path, SMALL)
     html = BeautifulSoup(notebook_html(run), "html.parser")
     assert [tag["class"] for tag in html.find_all(recursive=False)] == [["cat-sim"]]
-    assert html.select_one(".finding p").text == findings(run)[0]
+    assert [p.text for p in html.select(".answer p")] == Report(run).page.answer
     assert html.table
     assert html.img
     rules = re.findall(r"([^{}]+)\{", html.style.text)
@@ -112,6 +116,7 @@ def test_a_failure_while_drawing_leaves_the_earlier_report(labelled, monkeypatch
 def test_any_valid_run_gets_a_bounded_page_with_no_stray_values(tmp_path, case):
     run = reported(tmp_path, AWKWARD[case])
     assert run.manifest.status == "complete"
+    assert_short(Report(run).page.answer)
     html = page_of(run)
     assert 1 <= len(html.find_all("figure")) <= 12
     assert html.select("tbody td")
@@ -119,8 +124,8 @@ def test_any_valid_run_gets_a_bounded_page_with_no_stray_values(tmp_path, case):
     if case == "30 strategies":
         assert "Of the 30 strategies, this shows the leading 8" in html.figcaption.text
     if case.startswith("sweeps"):
-        assert "No figure is drawn against the seed" in html.main.text
-        assert "predict = posterior or plug_in" in html.select_one("#methods").text
+        assert "No figure is drawn against seed" in html.main.text
+        assert "posterior or plug_in (swept)" in html.select_one("#methods").text
 
 
 class Breaks:
@@ -137,20 +142,20 @@ def test_a_run_whose_only_cell_failed_says_why(tmp_path):
 def test_a_diagnosis_is_drawn_against_p_n_and_k(tmp_path):
     run = reported(tmp_path, DIAGNOSIS | {"metrics": ["log_loss"], "sweep": {"p_n": [0.2, 0.5]}})
     assert figures_of(run) == ["sweep_1", "log_loss_by_k", "differences", "mastery"]
-    assert "p_n = 0.2 or 0.5" in page_of(run).select_one("#methods").text
+    assert "0.2 or 0.5 (swept)" in page_of(run).select_one("#methods").text
 
 
 def test_an_overloaded_platform_says_what_broke_first(tmp_path):
     platform = PLATFORM["platform"] | {"stalls": [{"at": 20, "duration": 10}]}
     sweep = {"arrivals.rate": ["30/min", "480/min"]}
     run = reported(tmp_path, PLATFORM | {"replications": 1, "platform": platform, "sweep": sweep})
-    assert figures_of(run) == ["timeline", "sweep_1", "outcomes", "latency", "harm", "students"]
+    assert figures_of(run) == ["sweep_1", "timeline", "outcomes", "latency", "harm", "students"]
     events = run.table("events").query("`arrivals.rate` == '480/min' and event == 'first_timeout'")
     text = " ".join(findings(run))
-    assert "greatest with 480 students a minute, where the platform is overloaded" in text
+    assert "greatest with arrival rate = 480/min" in text and "the platform is overloaded" in text
     assert f"the first request times out at {events['time'].item():.3g} s" in text
-    assert "One replication gives no intervals" in text
-    assert "(With 480 students a minute.)" in page_of(run).main.text
+    assert "one replication gives no intervals" in text
+    assert "(With arrival rate = 480/min.)" in page_of(run).main.text
     assert "the workers stall at 20 s" in page_of(run).select_one("#timeline figcaption").text
 
 
@@ -163,12 +168,10 @@ def test_a_plan_opens_with_its_answer(tmp_path):
     }
     plan = make_plan(Document.open(scenario, None), tmp_path)
     write_report(plan.run)
-    assert findings(plan.run)[0] == f"It takes {plan.value} workers to meet the targets."
-    assert f"At {plan.value - 1} a target is missed" in findings(plan.run)[1]
-    assert (
-        "none of 4 fresh replications, so the risk of a miss is at most 53%"
-        in findings(plan.run)[1]
-    )
+    answer, risk, *rest = findings(plan.run)
+    assert answer.startswith(f"It takes workers = {plan.value} to meet the targets")
+    assert "none of 4 fresh replications, so the risk of a miss is at most 53%" in risk
+    assert f"With workers = {plan.value - 1}, a target is missed." in " ".join(rest)
     assert figures_of(plan.run)[:2] == ["risk", "plan"]
 
 

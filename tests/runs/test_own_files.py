@@ -13,6 +13,7 @@ import cat_sim
 from cat_sim.data.readers import write_bank
 from cat_sim.outputs import OutputFolder
 from cat_sim.report.page import Page
+from cat_sim.runs import read_plan
 from tests.cli.harness import cat
 from tests.examples import bank_of, known_bank_scenario
 
@@ -92,16 +93,29 @@ def test_an_output_with_the_name_of_a_users_file_is_refused_until_that_is_moved(
 @pytest.mark.parametrize("study", ["cold_start", "platform"])
 def test_a_folder_of_release_1_is_overwritten_and_keeps_the_users_files(study):
     shutil.copytree(STORED / "runs" / study, "out")
-    Path("out/report.html").write_text('<main class="cat-sim">')
-    put("out", ["figures/poster.png", "figures/poster.pdf", "published.csv"])
-    for kind in ("png", "pdf"):
-        Path(f"out/figures/log_loss_by_k.{kind}").touch()
+    put("out", ["figures/poster.png", "figures/poster.pdf", "published.csv", "report.html"])
+    before = contents("out")
+    for command in (["report", "out"], ["run", "exam.yaml", "--out", "out", "--overwrite"]):
+        said = " ".join(cat(*command, status=2).stderr.split())
+        assert "its report.html, which cat-sim has no record of writing. Move that away" in said
+        assert contents("out") == before
+    Path("out/report.html").rename("earlier.html")
+    cat("report", "out")
+    assert (read_plan(Path("out")) is not None) == (study == "platform")
     cat("run", "exam.yaml", "--out", "out", "--overwrite")
     left = {name for name in contents("out") if not name.startswith("cells/")}
     recorded = json.loads(Path("out/run-files.json").read_bytes())["files"]
     assert mine("out") == {"figures/poster.png", "figures/poster.pdf", "published.csv"}
     assert left == {*recorded, *mine("out"), "run-files.json"}
-    assert not {"plan.json", "timeline.csv", "figures/log_loss_by_k.png"} & left
+    assert not {"plan.json", "timeline.csv"} & left
+
+
+def test_a_users_own_plan_json_in_a_folder_of_release_1_stays():
+    shutil.copytree(STORED / "runs/cold_start", "out")
+    Path("out/plan.json").write_text(own := '{"format_version": 1, "steps": []}')
+    cat("report", "out")
+    cat("run", "exam.yaml", "--out", "out", "--overwrite")
+    assert Path("out/plan.json").read_text("utf-8") == own
 
 
 def test_a_run_never_replaces_the_answers_that_it_reads():

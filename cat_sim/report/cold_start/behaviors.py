@@ -1,223 +1,286 @@
 """Students who slip, tire, guess, know the items or run out of time."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 
 import pandas as pd
 
-from cat_sim.report import plots, tables
+from cat_sim.report import plots
 from cat_sim.report.canvas import MAX_SERIES
-from cat_sim.report.comparison import ComparisonSection
-from cat_sim.report.parts import Chart, Entry, Part, Table, left_out, sentences
-from cat_sim.report.plots import Panel
-from cat_sim.report.results import END, Results, of_longest_tests, spaced, value_of, where
-from cat_sim.report.vocabulary import HIGHER, Metric, Value, capital, joined
+from cat_sim.report.comparison import Comparison, intervals_caption
+from cat_sim.report.page import Chart, Headline, Part, headlines
+from cat_sim.report.plots import ZERO, Panel
+from cat_sim.report.results import END, Results, evenly_spaced, longest_tests, value_of, where
+from cat_sim.report.tables import Entry, Row, Table
+from cat_sim.report.wording import (
+    HIGHER,
+    SHARE,
+    Quantity,
+    Value,
+    and_list,
+    capitalize,
+    commas,
+    count,
+    left_out,
+    paragraph,
+    quote,
+    quote_list,
+    sentence,
+)
 
 _WITH, _WITHOUT = "with", "without"
 _HARM = ("rmse", "attribute_accuracy", "log_loss")
-"""What a behaviour's harm is judged by: the first of those that the most strategies have."""
-_SHOWN = ("bias", "coverage", "false_pass", "false_fail", "test_length")
+"""A behaviour's harm is judged by the first of these that the most strategies have."""
+_ALSO_TABULATED = ("bias", "coverage", "false_pass", "false_fail", "test_length")
 _MAX_CASES = 6
 
 _Values = dict[tuple[str, str], Value]
 """By strategy and metric."""
 
 
-def of_behaviors(results: Results, rows: pd.DataFrame) -> "pd.Series[bool]":
-    """Which rows of by_group.csv are of a behaviour, and not of a covariate."""
-    covariates = {name for cell in results.cells for name in _covariates(results, cell)}
-    return rows["value"].isin([_WITH, _WITHOUT]) & ~rows["group"].isin(covariates)
-
-
-def _covariates(results: Results, cell: int) -> list[str]:
-    groups = results.scenario_of(cell).get("groups") or []
-    # A swept list is stored as a line of text.
-    return [one.strip() for one in groups.strip("[]").split(",")] if type(groups) is str else groups
-
-
 @dataclass(frozen=True)
 class _Case:
     """The students who have a behaviour in one cell, and those whom they are compared with."""
 
-    cell: int
     behavior: str
+    setting: str
+    """Its cell, for a sentence. It is empty where the behaviour's name tells the cell."""
+    label: str
     students: int
     theirs: _Values
     others: _Values
     """Of the students without it. If all have it, of the same ones in a cell without behaviours."""
-    everyone: bool
+    is_everyone: bool
 
     @property
     def is_leak(self) -> bool:
         return self.behavior.startswith("preknowledge") and " and " not in self.behavior
 
     def levels(self, metric: str) -> dict[str, Value]:
+        """Return each strategy's result for the students who have the behaviour."""
         return {name: value for (name, of), value in self.theirs.items() if of == metric}
 
     def changes(self, metric: str) -> dict[str, Value]:
-        """By strategy. The intervals take the two groups as independent."""
-        pairs = self.levels(metric).items()
+        """Return that minus its result for the others, taking the two groups as independent."""
         return {
-            name: _minus(value, self.others[name, metric])
-            for name, value in pairs
+            name: _difference(value, self.others[name, metric])
+            for name, value in self.levels(metric).items()
             if (name, metric) in self.others
         }
 
 
-class Behaviors(ComparisonSection):
-    heading, template, needs = "Behaviours", "cold_start/behaviors", ("by_group",)
+def behaviors(comparison: Comparison) -> Iterator[Part]:
+    results = comparison.results
+    rows = results.table("by_group").dropna(subset="mean")
+    if rows.empty or (rows := rows[is_behavior(results, rows)]).empty:
+        return
+    # Some behaviours set in late, so this takes the greatest k that the most strategies have.
+    names = rows.groupby("k")["name"].nunique().to_dict()
+    k = max(names, key=lambda k: (names[k], k == END, k))
+    rows = where(rows, k=k)
+    harm = max(_HARM, key=lambda metric: where(rows, metric=metric)["name"].nunique())
+    if not (cases := _cases(results, rows, k)):
+        return
 
-    def applies(self) -> bool:
-        return super().applies() and bool(self._cases)
-
-    def findings(self) -> Iterator[str]:
-        shown = spaced(self._cases, _MAX_CASES)
-        yield from map(self._finding, shown)
-        yield left_out(len(shown), len(self._cases), "comparisons of behaviours", "by_group.csv")
-
-    def parts(self) -> Iterator[Part]:
-        # A leak moves scores ten times as far as the others do, so it has a figure of its own.
-        leaks = [case for case in self._cases if case.is_leak]
-        others = [case for case in self._cases if not case.is_leak]
-        yield from self._chart("behaviors", others, (self._harm, "bias", "false_fail"))
-        yield from self._chart("preknowledge", leaks, ("bias", "false_pass"))
-        yield self._table()
-
-    def _finding(self, case: _Case) -> str:
-        results = self.results
-        judged = "bias" if case.is_leak and case.changes("bias") else self._harm
-        metric, changes, levels = results.metric(judged), case.changes(judged), case.levels(judged)
-        opening = self._setting(case), self.comparison.opening(self._k)
-        if not levels:
-            return ""
-        sign = -1 if metric.better == HIGHER else 1
-        best = min(levels, key=lambda name: sign * levels[name].mean)
-        if not changes:
-            return self.say("alone", opening, case, metric, best, levels)
-        order = sorted(changes, key=lambda name: sign * changes[name].mean)
-        least, gap = order[0], [_minus(changes[one], changes[order[0]]) for one in order[1:]]
-        close = [name for name, one in zip(order[1:], gap, strict=True) if not one.excludes_zero]
-        harmed = any(one.excludes_zero for one in changes.values())
-        told = self.say(
-            "gain" if judged == "bias" else "harm", opening, case, metric, changes, order
-        )
-        verdict = self.say("least", least, close, harmed) if order[1:] else ""
-        if judged != "bias" and best != least:
-            verdict = sentences(verdict, self.say("still_best", best, metric, levels[best]))
-        passes = case.levels("false_pass") if case.is_leak else {}
-        share = results.metric("false_pass")
-        return sentences(told, verdict, self.say("false_passes", case, share, passes, order))
-
-    def _chart(self, stem: str, every: list[_Case], metrics: Iterable[str]) -> Iterator[Chart]:
-        cases, names = spaced(every, _MAX_CASES), self.comparison.standing[:MAX_SERIES]
-        panels = []
-        for name in metrics:
-            rows = [
-                (self._label(case), strategy, *change)
-                for case in cases
-                for strategy, change in case.changes(name).items()
-                if strategy in names
-            ]
-            if rows:
-                gap = self.results.metric(name).gap
-                frame = pd.DataFrame(rows, columns=["x", "series", "mean", "low", "high"])
-                metric = Metric(f"change in {gap.label}", gap.unit, gap.better)
-                panels.append(Panel("", metric, frame, (("", 0.0),)))
-        if panels:
-            when, omitted = self.comparison.when(self._k), len(cases) < len(every)
-            caption = self.say("caption", when, cases, panels[0].rows, omitted)
-            yield Chart(
-                stem, self.say("title", every[0].is_leak), caption, partial(plots.dots, panels)
-            )
-
-    def _table(self) -> Table:
-        results, present = self.results, set(self._rows["metric"])
-        metrics = [name for name in (self._harm, *_SHOWN) if name in present]
-        body = []
-        for case in self._cases:
-            heading = capital(f"{self._label(case)} ({case.students:,} students)")
-            for name in dict.fromkeys(name for name, _ in case.theirs):
-                for side, values in ((_WITH, case.theirs), (_WITHOUT, case.others)):
-                    found = [
-                        tables.entry(results.metric(m), values.get((name, m))) for m in metrics
-                    ]
-                    body += [[*map(Entry, (heading, name, side)), *found]] * bool(values)
-        header = ["", "Strategy", "Students", *(tables.heading(results.metric(m)) for m in metrics)]
-        title = self.say("table", self.comparison.when(self._k))
-        return tables.bounded(title, "", header, body, 3, "by_group.csv", len(self._cases) > 1)
-
-    def _setting(self, case: _Case) -> str:
-        """Nothing, where the behaviour's name tells the cell."""
-        alike = [one for one in self._cases if one.behavior == case.behavior]
-        return self.results.setting(case.cell) if alike[1:] else ""
-
-    def _label(self, case: _Case) -> str:
-        cell = self.results.label(case.cell) if self._setting(case) else ""
-        return cell if case.behavior in cell else ", ".join(filter(None, [case.behavior, cell]))
-
-    @cached_property
-    def _all_rows(self) -> pd.DataFrame:
-        rows = self.results.table("by_group").dropna(subset="mean")
-        return rows[of_behaviors(self.results, rows)]
-
-    @cached_property
-    def _k(self) -> int:
-        """The greatest that the most strategies have, since some behaviours set in late."""
-        names = self._all_rows.groupby("k")["name"].nunique().to_dict()
-        return max(names, key=lambda k: (names[k], k == END, k), default=END)
-
-    @cached_property
-    def _rows(self) -> pd.DataFrame:
-        return where(self._all_rows, k=self._k)
-
-    @cached_property
-    def _harm(self) -> str:
-        return max(_HARM, key=lambda metric: where(self._rows, metric=metric)["name"].nunique())
-
-    @cached_property
-    def _cases(self) -> list[_Case]:
-        cases: dict[tuple[int, str], _Case] = {}
-        having = where(self._rows, value=_WITH)
-        for (cell, group), rows in having.groupby(["cell", "group"], sort=False):
-            others = where(self._rows, cell=cell, group=group, value=_WITHOUT)
-            if everyone := others.empty:
-                # A cell without behaviours lacks the others too, so they count as one.
-                group = joined(where(having, cell=cell)["group"].unique())
-                others = where(self.results.summary, cell=self._plain(cell, having), k=self._k)
-            words, size = str(group).replace("_", " "), int(rows["n"].max())
-            cases[cell, words] = _Case(cell, words, size, _values(rows), _values(others), everyone)
-        return list(cases.values())
-
-    def _plain(self, cell: int, having: pd.DataFrame) -> list[int]:
-        """Any cell that differs from this one only in that nobody has a behaviour."""
-        results, swept = self.results, self.results.manifest.cells
-        keys = [key for key in results.keys if not key.startswith("population.behaviors")]
-        plain = sorted(set(results.cells) - set(having["cell"]))
-        return [one for one in plain if all(swept[one][k] == swept[cell][k] for k in keys)][:1]
+    # A leak moves scores ten times as far as the others do, so it is told and drawn apart.
+    shown = evenly_spaced(cases, _MAX_CASES)
+    for stem, is_leak, metrics in (
+        ("behaviors", False, (harm, "bias", "false_fail")),
+        ("preknowledge", True, ("bias", "false_pass")),
+    ):
+        told = [case for case in shown if case.is_leak == is_leak]
+        overview = _overview(results.metric(harm), harm, told) if told[1:] and not is_leak else ""
+        yield Headline(sentence(comparison.opening(k), overview) if overview else "")
+        for place, case in enumerate(told):
+            found = _findings(results, comparison.opening(k), case, harm)
+            yield from headlines(found, 0 if overview or place else 2 if len(cases) == 1 else 1)
+        yield from _chart(comparison, stem, [c for c in cases if c.is_leak == is_leak], metrics, k)
+    yield left_out(len(shown), len(cases), "comparisons of behaviours", "by_group.csv")
+    metrics_shown = [name for name in (harm, *_ALSO_TABULATED) if name in set(rows["metric"])]
+    yield _table(results, cases, metrics_shown, comparison.when(k))
 
 
-class TimeLimit(ComparisonSection):
-    template = "cold_start/behaviors"
+def time_limit(results: Results) -> Iterator[str]:
+    """Say how many tests run out of time."""
+    rows = longest_tests(where(results.summary, metric="out_of_time"))
+    if not (ends := list(rows.sort_values("mean", kind="stable").itertuples())):
+        return
+    least, most = (SHARE.text(row.mean) for row in (ends[0], ends[-1]))
+    whose = [f"{quote(row.name)} {results.setting(row.cell)}" for row in (ends[0], ends[-1])]
+    tests = f"{most} of the tests"
+    if least != most:
+        tests += f" of {whose[1]}, and in as few as {least} of those of {whose[0]}"
+    if ends[-1].mean:
+        yield Headline(sentence(f"the time runs out in {tests}"))
+        yield "A test that runs out of time is scored as it stands."
+    else:
+        yield "No test runs out of time."
 
-    def applies(self) -> bool:
-        return "out_of_time" in self.results.metrics
 
-    def findings(self) -> Iterator[str]:
-        results = self.results
-        rows = of_longest_tests(where(results.summary, metric="out_of_time"))
-        least, *_, most = [*rows.sort_values("mean", kind="stable").itertuples()] * 2
-        yield self.say("out_of_time", results, results.metric("out_of_time"), least, most)
+def is_behavior(results: Results, rows: pd.DataFrame) -> "pd.Series[bool]":
+    """Mark the rows of by_group.csv that are of a behaviour, and not of a covariate."""
+    listed = (results.option(cell, "groups") or [] for cell in results.cells)
+    covariates = {name for one in listed for name in ([one] if isinstance(one, str) else one)}
+    return rows["value"].isin([_WITH, _WITHOUT]) & ~rows["group"].isin(covariates)
+
+
+def _cases(results: Results, rows: pd.DataFrame, k: int) -> list[_Case]:
+    having, found = where(rows, value=_WITH), {}
+    for (cell, group), theirs in having.groupby(["cell", "group"], sort=False):
+        others = where(rows, cell=cell, group=group, value=_WITHOUT)
+        if is_everyone := others.empty:
+            # A cell without behaviours lacks all of this cell's, so those count as one.
+            group = and_list(where(having, cell=cell)["group"].unique())
+            others = where(results.summary, cell=_control_cell(results, cell, having), k=k)
+        data = int(theirs["n"].max()), _values(theirs), _values(others), is_everyone
+        found[cell, str(group).replace("_", " ")] = data
+    cases = []
+    for (cell, behavior), data in found.items():
+        repeats = sum(behavior == other for _, other in found) > 1
+        setting, label = (results.setting(cell), results.label(cell)) if repeats else ("", "")
+        label = label if behavior in label.replace("_", " ") else commas(behavior, label)
+        cases.append(_Case(behavior, setting, label, *data))
+    return cases
+
+
+def _control_cell(results: Results, cell: int, having: pd.DataFrame) -> list[int]:
+    """List one cell, if there is any, that differs from this only in having no behaviour."""
+    swept = results.manifest.cells
+    keys = [key for key in results.keys if not key.startswith("population.behaviors")]
+    plain = sorted(set(results.cells) - set(having["cell"]))
+    return [one for one in plain if all(swept[one][key] == swept[cell][key] for key in keys)][:1]
 
 
 def _values(rows: pd.DataFrame) -> _Values:
     return {(row.name, row.metric): value_of(row) for row in rows.itertuples()}
 
 
-def _minus(first: Value, second: Value) -> Value:
-    """The difference of two independent estimates, whose intervals may be lopsided (Newcombe's)."""
+def _difference(first: Value, second: Value) -> Value:
+    """Subtract two independent estimates, whose intervals may be lopsided (Newcombe's method)."""
     mean = first.mean - second.mean
     below = math.hypot(first.mean - first.low, second.high - second.mean)
     above = math.hypot(first.high - first.mean, second.mean - second.low)
     return Value(mean, mean - below, mean + above)
+
+
+def _overview(metric: Quantity, name: str, cases: Sequence[_Case]) -> str:
+    """Give the harm of several behaviours in one clause, as a range over the strategies."""
+    gap, told, means = metric.difference, [], []
+    for case in cases:
+        if own := [change.mean for change in case.changes(name).values()]:
+            span = gap.interval(Value(math.nan, min(own), max(own))) or gap.text(own[0])
+            told.append(f"by {span} with {case.label}")
+            means += own
+    if not told:
+        return ""
+    verb = "rises" if min(means) > 0 else "changes"
+    varies = "depending on the strategy" if len(means) > len(told) else ""
+    return commas(f"the {metric.label} of the students concerned {verb} {and_list(told)}", varies)
+
+
+def _findings(results: Results, when: str, case: _Case, harm: str) -> list[str]:
+    """Say in a few sentences what a behaviour does, and which strategy suffers least."""
+    judged = "bias" if case.is_leak and case.changes("bias") else harm
+    metric, changes, levels = results.metric(judged), case.changes(judged), case.levels(judged)
+    if not levels:
+        return []
+    sign = -1 if metric.better == HIGHER else 1
+    best = min(levels, key=lambda name: sign * levels[name].mean)
+    if not changes:
+        label = metric.best if len(levels) > 1 else metric.label
+        level = f"{metric.with_interval(levels[best])}, under {quote(best)}"
+        advice = (
+            "To see how much of that the behaviour causes, give it a share below 1, or sweep "
+            "population.behaviors with an empty list among its values."
+        )
+        told = f"the {label} of the students with {case.behavior} is {level}"
+        return [sentence(case.setting, when, told), *[advice] * case.is_everyone]
+
+    order = sorted(changes, key=lambda name: sign * changes[name].mean)
+    least, *rest = order
+    named = order if len(order) <= 4 else [least, order[-1]]
+    gap, who = metric.difference, f"for the {count(case.students, 'student')} with {case.behavior}"
+    amounts = [f"{gap.text(changes[name].mean)} under {quote(name)}" for name in named]
+    first = gap.with_interval(changes[least])
+    if judged == "bias":
+        amounts[0] = f"{first} {metric.unit} under {quote(least)}"
+        told = f"the gain in score is {and_list(amounts)}"
+    else:
+        others = "the same students with no behaviour" if case.is_everyone else "the other students"
+        verb = "rises" if min(change.mean for change in changes.values()) > 0 else "changes"
+        told = f"and against {others}, the {metric.label} {verb} by {first} under {quote(least)}"
+        told += f", and by {'up to' if rest[1:] else ''} {amounts[-1]}" if rest else ""
+    found = [sentence(case.setting, when, who, told)]
+
+    close = [name for name in rest if not _difference(changes[name], changes[least]).excludes_zero]
+    if rest:
+        verdict = f"{quote(least)} clearly suffers least"
+        if not any(change.excludes_zero for change in changes.values()):
+            verdict = "no strategy clearly suffers"
+        elif close:
+            verdict = f"{quote(least)} suffers least, but not clearly less than "
+            verdict += quote_list(close, 4, "or")
+        found.append(sentence(f"with {case.behavior}", verdict))
+    if judged != "bias" and best != least:
+        level = metric.text(levels[best].mean)
+        found.append(f"The {metric.best} for these students is that of {quote(best)}, at {level}.")
+    return [*found, _false_passes(case, named)] if case.is_leak else found
+
+
+def _false_passes(case: _Case, names: list[str]) -> str:
+    passes = case.levels("false_pass")
+    told: list[str] = []
+    for name in (name for name in names if name in passes):
+        usual = case.others.get((name, "false_pass"))
+        without = f"({SHARE.text(usual.mean)} without it)" if usual else ""
+        what = "" if told else "pass although their ability is below the cut"
+        told.append(f"{SHARE.text(passes[name].mean)} {what} under {quote(name)} {without}")
+    return sentence("of these students", and_list(told)) if told else ""
+
+
+def _chart(
+    comparison: Comparison, stem: str, every: list[_Case], metrics: Sequence[str], k: int
+) -> Iterator[Chart]:
+    cases, names, panels = evenly_spaced(every, _MAX_CASES), comparison.order[:MAX_SERIES], []
+    for metric in metrics:
+        rows = [
+            (case.label, name, *change)
+            for case in cases
+            for name, change in case.changes(metric).items()
+            if name in names
+        ]
+        if rows:
+            panels.append(
+                Panel("", comparison.results.metric(metric).change, plots.points(rows), ZERO)
+            )
+    if panels:
+        caption = paragraph(
+            sentence(
+                f"{comparison.when(k)}: the students with the behaviour, less those without it"
+            ),
+            "Where everyone has it, those are the same students in the setting without behaviours."
+            * any(case.is_everyone for case in cases),
+            intervals_caption(panels[0].rows),
+            left_out(len(cases), len(every), "settings", "by_group.csv"),
+        )
+        what = "preknowledge" if every[0].is_leak else "each behaviour"
+        title = f"What {what} does to the students who have it"
+        yield Chart(stem, title, caption, partial(plots.dots, panels))
+
+
+def _table(results: Results, cases: list[_Case], metrics: list[str], when: str) -> Table:
+    rows: list[Row] = [
+        [
+            *(capitalize(f"{case.label} ({case.students:,} students)"), name, side),
+            *(Entry.of(results.metric(metric), values.get((name, metric))) for metric in metrics),
+        ]
+        for case in cases
+        for name in dict.fromkeys(name for name, _ in case.theirs)
+        for side, values in ((_WITH, case.theirs), (_WITHOUT, case.others))
+        if values
+    ]
+    header = ["", "Strategy", "Students", *(results.metric(metric).column for metric in metrics)]
+    title = f"Students with and without each behaviour, {when}"
+    return Table.of(title, header, rows, 3, file="by_group.csv", folded=len(cases) > 1)

@@ -1,96 +1,97 @@
 """What accuracy costs, in items asked and in items exposed."""
 
 from collections.abc import Iterator
-from functools import cached_property, partial
-
-import pandas as pd
+from functools import partial
 
 from cat_sim.report import plots
 from cat_sim.report.canvas import MAX_SERIES
-from cat_sim.report.comparison import Comparison, ComparisonSection
-from cat_sim.report.parts import Chart, Part
-from cat_sim.report.plots import MAX_DOTS, Panel
-from cat_sim.report.prose import Prose
+from cat_sim.report.comparison import Comparison
+from cat_sim.report.page import Caveat, Chart, Headline, Part
+from cat_sim.report.plots import MAX_DOTS, ZERO, Panel
 from cat_sim.report.results import END, where
-from cat_sim.report.vocabulary import Metric
+from cat_sim.report.wording import Quantity, paragraph, quote, quote_list, sentence
 
 _UNEQUAL = 1.02
 """Tests whose mean lengths differ by more than this factor are not like for like."""
 
-_say = Prose("cold_start/costs")
+
+def length_costs(comparison: Comparison) -> Iterator[Part]:
+    """Draw the error against the test's length, and say how many items the leader saves."""
+    yield from trade_off(comparison, "test_length", END, "test_length")
+    results, leader = comparison.results, comparison.order[0]
+    rows = where(results.table("savings"), name=leader, metric=comparison.main, k=comparison.k)
+    rows = where(rows, versus=comparison.order[:MAX_DOTS])
+    error = f"the {results.metric(comparison.main).label}"
+    when = comparison.when(comparison.k)
+    saved = list(rows[rows["low"] > 0].sort_values("mean", kind="stable").itertuples())
+    if saved and len(comparison.at_k) == 1:
+        ends = saved[:1] + saved[1:][-1:]
+        fewer = " and ".join(f"{row.mean:.1f} items fewer than {quote(row.versus)}" for row in ends)
+        yield Headline(
+            f"To match {error} that a rival has {when}, {quote(leader)} needs about {fewer}."
+        )
+    rows = rows.assign(x=rows["versus"], series=rows["versus"]).dropna(subset=["low", "high"])
+    if panels := comparison.panels_by_cell(Quantity("items saved"), rows, ZERO):
+        caption = paragraph(
+            f"How many items fewer {quote(leader)} needs to match {error} that each rival has "
+            f"{when}, with 95% intervals. A rival is left out where the interval reaches past the "
+            "lengths scored.",
+            comparison.omitted(MAX_DOTS, "savings.csv"),
+        )
+        title = f"Items that {quote(leader)} saves"
+        yield Chart("savings", title, caption, partial(plots.dots, panels))
 
 
-class TestLength(ComparisonSection):
-    heading = "Test length"
-
-    def parts(self) -> Iterator[Part]:
-        return trade_off(self.comparison, "test_length", END, "test_length")
-
-
-class Savings(ComparisonSection):
-    heading, template, needs = TestLength.heading, "cold_start/costs", ("savings",)
-
-    def findings(self) -> Iterator[str]:
-        if len(self.comparison.at_k) == 1:
-            saved = self._rows[self._rows["low"] > 0].sort_values("mean", kind="stable")
-            yield self.say("saved", self.comparison, list(saved.itertuples()))
-
-    def parts(self) -> Iterator[Part]:
-        comparison, rows = self.comparison, self._rows.dropna(subset=["low", "high"])
-        rows = rows.assign(x=rows["versus"], series=rows["versus"])
-        if panels := comparison.by_cell(Metric("items saved"), rows, zero=True):
-            title = self.say("savings_title", comparison.standing[0])
-            caption = self.say("savings_caption", comparison, MAX_DOTS)
-            yield Chart("savings", title, caption, partial(plots.dots, panels))
-
-    @cached_property
-    def _rows(self) -> pd.DataFrame:
-        comparison, rows = self.comparison, self.results.table("savings")
-        rows = where(rows, name=comparison.standing[0], metric=comparison.main, k=comparison.k)
-        return where(rows, versus=comparison.standing[:MAX_DOTS])
+def unequal_lengths(comparison: Comparison, k: int) -> Iterator[str]:
+    """Say how long the tests are where they end, and warn if that tilts a comparison at `k`."""
+    means = where(comparison.results.summary, metric="test_length", k=k).groupby("cell")["mean"]
+    if is_unfair := bool((means.max() > _UNEQUAL * means.min()).any()):
+        yield Caveat("the tests differ in length, so this is not like for like")
+    yield Headline(metric_range(comparison, "test_length", k if is_unfair else END))
 
 
-def spread(comparison: Comparison, name: str, k: int) -> str:
-    """The least and the greatest value of a metric, without calling either the better."""
-    results = comparison.results
+def metric_range(comparison: Comparison, name: str, k: int) -> str:
+    """Give the least and the greatest value of a metric, without calling either the better."""
+    results, metric = comparison.results, comparison.results.metric(name)
     rows = where(results.summary, metric=name, k=k).sort_values("mean", kind="stable")
     if rows.empty:
         return ""
-    metric, varies = results.metric(name), rows.groupby("name")["mean"].nunique() > 1
-    ends = {}
+    texts, varies = rows["mean"].map(metric.text), rows.groupby("name")["mean"].nunique() > 1
+    is_length, ends, setting = metric.unit == "items", [], ""
     for end in rows.iloc[[0, -1]].itertuples():
-        level = rows["mean"].map(metric.text) == metric.text(end.mean)
-        names = [end.name] if results.keys else list(rows["name"][level])
-        setting = results.setting(end.cell) if varies[end.name] else ""
-        ends[metric.text(end.mean)] = end.mean, names, setting
+        text, setting = metric.text(end.mean), results.setting(end.cell) * bool(varies[end.name])
+        unit = "" if not is_length else "item" if end.mean == 1 else "items"
+        names = [end.name] if results.keys else rows["name"][texts == text]
+        ends.append((f"{text} {unit}", f"for {quote_list(names, 3)} {setting}"))
+    (least, at_least), (most, at_most) = ends
+    found = f"runs from {least} {at_least} to {most} {at_most}"
+    if least == most:
+        found = f"is {most} for {quote_list(rows['name'].unique())}"
     cells = list(rows["cell"].unique())
     among = results.among(cells) if len(cells) < len(results.cells) and not setting else ""
-    when = ", ".join(filter(None, [comparison.opening(k), among]))
-    return _say("spread", metric, when, [*ends.values()], rows["name"].unique())
-
-
-def unequal_lengths(comparison: Comparison, k: int) -> str:
-    """How long the tests are where they end, with a warning if that tilts a comparison at `k`."""
-    means = where(comparison.results.summary, metric="test_length", k=k).groupby("cell")["mean"]
-    unfair = bool((means.max() > _UNEQUAL * means.min()).any())
-    return _say("lengths", unfair, spread(comparison, "test_length", k if unfair else END))
+    label = f"mean {metric.label}" if is_length else metric.label
+    return sentence(comparison.opening(k), among, f"the {label} {found}")
 
 
 def trade_off(comparison: Comparison, cost: str, k: int, stem: str) -> Iterator[Chart]:
-    """A sweep over a strategy's own option traces a curve. Other sweeps get a panel a cell."""
+    """Draw the main metric against a cost.
+
+    A sweep over a strategy's own option traces a curve. Other sweeps get a panel for each cell.
+    """
     results, most = comparison.results, 2 * MAX_SERIES
     metric, price = results.metric(comparison.main), results.metric(cost)
     errors, costs = (comparison.rows(most, k=k, metric=name) for name in (comparison.main, cost))
     points = errors.merge(costs, on=["cell", "name"], suffixes=("", "_x"))
-    traced = len(results.keys) == 1 and (
-        results.keys[0].startswith("strategies.") or len(results.names) == 1
+    dotted, *other_keys = [*results.keys] or [""]
+    traces = (
+        dotted and not other_keys and (dotted.startswith("strategies.") or not results.names[1:])
     )
-    panels = [Panel("", metric, points)] if traced else comparison.by_cell(metric, points)
+    panels = [Panel("", metric, points)] if traces else comparison.panels_by_cell(metric, points)
     if comparison.main != cost and any(panel.rows["mean_x"].nunique() > 1 for panel in panels):
-        key = results.key(results.keys[0]) if traced else None
-        yield Chart(
-            stem,
-            _say("trade_off_title", metric, price),
-            _say("trade_off_caption", comparison, k, key, most),
-            partial(plots.trade_off, panels, price),
+        caption = paragraph(
+            sentence(comparison.when(k), "with 95% intervals"),
+            f"Lines join the values of {results.keys[dotted].label}." if traces else "",
+            comparison.omitted(most, cells=len(results.cells) if traces else None),
         )
+        title = f"{metric.heading} against {price.label}"
+        yield Chart(stem, title, caption, partial(plots.trade_off, panels, price))

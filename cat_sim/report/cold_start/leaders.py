@@ -1,86 +1,126 @@
-"""Which strategy measures best."""
+"""Which strategy makes the best pass-or-fail decisions, and which measures best."""
 
 from collections.abc import Iterator
 
-from cat_sim.report.cold_start.costs import spread, unequal_lengths
-from cat_sim.report.cold_start.decisions import DECIDING, Decisions
-from cat_sim.report.comparison import ERRORS
-from cat_sim.report.parts import Part, sentences
-from cat_sim.report.prose import Prose
-from cat_sim.report.ranking import along_lengths, compared, opening, rankings
-from cat_sim.report.results import END, where
-from cat_sim.report.rivals import Standings
+from cat_sim.report import rivals
+from cat_sim.report.cold_start.costs import metric_range, unequal_lengths
+from cat_sim.report.comparison import ERRORS, Comparison
+from cat_sim.report.page import Caveat, Headline, Part, headlines
+from cat_sim.report.ranking import Ranking, describe_leaders, describe_lengths, rankings
+from cat_sim.report.results import END, Results, judges_estimates, where
+from cat_sim.report.wording import SHARE, and_list, commas, number, paragraph, quote
 
-_AT_A_GLANCE = ("test_length", "max_exposure", "pool_utilization")
+ACCURACY = "classification_accuracy"
+_WRONG_DECISIONS = ("false_pass", "false_fail")
+_USAGE = ("test_length", "max_exposure", "pool_utilization")
 
-_say = Prose("cold_start/leaders")
+
+def makes_decisions(results: Results) -> bool:
+    """Whether the study has a cut, and can rank its strategies by their decisions at it."""
+    can_rank = ACCURACY in results.metrics and bool(results.metric(ACCURACY).better)
+    return can_rank and any(map(results.cuts, results.cells))
 
 
-class Leaders(Standings):
-    @property
-    def heading(self) -> str:  # type: ignore[override]
-        return "Measurement" if self._decides else ""
+def decisions(comparison: Comparison) -> Iterator[Part]:
+    """Rank the strategies by their decisions, which are made where the tests end."""
+    results = comparison.results
+    if ACCURACY in results.metrics and not results.metric(ACCURACY).better:
+        yield Caveat("the decisions cannot be compared, since they were scored at different cuts")
+    if not makes_decisions(results):
+        return
+    every = rankings(results, ACCURACY).values()
+    k = max(every, key=lambda one: (len(one.values), one.k == END, one.k)).k
+    ranked = [one for one in every if one.k == k]
+    cut, *others = {cut for cell in results.cells for cut in results.cuts(cell)}
+    when = commas("" if others else f"at the cut of {number(cut)}", _opening(comparison, k))
+    yield from headlines(describe_leaders(results, ranked, when))
+    if len(ranked) == 1:
+        yield from _wrong_decisions(results, ranked[0])
+    if k == END or len(comparison.lengths) < 2:
+        shown = [ACCURACY, *_WRONG_DECISIONS, "test_length"]
+        yield from rivals.chart_side_by_side(comparison, "decisions", k, shown)
+    elif comparison.main != ACCURACY:
+        yield from rivals.chart_by_k(comparison, ACCURACY)
+    yield from unequal_lengths(comparison, k)
+    shown = [ACCURACY, *_WRONG_DECISIONS, "decision_consistency", "pass_rate", "test_length"]
+    yield from rivals.main_table(comparison, k, shown, "Decisions")
 
-    def findings(self) -> Iterator[str]:
-        results, comparison = self.results, self.comparison
-        if not results.metric(comparison.main).better:
-            yield spread(comparison, comparison.main, comparison.k)
-        elif not (self._decides and comparison.main == DECIDING):
-            yield from self._leaders()
-        if not self._decides and comparison.main != "test_length":
-            yield unequal_lengths(comparison, comparison.k)
-        if len(comparison.at_k) == 1 and not self._decides:
-            for other in [name for name in self._errors[1:] if name != "distance"][:1]:
-                if second := rankings(results, other).get((comparison.cell, comparison.k)):
-                    yield second.told()
-        if results.has_diagnoser:
-            # The decisions and the error come first, since they are what a reader compares.
-            names = results.having([DECIDING, *comparison.metrics])
-            yield _say(
-                "whose",
-                [results.plain_label(m) for m in names if results.judges_estimates(m)],
-            )
 
-    def parts(self) -> Iterator[Part]:
-        results, comparison = self.results, self.comparison
-        own = [name for name in comparison.metrics if results.metric(name).own]
-        yield from self.against_k(comparison.main)
-        yield from self.table_by_k()
-        if len(comparison.lengths) < 2:
-            ends = where(results.summary, metric="test_length", k=END)["mean"]
-            lengths = ["test_length"] * (ends.nunique() > 1 and not self._decides)
-            shown = [*self._errors, *own, *lengths, "max_exposure"]
-            shown = [name for name in results.having(shown) if name != "distance"] or self._errors
-            yield from self.side_by_side("scores", comparison.k, shown)
-        for name in dict.fromkeys([*self._errors[1:], *own]):
-            yield from self.against_k(name) if name != comparison.main else ()
-        asked = comparison.metrics if results.asked else []
-        yield from self.sweeps(results.having([comparison.main, "max_exposure", *asked]))
-        glance = [*self._errors[:2], *own, *results.asked, *_AT_A_GLANCE]
-        yield from self.at_a_glance(comparison.k, glance)
+def leaders(comparison: Comparison) -> Iterator[Part]:
+    """Rank the strategies on the main metric, and show the other metrics of error."""
+    results, main, k = comparison.results, comparison.main, comparison.k
+    decides, own = makes_decisions(results), results.own_metrics
+    having = results.summary.groupby("metric")["name"].nunique()
+    like_main = (m for m in comparison.metrics if m in ERRORS and having[m] >= having[main])
+    errors = list(dict.fromkeys([main, *like_main]))
 
-    @property
-    def _decides(self) -> bool:
-        return Decisions(self.results).applies()
+    if not results.metric(main).better:
+        yield Headline(metric_range(comparison, main, k))
+    elif not (decides and main == ACCURACY):
+        yield from headlines(describe_leaders(results, comparison.at_k, _opening(comparison, k)))
+        if len(comparison.at_k) == 1 and len(comparison.lengths) > 1 and not decides:
+            of_cell = [one for one in comparison.rankings.values() if one.cell == comparison.cell]
+            yield describe_lengths(of_cell)
+    if not decides and main != "test_length":
+        yield from unequal_lengths(comparison, k)
+    yield from rivals.chart_by_k(comparison, main)
+    yield from rivals.table_by_k(comparison)
+    if len(comparison.lengths) < 2:
+        ends = where(results.summary, metric="test_length", k=END)["mean"]
+        lengths = ["test_length"] if ends.nunique() > 1 and not decides else []
+        shown = results.having([*errors, *own, *lengths, "max_exposure"])
+        shown = [name for name in shown if name != "distance"] or errors
+        yield from rivals.chart_side_by_side(comparison, "scores", k, shown)
 
-    @property
-    def _errors(self) -> list[str]:
-        """The main metric, and the others like it that its rivals all have."""
-        main, rivals = self.comparison.main, self.comparison.rivals
-        others = (m for m in self.comparison.metrics if m in ERRORS and rivals[m] >= rivals[main])
-        return list(dict.fromkeys([main, *others]))
+    others = [name for name in errors[1:] if name != "distance"]
+    for second in others[:1] if len(comparison.at_k) == 1 and not decides else ():
+        if ranking := rankings(results, second).get((comparison.cell, k)):
+            yield paragraph(ranking.verdict(comparison.opening(k)), ranking.margins())
+    for name in dict.fromkeys([*errors, *own]):
+        if name != main:
+            yield from rivals.chart_by_k(comparison, name)
+    listed = comparison.metrics if results.listed_metrics else []
+    yield from rivals.charts_by_sweep(comparison, results.having([main, "max_exposure", *listed]))
+    yield _whose_metrics(comparison)
+    yield from rivals.main_table(
+        comparison, k, [*errors[:2], *own, *results.listed_metrics, *_USAGE]
+    )
 
-    def _leaders(self) -> Iterator[str]:
-        results, comparison = self.results, self.comparison
-        at_k, when = comparison.at_k, comparison.opening(comparison.k)
-        if len(results.names) > 1 and len(results.table("targets")):
-            when = ", ".join(filter(None, ["targets aside", when]))
-        if self._decides:
-            yield from compared(results, at_k, when)
-            return
-        *told, last = opening(results, at_k, when)
-        yield from told
-        if len(at_k) == 1 and len(comparison.lengths) > 1:
-            own = [one for one in comparison.ranked.values() if one.cell == comparison.cell]
-            last = sentences(last, along_lengths(own))
-        yield last
+
+def _opening(comparison: Comparison, k: int) -> str:
+    """Open a ranking. In a study with targets, its leader may well be one that misses them."""
+    results = comparison.results
+    has_targets = len(results.names) > 1 and len(results.table("targets")) > 0
+    return commas("targets aside" if has_targets else "", comparison.opening(k))
+
+
+def _wrong_decisions(results: Results, ranking: Ranking) -> Iterator[str]:
+    false_pass, false_fail, consistency = (
+        results.value(ranking.cell, ranking.leader, name, ranking.k)
+        for name in (*_WRONG_DECISIONS, "decision_consistency")
+    )
+    if false_pass and false_fail:
+        yield Headline(
+            f"Under {quote(ranking.leader)}, {SHARE.text(false_pass.mean)} of all students pass "
+            f"although their ability is below the cut, and {SHARE.text(false_fail.mean)} fail "
+            "although theirs reaches it."
+        )
+    if consistency:
+        yield (
+            f"A second test under {quote(ranking.leader)} gives {SHARE.text(consistency.mean)} of "
+            "the students the same decision."
+        )
+
+
+def _whose_metrics(comparison: Comparison) -> str:
+    """Say which metrics no diagnoser changes, in a study that has one."""
+    results = comparison.results
+    names = filter(judges_estimates, results.having([ACCURACY, *comparison.metrics]))
+    labels = [results.metric(name).label.removeprefix("tracker's ") for name in names]
+    if not (labels and results.has_diagnoser):
+        return ""
+    listed = and_list([*labels[:3], *["their like"] * (len(labels) > 3)])
+    return (
+        f"The {listed} {'are' if labels[1:] else 'is'} the tracker's, the model that steers the "
+        "test, whichever diagnoser is used. Only the predictions of answers are the diagnoser's."
+    )

@@ -1,96 +1,209 @@
-"""Whether the platform holds."""
+"""Whether the platform holds, and the figure and tables that show it."""
 
 from collections.abc import Iterator
+from functools import partial
 
-from cat_sim.report import tables
-from cat_sim.report.parts import Entry, Table
-from cat_sim.report.platform.cases import ENOUGH_COMPLETE, Case, PlatformSection
-from cat_sim.report.targets import targets_table
+from cat_sim.report.page import Caveat, Headline, Part, headlines
+from cat_sim.report.platform.cases import ENOUGH_COMPLETE, Case, Cases
+from cat_sim.report.ranking import describe_leaders, rankings
+from cat_sim.report.results import Results
+from cat_sim.report.sweeps import sweep_charts
+from cat_sim.report.tables import MAX_COLUMNS, Entry, Row, Table
+from cat_sim.report.targets import target_labels, targets_table, what_would_decide
+from cat_sim.report.wording import commas, count, percent, quote, quote_list, sentence
 
 _MAIN = ("completion_rate", "latency_p95", "cost", "worst_utilization", "items_lost", "log_loss")
 
 
-class Verdict(PlatformSection):
-    heading = "The verdict"
-    template = "platform/verdict"
-
-    def applies(self) -> bool:
-        return True
-
-    def findings(self) -> Iterator[str]:
-        cases = self.cases.all
-        holding, failing = ([case for case in cases if case.holds is it] for it in (True, False))
-        undecided = [case for case in cases if case.holds is None and case.undecided]
-        if self.cases.is_empty:
-            yield self.say("nobody")
-        elif self.results.plan and not failing:
-            return
-        elif undecided:
-            unsettled = [target for case in undecided for target in case.undecided]
-            yield self.say("undecided", cases, holding, failing, unsettled)
-        elif not holding and not failing:
-            yield self.say("unknown")
-        elif len(cases) == 1:
-            yield self.say("alone", cases[0], ENOUGH_COMPLETE)
-        elif len(holding) == len(cases):
-            least = min(case.mean("completion_rate", ENOUGH_COMPLETE) for case in cases)
-            yield self.say("all_hold", cases, least, ENOUGH_COMPLETE)
-        elif len(holding) + len(failing) < len(cases):
-            yield self.say("some_unknown", cases, holding, failing)
-        elif len(cases) == 2:
-            yield self.say("two", [*holding, *failing], ENOUGH_COMPLETE)
-        elif holding:
-            yield self._where(holding, failing)
-        else:
-            yield self.say("none_holds", cases, self.cases.easiest, ENOUGH_COMPLETE)
-
-    def parts(self) -> Iterator[Table]:
-        yield self._overview()
-        if labelled := [(case.label, one) for case in self.cases.all for one in case.targets]:
-            yield targets_table(self.results, labelled)
-
-    def _where(self, holding: list[Case], failing: list[Case]) -> str:
-        results = self.results
-        cells = {name: [c.cell for c in holding if c.name == name] for name in results.names}
-        if len({tuple(own) for own in cells.values()}) > 1:
-            return self.say("by_strategy", results, cells)
-        held, failed = cells[results.names[0]], list(dict.fromkeys(case.cell for case in failing))
-        return self.say("by_setting", results, held, failed, self._can_name(held, failed))
-
-    def _can_name(self, held: list[int], failed: list[int]) -> bool:
-        """Whether naming the failing settings adds to naming those that hold, and is short."""
-        swept = self.results.manifest.cells
-        by_one_key = any(
-            {swept[cell][key] for cell in held}.isdisjoint(swept[cell][key] for cell in failed)
-            for key in self.results.keys
+def verdict(cases: Cases) -> Iterator[Part]:
+    results = cases.results
+    if not (results.plan and all(case.holds for case in cases.all)):
+        yield from headlines(_verdict(cases), 0 if results.plan else 2)
+    yield from _overload(cases)
+    if not cases.has_intervals:
+        yield Caveat("one replication gives no intervals, so each figure may be off by chance")
+    priced = [case for case in cases.all if case.holds and case.value("cost")]
+    if len(priced) > 1 and cases.varying(["cost"]) and not results.plan:
+        cheapest = min(priced, key=lambda case: case.mean("cost"))
+        yield Headline(
+            f"The cheapest way to hold is {cheapest.phrase}, which costs {cheapest.text('cost')} "
+            "for the whole run at the prices given."
         )
-        return len(held) <= 3 if len(failed) == 1 else by_one_key
+    # Where one strategy fails in some setting, the answer tells of that failure instead.
+    is_the_question = len(results.names) > 1 or all(case.holds for case in cases.all)
+    for place, name in enumerate(_compared_metrics(cases)):
+        leaders = describe_leaders(results, [*rankings(results, name).values()])
+        yield from headlines(leaders, 1 if is_the_question and not place else 0)
+    metrics_for = partial(_metrics_moved_by, cases)
+    yield from sweep_charts(results, cases.summary, metrics_for, cases.intervals_caption)
+    if len(cases.all) > 1 and not results.keys:
+        yield from cases.chart("targets", "The targets", cases.targeted)
+    yield overview_table(cases)
+    if labelled := [(case.label, target) for case in cases.all for target in case.targets]:
+        yield targets_table(results, labelled)
 
-    def _overview(self) -> Table:
-        results, cases = self.results, self.cases
-        own = [name for name in results.metrics if results.metric(name).own]
-        waits = ["time_to_diagnosis_p95"] * cases.retrains
-        metrics = results.having([*cases.aims, *own, *waits, *_MAIN, "rmse"]) or results.metrics
-        metrics, several = metrics[: tables.MAX_COLUMNS - 1], len(results.names) > 1
-        rows = [
-            [
-                Entry(results.label(case.cell) if several else ""),
-                Entry(case.name if several else case.label or case.name),
-                _verdict(case),
-                *(tables.entry(results.metric(name), case.value(name)) for name in metrics),
-            ]
-            for case in cases.all
+
+def overview_table(cases: Cases) -> Table:
+    results, several = cases.results, len(cases.results.names) > 1
+    wanted = [*cases.targeted, *results.own_metrics, *cases.retraining_waits, *_MAIN, "rmse"]
+    metrics = (results.having(wanted) or results.metrics)[: MAX_COLUMNS - 1]
+    rows: list[Row] = [
+        [
+            *((results.label(case.cell), case.name) if several else ("", case.label or case.name)),
+            _verdict_entry(case),
+            *(Entry.of(results.metric(name), case.value(name)) for name in metrics),
         ]
-        who = "Strategy" if several or not results.keys else "Setting"
-        header = ["", who, "Verdict", *(tables.heading(results.metric(m)) for m in metrics)]
-        caption = self.say("meaning", bool(cases.aims), ENOUGH_COMPLETE)
-        return tables.bounded("At a glance", caption, header, rows, 3)
+        for case in cases.all
+    ]
+    who = "Strategy" if several or not results.keys else "Setting"
+    header = ["", who, "Verdict", *(results.metric(name).column for name in metrics)]
+    caption = "A platform holds if it meets every target."
+    if not cases.targeted:
+        caption = (
+            "With no targets set, a platform holds if it is never overloaded and at least "
+            f"{percent(ENOUGH_COMPLETE)} of students complete their test."
+        )
+    return Table.of("At a glance", header, rows, 3, caption)
 
 
-def _verdict(case: Case) -> Entry:
+def _verdict(cases: Cases) -> list[str]:
+    """Say in one sentence where the platform holds, and in another what would decide the rest."""
+    every, results = cases.all, cases.results
+    holding, failing = ([case for case in every if case.holds is it] for it in (True, False))
+    tally = (
+        f"the platform holds in {len(holding):,} of the {len(every):,} cases and fails in "
+        f"{len(failing):,}"
+    )
+    if unsettled := [target for case in every if case.holds is None for target in case.undecided]:
+        n = max(target.n for target in unsettled)
+        opening = "it is undecided whether the platform holds"
+        opening = f"{tally}, and the rest is undecided" if holding or failing else opening
+        few = f"{count(n, 'replication')} {'is' if n == 1 else 'are'}" if n else "the runs are"
+        hope = "though none missed so far" if n and not any(t.missed for t in unsettled) else ""
+        told = sentence(f"{opening}: {few} too few to judge the {target_labels(unsettled)}", hope)
+        return [told, what_would_decide(results, unsettled)]
+    if not holding and not failing:
+        text = "this run has no targets, and too few metrics to say whether the platform holds"
+    elif len(every) == 1:
+        text = f"the platform {'holds' if holding else 'does not hold'}: {_reason(every[0])}"
+    elif len(holding) == len(every):
+        least = min(case.mean("completion_rate", 0) for case in every)
+        most = f"at least {percent(ENOUGH_COMPLETE)} complete"
+        complete = "every student completes" if least == 1 else most
+        why = f"it is never overloaded, and {complete} the test"
+        why = "it meets every target" if all(case.targets for case in every) else why
+        text = (
+            f"the platform holds in {f'all {len(every):,}' if every[2:] else 'both'} cases: {why}"
+        )
+    elif len(holding) + len(failing) < len(every):
+        text = f"{tally}, and the others have too few metrics to say"
+    elif holding:
+        text = f"the platform holds {_where_it_holds(results, holding, failing)}"
+    else:
+        any_case = f"any of the {len(every):,} cases" if every[2:] else "either case"
+        closest = f"{cases.easiest.phrase}, where {_reason(cases.easiest)}"
+        text = f"the platform does not hold in {any_case}, and comes closest {closest}"
+    return [sentence(text)]
+
+
+def _reason(case: Case) -> str:
+    """Say why one case holds or fails."""
+    total, missed = len(case.targets), len(case.missed)
+    if missed:
+        every = {1: "its target", 2: "both its targets"}.get(total, f"all {total} targets")
+        return f"it misses {f'{missed} of its {total} targets' if missed < total else every}"
+    if total:
+        return "it meets every target"
+    complete = f"{case.text('completion_rate')} of students complete their test"
+    if not case.value("overload"):
+        return f"only {complete}"
+    overload = f"it is {_how_overloaded(case)}" if case.is_overloaded else "it is never overloaded"
+    if case.mean("completion_rate") < ENOUGH_COMPLETE:
+        return f"{overload}, {'and' if case.is_overloaded else 'but'} only {complete}"
+    link = "though" if case.is_overloaded else "and"
+    return commas(overload, f"{link} {complete}" if case.value("completion_rate") else "")
+
+
+def _how_overloaded(case: Case) -> str:
+    some = case.mean("overload") < 1
+    return f"overloaded in {case.text('overload')} of replications" if some else "overloaded"
+
+
+def _where_it_holds(results: Results, holding: list[Case], failing: list[Case]) -> str:
+    cells = {name: [case.cell for case in holding if case.name == name] for name in results.names}
+    if not results.keys:
+        return f"only for {quote_list(name for name in cells if cells[name])}"
+    if len({tuple(own) for own in cells.values()}) > 1:
+        told = [
+            f"for {quote(name)} {results.among(own) if own else 'in no setting'}"
+            for name, own in cells.items()
+        ]
+        return "; ".join([*told[:3], *["the first table has the rest"] * (len(told) > 3)])
+    held, failed = cells[results.names[0]], list(dict.fromkeys(case.cell for case in failing))
+    if len(failed) == 1 and len(held) > 3:
+        return results.among(held)  # This names the one that fails.
+    return f"{results.among(held)}, but not {results.among(failed)}"
+
+
+def _overload(cases: Cases) -> Iterator[Caveat]:
+    """Warn of any overload, which even a platform that meets its targets may have."""
+    overloaded, results = [case for case in cases.all if case.is_overloaded], cases.results
+    briefly = "for a time " if all(case.holds for case in overloaded) else ""
+    if len(cases.all) == 1:
+        if overloaded and (overloaded[0].targets or results.plan):  # Else the verdict says so.
+            yield Caveat(f"{briefly}the platform is {_how_overloaded(overloaded[0])}")
+    elif overloaded:
+        cells = list(dict.fromkeys(case.cell for case in overloaded))
+        where = f"in {len(overloaded):,} of the {len(cases.all):,} cases"
+        if len(overloaded) == len(cases.all):
+            where = "in every case"
+        elif len(overloaded) == 1:
+            where = overloaded[0].phrase
+        elif len(overloaded) == len(cells) * len(results.names):
+            where = results.among(cells)
+        yield Caveat(f"{briefly}the platform is overloaded {where}")
+
+
+def _compared_metrics(cases: Cases) -> list[str]:
+    """Choose the metrics on which to compare the strategies, or to follow the sweep."""
+    results, waits = cases.results, cases.retraining_waits
+    scores = cases.varying(["log_loss", "rmse"])[:1]
+    if len(results.names) > 1:
+        service = cases.varying([*cases.targeted, "completion_rate", "latency_p95"])
+        first = [name for name in service if results.metric(name).better][:1]
+        return results.having([*first, *waits, *scores])
+    learns = waits or any(map(_is_about_learning, results.keys))
+    return [*cases.varying(waits), *scores] if learns else []
+
+
+def _is_about_learning(key: str) -> bool:
+    """Whether a swept key changes what the models learn, and not the load."""
+    return key.partition(".")[0] in ("p_n", "held_out", "model", "diagnoser", "data", "population")
+
+
+def _metrics_moved_by(cases: Cases, key: str) -> list[str]:
+    """Choose the metrics that are worth drawing against a swept key."""
+    results, waits = cases.results, cases.retraining_waits
+    wanted = [
+        *cases.targeted,
+        "latency_p95",
+        *waits,
+        "completion_rate",
+        "cost",
+        "worst_utilization",
+    ]
+    if _is_about_learning(key):
+        returning = results.option(0, "population.returning")
+        wanted = ["log_loss", "rmse", *waits, *(["latency_p95"] if returning else [])]
+    elif waits or cases.varying(["items_lost"]):
+        wanted.insert(-1, "log_loss")
+    return cases.varying(wanted) or results.having([*wanted, *results.metrics])[:1]
+
+
+def _verdict_entry(case: Case) -> Entry:
     if case.holds is None:
         return Entry("undecided" if case.undecided else "")
-    overload = "overloaded" * case.overloaded
+    overload = "overloaded" if case.is_overloaded else ""
     if case.holds:
         return Entry("holds", overload, "good")
     if case.targets:
