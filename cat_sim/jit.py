@@ -73,7 +73,7 @@ def register_part(
     @cache
     def translate(arguments: tuple[Any, ...]) -> Any:
         typing, target = cpu_target.typing_context, cpu_target.target_context
-        library = _UnassembledLibrary(target.codegen(), function.__name__)
+        library = _UnassembledLibrary(target.codegen(), function.__name__, "forceinline" in options)
         flags: Any = compiler.Flags()
         flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
         for name, value in {"error_model": "numpy", **options}.items():
@@ -114,8 +114,9 @@ def _widen(kind: Any) -> Any:
 class _UnassembledLibrary(codegen.JITCodeLibrary):
     """Code that is linked, optimised and assembled only as a part of the kernel that calls it."""
 
-    def __init__(self, generator: Any, name: str) -> None:
+    def __init__(self, generator: Any, name: str, inlined: bool) -> None:
         super().__init__(generator, name)
+        self.inlined = inlined
         self.callees: dict[Any, None] = {}
         """The libraries that it needs, at any depth. Each comes after one that calls it."""
 
@@ -124,6 +125,8 @@ class _UnassembledLibrary(codegen.JITCodeLibrary):
 
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._final_module.data_layout
+        if self.inlined:  # Without this first pass, a large kernel's loops are not all vectorised.
+            super()._optimize_functions(module)  # type: ignore[misc]
 
     def _optimize_final_module(self) -> None:
         pass

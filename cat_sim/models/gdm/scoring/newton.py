@@ -52,9 +52,11 @@ def solve_posteriors(
     """
     students, size, searching = len(starts) - 1, len(precision), len(means) > 0
     covariances = np.empty((students, size, size))
-    hessian, inverses = np.empty((size, size, _BATCH)), np.empty((size, size, _BATCH))
-    mean, step, scratch = np.empty((size, _BATCH)), np.empty((size, _BATCH)), np.empty(_BATCH)
-    moving, tolerance = np.empty(_BATCH, np.bool_), _PLAIN_TOLERANCE if plain else TOLERANCE
+    # If this were a constant, the compiler would unroll its loops instead of vectorising them.
+    width = min(students, _BATCH)
+    hessian, inverses = np.empty((size, size, width)), np.empty((size, size, width))
+    mean, step, scratch = np.empty((size, width)), np.empty((size, width)), np.empty(width)
+    moving, tolerance = np.empty(width, np.bool_), _PLAIN_TOLERANCE if plain else TOLERANCE
 
     answers, entries, pairs = _largest_batch(bank, starts, items)
     by_answer = np.empty((4, answers))
@@ -66,7 +68,7 @@ def solve_posteriors(
         at, count = slice(bounds[0], bounds[-1]), bounds[-1] - bounds[0]
         asked, given = items[at], scores[at]
         entries, pairs = _lay_out(
-            bank, size, bounds, asked, _Sparse(*slope_space), _Sparse(*product_space)
+            bank, mean.shape, bounds, asked, _Sparse(*slope_space), _Sparse(*product_space)
         )
         slopes = _Sparse(slope_space[0], slope_space[1], slope_space[2][:entries])
         products = _Sparse(product_space[0], product_space[1], product_space[2][:pairs])
@@ -111,8 +113,8 @@ def _largest_batch(bank: PackedBank, starts: Ints, items: Ints) -> tuple[int, in
     for first in range(0, len(starts) - 1, _BATCH):
         bounds, entries, pairs = starts[first : first + _BATCH + 1], 0, 0
         for item in items[bounds[0] : bounds[-1]]:
-            width = int(np.int64(bank.starts[item + 1] - bank.starts[item]))
-            entries, pairs = entries + width, pairs + width * (width + 1) // 2
+            count = int(np.int64(bank.starts[item + 1] - bank.starts[item]))
+            entries, pairs = entries + count, pairs + count * (count + 1) // 2
         most_answers = max(most_answers, bounds[-1] - bounds[0])
         most_entries, most_pairs = max(most_entries, entries), max(most_pairs, pairs)
     return most_answers, most_entries, most_pairs
@@ -120,9 +122,15 @@ def _largest_batch(bank: PackedBank, starts: Ints, items: Ints) -> tuple[int, in
 
 @inlined
 def _lay_out(
-    bank: PackedBank, size: int, bounds: Ints, items: Ints, slopes: _Sparse, products: _Sparse
+    bank: PackedBank,
+    shape: tuple[int, ...],
+    bounds: Ints,
+    items: Ints,
+    slopes: _Sparse,
+    products: _Sparse,
 ) -> tuple[np.uint64, np.uint64]:
     """List each answer's slopes and the lower triangle of their products, and count both."""
+    size, width = shape
     entry = pair = np.uint64(0)  # Unsigned indices spare the test for negative ones.
     for student in range(len(bounds) - 1):
         for at in range(bounds[student] - bounds[0], bounds[student + 1] - bounds[0]):
@@ -130,11 +138,11 @@ def _lay_out(
             for first in range(start, stop):
                 row, slope = bank.concept[first], bank.slope[first]
                 slopes.answer[entry], slopes.value[entry] = at, slope
-                slopes.cell[entry] = row * _BATCH + student
+                slopes.cell[entry] = row * width + student
                 entry += np.uint64(1)
                 for second in range(start, first + np.uint32(1)):
                     products.answer[pair], products.value[pair] = at, slope * bank.slope[second]
-                    products.cell[pair] = (row * size + bank.concept[second]) * _BATCH + student
+                    products.cell[pair] = (row * size + bank.concept[second]) * width + student
                     pair += np.uint64(1)
     return entry, pair
 
@@ -151,14 +159,14 @@ def _start(
     moving: Mask,
 ) -> None:
     """Load a batch's `means` into `mean`, and set its logits at `centres` + `means`."""
-    for student in range(_BATCH):
+    for student in range(len(moving)):
         moving[student] = True
     for at in range(len(items)):
         logits[at] = bank.intercepts[items[at]]
     for part in (centres, means):
         if len(part):
             for row in range(len(mean)):
-                for student in range(_BATCH):
+                for student in range(len(moving)):
                     mean[row, student] = part[student, row] if student < len(part) else 0.0
             _gather(slopes, mean, logits)
 
