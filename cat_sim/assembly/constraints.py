@@ -7,7 +7,6 @@ from typing import Any, Literal, Self, get_args
 import numpy as np
 from pydantic import ValidationError, model_validator
 
-from cat_sim.assembly.tables import required
 from cat_sim.data.options import Options
 from cat_sim.data.read_options import DEFAULTS
 from cat_sim.data.tables.files import read_table
@@ -136,12 +135,10 @@ def read_constraints(path: Path) -> dict[str, Constraint]:
     """
     table = read_table(path, "constraints", DEFAULTS)
     name, switch = table.find(("constraintid", "constraint", "id")), table.find(("onoff",))
-    kind, what, condition = (
-        required(table, [key], _HEADER) for key in ("TYPE", "WHAT", "CONDITION")
-    )
+    kind, what, condition = (table.require([key], _HEADER) for key in ("TYPE", "WHAT", "CONDITION"))
     advice = "Write a number, or leave it empty."
     bounds = {
-        key: table.numbers(required(table, [header], _HEADER), advice)
+        key: table.numbers(table.require([header], _HEADER), advice)
         for key, header in (("min", "LB"), ("max", "UB"))
     }
     constraints = {}

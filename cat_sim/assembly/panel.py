@@ -9,8 +9,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from cat_sim.arrays import Floats, Ints
-from cat_sim.assembly.tables import FileOrList, required
-from cat_sim.data.options import Count, Options
+from cat_sim.data.options import Count, FileOrList, Options
 from cat_sim.data.pool import ItemPool
 from cat_sim.data.read_options import DEFAULTS
 from cat_sim.data.tables.files import read_table
@@ -165,9 +164,9 @@ def _choices(routes: list[Route], key: str | None, place: str) -> tuple[list[str
 def _read_modules(path: Path) -> list[Module]:
     table = read_table(path, "modules", DEFAULTS)
     header = "module, stage, item"
-    names = _ids(table, required(table, ["module"], header), "module")
-    items = _ids(table, required(table, ["item", *ITEM, "id"], header), "item")
-    column, advice = required(table, ["stage"], header), "Number the stages from 1."
+    names = _ids(table, table.require(["module"], header), "module")
+    items = _ids(table, table.require(["item", *ITEM, "id"], header), "item")
+    column, advice = table.require(["stage"], header), "Number the stages from 1."
     stages = table.numbers(column, advice)
     if (odd := ~(stages >= 1) | (stages % 1 > 0)).any():
         row = int(odd.argmax())
@@ -186,7 +185,7 @@ def _read_routing(path: Path) -> list[Route]:
     table = read_table(path, "routing", DEFAULTS)
     header = "from, lower_module, upper_module, theta_cut, score_cut"
     cells: dict[str, list[Any]] = {
-        name: _ids(table, required(table, [name], header), "module")
+        name: _ids(table, table.require([name], header), "module")
         for name in ("from", "lower_module")
     }
     if (upper := table.find(["uppermodule"])) is not None:

@@ -9,14 +9,16 @@ import textwrap
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 from pydantic import (
     AfterValidator,
     BaseModel,
     ConfigDict,
+    Discriminator,
     Field,
     SerializerFunctionWrapHandler,
+    Tag,
     ValidationInfo,
     model_serializer,
     model_validator,
@@ -139,6 +141,13 @@ def _beside_scenario(path: Path, info: ValidationInfo) -> Path:
 
 InputPath = Annotated[Path, AfterValidator(_beside_scenario)]
 """A file or folder that is read. Its content is hashed into a run's manifest."""
+
+_Row = TypeVar("_Row")
+FileOrList = Annotated[
+    Annotated[InputPath, Tag("(file)")] | Annotated[list[_Row], Field(min_length=1), Tag("(list)")],
+    Discriminator(lambda value: "(file)" if isinstance(value, str | Path) else "(list)"),
+]
+"""A table in a file, or its rows written out."""
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Count = Annotated[int, Field(ge=1)]

@@ -89,6 +89,8 @@ class ExposureTable:
 
     The evidence is kept for each band of ability, and an item gets the lowest probability that any
     band asks for. So the cap holds even before a test knows the student's band.
+
+    A saved release stores these fields under their names.
     """
 
     cap: float

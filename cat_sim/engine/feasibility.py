@@ -58,9 +58,9 @@ def least_cap(design: Design, length: int) -> tuple[float, str]:
 
 def cap_too_low(reason: str, least: float) -> InputError:
     least = math.ceil(least * 1000 - 1e-6) / 1000
-    advice = (
-        f"Raise it to {least:g} or more, or shorten the test" if least < 1 else "Remove the cap"
-    )
+    advice = f"Raise it to {least:g} or more, or shorten the test"
+    if least >= 1:
+        advice = "Remove the cap"
     problem = f"no cap below {least:g} can hold, since {reason}. {advice}."
     return InputError(problem, key="exposure.max")
 
@@ -111,8 +111,8 @@ def _least_peak(programme: Programme, items: Ints) -> float:
 
 
 def _check_length(design: Design) -> None:
-    strategy, routes = design.strategy, design.routes
-    if 0 < len(design.form) < (strategy.bundle or 0):
+    strategy, routes, bundle = design.strategy, design.routes, design.strategy.bundle
+    if 0 < len(design.form) < (bundle or 0):
         raise InputError(
             f"the form has only {len(design.form)} items. Lower `k`, or list more.", key="first.k"
         )
@@ -123,11 +123,7 @@ def _check_length(design: Design) -> None:
             "test, or leave its length to the panel.",
             key="stop",
         )
-    if (
-        strategy.then is None
-        and (bundle := strategy.bundle) is not None
-        and strategy.shortest > bundle
-    ):
+    if strategy.then is None and bundle is not None and strategy.shortest > bundle:
         raise InputError(
             f"{wanted}, and `first` has only {bundle}. Shorten the test, or go on with a "
             "rule under `then`.",

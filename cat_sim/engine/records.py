@@ -78,10 +78,13 @@ class SessionRecords:
         return np.take_along_axis(clock, np.pad(shown, ((0, 0), (1, 0))), axis=1)
 
     def answers(self, steps: int | None = None) -> Answers:
-        """Return the answers to the scored items, in the form that a model takes.
+        """Convert the scored items and their scores to the form that a model takes.
 
         Args:
             steps: Keep only each student's first so many. By default all are kept.
+
+        Returns:
+            The answers, with a student for each row.
         """
         return Answers.from_table(self.items[:, :steps], self.correct[:, :steps])
 
@@ -90,6 +93,9 @@ class SessionRecords:
 
         Args:
             limit: The seconds of thinking that a student has, or None for no limit.
+
+        Returns:
+            The records as they stand when the time is up.
         """
         if limit is None or self.seconds is None:
             return self
@@ -105,18 +111,19 @@ class SessionRecords:
         )
 
     def take(self, rows: slice) -> "SessionRecords":
-        """Return the records of some of the students.
-
-        Args:
-            rows: A slice of the students.
-        """
+        """Return the records of the students in the slice `rows`."""
         tables = {name: one for name, one in vars(self).items() if isinstance(one, np.ndarray)}
         taken: Any = {name: one[rows] for name, one in tables.items() if name != "ending_names"}
         slots = self.slots and self.slots.take(np.arange(len(self.items))[rows])
         return replace(self, **taken, slots=slots)
 
     def as_shown(self) -> "SessionRecords":
-        """Put the new items into `items` where they were shown, numbered on from the bank's."""
+        """Merge the new items of pretest slots into the tests.
+
+        Returns:
+            Records whose `items` has the new ones where they were shown. Their numbers go on from
+            the bank's last.
+        """
         if self.slots is None or self.slot_scores is None:
             return self
         place, new, alone = self.slots

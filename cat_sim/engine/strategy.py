@@ -6,9 +6,8 @@ from pydantic import Field, model_validator
 
 from cat_sim.assembly.constraints import Constraint
 from cat_sim.assembly.panel import Panel
-from cat_sim.assembly.tables import FileOrList
 from cat_sim.data.bank import Bank
-from cat_sim.data.options import Options
+from cat_sim.data.options import FileOrList, Options
 from cat_sim.engine.balance import Balance
 from cat_sim.engine.content import ContentBound
 from cat_sim.engine.exposure import Exposure
@@ -47,10 +46,11 @@ class Pretest(Options):
 class Strategy(Options):
     """One way to give a test.
 
-    It needs `first`, `then` or both, or else a `panel`. A component is given as a scenario would
-    give it, by a name or a dict with `use`, or as an object from `cat_sim.selection`.
+    It needs `first`, `then` or both, or else a `panel`.
 
     Example:
+        A component is a name or a dict, as in a scenario, or an object from `cat_sim.selection`.
+
         >>> from cat_sim.selection import InitialD
         >>> hybrid = cat_sim.Strategy(first=InitialD(k=4), then="d_rule", stop={"length": 12})
         >>> hybrid.bundle, hybrid.longest

@@ -146,6 +146,14 @@ class Table:
                 return self.slugs.index(slug)
         return None
 
+    def require(self, spellings: Sequence[str], header: str) -> int:
+        """Find a column by one of its spellings, or else ask the user for the whole `header`."""
+        if (column := self.find(map(names.slugify, spellings))) is None:
+            raise InputError(
+                f"{self.source} has no column {spellings[0]}. Give it the header {header}."
+            )
+        return column
+
     def column(
         self, role: str, usual: Iterable[str], fits: Callable[[int], bool] = lambda _: True
     ) -> int | None:
