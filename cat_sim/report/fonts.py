@@ -38,7 +38,7 @@ def _latin_font() -> Path:
     Every PDF embeds the glyphs that it uses. Cutting those from the whole font, with its 6,000
     glyphs, takes longer than drawing the figure.
     """
-    path = Path(matplotlib.get_cachedir(), f"cat-sim-latin-{matplotlib.__version__}.ttf")
+    path = Path(matplotlib.get_cachedir(), f"cat-sim-font-{matplotlib.__version__}.ttf")
     if not path.is_file():
         options = subset.Options(layout_features=[], legacy_kern=True, glyph_names=True)
         options.drop_tables += ["GSUB", "GPOS", "GDEF", "MATH", "FFTM"]
@@ -47,6 +47,8 @@ def _latin_font() -> Path:
             subsetter = subset.Subsetter(options)
             subsetter.populate(text=_LATIN_CHARACTERS)
             subsetter.subset(font)
+            font["name"].removeNames(nameID=16)  # The family that it would also stand in for.
+            font["name"].removeNames(nameID=17)
             font["name"].setName(_LATIN, nameID=1, platformID=3, platEncID=1, langID=0x409)
             font.save(draft)
     return path
