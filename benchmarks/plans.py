@@ -15,7 +15,7 @@ from pathlib import Path
 from cat_sim.cli.arguments import parse_changes
 from cat_sim.config.loading import Document
 from cat_sim.studies.planning.plan import Plan, make_plan
-from cat_sim.studies.planning.question import keep_strategies
+from cat_sim.studies.planning.search_space import keep_strategies
 from cat_sim.studies.runner import Runner
 from cat_sim.studies.targets import missed_targets
 from cat_sim.studies.workers import open_workers
@@ -26,17 +26,19 @@ UNSEEN = 50_000
 SWEPT = range(-3, 2)
 
 
-def holds_afresh(document: Document, plan: Plan, count: int, session: Runner) -> tuple[bool, str]:
+def holds_on_new_seeds(
+    document: Document, plan: Plan, count: int, runner: Runner
+) -> tuple[bool, str]:
     answer = {**plan.chosen, plan.parameter: plan.value, "replications": 1}
-    jobs = session.prepare(document.with_changes(answer))
+    jobs = runner.make_tasks(runner.open_jobs(document.with_changes(answer)))
     missed = sum(
         any(
             missed_targets(
-                job.study.uncertainty.applied(task.for_replication(number), shares).trial(targets),
+                job.study.uncertainty.apply(task.for_replication(number), quantiles).trial(targets),
                 targets,
             )
             for job in jobs
-            for shares in [job.study.uncertainty.shares(number)]
+            for quantiles in [job.study.uncertainty.quantiles(number)]
             for task in job.tasks
             for targets in [task.scenario.targets_of(task.name)]
         )
@@ -45,20 +47,20 @@ def holds_afresh(document: Document, plan: Plan, count: int, session: Runner) ->
     return missed <= MAX_RISK * count, f"{missed} of {count} fresh replications miss"
 
 
-def agrees_with_a_sweep(document: Document, plan: Plan, session: Runner) -> tuple[bool, str]:
+def agrees_with_a_sweep(document: Document, plan: Plan, runner: Runner) -> tuple[bool, str]:
     """For the least whole number, where the strategies are the only alternatives."""
     assert plan.value is not None
     name, more = (
         plan.chosen["name"],
         {"replications": 10 * document.cells()[0].scenario.replications},
     )
-    [cell] = session.evaluate(
+    [cell] = runner.evaluate(
         keep_strategies(document, [name]).with_changes(more | {plan.parameter: plan.value})
     )
     if not cell.table("targets")["met"].all():
         return False, f"{name} does not hold on more students"
     for value in (plan.value + step for step in SWEPT):
-        [cell] = session.evaluate(document.with_changes({plan.parameter: value}))
+        [cell] = runner.evaluate(document.with_changes({plan.parameter: value}))
         meets = cell.table("targets").groupby("name")["met"].all()
         if meets.any():
             names = list(meets.index[meets])
@@ -85,11 +87,11 @@ def main() -> int:
         if plan.value is None or plan.confirmation is None:
             print(f"{seed:5}  {plan}")
             return 1
-        with open_workers() as (workers, _):
+        with open_workers() as workers:
             if "name" in plan.chosen:
                 passed, told = agrees_with_a_sweep(document, plan, Runner(workers))
             else:
-                passed, told = holds_afresh(document, plan, options.fresh, Runner(workers))
+                passed, told = holds_on_new_seeds(document, plan, options.fresh, Runner(workers))
         held &= passed
         print(
             f"{seed:5}{plan.value:9g}{len(plan.points):8}{plan.replications:14}"

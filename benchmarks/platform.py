@@ -18,7 +18,7 @@ import yaml
 
 import cat_sim
 from benchmarks.processes import in_new_process, peak_gb
-from cat_sim.config.platform_metrics import METRICS
+from cat_sim.config.platform import PlatformScenario
 from cat_sim.metrics import BUILT_IN
 
 STUDENTS, REQUESTS_EACH, RATE = 20_000, 17, 10
@@ -29,7 +29,9 @@ PODS, POD_WORKERS, CONNECTIONS, WORK, QUERY = 16, 4, 16, 0.02, 0.005
 PLAIN_REQUESTS = 150_000
 ROUNDS = 3
 MOST_GROWTH, MOST_GB = 12, 4
-LEFT_OUT = [name for name, one in BUILT_IN.items() if "predictions" in one.needs or one.usual_with]
+LEFT_OUT = [
+    name for name, one in BUILT_IN.items() if "predictions" in one.needs or one.default_when
+]
 
 
 def job_p(students: int) -> dict[str, Any]:
@@ -50,7 +52,9 @@ def job_p(students: int) -> dict[str, Any]:
             "workers": WORKERS,
             "service": dict.fromkeys(["first_stage", "next_item", "diagnosis"], service),
         },
-        "metrics": [name for name in METRICS if name not in (*LEFT_OUT, "log_loss_change")],
+        "metrics": [
+            name for name in PlatformScenario.METRICS if name not in (*LEFT_OUT, "log_loss_change")
+        ],
         "keep": [],
     }
 

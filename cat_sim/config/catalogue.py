@@ -24,17 +24,18 @@ KINDS = {
 
 
 def scenario_classes() -> dict[str, type[Scenario]]:
+    """Return the class of each study's keys."""
     return {name: pkgutil.resolve_name(path) for name, path in SCHEMAS.items()}
 
 
 def component_classes() -> dict[str, dict[str, type]]:
-    """Kind -> name -> class of every built-in."""
+    """Return the class of every built-in component, by its kind and its name."""
     scenario_classes()  # Each study's module registers the components that it takes.
     return built_ins()
 
 
 def components() -> dict[str, dict[str, str]]:
-    """Heading -> name -> what it is, in a line."""
+    """Describe every component in a line, by its kind's heading and its name."""
     known = component_classes()
     return {
         heading: {name: summary(cls) for name, cls in known[kind].items()}

@@ -21,44 +21,43 @@ class DiagnosisScenario(Scenario):
     study: Literal["diagnosis"]
     """Which study this is."""
     diagnosers: Annotated[dict[Label, DiagnoserModel], Field(min_length=1, max_length=100)]
-    """Label -> model."""
+    """The models to compare, each under its label."""
     setting: Literal["inductive", "transductive"] = "inductive"
     """`inductive` scores the new students. `transductive` trains on all and scores all."""
     retrained: Annotated[list[Label], OneOrMore] = Field(default_factory=list)
-    """Labels that are also trained with the new students, and scored as `LABEL_retrained`."""
+    """Diagnosers that are also trained with the new students, and scored as `LABEL_retrained`."""
     k: Annotated[Lengths, Field(max_length=1000)] = Field(default_factory=list)
     """Also score the predictions from only this many of a new student's answers, at random."""
 
     @model_validator(mode="after")
-    def _can_run(self) -> Self:
+    def _check_study(self) -> Self:
         for label in self.retrained:
             if label not in self.diagnosers:
-                cure = suggestion(label, self.diagnosers)
-                raise InputError(f"no diagnoser has the label '{label}'. {cure}", key="retrained")
+                hint = suggestion(label, self.diagnosers)
+                raise InputError(f"no diagnoser has the label '{label}'. {hint}", key="retrained")
             if retrained_label(label) in self.diagnosers:
                 raise InputError(
                     f"the label '{retrained_label(label)}' is taken. Rename that diagnoser.",
                     key="retrained",
                 )
-        for key in (key for key in ("returning", "behaviors") if getattr(self.students, key)):
-            raise InputError("a diagnosis study gives no test. Remove it.", key=f"population.{key}")
+        if self.students.returning or self.students.behaviors:
+            key = "population.returning" if self.students.returning else "population.behaviors"
+            raise InputError("a diagnosis study gives no test. Remove it.", key=key)
         if self.keep:
-            raise InputError(
-                "a diagnosis study runs no sessions to log. Remove this key.", key="keep"
-            )
+            problem = "a diagnosis study runs no sessions to log. Remove this key."
+            raise InputError(problem, key="keep")
         transductive = self.setting == "transductive"
         if transductive and (self.retrained or self.k):
-            raise ValueError(
-                f"{'k' if self.k else 'retrained'}: in the transductive setting every model trains "
-                "on all that a student shows. Remove this key, or use `setting: inductive`."
+            raise InputError(
+                "in the transductive setting every model trains on all that a student shows. "
+                "Remove this key, or use `setting: inductive`.",
+                key="k" if self.k else "retrained",
             )
-        if (transductive or self.retrained) and (
-            self.data.bank is not None or self.students.made_up
-        ):
-            raise ValueError(
-                f"{'setting' if transductive else 'retrained'}: this trains on the tested "
-                "students, so it needs replayed ones and no `data.bank`. `data.synthetic` makes "
-                "some up."
+        if self.trains_on_scored and (self.data.bank is not None or self.students.made_up):
+            raise InputError(
+                "this trains on the tested students, so it needs replayed ones and no `data.bank`. "
+                "`data.synthetic` makes some up.",
+                key="setting" if transductive else "retrained",
             )
         return self
 

@@ -15,12 +15,12 @@ _SHORTHANDS = {"distribution": _DURATION, "think_time": _DURATION, "arrivals": {
 _SWEEP = {
     "type": ["object", "null"],
     "additionalProperties": {"type": "array", "minItems": 1},
-    "description": "Dotted key -> its values. Every combination is run.",
+    "description": "Dotted keys, each with its values. Every combination is run.",
 }
 
 
 class _AsWritten(GenerateJsonSchema):
-    """Also admits the spellings that validators rewrite: `80ms`, and one value for a list."""
+    """A generator that also admits what validators rewrite: `80ms`, and one value for a list."""
 
     def function_before_schema(self, schema: Any) -> Schema:
         strict = super().function_before_schema(schema)
@@ -38,6 +38,7 @@ class _AsWritten(GenerateJsonSchema):
 
 
 def scenario_schema() -> Schema:
+    """Build the schema. A built-in component's definition is named `KIND.NAME`."""
     named, studies = component_classes(), scenario_classes()
     models = [*studies.values(), *(cls for kind in named.values() for cls in kind.values())]
     references, top = models_json_schema(

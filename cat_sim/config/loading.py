@@ -36,6 +36,8 @@ ScenarioSource = str | Path | Mapping[str, Any]
 
 @dataclass(frozen=True)
 class Cell:
+    """One combination of a sweep's values, and the scenario that they make."""
+
     swept: dict[str, Any]
     scenario: Scenario
 
@@ -46,7 +48,9 @@ class Document:
 
     name: str
     origin: str
+    """What messages call it."""
     folder: Path
+    """Where its relative paths start."""
     file: YamlFile
     changed: tuple[str, ...] = ()
 
@@ -71,7 +75,7 @@ class Document:
         return self.file.values
 
     def with_changes(self, changes: Mapping[str, Any]) -> "Document":
-        """With new values under dotted keys. Such a key is then neither swept nor uncertain."""
+        """Set new values under dotted keys. Such a key is then neither swept nor uncertain."""
         values = self.values
         for key, value in changes.items():
             if isinstance(values.get("sweep"), Mapping) and key in values["sweep"]:
@@ -79,12 +83,15 @@ class Document:
             if isinstance(ranges := values.get("uncertain"), Mapping) and key in ranges:
                 values = values | {"uncertain": {k: one for k, one in ranges.items() if k != key}}
             values = with_value(values, key, value)
-        return replace(
-            self, file=replace(self.file, values=values), changed=(*self.changed, *changes)
-        )
+        return replace(self.with_values(values), changed=(*self.changed, *changes))
+
+    def with_values(self, values: dict[str, Any]) -> "Document":
+        """Replace all the values. Messages still point at the lines of the original file."""
+        return replace(self, file=replace(self.file, values=values))
 
     @property
     def schema(self) -> type[Scenario]:
+        """The class of its study's keys, which is imported only now."""
         name = self.values.get("study")
         if not isinstance(name, str) or name not in SCHEMAS:
             problem = "missing" if name is None else f"there is no study '{name}'"
@@ -100,9 +107,8 @@ class Document:
             if not isinstance(values, list | tuple) or not values:
                 raise self.error(("sweep", str(key)), "give a list of values, such as [1, 2].")
             if str(key).partition(".")[0] in _NEVER_SWEPT:
-                raise self.error(
-                    ("sweep", key), "this key cannot be swept. Set it outside `sweep`."
-                )
+                problem = "this key cannot be swept. Set it outside `sweep`."
+                raise self.error(("sweep", key), problem)
         if (cells := math.prod(map(len, sweep.values()))) > MAX_CELLS:
             problem = f"{cells:,} cells are above the limit of {MAX_CELLS:,}. Sweep fewer values."
             raise self.error(("sweep",), problem)
@@ -112,24 +118,22 @@ class Document:
         return {str(key): list(values) for key, values in sweep.items()}
 
     def cells(self) -> list[Cell]:
-        """Every combination of the sweep, checked."""
+        """Build and check every combination of the sweep."""
         if self.values.get("format", SCENARIO_FORMAT) != SCENARIO_FORMAT:
             problem = f"this cat-sim reads scenario format {SCENARIO_FORMAT}. Upgrade it."
             raise self.error(("format",), problem)
         schema, sweep, cells = self.schema, self.sweep, []
         # A user's own strategies lie beside their scenario, or where they work.
-        sys.path += [
-            str(place) for place in (self.folder, Path.cwd()) if str(place) not in sys.path
-        ]
+        sys.path += [path for path in map(str, (self.folder, Path.cwd())) if path not in sys.path]
         for combination in itertools.product(*sweep.values()):
             swept = dict(zip(sweep, combination, strict=True))
-            with self.locating():
+            with self.locate_errors():
                 values = self.with_changes(swept).values
             try:
                 rest = {key: value for key, value in values.items() if key != "sweep"}
                 scenario = schema.model_validate(rest, context={"folder": self.folder})
             except ValidationError as error:
-                raise self._explained(error, values) from None
+                raise self._explain(error, values) from None
             cells.append(Cell(swept, scenario))
         if (runs := sum(cell.scenario.replications for cell in cells)) > MAX_REPLICATIONS_IN_ALL:
             problem = f"{runs:,} over all cells are above the limit of {MAX_REPLICATIONS_IN_ALL:,}."
@@ -137,6 +141,7 @@ class Document:
         return cells
 
     def error(self, place: Place, problem: str) -> InputError:
+        """Make an error that names a key and where it was set: on a line, or by `--set`."""
         dotted = ".".join(place)
         swept = self.values.get("sweep")
         if any(overlap(dotted, key) for key in self.changed):
@@ -148,22 +153,28 @@ class Document:
         return InputError(problem, key=dotted, where=where)
 
     @contextmanager
-    def locating(self) -> Iterator[None]:
+    def locate_errors(self) -> Iterator[None]:
         """Add the file and the line to an InputError about a key of this scenario."""
         try:
             yield
         except InputError as error:
             raise self.error(place_of(error), error.problem) from None
 
-    def _keyed(self, place: Place, problem: str) -> InputError:
-        if len(place) == 1 and place[0] in DataSource.model_fields:
-            problem = f"this key goes under `data`, as data.{place[0]}."
-        return self.error(place, problem)
-
-    def _explained(self, error: ValidationError, values: Any) -> InputError:
-        first, *others = (self._keyed(*found) for found in problems_in(error, values).items())
+    def _explain(self, error: ValidationError, values: Any) -> InputError:
+        problems = problems_in(error, values)
+        for key in DataSource.model_fields:
+            if (key,) in problems:
+                problems[key,] = f"this key goes under `data`, as data.{key}."
+        first, *others = (self.error(*found) for found in problems.items())
         lines = [first.problem, *map(str, others)][:_MAX_PROBLEMS_SHOWN]
         return InputError("\n".join(lines), key=first.key, where=first.where)
+
+
+def shipped_scenarios() -> dict[str, Path]:
+    """Find each by its name. A wheel has them inside the package, and a checkout beside it."""
+    inside, beside = (folder / "scenarios" for folder in Path(__file__).resolve().parents[1:3])
+    folder = inside if inside.is_dir() else beside
+    return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
 
 
 def _locate(source: str | Path) -> Path:
@@ -171,16 +182,6 @@ def _locate(source: str | Path) -> Path:
     if not path.is_file() and str(source) in shipped:
         return shipped[str(source)]
     if not path.exists():
-        cure = "Check the path." if path.suffix else suggestion(source, shipped)
-        raise InputError(f"{source}: there is no such file or shipped scenario. {cure}")
+        hint = "Check the path." if path.suffix else suggestion(source, shipped)
+        raise InputError(f"{source}: there is no such file or shipped scenario. {hint}")
     return path
-
-
-_PACKAGE = Path(__file__).resolve().parents[1]
-
-
-def shipped_scenarios() -> dict[str, Path]:
-    """Name -> file. A wheel holds them inside the package, and a checkout beside it."""
-    inside = _PACKAGE / "scenarios"
-    folder = inside if inside.is_dir() else _PACKAGE.parent / "scenarios"
-    return {path.stem: path for path in sorted(folder.glob("*.yaml"))}

@@ -4,13 +4,13 @@ from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
-from cat_sim.config.scenario import MAX_REPLICATIONS, Lengths, NewItems, Testing
+from cat_sim.config.scenario import MAX_REPLICATIONS, Lengths, NewItems, StrategyScenario
 from cat_sim.data.source import Inputs
 from cat_sim.errors import InputError
 from cat_sim.metrics.new_items import NEW_ITEM_METRICS
 
 
-class NewItemsScenario(Testing):
+class NewItemsScenario(StrategyScenario):
     """Find how many answers a new item needs, and who should give them."""
 
     METRICS: ClassVar[tuple[str, ...]] = tuple(NEW_ITEM_METRICS)
@@ -25,19 +25,14 @@ class NewItemsScenario(Testing):
     """The numbers of answers for each new item at which to score."""
 
     @model_validator(mode="after")
-    def _can_run(self) -> Self:
-        for name, strategy in self.strategies.items():
-            place = f"strategies.{name}"
+    def _check_study(self) -> Self:
+        for key, strategy in self.strategies_by_key().items():
             if strategy.pretest is None or not strategy.pretest.slots:
                 problem = "this test asks no new items. Add `pretest: {slots: 2}`."
-                raise InputError(problem, key=place)
-            if not strategy.ends:
-                raise InputError("nothing ends this test. Add `stop: {length: 20}`.", key=place)
-        unused = {
-            "held_out": self.held_out is not None,
-            "population.returning": self.students.returning,
-        }
-        for key in (key for key, given in unused.items() if given):
+                raise InputError(problem, key=key)
+        self.check_tests_end()
+        if self.held_out is not None or self.students.returning:
+            key = "population.returning" if self.held_out is None else "held_out"
             problem = "this study scores new students on the new items alone. Remove this key."
             raise InputError(problem, key=key)
         if self.own_metrics:
@@ -49,6 +44,6 @@ class NewItemsScenario(Testing):
     def recorded_held_out(self) -> float:
         return 0.0
 
-    def studied(self, inputs: Inputs) -> Inputs:
-        """All the items, since each replication has new ones of its own."""
+    def hide_new_items(self, inputs: Inputs) -> Inputs:
+        """Hide none yet, since each replication has new items of its own."""
         return inputs

@@ -1,5 +1,6 @@
 """The keys of a platform scenario."""
 
+import math
 from collections.abc import Mapping
 from typing import Any, ClassVar, Literal, Self
 
@@ -12,13 +13,12 @@ from pydantic import (
     model_validator,
 )
 
-from cat_sim.config import platform_metrics
 from cat_sim.config.dotted import with_value
-from cat_sim.config.scenario import known_metric
-from cat_sim.config.targets import Range, Target, Targeted
+from cat_sim.config.targets import Range, Target, TargetScenario
 from cat_sim.config.validation_errors import problems_in
 from cat_sim.engine import Strategy
 from cat_sim.errors import InputError
+from cat_sim.metrics.platform import POOL_METRICS, REQUEST_METRICS, platform_metric_names
 from cat_sim.serving.options import DIAGNOSIS_POOL, Platform
 from cat_sim.serving.records import KINDS
 from cat_sim.serving.units import Duration, Interval, Period
@@ -28,10 +28,10 @@ from cat_sim.serving.workload.think_times import ThinkTime
 _MAY_BE_UNCERTAIN = ("arrivals", "think_time", "platform")
 
 
-class PlatformScenario(Targeted):
+class PlatformScenario(TargetScenario):
     """Serve tests to students who arrive over time."""
 
-    METRICS: ClassVar[tuple[str, ...]] = platform_metrics.METRICS
+    METRICS: ClassVar[tuple[str, ...]] = platform_metric_names(KINDS, [DIAGNOSIS_POOL])
 
     study: Literal["platform"]
     """Which study this is."""
@@ -42,64 +42,51 @@ class PlatformScenario(Targeted):
     platform: Platform
     """The system that serves them."""
     warm_up: Duration = 0.0
-    """In a steady run, request and pool metrics cover only the time from here to closing."""
+    """In a steady run, request and pool metrics cover only the time from here until the arrivals
+    end."""
     until: Period | None = None
     """When the run is cut off. By default it goes on until everyone has left."""
     window: Interval = 60.0
     """The length of the windows in which overload and the `worst_` metrics are judged."""
     uncertain: dict[str, Range] = Field(default_factory=dict)
-    """Dotted key -> `[low, high]`. Each replication draws its own value, evenly from the range."""
+    """Dotted keys, each with `[low, high]`. Each replication draws its own value, evenly from that
+    range."""
 
     # Uncertain keys address the blocks as the user wrote them, shorthands and all.
     _written: dict[str, Any] = PrivateAttr(default_factory=dict)
     _context: Any = None
 
-    @classmethod
-    def check_metric_name(cls, name: str) -> None:
-        """They depend on the platform's routes and pools, so they are checked with it."""
-
     @model_validator(mode="wrap")
     @classmethod
-    def _keeping_what_was_written(
+    def _keep_written_blocks(
         cls, values: Any, build: ModelWrapValidatorHandler[Self], info: ValidationInfo
     ) -> Self:
         scenario = build(values)
         if scenario.uncertain and isinstance(values, Mapping):
-            scenario._written = {block: values.get(block) for block in _MAY_BE_UNCERTAIN}
+            blocks = (block for block in _MAY_BE_UNCERTAIN if values.get(block) is not None)
+            scenario._written = {block: values[block] for block in blocks}
             scenario._context = info.context
         return scenario
 
     @model_validator(mode="after")
-    def _can_run(self) -> Self:
-        fallback, key = self.platform.fallback, self.platform.routes_key
-        known = [*self.all_metrics, *(one.name for one in self.own_metrics)]
-        known += [
-            f"{name}.{pool}"
-            for name in platform_metrics.BY_POOL
-            for pool in self.platform.network.pools
-        ]
-        for name in (one for one in self.metrics or () if isinstance(one, str)):
-            try:
-                known_metric(name, known)
-            except ValueError as error:
-                raise InputError(str(error), key="metrics") from None
-        for place, strategy in self.strategies_by_key().items():
-            if not strategy.ends:
-                raise InputError("nothing ends this test. Add `stop: {length: 20}`.", key=place)
-            own = fallback and strategy is fallback.strategy and fallback.first_stage
+    def _check_study(self) -> Self:
+        platform, fallback = self.platform, self.platform.fallback
+        self.check_tests_end()
+        for key, strategy in self.strategies_by_key().items():
+            has_own_time = fallback and strategy is fallback.strategy and fallback.first_stage
             for kind in self.kinds_of(strategy):
-                if not (self.platform.gives(kind) or (own and kind == KINDS[0])):
+                if not (platform.gives(kind) or (has_own_time and kind == KINDS[0])):
                     raise InputError(
-                        f"missing, and {place} makes such requests. Give their service time, such "
+                        f"missing, and {key} makes such requests. Give their service time, such "
                         "as 50ms.",
-                        key=f"platform.{key}.{kind}",
+                        key=f"platform.{platform.routes_key}.{kind}",
                     )
         if fallback and fallback.strategy.model is not None:
             raise InputError(
                 "a fallback shares the model of the strategy that it relieves. Remove this key.",
                 key="platform.fallback.strategy.model",
             )
-        end = min(end_of_arrivals(self.arrivals), self.until or float("inf"))
+        end = min(end_of_arrivals(self.arrivals), self.until or math.inf)
         if is_steady(self.arrivals) and self.warm_up >= end:
             problem = f"it leaves nothing of the {end:g} s of arrivals. Shorten it."
             raise InputError(problem, key="warm_up")
@@ -110,31 +97,11 @@ class PlatformScenario(Targeted):
                     "one replication to the next. Put this key under `sweep`.",
                     key=f"uncertain.{dotted}",
                 )
-        self.check_targets(known)
         return self
 
-    def _check_aim(self, metric: str) -> None:
-        super()._check_aim(metric)
-        name, _, kind = metric.partition(".")
-        pools = self.platform.network.pools
-        if kind and name in platform_metrics.BY_POOL and kind not in pools:
-            raise ValueError(f"there is no `diagnosis_pool`. Use `{name}`.")
-        if name == "cost" and not self.has_price(kind):
-            raise ValueError("nothing has a cost. Give the pool a `price`.")
-        if name == "miss_rate":
-            raise ValueError(
-                "it counts the misses of the targets. Give each of those a `risk`, as in "
-                "{max: 2s, risk: 0.05}."
-            )
-        if not any(self.has(strategy, metric) for strategy in self.strategies.values()):
-            raise ValueError("no strategy makes such requests. Remove it.")
-        if metric.startswith("tracker_") and self.diagnoser is None:
-            raise ValueError("there is no `diagnoser`. Drop the `tracker_`.")
-
     def with_changes(self, drawn: Mapping[str, float]) -> Self:
-        """The scenario of one replication, with values for its `uncertain` keys."""
-        written = {block: one for block, one in self._written.items() if one is not None}
-        values = {key: getattr(self, key) for key in self.model_fields_set} | written
+        """Return the scenario of one replication, with values for its `uncertain` keys."""
+        values = {key: getattr(self, key) for key in self.model_fields_set} | self._written
         for key, value in drawn.items():
             values = with_value(values, key, value)
         try:
@@ -144,46 +111,60 @@ class PlatformScenario(Targeted):
             raise InputError(problem, key=".".join(place)) from None
 
     def has_price(self, pool: str = "") -> bool:
-        """Of one pool, or else of any."""
+        """Say whether this pool has a price or, without a name, whether any has."""
         pools = self.platform.network.pools
         return any(pools[one].is_priced for one in ([pool] if pool else pools))
 
-    def targets_of(self, name: str) -> dict[str, Target]:
-        return {
-            key: one for key, one in self.targets.items() if self.has(self.strategies[name], key)
-        }
-
-    def strategies_by_key(self) -> dict[str, Strategy]:
-        """Every strategy, the fallback included, under its dotted key."""
-        placed = {f"strategies.{name}": one for name, one in self.strategies.items()}
-        fallback = self.platform.fallback
-        return placed | ({"platform.fallback.strategy": fallback.strategy} if fallback else {})
-
     def kinds_of(self, strategy: Strategy) -> list[str]:
-        """The kinds of request that a strategy makes."""
+        """List the kinds of request that a strategy makes."""
         if strategy.panel is not None:
             return list(KINDS)
         bundled = strategy.first is not None and strategy.bundle != 0
-        all_at_once = bundled and (strategy.bundle or 0) >= (strategy.longest or float("inf"))
+        all_at_once = bundled and (strategy.bundle or 0) >= (strategy.longest or math.inf)
         goes_on = strategy.then is not None and (self.students.returning or not all_at_once)
-        goes_on = goes_on or strategy.panel is not None
         return [kind for kind, made in zip(KINDS, (bundled, goes_on, True), strict=True) if made]
 
-    def has(self, strategy: Strategy, metric: str) -> bool:
-        """False for a metric of requests that this strategy never makes."""
-        name, _, kind = metric.partition(".")
-        return (
-            name not in platform_metrics.BY_KIND
-            or kind not in KINDS
-            or kind in self.kinds_of(strategy)
-        )
+    def strategies_by_key(self) -> dict[str, Strategy]:
+        fallback = self.platform.fallback
+        more = {"platform.fallback.strategy": fallback.strategy} if fallback else {}
+        return super().strategies_by_key() | more
+
+    def targets_of(self, name: str) -> dict[str, Target]:
+        strategy = self.strategies[name]
+        return {key: one for key, one in self.targets.items() if self._gives(strategy, key)}
 
     @property
-    def all_metrics(self) -> tuple[str, ...]:
-        pools = self.platform.pools or [DIAGNOSIS_POOL]
-        return platform_metrics.metrics_of(self.platform.network.kinds, pools)
+    def known_metrics(self) -> list[str]:
+        network, own = self.platform.network, (one.name for one in self.own_metrics)
+        pools = {*network.pools, *(self.platform.pools or [DIAGNOSIS_POOL])}
+        return [*platform_metric_names(network.kinds, pools), *own]
 
     @property
     def wanted_metrics(self) -> tuple[str, ...]:
-        listed = super().wanted_metrics if self.metrics else self.all_metrics
-        return tuple(dict.fromkeys([*listed, *self.aims]))
+        if self.metrics:
+            return super().wanted_metrics
+        pools = self.platform.pools or [DIAGNOSIS_POOL]
+        usual = platform_metric_names(self.platform.network.kinds, pools)
+        return tuple(dict.fromkeys([*usual, *self.judged_metrics]))
+
+    def _problem_in_judging(self, metric: str) -> str | None:
+        name, _, part = metric.partition(".")
+        if part and name in POOL_METRICS and part not in self.platform.network.pools:
+            return f"there is no `diagnosis_pool`. Use `{name}`."
+        if name == "cost" and not self.has_price(part):
+            return "nothing has a cost. Give the pool a `price`."
+        if name == "miss_rate":
+            return (
+                "it counts the misses of the targets. Give each of those a `risk`, as in "
+                "{max: 2s, risk: 0.05}."
+            )
+        if not any(self._gives(strategy, metric) for strategy in self.strategies.values()):
+            return "no strategy makes such requests. Remove it."
+        if metric.startswith("tracker_") and self.diagnoser is None:
+            return "there is no `diagnoser`. Drop the `tracker_`."
+        return super()._problem_in_judging(metric)
+
+    def _gives(self, strategy: Strategy, metric: str) -> bool:
+        """Return False for a metric of requests that this strategy never makes."""
+        name, _, kind = metric.partition(".")
+        return name not in REQUEST_METRICS or kind not in KINDS or kind in self.kinds_of(strategy)

@@ -34,11 +34,11 @@ _Spread = Annotated[float, Field(ge=0, le=10)]
 
 
 class Students(Options):
-    """Who is tested. Students who are `made_up` have `draw` and `pilot`, and others `replay`."""
+    """Who is tested. Options for students who are `made_up` have the methods `draw` and `pilot`."""
 
     made_up: ClassVar[bool] = False
     has_profiles: ClassVar[bool] = False
-    """Each masters a concept or does not."""
+    """Whether each student either masters a concept or does not."""
 
     returning: bool = False
     """Known students are tested too, with their past, so that a share `p_n` of all is new."""
@@ -48,25 +48,24 @@ class Students(Options):
     """What made-up students do in a test that the model does not expect. They act in this order."""
 
     @model_validator(mode="after")
-    def _can_behave(self) -> Self:
+    def _check_behaviors(self) -> Self:
         if self.behaviors and (self.returning or not self.made_up):
-            who, cure = "replayed", "Use {use: synthetic, students: 1000}"
+            who, advice = "replayed", "Use {use: synthetic, students: 1000}"
             if self.made_up:
-                who, cure = "returning", "Remove `returning`"
+                who, advice = "returning", "Remove `returning`"
             raise InputError(
                 f"{who} students give their recorded answers, which already hold whatever they did "
-                f"and cannot change. {cure}, or remove this key.",
+                f"and cannot change. {advice}, or remove this key.",
                 key="behaviors",
             )
         return self
 
     @property
-    def drawn_anew(self) -> bool:
+    def differ_by_replication(self) -> bool:
         """Whether each replication has other people."""
         return self.made_up
 
-    def beside(self, data: DataSource) -> Self:
-        """With the defaults that follow from the data."""
+    def with_defaults_from(self, data: DataSource) -> Self:
         return self
 
 
@@ -85,7 +84,7 @@ class Synthetic(Students):
     made_up: ClassVar[bool] = True
 
     students: Annotated[int, Field(ge=1, le=MAX_STUDENTS)] = 1000
-    """How many, in each replication."""
+    """How many students there are in each replication."""
     shift: Annotated[float, Field(ge=-1000, le=1000)] = 0.0
     """How far their mean ability lies above the one that the model assumes."""
     sd: Annotated[float, Field(ge=0, le=1000)] | None = None
@@ -107,16 +106,10 @@ class Synthetic(Students):
     """The chance that a right answer turns out wrong."""
 
     @model_validator(mode="after")
-    def _knowing_helps(self) -> Self:
+    def _check_options(self) -> Self:
         if self.guess + self.slip >= 1:
             raise ValueError("`guess` and `slip` add up to 1 or more. Lower one of them.")
-        return self
-
-    @model_validator(mode="after")
-    def _fills_the_grid(self) -> Self:
-        if not self.grid:
-            return self
-        if self.shift or self.sd is not None or self.correlation is not None:
+        if self.grid and (self.shift or self.sd is not None or self.correlation is not None):
             raise ValueError(
                 "a `grid` fixes the abilities. Remove `shift`, `sd` and `correlation`."
             )
@@ -128,14 +121,14 @@ class Synthetic(Students):
             )
         return self
 
-    def beside(self, data: DataSource) -> Self:
+    def with_defaults_from(self, data: DataSource) -> Self:
         if self.covariate is None and data.synthetic is not None:
             return self.model_copy(update={"covariate": data.synthetic.covariate})
         return self
 
     def draw(self, bank: Bank, draws: Draws, held_out: float | None = None) -> SyntheticStudents:
         return SyntheticStudents(
-            self._truth(bank, draws),
+            self._true_bank(bank, draws),
             self.students,
             draws,
             held_out=held_out,
@@ -147,11 +140,12 @@ class Synthetic(Students):
         )
 
     def pilot(self, bank: Bank, draws: Draws, held_out: float | None) -> Population:
-        """Other students, to whom the items behave in the same way."""
+        """Draw other students like these, for whom the items behave in the same way."""
         tested = self.draw(bank, draws, held_out)
         return replace(tested, size=_PILOT_STUDENTS, draws=draws.aside("pilot"))
 
-    def _truth(self, bank: Bank, draws: Draws) -> Bank:
+    def _true_bank(self, bank: Bank, draws: Draws) -> Bank:
+        """Change the model's bank into the one by which these students really answer."""
         binary = bank.pool.top_scores == 1
         if self.has_profiles and not binary.all():
             raise InputError(
@@ -191,7 +185,7 @@ class Dina(Synthetic):
     """The chance of a wrong answer despite knowing."""
 
     @model_validator(mode="after")
-    def _has_no_curves(self) -> Self:
+    def _check_no_parameter_errors(self) -> Self:
         if self.slope_error or self.intercept_error:
             raise ValueError("DINA students have no slopes or intercepts. Remove their errors.")
         return self
@@ -212,7 +206,7 @@ class OwnStudents(Students):
         )
 
     @property
-    def drawn_anew(self) -> bool:
+    def differ_by_replication(self) -> bool:
         return hasattr(self.source, "draw")
 
     def draw(self, bank: Bank, draws: Draws, held_out: float | None = None) -> Population:
@@ -223,7 +217,7 @@ class OwnStudents(Students):
             )
         if hasattr(self.source, "check"):
             self.source.check(bank)
-        drawn = self.source.draw(bank, draws) if self.drawn_anew else self.source
+        drawn = self.source.draw(bank, draws) if self.differ_by_replication else self.source
         return UserPopulation.of(drawn, bank.pool, type(self.source).__qualname__)
 
     def pilot(self, bank: Bank, draws: Draws, held_out: float | None) -> Population:
@@ -231,7 +225,7 @@ class OwnStudents(Students):
 
 
 def _with_behaviors(value: Any, build: ValidatorFunctionWrapHandler, info: ValidationInfo) -> Any:
-    """A user's class knows nothing of `behaviors`, so they are set beside it."""
+    """Build a population. A user's class knows nothing of `behaviors`, so they are kept apart."""
     options = dict(value) if isinstance(value, Mapping) else {}
     if "behaviors" not in options or str(options.get("use", "replay")) in built_ins()["population"]:
         return build(value)
@@ -239,7 +233,7 @@ def _with_behaviors(value: Any, build: ValidatorFunctionWrapHandler, info: Valid
     return OwnStudents.of(build(options), behaviors, info.context)
 
 
-def _spelt(students: Any) -> dict[str, Any]:
+def _dump(students: Any) -> dict[str, Any]:
     if not isinstance(students, OwnStudents):
         return dump_component("population", students)
     behaviors = [dump_component("behavior", one) for one in students.behaviors]
@@ -250,5 +244,5 @@ AnyStudents = Annotated[
     Any,
     component("population", "draw", "cohort", "replay", default="replay"),
     WrapValidator(_with_behaviors),
-    PlainSerializer(_spelt, when_used="unless-none"),
+    PlainSerializer(_dump, when_used="unless-none"),
 ]

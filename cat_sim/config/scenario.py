@@ -1,4 +1,4 @@
-"""The keys that every scenario has."""
+"""The keys that every scenario has, and those of every study that gives tests."""
 
 from collections.abc import Collection, Mapping
 from typing import Annotated, Any, ClassVar, Literal, Self
@@ -10,7 +10,6 @@ from pydantic import (
     ValidatorFunctionWrapHandler,
     WithJsonSchema,
     WrapValidator,
-    field_validator,
     model_validator,
 )
 
@@ -35,25 +34,19 @@ from cat_sim.selection import Classification
 
 SCENARIO_FORMAT = 1
 MAX_REPLICATIONS = 10_000
-_MAX_ROWS_KEPT_UNASKED = 2_000_000
+_MAX_ROWS_KEPT_BY_DEFAULT = 2_000_000
 
-
-def _as_list(value: Any) -> Any:
-    return [value] if isinstance(value, str | int | float) else value
-
-
-OneOrMore = BeforeValidator(_as_list)
+OneOrMore = BeforeValidator(lambda one: [one] if isinstance(one, str | int | float) else one)
 """Lets a list of one be written without its brackets."""
-
 Label = Annotated[str, Field(min_length=1, max_length=200)]
 Lengths = Annotated[list[Annotated[int, Field(ge=0, le=100_000)]], OneOrMore]
 DiagnoserModel = Annotated[Model, component("diagnoser", "fit")]
 NewItems = Annotated[int, Field(ge=1, strict=True)] | Annotated[list[Label], Field(min_length=1)]
-Detail = Literal["sessions", "answers", "requests"]
+LogName = Literal["sessions", "answers", "requests"]
 
 
-def _by_name(value: Any, build: ValidatorFunctionWrapHandler) -> Any:
-    """The package's own metrics stay names. Any other is a plug-in."""
+def _name_or_plugin(value: Any, build: ValidatorFunctionWrapHandler) -> Any:
+    """Leave the package's own metrics as names, and build any other as a plug-in."""
     if not isinstance(value, str) or ":" in value:
         return build(value)
     # Looking through the installed packages is slow, so it comes last.
@@ -61,30 +54,20 @@ def _by_name(value: Any, build: ValidatorFunctionWrapHandler) -> Any:
     return value if ours or value not in installed("metric") else build(value)
 
 
-def _spelt(value: Any) -> Any:
-    return value if isinstance(value, str) else dump_component("metric", value)
-
-
 _Metric = Annotated[
     Any,
     component("metric", "measure"),
-    WrapValidator(_by_name),
-    PlainSerializer(_spelt),
+    WrapValidator(_name_or_plugin),
+    PlainSerializer(lambda one: one if isinstance(one, str) else dump_component("metric", one)),
     WithJsonSchema({"type": ["string", "object"]}),
 ]
-
-
-def known_metric(name: str, known: Collection[str]) -> str:
-    if name not in known:
-        raise ValueError(f"there is no metric '{name}'. {suggestion(name, known)}")
-    return name
 
 
 class PublishedRow(Options):
     """Published values of one metric for one strategy or diagnoser."""
 
     name: str
-    """The label that they are set beside."""
+    """The label of the strategy or diagnoser that they are set beside."""
     metric: str
     """The metric's name."""
     k: Lengths = Field(default_factory=list)
@@ -92,10 +75,10 @@ class PublishedRow(Options):
     value: Annotated[list[float], OneOrMore]
     """The values."""
     where: dict[str, Any] = Field(default_factory=dict)
-    """Swept key -> value, for the cells that they belong to."""
+    """The value of each swept key in the cells that they belong to."""
 
     @model_validator(mode="after")
-    def _paired(self) -> Self:
+    def _check_lengths(self) -> Self:
         if len(self.value) != max(len(self.k), 1):
             raise ValueError("`value` and `k` differ in length. Give one value for each k.")
         return self
@@ -114,7 +97,7 @@ class Scenario(Options):
     """One cell of a sweep. The loader deals with `sweep` itself."""
 
     METRICS: ClassVar[tuple[str, ...]] = ()
-    """The names that `metrics` may list."""
+    """The built-in metrics of this kind of study."""
 
     format: int = SCENARIO_FORMAT
     """The version of the scenario format."""
@@ -127,9 +110,9 @@ class Scenario(Options):
     replications: Annotated[int, Field(ge=1, le=MAX_REPLICATIONS)] = 1
     """How often the study is repeated, with new splits and draws."""
     data: DataSource = Field(default_factory=DataSource)
-    """The items, and the answers to learn from. Only a saved `model` can do without."""
+    """The items, and the answers to learn from. It can be left out only beside a saved `model`."""
     population: AnyStudents | None = None
-    """Who takes the test: `replay` where there are recorded answers, and else `synthetic`."""
+    """Who takes the test: by default `replay` where there are answers, and else `synthetic`."""
     held_out: Annotated[float, Field(ge=0, lt=1)] | None = None
     """The share of each student's items that only the scoring sees. With 0, all are scored.
     By default 0.2 of recorded answers; synthetic students are scored on a second try instead."""
@@ -143,37 +126,35 @@ class Scenario(Options):
     model: Annotated[Model, component("model", "fit", default="gdm")] = Field(default_factory=GDM)
     """The tracker, which steers the test; `gdm` by default."""
     metrics: Annotated[list[_Metric], OneOrMore, Field(min_length=1)] | None = None
-    """Compute only these. One of your own is `module:Class`."""
-    keep: Annotated[list[Detail], OneOrMore] | None = None
+    """The metrics to compute, in place of the usual ones. One of your own is `module:Class`."""
+    keep: Annotated[list[LogName], OneOrMore] | None = None
     """The detailed tables to write. By default, each that has at most 2,000,000 rows."""
     show_ids: bool = False
     """The report names its example students by their ids. By default it numbers them."""
     published: Published | None = None
     """Figures from a publication, to set beside the run's own."""
 
-    @field_validator("metrics")
-    @classmethod
-    def _known_metrics(cls, listed: list[Any] | None) -> list[Any] | None:
-        taken = set(cls.METRICS) | BUILT_IN.keys()
-        for one in listed or ():
-            if isinstance(one, str):
-                cls.check_metric_name(one)
-                continue
-            if (name := Metric.of(one).name) in taken:
-                raise ValueError(f"two metrics are named '{name}'. Give yours another `name`.")
-            taken.add(name)
-        return listed
-
-    @classmethod
-    def check_metric_name(cls, name: str) -> None:
-        known_metric(name, cls.METRICS)
+    @model_validator(mode="after")
+    def _check_data(self) -> Self:
+        if self.data.is_empty and not hasattr(self.model, "saved_bank"):
+            problem = "give one of `dataset`, `responses`, `synthetic` and `bank`."
+            raise InputError(problem, key="data")
+        return self
 
     @model_validator(mode="after")
-    def _has_items(self) -> Self:
-        if self.data.is_empty and not hasattr(self.model, "saved_bank"):
-            raise InputError(
-                "give one of `dataset`, `responses`, `synthetic` and `bank`.", key="data"
-            )
+    def _check_metrics(self) -> Self:
+        taken = set(self.METRICS) | BUILT_IN.keys()
+        try:
+            own = [metric.name for metric in self.own_metrics]
+        except InputError as error:
+            raise error.under("metrics") from None
+        for number, name in enumerate(own):
+            if name in taken or name in own[:number]:
+                problem = f"two metrics are named '{name}'. Give yours another `name`."
+                raise InputError(problem, key="metrics")
+        for listed in self.metrics or ():
+            if isinstance(listed, str):
+                check_metric_name(listed, self.known_metrics, "metrics")
         return self
 
     def inputs(self) -> Inputs:
@@ -190,32 +171,25 @@ class Scenario(Options):
                 "only once. Fit them with the same reading options, or run each on its own.",
                 key="data.responses",
             )
-        return self.data.load(
-            Draws(self.seed), next(iter(coded or pools), None), self.trains_on_scored
-        )
+        saved_pool = next(iter(coded or pools), None)
+        return self.data.load(Draws(self.seed), saved_pool, self.trains_on_scored)
 
-    def studied(self, inputs: Inputs) -> Inputs:
-        """What the study is to know of the data."""
+    def hide_new_items(self, inputs: Inputs) -> Inputs:
+        """Return the inputs without what the study must not know of its new items."""
         return inputs
 
     @property
-    def saved_models(self) -> list[Any]:
-        """Those of the scenario's trackers and diagnosers that are read from a folder."""
-        diagnosers = getattr(self, "diagnoser", None), *getattr(self, "diagnosers", {}).values()
-        models = self.model, *self.trackers.values(), *diagnosers
-        return [*dict.fromkeys(model for model in models if hasattr(model, "saved_pool"))]
-
-    @property
     def students(self) -> Students:
-        """`population`, with its default filled in."""
+        """`population`, with its defaults filled in."""
         if self.population is None:
             return Replay() if self.data.has_answers else Synthetic()
         if not isinstance(self.population, Students):
             return OwnStudents.of(self.population)
-        return self.population.beside(self.data)
+        return self.population.with_defaults_from(self.data)
 
     @property
     def recorded_held_out(self) -> float:
+        """The share of a replayed student's answers that is held out."""
         return RECORDED_HELD_OUT if self.held_out is None else self.held_out
 
     @property
@@ -224,8 +198,8 @@ class Scenario(Options):
         return self.students.returning
 
     @property
-    def keeps_time(self) -> bool:
-        """Whether the results tell how long the students think, whatever their behaviours."""
+    def reports_time(self) -> bool:
+        """Whether the results tell how long the students think."""
         return False
 
     @property
@@ -233,12 +207,22 @@ class Scenario(Options):
         return [Metric.of(one) for one in self.metrics or () if not isinstance(one, str)]
 
     @property
+    def known_metrics(self) -> list[str]:
+        """The names of all the metrics that this scenario can give."""
+        return [*self.METRICS, *(one.name for one in self.own_metrics)]
+
+    @property
     def wanted_metrics(self) -> tuple[str, ...]:
         listed = self.metrics or self.METRICS
         return tuple(one if isinstance(one, str) else Metric.of(one).name for one in listed)
 
+    @property
+    def judged_metrics(self) -> dict[str, str]:
+        """The metrics that targets and a plan judge by, each with the key that names it."""
+        return {}
+
     def strategies_by_key(self) -> dict[str, Strategy]:
-        """Every strategy, under its dotted key."""
+        """Return every strategy under its dotted key."""
         return {}
 
     @property
@@ -248,41 +232,43 @@ class Scenario(Options):
 
     @property
     def tracker_keys(self) -> dict[str, str]:
-        """Strategy -> the key of its tracker."""
+        """The dotted key of each strategy's tracker."""
         return {}
 
     @property
+    def saved_models(self) -> list[Any]:
+        """The trackers and diagnosers that are read from a folder."""
+        diagnosers = getattr(self, "diagnoser", None), *getattr(self, "diagnosers", {}).values()
+        models = self.model, *self.trackers.values(), *diagnosers
+        return [*dict.fromkeys(model for model in models if hasattr(model, "saved_pool"))]
+
+    @property
     def cuts(self) -> set[float]:
-        """The abilities at which students pass. Decisions are scored only if they agree on one."""
+        """The abilities at which students pass. Decisions are scored only if there is just one."""
         return set()
 
     @property
-    def decides(self) -> bool:
+    def classifies(self) -> bool:
         """Whether students pass or fail: at one of the `cuts` or, without any, at the mean."""
         return False
 
-    def kept(self, expected_rows: Mapping[Detail, float]) -> frozenset[str]:
-        """Which of a study's detailed tables are written."""
+    def kept_logs(self, expected_rows: Mapping[LogName, float]) -> frozenset[str]:
+        """Choose which of a study's logs are written."""
         if self.keep is not None:
             return frozenset(expected_rows).intersection(self.keep)
-        return frozenset(
-            name for name, rows in expected_rows.items() if rows <= _MAX_ROWS_KEPT_UNASKED
-        )
+        return frozenset(log for log, n in expected_rows.items() if n <= _MAX_ROWS_KEPT_BY_DEFAULT)
 
-    def note_unkept(self, expected_rows: Mapping[Detail, float]) -> None:
-        if self.keep is None and (
-            skipped := sorted(expected_rows.keys() - self.kept(expected_rows))
-        ):
+    def note_skipped_logs(self, expected_rows: Mapping[LogName, float]) -> None:
+        skipped = sorted(expected_rows.keys() - self.kept_logs(expected_rows))
+        if skipped and self.keep is None:
             note(f"A long log is not written unasked. `keep: [{', '.join(skipped)}]` asks for it.")
 
 
-class Testing(Scenario):
+class StrategyScenario(Scenario):
     """The keys of a study that gives tests."""
 
-    __test__ = False
-
     strategies: Annotated[dict[Label, Strategy], Field(min_length=1, max_length=100)]
-    """Label -> strategy. All meet the same students."""
+    """The ways to give a test, each under its label. All meet the same students."""
     diagnoser: DiagnoserModel | None = None
     """The model that diagnoses each student, and whose predictions are scored; the tracker by
     default."""
@@ -291,38 +277,39 @@ class Testing(Scenario):
     new_items: NewItems | None = None
     """How many of the items count as new, or their ids. Only `pretest` slots ask them."""
 
-    def studied(self, inputs: Inputs) -> Inputs:
+    def check_tests_end(self, advice: str = "Add") -> None:
+        for key, strategy in self.strategies_by_key().items():
+            if not strategy.ends:
+                problem = f"nothing ends this test. {advice} `stop: {{length: 20}}`."
+                raise InputError(problem, key=key)
+
+    def hide_new_items(self, inputs: Inputs) -> Inputs:
         if self.new_items is None:
             return inputs
         source = inputs.bank or inputs.dataset
         assert source is not None
-        return inputs.with_new(self.new_in(source.pool))
+        return inputs.with_new(self.new_item_numbers(source.pool))
 
-    def new_in(self, pool: ItemPool, turn: int = 0) -> Ints:
-        """The items that `new_items` stands for. A number stands for other ones in each turn."""
+    def new_item_numbers(self, pool: ItemPool, turn: int = 0) -> Ints:
+        """Find the items that `new_items` stands for. A count takes other items in each turn."""
         if pool.new_items:
             note("`new_items` says which items are new, so those without parameters are left out.")
         if not isinstance(self.new_items, int):
             return new_items_by_id(pool, self.new_items or [])
         strategies = self.strategies.values()
         enemies = {item for one in strategies for group in one.enemies for item in group}
-        spared = listed_items(strategies, pool) | [item in enemies for item in pool.items]
-        return rotate_new_items(pool, self.new_items, turn, spared, self.seed)
-
-    def strategies_by_key(self) -> dict[str, Strategy]:
-        return {f"strategies.{name}": one for name, one in self.strategies.items()}
+        never_new = listed_items(strategies, pool) | [item in enemies for item in pool.items]
+        return rotate_new_items(pool, self.new_items, turn, never_new, self.seed)
 
     def with_cut(self, strategy: Strategy) -> Strategy:
-        """The strategy, with the study's cut for a stop rule that has none of its own."""
+        """Give the study's cut to a strategy whose stop rule has none of its own."""
         stop = strategy.stop
         if not (isinstance(stop, Classification) and stop.cut is None and len(self.cuts) == 1):
             return strategy
         return strategy.model_copy(update={"stop": stop.model_copy(update={"cut": min(self.cuts)})})
 
-    @property
-    def decides(self) -> bool:
-        stops = (strategy.stop for strategy in self.strategies.values())
-        return bool(self.cuts) or any(isinstance(stop, Classification) for stop in stops)
+    def strategies_by_key(self) -> dict[str, Strategy]:
+        return {f"strategies.{name}": one for name, one in self.strategies.items()}
 
     @property
     def trackers(self) -> dict[str, Model]:
@@ -340,3 +327,13 @@ class Testing(Scenario):
     def cuts(self) -> set[float]:
         stops = {traits(strategy.stop).cut for strategy in self.strategies.values()}
         return {cut for cut in stops if cut is not None} if self.cut is None else {self.cut}
+
+    @property
+    def classifies(self) -> bool:
+        stops = (strategy.stop for strategy in self.strategies.values())
+        return bool(self.cuts) or any(isinstance(stop, Classification) for stop in stops)
+
+
+def check_metric_name(name: str, known: Collection[str], key: str) -> None:
+    if name not in known:
+        raise InputError(f"there is no metric '{name}'. {suggestion(name, known)}", key=key)

@@ -1,11 +1,10 @@
 """The keys that say what a study must achieve, and what a plan may change to get there."""
 
-from collections.abc import Collection
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from cat_sim.config.scenario import Testing, known_metric
+from cat_sim.config.scenario import MAX_REPLICATIONS, StrategyScenario, check_metric_name
 from cat_sim.data.options import Options
 from cat_sim.errors import InputError
 from cat_sim.metrics import BUILT_IN, Metric
@@ -14,36 +13,34 @@ from cat_sim.metrics.tally import ANY
 from cat_sim.serving.units import per_second, seconds
 
 
-def _number(value: Any) -> Any:
+def _parse_number(value: Any) -> Any:
     return per_second(value) if isinstance(value, str) and "/" in value else seconds(value)
 
 
-Number = Annotated[float, BeforeValidator(_number)]
-"""A plain number, a duration or a rate."""
-
-
-def _ascending(ends: tuple[float, float]) -> tuple[float, float]:
+def _check_ascending(ends: tuple[float, float]) -> tuple[float, float]:
     if ends[0] >= ends[1]:
         raise ValueError("give two different values, the smaller first.")
     return ends
 
 
-Range = Annotated[tuple[Number, Number], AfterValidator(_ascending)]
+Number = Annotated[float, BeforeValidator(_parse_number)]
+"""A plain number, a duration or a rate."""
+Range = Annotated[tuple[Number, Number], AfterValidator(_check_ascending)]
 
 
 class Target(Options):
     """Bounds on a metric. Its whole 95% interval must keep them, unless there is a `risk`."""
 
     min: Number | None = None
-    """The least that will do."""
+    """The lowest acceptable value."""
     max: Number | None = None
-    """The most that will do."""
+    """The highest acceptable value."""
     risk: Annotated[float, Field(ge=0.001, lt=1)] | None = None
     """The greatest share of a platform's replications that may miss the bounds, shown with 95%
     confidence."""
 
     @model_validator(mode="after")
-    def _can_be_met(self) -> Self:
+    def _check_bounds(self) -> Self:
         if self.min is None and self.max is None:
             raise ValueError("give `max`, `min` or both.")
         if self.min is not None and self.max is not None and self.max < self.min:
@@ -64,70 +61,69 @@ class Search(Options):
     between: Range
     """The least and the greatest value to consider."""
     find: Literal["least", "most"] | None = None
-    """Which value that meets the targets is wanted: by default the least, or the most load."""
+    """Which value that meets the targets is wanted: by default the least, or the most of a load."""
     tolerance: float = Field(0.01, ge=0.001, le=0.5)
     """How close, relatively, the answer must be where the parameter is not a whole number."""
-    replications: Annotated[int, Field(ge=1, le=10_000)] | None = None
+    replications: Annotated[int, Field(ge=1, le=MAX_REPLICATIONS)] | None = None
     """How many fresh replications confirm the answer. By default a platform has 60, or fewer if
     it is large, and a cold start has its own `replications`."""
     choices: dict[str, Annotated[list[Any], Field(min_length=1)]] = Field(default_factory=dict)
-    """Dotted key -> its values. The parameter is searched for each combination of them."""
+    """Other dotted keys, each with its values. The parameter is searched for every combination."""
     minimize: str | None = None
     """The metric that decides among choices, and among a cold start's strategies. By default it
     is `cost` where there are prices, and else the parameter itself."""
 
 
-class Targeted(Testing):
+class TargetScenario(StrategyScenario):
     """The keys of a study whose results can be held to targets."""
 
     targets: dict[str, Target] = Field(default_factory=dict)
-    """Metric -> `{max: X}` or `{min: X}`. On a platform every strategy must meet them all. In a
-    cold start the strategies are alternatives, and one that meets them all is enough."""
+    """Metrics, each with `{max: X}` or `{min: X}`. On a platform every strategy must meet them
+    all. In a cold start the strategies are alternatives, and one that meets them all is enough."""
     plan: Search | None = None
     """The search that `cat-sim plan` makes."""
 
-    @property
-    def aims(self) -> dict[str, str]:
-        """The metrics that the targets and the plan judge by, each with the key that names it."""
-        plan, aims = self.plan, {metric: f"targets.{metric}" for metric in self.targets}
-        if plan and plan.minimize not in (None, plan.parameter):
-            aims.setdefault(str(plan.minimize), "plan.minimize")
-        return aims
-
-    @property
-    def wanted_metrics(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys([*super().wanted_metrics, *self.aims]))
-
-    def targets_of(self, name: str) -> dict[str, Target]:
-        """Those that apply to a strategy."""
-        return self.targets
-
-    def limits(self, metric: str) -> tuple[float, float]:
-        """The values that a metric can take."""
-        return known.limits if (known := self._described(metric)) else ANY
-
-    def check_targets(self, known: Collection[str]) -> None:
-        """`known` has the names of the metrics that this study can give."""
+    @model_validator(mode="after")
+    def _check_targets(self) -> Self:
         if self.plan and not self.targets:
             raise InputError("there is nothing to meet. Add `targets`.", key="plan")
-        for metric, key in self.aims.items():
-            try:
-                known_metric(metric, known)
-                self._check_aim(metric)
-            except ValueError as error:
-                raise InputError(str(error), key=key) from None
-        minimized = self._described(self.plan.minimize or "") if self.plan else None
+        for metric, key in self.judged_metrics.items():
+            check_metric_name(metric, self.known_metrics, key)
+            if problem := self._problem_in_judging(metric):
+                raise InputError(problem, key=key)
+        minimized = self._metric(self.plan.minimize or "") if self.plan else None
         if minimized and minimized.better == "higher":
             problem = "more of this metric is better. Give it a `min` under `targets` instead."
             raise InputError(problem, key="plan.minimize")
+        return self
 
-    def _check_aim(self, metric: str) -> None:
+    @property
+    def judged_metrics(self) -> dict[str, str]:
+        plan, keys = self.plan, {metric: f"targets.{metric}" for metric in self.targets}
+        if plan and plan.minimize not in (None, plan.parameter):
+            keys.setdefault(str(plan.minimize), "plan.minimize")
+        return keys
+
+    @property
+    def wanted_metrics(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys([*super().wanted_metrics, *self.judged_metrics]))
+
+    def targets_of(self, name: str) -> dict[str, Target]:
+        """Return the targets that apply to a strategy."""
+        return self.targets
+
+    def limits(self, metric: str) -> tuple[float, float]:
+        """Return the least and the greatest value that a metric can take."""
+        return known.limits if (known := self._metric(metric)) else ANY
+
+    def _problem_in_judging(self, metric: str) -> str | None:
         least, most = self.limits(metric)
         bounds = self.targets[metric].bounds if metric in self.targets else []
         if any(limit and not least <= limit <= most for _, limit in bounds):
             within = "a share, from 0 to 1" if most == 1 else "0 or more"
-            raise ValueError(f"this metric is {within}. Give such a bound.")
+            return f"this metric is {within}. Give such a bound."
+        return None
 
-    def _described(self, metric: str) -> Metric | None:
-        own = (one for one in self.own_metrics if one.name == metric)
-        return next(own, BUILT_IN.get(metric) or platform_metric(metric))
+    def _metric(self, name: str) -> Metric | None:
+        own = (one for one in self.own_metrics if one.name == name)
+        return next(own, BUILT_IN.get(name) or platform_metric(name))

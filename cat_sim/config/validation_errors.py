@@ -1,4 +1,4 @@
-"""Pydantic's complaints, as the place of each problem and a sentence that says the cure."""
+"""Turning pydantic's errors into the place of each problem and a sentence on how to mend it."""
 
 import re
 from collections.abc import Mapping
@@ -12,6 +12,7 @@ from cat_sim.errors import InputError
 
 
 def problems_in(error: ValidationError, values: Any) -> dict[Place, str]:
+    """Return one message for each key at fault. Those of a union's branches are joined."""
     found: dict[Place, dict[str, None]] = {}
     for details in error.errors():
         found.setdefault(_place(details, values), {})[_problem(details)] = None
@@ -23,13 +24,13 @@ def place_of(error: InputError) -> Place:
 
 
 def _own_error(details: ErrorDetails) -> InputError | None:
-    """What a check of ours raised, where pydantic only passes it on."""
+    """Return the error that a check of ours raised, where pydantic only passes it on."""
     raised = details.get("ctx", {}).get("error")
     return raised if isinstance(raised, InputError) else None
 
 
 def _place(details: ErrorDetails, values: Any) -> Place:
-    """The keys that lead to a problem, without pydantic's names for the branches of a union."""
+    """Find the keys that lead to a problem, without pydantic's names for a union's branches."""
     place = []
     for step in details["loc"]:
         if isinstance(values, list | tuple):
@@ -53,10 +54,7 @@ def _problem(details: ErrorDetails) -> str:
         return "missing. Add this key."
     if details["type"] in ("value_error", "unknown_key"):
         return details["msg"].removeprefix("Value error, ")
+    given = f"{details['input']!r:.60}"
     if details["type"] in ("model_type", "dict_type"):
-        return (
-            f"{details['input']!r:.60} cannot stand here. Give keys and values, as {{key: value}}."
-        )
-    return (
-        f"{details['input']!r:.60} will not do. {re.sub('^(Input|Value)', 'It', details['msg'])}."
-    )
+        return f"{given} cannot stand here. Give keys and values, as {{key: value}}."
+    return f"{given} will not do. {re.sub('^(Input|Value)', 'It', details['msg'])}."

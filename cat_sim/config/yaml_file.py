@@ -13,9 +13,10 @@ from cat_sim.errors import InputError
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 32
 MAX_VALUES = 500_000
-"""With every alias written out."""
+"""The most values that a scenario may have once every alias is written out."""
 
 Place = tuple[str, ...]
+"""The keys that lead to a value."""
 
 _PLAIN = {
     "bool": r"true|True|TRUE|false|False|FALSE",
@@ -27,7 +28,7 @@ _PLAIN = {
 
 
 class _Loader(yaml.SafeLoader):
-    """Leaves `007`, `no`, `1:30` and dates as text, where YAML 1.1 would turn ids into others."""
+    """A loader that leaves `007`, `no`, `1:30` and dates as text, since they may be ids."""
 
     yaml_implicit_resolvers = {  # noqa: RUF012
         None: [
@@ -36,8 +37,8 @@ class _Loader(yaml.SafeLoader):
     }
 
 
-class _AsTyped(float):
-    """A number such as `1.10`, which keeps its spelling for where it is an id."""
+class _AsTyped:
+    """A number such as `1.10` or `10_130`, which keeps its spelling in case it is an id."""
 
     text: str
 
@@ -45,43 +46,42 @@ class _AsTyped(float):
         return self.text
 
 
-class _WholeAsTyped(int):
-    """The same for `10_130`."""
-
-    text: str
-
-    def __str__(self) -> str:
-        return self.text
+class _FloatAsTyped(_AsTyped, float): ...
 
 
-def _number(loader: _Loader, node: yaml.ScalarNode) -> float:
+class _IntAsTyped(_AsTyped, int): ...
+
+
+def _construct_number(loader: _Loader, node: yaml.ScalarNode) -> float:
     whole = node.tag.endswith("int")
     number = loader.construct_yaml_int(node) if whole else loader.construct_yaml_float(node)
     if str(number) == node.value:
         return number
-    typed = _WholeAsTyped(number) if whole else _AsTyped(number)
+    typed = _IntAsTyped(number) if whole else _FloatAsTyped(number)
     typed.text = node.value
     return typed
 
 
-def _spelling(dumper: yaml.SafeDumper, number: _AsTyped | _WholeAsTyped) -> yaml.ScalarNode:
+def _represent_number(dumper: yaml.SafeDumper, number: _AsTyped) -> yaml.ScalarNode:
     tag = "int" if isinstance(number, int) else "float"
     return dumper.represent_scalar(f"tag:yaml.org,2002:{tag}", number.text)
 
 
-_Loader.add_constructor("tag:yaml.org,2002:int", _number)
-_Loader.add_constructor("tag:yaml.org,2002:float", _number)
-yaml.SafeDumper.add_representer(_AsTyped, _spelling)
-yaml.SafeDumper.add_representer(_WholeAsTyped, _spelling)
+_Loader.add_constructor("tag:yaml.org,2002:int", _construct_number)
+_Loader.add_constructor("tag:yaml.org,2002:float", _construct_number)
+yaml.SafeDumper.add_representer(_FloatAsTyped, _represent_number)
+yaml.SafeDumper.add_representer(_IntAsTyped, _represent_number)
 
 
 @dataclass(frozen=True)
 class YamlFile:
+    """The values of a file, and the line of each key."""
+
     values: Any
     lines: dict[Place, int] = field(default_factory=dict)
 
     def line(self, place: Place) -> int | None:
-        """The line of `place`, or else of the nearest key round it."""
+        """Return the line of `place`, or else of the nearest key that holds it."""
         known = (self.lines.get(place[:depth]) for depth in range(len(place), 0, -1))
         return next((line for line in known if line), None)
 
@@ -127,7 +127,7 @@ def parse_yaml(text: str, source: str) -> YamlFile:
 
 
 def _check_size(text: str, source: str) -> None:
-    """From the parser's events, before anything is built or any alias is followed."""
+    """Enforce the limits on the parser's events, before anything is built or an alias followed."""
     measured: dict[str | None, tuple[int, int]] = {}
     open_nodes: list[list[Any]] = [[None, 0, 0]]  # The anchor, the values and the depth of each.
     for event in yaml.parse(text, _Loader):
@@ -154,6 +154,7 @@ def _check_size(text: str, source: str) -> None:
 
 
 def _lines(node: yaml.Node, place: Place, source: str) -> list[tuple[Place, int]]:
+    """List the line of every key within a node, and refuse a key that is given twice."""
     found = []
     if isinstance(node, yaml.SequenceNode):
         entries = [(str(number), child, child) for number, child in enumerate(node.value)]

@@ -1,12 +1,12 @@
-"""What is measured, with 95% intervals. Importing registers the built-in metrics."""
+"""What is measured, with 95% intervals. Importing this package registers the built-in metrics."""
 
 # isort: off
-# This is the order of a summary's rows.
+# The order of these imports is the order of a summary's rows.
 from cat_sim.metrics import prediction, ability, diagnosis, usage  # noqa: F401
 
 # isort: on
-from cat_sim.metrics.metric import BUILT_IN, Metric, describe_metrics
+from cat_sim.metrics.metric import BUILT_IN, Metric
 
 built_in = BUILT_IN.get
 
-__all__ = ["BUILT_IN", "Metric", "built_in", "describe_metrics"]
+__all__ = ["BUILT_IN", "Metric", "built_in"]

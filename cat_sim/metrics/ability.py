@@ -1,32 +1,20 @@
 """How near the estimates come to the true abilities, and how often a decision is right."""
 
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 
-from cat_sim.arrays import Floats, Ints, Mask
+from cat_sim.arrays import Floats, Mask
 from cat_sim.metrics.metric import ABILITY_SDS, metric
 from cat_sim.metrics.tally import ANY, POSITIVE, SHARE, Z_95, Terms
 from cat_sim.metrics.tested import Tested
-
-BAND_EDGES = np.arange(-2, 3)
-"""Of `by_ability`, in standard deviations from the mean."""
-
-
-def band_names(edges: Floats | Ints) -> list[str]:
-    between = [f"from {low:g} to {high:g}" for low, high in pairwise(edges)]
-    return [f"below {edges[0]:g}", *between, f"above {edges[-1]:g}"]
-
-
-BANDS = band_names(BAND_EDGES)
 
 _ESTIMATES = ("test", "scale")
 _ERRORS = (*_ESTIMATES, "ability")
 _DECISIONS = (*_ERRORS, "cut")
 _PROFILES = ("test", "profiles", "ability")
-# Student's interval would take a sample without a wrong decision for certainty.
-_WITH_A_CUT = {"usual_with": "decisions", "interval": "wilson"}
+# Student's interval has no width in a sample without a wrong decision, so decisions use Wilson's.
+_WITH_A_CUT = {"default_when": "decisions", "interval": "wilson"}
 
 
 @metric(
@@ -35,10 +23,10 @@ _WITH_A_CUT = {"usual_with": "decisions", "interval": "wilson"}
     "lower",
     POSITIVE,
     (*_ESTIMATES, "all_answers"),
-    usual_with="few_answers",
+    default_when="few_answers",
 )
 def distance(tested: Tested) -> Floats:
-    return np.linalg.norm(tested.estimate - tested.scorer.from_all_answers, axis=1)
+    return np.linalg.norm(tested.estimate - tested.scorer.final_estimate, axis=1)
 
 
 @metric("RMSE", ABILITY_SDS, "lower", POSITIVE, _ERRORS, root=True)
@@ -63,9 +51,12 @@ def classification_accuracy(tested: Tested) -> Mask:
 
 @metric("reliability", "", "higher", SHARE, _ERRORS)
 def reliability(tested: Tested) -> Terms:
-    """The squared correlation, averaged over concepts, and shared out by its influence function."""
+    """Measure the squared correlation of estimate and truth, averaged over the concepts.
+
+    Its interval comes from the correlation's influence function.
+    """
     estimate, truth = tested.estimate.T.copy(), tested.ability.T.copy()
-    x, y = _standardised(estimate), _standardised(truth)
+    x, y = _standardize(estimate), _standardize(truth)
     r = (x * y).mean(axis=1, keepdims=True)
     influence = 2 * r * (x * y - r * (x**2 + y**2) / 2)
     terms = np.stack([np.ones_like(truth), estimate, truth], axis=1)
@@ -77,7 +68,7 @@ def marginal_reliability(tested: Tested) -> Floats:
     return 1 - (tested.standard_error / tested.tracker.bank.sd) ** 2
 
 
-@metric("standard error", ABILITY_SDS, "lower", POSITIVE, _ESTIMATES, usual_with="breakdown")
+@metric("standard error", ABILITY_SDS, "lower", POSITIVE, _ESTIMATES, default_when="breakdown")
 def standard_error(tested: Tested) -> Floats:
     return tested.standard_error
 
@@ -89,7 +80,7 @@ def standard_error(tested: Tested) -> Floats:
     SHARE,
     ("test", "precision"),
     interval="wilson",
-    usual_with="precision",
+    default_when="precision",
 )
 def precision_reached(tested: Tested) -> Mask:
     concepts = tested.pool.concepts
@@ -97,12 +88,12 @@ def precision_reached(tested: Tested) -> Mask:
     return np.asarray((tested.standard_error[:, watched] <= tested.stop.error).all(axis=1))
 
 
-@metric("shift caused by the prior", ABILITY_SDS, None, ANY, _ESTIMATES, usual_with="breakdown")
+@metric("shift caused by the prior", ABILITY_SDS, None, ANY, _ESTIMATES, default_when="breakdown")
 def prior_shift(tested: Tested) -> Floats:
-    """The estimate, less that of a student with the same answers and no covariates."""
-    if not tested.scorer.scores_by_covariates:
+    """Subtract the estimate of a student with the same answers and no covariates."""
+    if not tested.scorer.uses_covariates:
         return np.zeros(tested.estimate.shape)
-    return tested.estimate - tested.scorer.estimates(tested.answers, None)
+    return tested.estimate - tested.scorer.estimate(tested.answers, None)
 
 
 @metric("pass rate", "%", None, SHARE, (*_ESTIMATES, "cut"), **_WITH_A_CUT)
@@ -120,14 +111,7 @@ def false_fail(tested: Tested) -> Mask:
     return ~tested.passed & (tested.ability >= tested.cut)
 
 
-@metric(
-    "decision consistency",
-    "%",
-    "higher",
-    SHARE,
-    (*_ESTIMATES, "cut", "retest"),
-    **_WITH_A_CUT,
-)
+@metric("decision consistency", "%", "higher", SHARE, (*_ESTIMATES, "cut", "retest"), **_WITH_A_CUT)
 def decision_consistency(tested: Tested) -> Floats:
     again = tested.passed_again
     assert again is not None
@@ -136,21 +120,23 @@ def decision_consistency(tested: Tested) -> Floats:
     return agreed
 
 
-@metric("attribute accuracy", "%", "higher", SHARE, _PROFILES, usual_with="profiles")
+@metric("attribute accuracy", "%", "higher", SHARE, _PROFILES, default_when="profiles")
 def attribute_accuracy(tested: Tested) -> Mask:
-    """A concept is mastered where the ability is above the population's mean."""
-    line = tested.bank.mean
-    found = tested.estimate > (0.5 if "scale" in tested.lacking else line)
-    return found == (tested.ability > line)
+    """Compare diagnosed and true mastery. An ability above the population's mean is mastery."""
+    mean = tested.scorer.bank.mean
+    diagnosed = tested.estimate > (0.5 if "scale" in tested.lacking else mean)
+    return diagnosed == (tested.ability > mean)
 
 
-@metric("pattern accuracy", "%", "higher", SHARE, _PROFILES, usual_with="profiles")
+@metric("pattern accuracy", "%", "higher", SHARE, _PROFILES, default_when="profiles")
 def pattern_accuracy(tested: Tested) -> Mask:
     return np.asarray(attribute_accuracy(tested).all(axis=1))
 
 
 @dataclass(frozen=True, eq=False)
 class _Moments:
+    """Sums that add up over batches and give the reliability."""
+
     sums: Floats
     """(concepts, 3, 3): the summed products of 1, the estimate and the truth."""
 
@@ -165,6 +151,6 @@ class _Moments:
         return float((covariance[:, 0, 1] ** 2 / np.where(spreads > 1e-12, spreads, np.inf)).mean())
 
 
-def _standardised(values: Floats) -> Floats:
+def _standardize(values: Floats) -> Floats:
     spread = values.std(axis=1, keepdims=True)
     return (values - values.mean(axis=1, keepdims=True)) / np.where(spread > 1e-12, spread, np.inf)

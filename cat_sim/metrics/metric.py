@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
 
 import pandas as pd
@@ -30,39 +30,54 @@ NEEDS = {
     "time_limit": "a `time_limit`",
     "everyone": "all students at once, as in a diagnosis study",
 }
-"""What a metric may need, as the reason that is given when it is left out."""
+"""What a metric may need, with the words that tell the user why it was left out."""
 
+BUILT_IN: dict[str, "Metric"] = {}
+
+Better = Literal["lower", "higher"] | None
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True, eq=False)
 class Metric:
+    """A figure that a study reports.
+
+    Attributes:
+        name: Its name in scenarios and tables.
+        label: What a sentence calls it.
+        unit: Its unit. `%` stands for a share from 0 to 1.
+        better: Which direction is better, if either is.
+        limits: Its least and greatest value, at which its interval is cut.
+        needs: Keys of `NEEDS`. A study that lacks one of them leaves the metric out.
+        measure: Takes the `Tested` students, and returns `Terms` or an array of shape (students,)
+            or (students, concepts). It is None for a metric that its study computes itself.
+        root: Whether the metric is the square root of the mean, as an RMSE is.
+        interval: The method of its 95% interval.
+        default_when: The condition under which a study computes it without being asked, as
+            `studies/metric_set.py` defines them. None means always.
+        own: Whether a user wrote it.
+    """
+
     name: str
     label: str
-    """What a sentence calls it."""
     unit: str = ""
-    """`%` for a share from 0 to 1."""
-    better: Literal["lower", "higher"] | None = None
+    better: Better = None
     limits: tuple[float, float] = ANY
-    """The values that it can take, which its interval is cut to."""
     needs: Sequence[str] = ()
     measure: Callable[[Any], Any] | None = None
-    """From a `Tested` to a value for each student or each student and concept, or to `Terms`."""
     root: bool = False
-    """The metric is the square root of the values' mean."""
     interval: Interval = "t"
-    usual_with: str | None = None
-    """The kind of study that computes it unasked. None is every kind."""
+    default_when: str | None = None
     own: bool = False
 
     @classmethod
     def of(cls, plugin: Any) -> "Metric":
-        """From a user's object, which needs only a method `measure`."""
+        """Wrap a user's object, which needs only a method `measure`."""
         use = dump_component("metric", plugin)["use"]
-        unnamed = use if use.isidentifier() else _snake_case(type(plugin).__name__)
-        name = getattr(plugin, "name", None) or unnamed
-        stated = ("label", "unit", "better", "limits", "needs", "root")
-        given = {key: getattr(plugin, key) for key in stated if hasattr(plugin, key)}
+        snake_case = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", type(plugin).__name__).lower()
+        name = getattr(plugin, "name", None) or (use if use.isidentifier() else snake_case)
+        optional = ("label", "unit", "better", "limits", "needs", "root")
+        given = {key: getattr(plugin, key) for key in optional if hasattr(plugin, key)}
         given.setdefault("label", str(name).replace("_", " "))
         metric = cls(name, **given, measure=plugin.measure, own=True)
         if problem := metric._problem():
@@ -80,36 +95,48 @@ class Metric:
             return "has `limits` that are no pair. Give its least and greatest value."
         if not isinstance(self.needs, tuple | list):
             return "has `needs` that are no list. Write them as in ['ability']."
-        for need in sorted(set(self.needs) - NEEDS.keys()):
-            return f"needs '{need}', which is unknown. {suggestion(need, NEEDS)}"
+        if unknown := sorted(set(self.needs) - NEEDS.keys()):
+            return f"needs '{unknown[0]}', which is unknown. {suggestion(unknown[0], NEEDS)}"
         return None
 
 
-BUILT_IN: dict[str, Metric] = {}
+def metric(
+    label: str,
+    unit: str,
+    better: Better,
+    limits: tuple[float, float],
+    needs: Sequence[str],
+    **options: Any,
+) -> Callable[[_Function], _Function]:
+    """Register a function as the built-in metric of its name.
 
+    Args:
+        label: What a sentence calls the metric.
+        unit: Its unit. `%` stands for a share from 0 to 1.
+        better: `lower`, `higher` or None.
+        limits: Its least and greatest value.
+        needs: Keys of `NEEDS`. A study that lacks one of them leaves the metric out.
+        **options: `root`, `interval` and `default_when`, as `Metric` describes them.
 
-def metric(label: str, *described: Any, **options: Any) -> Callable[[_Function], _Function]:
-    """Make a function the built-in metric of its name. The arguments are those of `Metric`."""
+    Returns:
+        A decorator for a function that takes the `Tested` students and returns a value for each.
+    """
 
     def register(measure: _Function) -> _Function:
         name = measure.__name__
-        BUILT_IN[name] = replace(Metric(name, label, *described, **options), measure=measure)
+        BUILT_IN[name] = Metric(name, label, unit, better, limits, needs, measure, **options)
         return measure
 
     return register
 
 
 def names_without(*needs: str) -> tuple[str, ...]:
-    """The built-in metrics that a study can have, if it never offers these."""
+    """List the built-in metrics that have none of these needs."""
     return tuple(name for name, one in BUILT_IN.items() if set(needs).isdisjoint(one.needs))
 
 
 def describe_metrics(metrics: Iterable[Metric]) -> pd.DataFrame:
-    """A row for each metric, which the run folder stores for the report."""
+    """Make the table of descriptions that the run folder stores for the report."""
     rows = [(m.name, m.label, m.unit, m.better, *m.limits, m.own) for m in metrics]
     columns = ["metric", "label", "unit", "better", "lowest", "highest", "own"]
     return pd.DataFrame(rows, columns=columns)
-
-
-def _snake_case(name: str) -> str:
-    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", name).lower()

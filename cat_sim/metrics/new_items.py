@@ -19,4 +19,4 @@ NEW_ITEM_METRICS = {
 
 PREDICTION_METRICS = ("log_loss", "accuracy")
 PARAMETER_METRICS = ("slope_rmse", "intercept_rmse", "parameter_coverage")
-"""These need the true parameters, and a model that estimates them."""
+"""These three need the true parameters, and a model that estimates them."""

@@ -1,4 +1,8 @@
-"""Pooled metrics whose intervals treat the student, not the answer, as the independent unit."""
+"""Sums that add up across batches and workers, and the 95% intervals that follow from them.
+
+A metric is a ratio of two sums. Its interval comes from the delta method, with the student and not
+the answer as the independent unit.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -11,29 +15,21 @@ from scipy.special import stdtrit
 from cat_sim.arrays import Floats, Ints
 
 GROUPS = 1024
-
 Z_95 = 1.959963984540054
 
+# The usual limits of a metric.
 SHARE = (0.0, 1.0)
 POSITIVE = (0.0, np.inf)
 ANY = (-np.inf, np.inf)
 
 Interval = Literal["t", "wilson", "wider", "none"]
-"""`wider` takes in both Student's and Wilson's."""
+"""The method of an interval: Student's, Wilson's, the union of the two, or none at all."""
 
 _CELLS_AT_ONCE = 1 << 15
 
 
-class Estimate(NamedTuple):
-    """A value and its 95% interval, which is NaN where there is too little to make one."""
-
-    mean: float
-    low: float
-    high: float
-
-
 class Pooled(Protocol):
-    """Sums that add up over batches, and give a metric that is no mean over students."""
+    """Sums that add up over batches, for a metric that is not a ratio, such as the AUC."""
 
     @property
     def value(self) -> float: ...
@@ -42,16 +38,17 @@ class Pooled(Protocol):
 
 
 class Terms(NamedTuple):
-    """What each student, or each concept of each, adds to a metric that is a ratio of two sums."""
+    """What each student, or each concept of each student, adds to a metric's two sums."""
 
     numerator: Floats | Ints
     denominator: Floats | Ints | float = 1.0
     pooled: Pooled | None = None
-    """Gives the value where it is no such ratio. The two sums then give only the interval."""
+    """Gives the value of a metric that is not a ratio. The two sums then give only its interval."""
     pooled_by: Callable[[Ints, int], Sequence[Pooled]] | None = None
-    """`pooled` for each level of a breakdown, from each student's level and their number."""
+    """Takes each student's level and the number of levels, and gives `pooled` for each level."""
 
     def by_student(self) -> "Terms":
+        """Sum over each student's concepts."""
         if self.numerator.ndim == 1:
             return self
         above, below = np.einsum("bd->b", self.numerator), self.denominator
@@ -69,7 +66,7 @@ class Tally:
 
     numerator: Floats
     denominator: Floats
-    sessions: int
+    count: int
     """How many students counted, each as often as they were added."""
     limits: tuple[float, float] = ANY
     root: bool = False
@@ -80,47 +77,47 @@ class Tally:
         return Tally(
             self.numerator + other.numerator,
             self.denominator + other.denominator,
-            self.sessions + other.sessions,
+            self.count + other.count,
             self.limits,
             self.root,
             self.pooled and self.pooled + other.pooled,
             self.interval,
         )
 
-    def as_replication(self, number: int, replications: int) -> "Tally":
-        """With all its students in one group, so that an interval is one over replications."""
-        above, below = np.zeros((2, min(replications, GROUPS)))
-        below[number % GROUPS] = count = self.denominator.sum()
-        is_pooled = self.pooled is not None and count > 0
-        above[number % GROUPS] = self.mean * count if is_pooled else self.numerator.sum()
-        interval = "wider" if self.interval == "wilson" else self.interval
-        return replace(self, numerator=above, denominator=below, interval=interval)
-
-    @property
-    def pairs(self) -> bool:
-        """False for a figure of the whole pool, in which no student has a share of their own."""
-        return self.pooled is None or self.interval == "t"
-
     @cached_property
     def mean(self) -> float:
         if self.pooled is not None:
             return self.pooled.value
-        ratio = self.numerator.sum() / self.denominator.sum() if self.sessions else np.nan
+        ratio = self.numerator.sum() / self.denominator.sum() if self.count else np.nan
         return float(np.sqrt(ratio) if self.root else ratio)
 
+    @property
+    def can_pair(self) -> bool:
+        """False for a figure of the whole item pool, which is no sum over students."""
+        return self.pooled is None or self.interval == "t"
 
-class Stack(NamedTuple):
+    def as_replication(self, number: int, replications: int) -> "Tally":
+        """Put all its students into one group, so that the replication is the independent unit."""
+        above, below = np.zeros((2, min(replications, GROUPS)))
+        below[number % GROUPS] = total = self.denominator.sum()
+        is_pooled = self.pooled is not None and total > 0
+        above[number % GROUPS] = self.mean * total if is_pooled else self.numerator.sum()
+        interval = "wider" if self.interval == "wilson" else self.interval
+        return replace(self, numerator=above, denominator=below, interval=interval)
+
+
+class TallyStack(NamedTuple):
     """Tallies with a row each, so that all their intervals and differences are found at once."""
 
     means: Floats
     influence: Floats
-    """How far each group moves each mean, to first order."""
+    """(tallies, groups): how far each group moves each mean, to first order."""
     variances: Floats
     present: Floats
-    """1 for a group that has students."""
+    """(tallies, groups): 1 where a group has students."""
 
     @classmethod
-    def of(cls, tallies: Sequence[Tally]) -> "Stack":
+    def of(cls, tallies: Sequence[Tally]) -> "TallyStack":
         above = np.array([tally.numerator for tally in tallies])
         below = np.array([tally.denominator for tally in tallies])
         root = np.array([tally.root for tally in tallies])
@@ -138,19 +135,19 @@ class Stack(NamedTuple):
         variances = np.einsum("ig,ig->i", influence, influence)
         return cls(means, influence, variances, (below > 0).astype(np.float32))
 
-    def minus(self, other: "Stack") -> Floats:
-        """(3, ours, theirs): each paired difference, with the ends of its interval."""
-        apart = self.variances[:, None] + other.variances
-        variances = apart - 2 * (self.influence @ other.influence.T)
+    def minus(self, other: "TallyStack") -> Floats:
+        """Return every paired difference and the ends of its interval, as (3, ours, theirs)."""
+        unpaired = self.variances[:, None] + other.variances
+        variances = unpaired - 2 * (self.influence @ other.influence.T)
         # Equal tallies must differ by exactly nothing, whatever the product's rounding.
-        variances[variances < 1e-13 * apart] = 0
+        variances[variances < 1e-13 * unpaired] = 0
         shared = self.present @ other.present.T
         units = self.present.sum(axis=1)[:, None] + other.present.sum(axis=1) - shared
-        return _intervals(self.means[:, None] - other.means, variances, units.astype(int))
+        return _t_intervals(self.means[:, None] - other.means, variances, units.astype(int))
 
 
-def estimates(tallies: Sequence[Tally], repeats: float = 1.0) -> Floats:
-    """(3, tallies): each mean, with the ends of its interval.
+def means_and_intervals(tallies: Sequence[Tally], repeats: float = 1.0) -> Floats:
+    """Return each tally's mean and the ends of its interval, as (3, tallies).
 
     `repeats` is how often a student was tested, on average.
     """
@@ -158,39 +155,42 @@ def estimates(tallies: Sequence[Tally], repeats: float = 1.0) -> Floats:
     widths = np.array([len(tally.numerator) for tally in tallies])
     for width in np.unique(widths):
         alike = np.flatnonzero(widths == width)
-        for at in np.array_split(alike, -(-len(alike) * width // _CELLS_AT_ONCE)):
-            stack = Stack.of([tallies[number] for number in at])
+        for rows in np.array_split(alike, -(-len(alike) * width // _CELLS_AT_ONCE)):
+            stack = TallyStack.of([tallies[row] for row in rows])
             units = stack.present.sum(axis=1).astype(int)
-            found[:, at] = _intervals(stack.means, stack.variances, units)
-    kinds = np.array([tally.interval for tally in tallies], str)
-    students = np.rint(np.array([tally.sessions for tally in tallies]) / repeats).clip(1)
-    shares, wider = kinds == "wilson", kinds == "wider"
-    found[1:, shares] = wilson_interval(found[0, shares], students[shares])
+            found[:, rows] = _t_intervals(stack.means, stack.variances, units)
+    methods = np.array([tally.interval for tally in tallies], str)
+    students = np.rint(np.array([tally.count for tally in tallies]) / repeats).clip(1)
+    wilson, wider = methods == "wilson", methods == "wider"
+    found[1:, wilson] = wilson_interval(found[0, wilson], students[wilson])
     low, high = wilson_interval(found[0, wider], students[wider])
     found[1:, wider] = np.minimum(found[1, wider], low), np.maximum(found[2, wider], high)
-    found[1:, kinds == "none"] = np.nan
+    found[1:, methods == "none"] = np.nan
     return found.clip(*np.array([tally.limits for tally in tallies], float).reshape(-1, 2).T)
 
 
+def mean_of_replications(
+    values: Floats, limits: tuple[float, float] = ANY
+) -> tuple[float, float, float]:
+    """Return the mean and the ends of Student's interval, within `limits`. NaNs are left out."""
+    known = values[~np.isnan(values)]
+    if not len(known) or np.isinf(known).any():
+        return np.inf if len(known) else np.nan, np.nan, np.nan
+    found = _t_intervals(known.mean(), known.var() / len(known), np.array(len(known)))
+    mean, low, high = found.clip(*limits).tolist()
+    return mean, low, high
+
+
 def wilson_interval(share: Any, students: Any) -> Floats:
-    """The two ends of Wilson's interval for a share of so many students."""
+    """Return the two ends of Wilson's interval for a share of so many students."""
     spread = Z_95**2 / students
     margin = np.sqrt(spread * share * (1 - share) + spread**2 / 4)
     low, high = ((share + spread / 2 + side * margin) / (1 + spread) for side in (-1, 1))
     return np.array([np.minimum(low, share), np.maximum(high, share)])
 
 
-def over_replications(values: Sequence[float] | Floats) -> Estimate:
-    """The mean of independent replications, with Student's interval. NaNs are left out."""
-    known = np.array([value for value in values if not np.isnan(value)], float)
-    if not len(known):
-        return Estimate(np.nan, np.nan, np.nan)
-    found = _intervals(known.mean(), known.var() / len(known), np.array(len(known)))
-    return Estimate(*found.tolist())
-
-
-def _intervals(means: Any, variances: Any, units: Ints) -> Floats:
-    # The quantile is slow, and few of the counts differ.
+def _t_intervals(means: Any, variances: Any, units: Ints) -> Floats:
+    # Student's quantile is slow, so it is computed once for each distinct number of units.
     counts = np.flatnonzero(np.bincount(units.ravel(), minlength=2)[2:]) + 2
     factors = np.full(units.max() + 1, np.nan)
     factors[counts] = stdtrit(counts - 1, 0.975) * np.sqrt(counts / (counts - 1))

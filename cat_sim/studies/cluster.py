@@ -25,10 +25,13 @@ class OtherVersion(InputError):
     """A worker would give other results. It ends the run."""
 
 
-def _build_reader() -> Callable[[], str]:
-    """A nested function travels with its code, so any cat-sim, or none, can be asked."""
+def _version_reader() -> Callable[[], str]:
+    """Make a function that names a machine's cat-sim, by its version and its source.
 
-    def build() -> str:
+    A nested function is pickled with its code, so it runs beside any cat-sim, or none.
+    """
+
+    def version() -> str:
         import hashlib
         import importlib
         import pathlib
@@ -44,25 +47,27 @@ def _build_reader() -> Callable[[], str]:
             vars(cat_sim)["_source_digest"] = hashlib.sha256(source.encode()).hexdigest()[:8]
         return f"cat-sim {cat_sim.__version__} (source {vars(cat_sim)['_source_digest']})"
 
-    return build
+    return version
 
 
 class Cluster:
+    """A connection to a scheduler whose workers have the same cat-sim as this machine."""
+
     def __init__(self, client: Any, address: str) -> None:
         self._client, self._address = client, address
-        self._build = _build_reader()
-        self._refuse_other_builds(client.run(self._build).values())
+        self._version = _version_reader()
+        self._refuse_other_versions(client.run(self._version).values())
         self.threads: int = sum(client.nthreads().values())
 
     def run(self, calls: Iterable[bytes], killed: Any) -> Iterator[Any]:
-        """The results of pickled calls, in order. A call that kills its workers gives `killed`."""
-        build, ours = self._build, self._build()
+        """Yield each pickled call's result in order, or `killed` if it kills its workers."""
+        version, ours = self._version, self._version()
 
         # A worker may join at any time, so each call checks the one that it lands on.
         def checked(call: bytes) -> tuple[str, Any]:
             import pickle
 
-            return (theirs := build()), pickle.loads(call)() if theirs == ours else None
+            return (theirs := version()), pickle.loads(call)() if theirs == ours else None
 
         pending: deque[Any] = deque()
         for call in calls:
@@ -81,20 +86,19 @@ class Cluster:
         worker_seen = time.monotonic()
         while True:
             try:
-                build, result = future.result(timeout=_POLL_SECONDS)
+                version, result = future.result(timeout=_POLL_SECONDS)
             except KilledWorker:
                 return killed
             except TimeoutError:
                 if self._has_workers():
                     worker_seen = time.monotonic()
                 elif time.monotonic() - worker_seen > _PATIENCE_SECONDS:
-                    raise self._lost(
-                        f"has had no worker for {_PATIENCE_SECONDS:g} seconds"
-                    ) from None
+                    what = f"has had no worker for {_PATIENCE_SECONDS:g} seconds"
+                    raise self._lost(what) from None
             except (CancelledError, OSError) as error:
                 raise self._lost("stopped answering") from error
             else:
-                self._refuse_other_builds([build])
+                self._refuse_other_versions([version])
                 return result
 
     def _has_workers(self) -> bool:
@@ -114,11 +118,11 @@ class Cluster:
             "cells are kept, and the same command goes on from there."
         )
 
-    def _refuse_other_builds(self, builds: Iterable[str]) -> None:
-        if others := sorted(set(builds) - {self._build()}):
+    def _refuse_other_versions(self, versions: Iterable[str]) -> None:
+        if others := sorted(set(versions) - {self._version()}):
             raise OtherVersion(
                 f"--scheduler {self._address}: a worker has {listing(others)}, and this machine "
-                f"has {self._build()}. Results would differ. Install the same version of cat-sim "
+                f"has {self._version()}. Results would differ. Install the same version of cat-sim "
                 "on every worker, and restart them."
             )
 
@@ -134,7 +138,7 @@ def open_cluster(address: str) -> Iterator[Cluster]:
         ) from error
 
     with ExitStack() as stack:
-        # Dask logs every attempt to reach a lost scheduler with a traceback. We say it once.
+        # Dask logs every attempt to reach a lost scheduler with a traceback. One message is enough.
         for log in map(logging.getLogger, ("distributed", "distributed.client")):
             stack.callback(log.setLevel, log.level)
             log.setLevel(logging.CRITICAL + 1)

@@ -1,99 +1,121 @@
 """What a study gives the runner: models to fit, independent tasks, and tables of results."""
 
-import copy
-import pkgutil
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields, is_dataclass
-from functools import cached_property
-from typing import Any, Protocol
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Callable, Generator, Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import groupby
+from typing import Any, Generic, TypeVar
 
-import joblib
 import numpy as np
 import pandas as pd
 
 from cat_sim.config.scenario import Scenario
-from cat_sim.data.bank import Bank
-from cat_sim.data.dataset import Dataset
 from cat_sim.data.source import Inputs
-from cat_sim.draws import Draws
-from cat_sim.plugins import dump_component, state_digest
-from cat_sim.protocols import Diagnoser, Model
+from cat_sim.metrics.exposure import ItemUsage
+from cat_sim.metrics.tally import Tally
+from cat_sim.studies.preflight import check_model, check_replication, count_made_up
+from cat_sim.studies.replication import Fit, Replication, make_replications, outline
+from cat_sim.studies.tables import Audits, NamedTable, StrategyAtK, Totals
 
-STUDIES = {
-    "cold_start": "cat_sim.studies.cold_start:ColdStartStudy",
-    "diagnosis": "cat_sim.studies.diagnosis:DiagnosisStudy",
-    "new_items": "cat_sim.studies.new_items:NewItemsStudy",
-    "platform": "cat_sim.studies.platform:PlatformStudy",
-}
+_Scenario = TypeVar("_Scenario", bound=Scenario)
 
 Task = Callable[[], Any]
 """Picklable work that carries all its inputs, since it may run on another machine."""
 
 
-@dataclass(frozen=True, eq=False)
-class Fit:
-    """One model to fit. The runner does equal fits once, across all the cells of a sweep."""
+@dataclass
+class Result:
+    """What a task of a study without a clock found. Results add up."""
 
-    name: str
-    """What timings.csv calls it."""
-    model: Model
-    source: Dataset | Bank
-    """The training data, or a bank of known parameters."""
-    draws: Draws
+    replication: int = 0
+    tallies: dict[str, Totals[Any, Tally]] = field(default_factory=lambda: defaultdict(Totals))
+    """By the name of a table, and then by the key of its row."""
+    audits: Audits = field(default_factory=Totals)
+    usage: Totals[StrategyAtK, ItemUsage] = field(default_factory=Totals)
+    timings: list[tuple[object, ...]] = field(default_factory=list)
+    logs: dict[str, list[pd.DataFrame]] = field(default_factory=lambda: defaultdict(list))
+    """Pieces of tables, which are written at once and so are not added up."""
 
-    def __call__(self) -> Diagnoser:
-        if isinstance(self.source, Dataset):
-            # On a copy, since a user's `fit` may change its model and return that.
-            return copy.deepcopy(self.model).fit(self.source, self.draws)
-        if hasattr(self.model, "using"):
-            return copy.deepcopy(self.model).using(self.source)
-        return self.model.fit(Dataset.unanswered(self.source.pool), self.draws)
+    def add(self, other: "Result") -> None:
+        for table, tallies in other.tallies.items():
+            self.tallies[table].add_all(tallies)
+        self.audits.add_all(other.audits)
+        self.usage.add_all(other.usage)
+        self.timings += other.timings
 
-    @cached_property
-    def key(self) -> str:
-        """A model with `USE_ONLY` is fitted without randomness, and apart from those options."""
-        options = dump_component("diagnoser", self.model)
-        if hasattr(self.model, "USE_ONLY"):
-            options = {key: one for key, one in options.items() if key not in self.model.USE_ONLY}
-        else:
-            options |= {"draws": self.draws, "state": state_digest(self.model)}
-        return joblib.hash((repr(options), _content(self.source)))
-
-    def adapted(self, fitted: Diagnoser) -> Diagnoser:
-        """This fit's model, from the result of a fit with the same key."""
-        return self.model.adapted(fitted) if hasattr(self.model, "adapted") else fitted
+    def as_replication(self, replications: int) -> "Result":
+        """Make this whole replication, one of so many, the independent unit of the intervals."""
+        place = self.replication, replications
+        tallies = {
+            table: Totals((row, tally.as_replication(*place)) for row, tally in rows.items())
+            for table, rows in self.tallies.items()
+        }
+        return replace(self, tallies=tallies)
 
 
-def _content(value: Any) -> Any:
-    """Every field at any depth, without what is cached, in a form that is quick to hash."""
-    if is_dataclass(value):
-        return [_content(getattr(value, field.name)) for field in fields(value)]
-    is_text = isinstance(value, np.ndarray) and value.dtype == object
-    return repr(value.tolist()) if is_text else value
+class Study(ABC, Generic[_Scenario]):
+    """One cell of a sweep.
 
+    Every cell is made before anything is fitted, so a constructor quickly raises `InputError` for
+    whatever cannot work. The runner then does the `fits`, runs the `tasks` and writes the `tables`.
+    """
 
-class Study(Protocol):
-    """One cell of a sweep. Its class is named in `STUDIES`."""
+    def __init__(self, scenario: _Scenario, inputs: Inputs) -> None:
+        self.scenario, self.inputs, self.bank = scenario, inputs, outline(inputs)
+        self.replications = self._make_replications()
+        self.diagnoser = getattr(scenario, "diagnoser", None)
+        check_model("diagnoser", self.diagnoser, inputs)
 
-    def __init__(self, scenario: Any, inputs: Inputs) -> None:
-        """Quickly raise `InputError("problem. Cure.", key=...)` for whatever cannot work.
+    def fits(self) -> dict[Hashable, Fit]:
+        """List the models to fit, under keys of the study's choosing."""
+        fits = (replication.fits(self.diagnoser) for replication in self.replications)
+        return {key: fit for own in fits for key, fit in own.items()}
 
-        Every cell is made before anything is fitted.
-        """
-
-    def fits(self) -> Mapping[Hashable, Fit]:
-        """The models needed, under keys of the study's choosing."""
-
+    @abstractmethod
     def tasks(self, models: Mapping[Hashable, Any]) -> Sequence[Task]:
-        """The work, cut up in a way that depends on the scenario alone."""
+        """Cut up the work, in a way that depends on the scenario alone."""
 
-    def tables(self, results: Iterator[Any]) -> Iterator[tuple[str, pd.DataFrame]]:
-        """Named tables from the tasks' results, which come in order. A name may come many times.
+    @abstractmethod
+    def tables(self, results: Iterator[Any]) -> Iterator[NamedTable]:
+        """Make tables from the tasks' results, which come in order. A name may come many times.
 
         `summary` is required. `timings` has `name`, `replication`, `stage` and `seconds`. A row of
         `targets` whose `met` is false makes the run exit with 3. The runner adds the swept keys.
         """
 
+    def _make_replications(self) -> list[Replication]:
+        made_up = count_made_up(self.scenario, self.inputs)
+        replications = make_replications(self.scenario, self.inputs, made_up)
+        check_replication(replications[0])
+        return replications
 
-def open_study(scenario: Scenario, inputs: Inputs) -> Study:
-    return pkgutil.resolve_name(STUDIES[scenario.study])(scenario, scenario.studied(inputs))
+    def _add_up(
+        self, results: Iterator[Result], by_replication: bool = False
+    ) -> Generator[NamedTable, None, Result]:
+        """Yield the results' logs as they come, and return their sum.
+
+        With `by_replication` the intervals are over replications. That is needed where all the
+        students of a replication share the error of its calibration.
+        """
+        total = Result()
+        for number, own in groupby(results, lambda result: result.replication):
+            subtotal = Result(number) if by_replication else total
+            for result in own:
+                subtotal.add(result)
+                for name, pieces in result.logs.items():
+                    yield name, pd.concat(pieces, ignore_index=True)
+            if by_replication:
+                total.add(subtotal.as_replication(len(self.replications)))
+        return total
+
+    def _head_count(self) -> tuple[int, int]:
+        """Count the students who are tested in all, and how many different people those are."""
+        students, size = self.scenario.students, self.replications[0].made_up
+        recorded = np.array([one.new & (not size) for one in self.replications])
+        if students.returning:
+            for tested, replication in zip(recorded, self.replications, strict=True):
+                tested[replication.returning_students().students] = True
+        made_up = size * len(self.replications)
+        distinct = made_up if students.differ_by_replication else size
+        return made_up + int(recorded.sum()), distinct + int(recorded.any(axis=0).sum())

@@ -1,71 +1,85 @@
-"""From tallies to the summary, the paired differences and the items saved."""
+"""The tables that several studies write: the summary, paired differences and constraints."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
-from itertools import permutations
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import pairwise, permutations, zip_longest
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
 
-from cat_sim.arrays import Floats
-from cat_sim.metrics import BUILT_IN
-from cat_sim.metrics.tally import Stack, Tally, estimates
+from cat_sim.config.loading import Cell
+from cat_sim.engine.audit import AuditResult
+from cat_sim.engine.exposure import ExposureCounts
+from cat_sim.errors import note
+from cat_sim.metrics.tally import Tally, TallyStack, means_and_intervals
+from cat_sim.metrics.tested import Tested
+
+INTERVAL = ["mean", "low", "high"]
+TIMINGS = ["name", "replication", "stage", "seconds"]
+_FIGURES = ["min", "max", "mean", "lowest", "highest", "met"]
 
 _Key = TypeVar("_Key")
 _Sum = TypeVar("_Sum", bound=Any)
 
-INTERVAL = ["mean", "low", "high", "n"]
-
 
 class Row(NamedTuple):
-    """Which row of a summary."""
+    """The key of a summary's row."""
 
     name: str
     k: int | None
     metric: str
 
 
-def add_tallies(total: dict[_Key, _Sum], more: Mapping[_Key, _Sum]) -> None:
-    for key, tally in more.items():
-        total[key] = total[key] + tally if key in total else tally
+class Totals(dict[_Key, _Sum]):
+    """A running sum for each key."""
+
+    def add(self, key: _Key, value: _Sum) -> None:
+        self[key] = self[key] + value if key in self else value
+
+    def add_all(self, more: Mapping[_Key, _Sum]) -> None:
+        for key, value in more.items():
+            self.add(key, value)
 
 
-def as_replication(
-    tallies: Mapping[_Key, Tally], number: int, replications: int
-) -> dict[_Key, Tally]:
-    """For a study whose replications each have a calibration that all their students share."""
-    return {key: tally.as_replication(number, replications) for key, tally in tallies.items()}
+NamedTable = tuple[str, pd.DataFrame]
+StrategyAtK = tuple[str, int | None]
+Audits = Totals[StrategyAtK, AuditResult]
 
 
 def frame(rows: Iterable[Iterable[Any]], columns: list[str]) -> pd.DataFrame:
-    """A table whose `k` holds whole numbers even where some are empty."""
+    """Make a table whose `k` holds whole numbers even where some are empty."""
     table = pd.DataFrame([tuple(row) for row in rows], columns=columns)
-    return table.astype({"k": "Int64"}) if "k" in columns else table
+    if "k" in columns:
+        table["k"] = table["k"].astype("Int64")
+    return table
 
 
 def summary_table(
     tallies: Mapping[Any, Tally], repeats: float = 1.0, keys: Iterable[str] = Row._fields
 ) -> pd.DataFrame:
-    """`repeats` is how often a student was tested, on average, so that `n` counts each once."""
-    counted = {key: tally for key, tally in tallies.items() if tally.sessions}
-    mean, low, high = estimates([*counted.values()], repeats)
-    n = [round(tally.sessions / repeats) for tally in counted.values()]
+    """Make a row for each tally.
+
+    `repeats` is how often a student was tested, on average, so that `n` counts each student once.
+    """
+    counted = {key: tally for key, tally in tallies.items() if tally.count}
+    mean, low, high = means_and_intervals([*counted.values()], repeats)
+    n = [round(tally.count / repeats) for tally in counted.values()]
     return frame(counted, [*keys]).assign(mean=mean, low=low, high=high, n=n)
 
 
 def differences_table(tallies: Mapping[Row, Tally], repeats: float = 1.0) -> pd.DataFrame:
-    """`name` minus `versus`, on the same students, for every ordered pair."""
-    rivals: dict[tuple[int | None, str], dict[str, Tally]] = defaultdict(dict)
+    """Subtract `versus` from `name`, on the same students, for every ordered pair."""
+    comparable: dict[tuple[int | None, str], dict[str, Tally]] = defaultdict(dict)
     for (name, k, metric), tally in tallies.items():
-        if tally.sessions and tally.pairs:
-            rivals[k, metric][name] = tally
+        if tally.count and tally.can_pair:
+            comparable[k, metric][name] = tally
     keys: list[tuple[Any, ...]] = []
     found = [np.empty((4, 0))]
-    for (k, metric), by_name in rivals.items():
+    for (k, metric), by_name in comparable.items():
         if len(by_name) > 1:
-            stack, others = Stack.of([*by_name.values()]), ~np.eye(len(by_name), dtype=bool)
-            n = np.repeat([tally.sessions / repeats for tally in by_name.values()], len(others) - 1)
+            stack, others = TallyStack.of([*by_name.values()]), ~np.eye(len(by_name), dtype=bool)
+            n = np.repeat([tally.count / repeats for tally in by_name.values()], len(others) - 1)
             found.append(np.vstack([stack.minus(stack)[:, others], np.rint(n)]))
             keys += [(*pair, k, metric) for pair in permutations(by_name, 2)]
     mean, low, high, n = np.hstack(found)
@@ -73,60 +87,89 @@ def differences_table(tallies: Mapping[Row, Tally], repeats: float = 1.0) -> pd.
     return table.assign(mean=mean, low=low, high=high, n=n.astype(int))
 
 
-def gains_table(tallies: Mapping[Row, Tally], untested: Mapping[Row, Tally]) -> pd.DataFrame:
-    """How much better each length scores than k = 0, on the same students."""
-    rows: list[tuple[Any, ...]] = []
-    for (name, _, metric), before in untested.items():
-        after = {
-            row: tally
-            for row, tally in tallies.items()
-            if (row.name, row.metric) == (name, metric) and row.k != 0 and tally.sessions
-        }
-        if after and before.sessions:
-            first, later = Stack.of([before]), Stack.of([*after.values()])
-            falls = BUILT_IN[metric].better == "lower"
-            gains = (first.minus(later) if falls else later.minus(first)).reshape(3, -1).T
-            rows += [(*row, *gain) for row, gain in zip(after, gains, strict=True)]
-    return frame(rows, [*Row._fields, *INTERVAL[:3]])
+def published_table(cell: Cell, summary: pd.DataFrame) -> pd.DataFrame:
+    """Set the published figures that the scenario lists for this cell beside the run's own."""
+    rows = [
+        (row.name, k, row.metric, value)
+        for row in (cell.scenario.published.values if cell.scenario.published else [])
+        if all(cell.swept.get(key, wanted) == wanted for key, wanted in row.where.items())
+        for k, value in zip_longest(row.k, row.value)
+    ]
+    published = frame(rows, [*Row._fields, "published"])
+    return published.merge(summary, on=[*Row._fields]) if rows else published
 
 
-def savings_table(
-    tallies: Mapping[Row, Tally], metrics: Iterable[str], asked: Mapping[tuple[str, Any], Tally]
-) -> pd.DataFrame:
-    """How many items fewer `name` needs to match the error that `versus` has at `k`.
+def estimate_columns(tested: Tested, **first: np.ndarray) -> dict[str, np.ndarray]:
+    """Make the columns `NAME.CONCEPT` of a session log: those of `first`, then the estimates."""
+    tables = {**first, "estimate": tested.estimate, "standard_error": tested.standard_error}
+    if "ability" not in tested.lacking:
+        tables["ability"] = tested.ability
+    return {
+        f"{name}.{concept}": table[:, at]
+        for name, table in tables.items()
+        for at, concept in enumerate(tested.pool.concepts)
+    }
 
-    `asked` has the items really asked by each k, which are fewer where a test ends before it.
-    Between two scored lengths the error is taken to fall in a straight line. A figure is empty
-    where the match lies outside the lengths scored.
+
+def passed_column(tested: Tested, has_cut: bool) -> dict[str, Any]:
+    """Make the column `passed` of a session log, if there is a cut on the tracker's scale."""
+    decides = has_cut and "scale" not in tested.lacking
+    return {"passed": tested.passed.all(axis=1)} if decides else {}
+
+
+def constraints_table(audits: Audits, repeats: float = 1.0) -> pd.DataFrame:
+    """Make a row for each constraint and cap, and for a form or a length that some test breaks.
+
+    Whatever is broken gets a note too.
     """
-    keys: list[tuple[Any, ...]] = []
-    found = [np.empty((3, 0))]
-    for metric in metrics:
-        curves: dict[str, dict[int, Tally]] = defaultdict(dict)
-        for row, tally in tallies.items():
-            if row.metric == metric and row.k is not None and tally.sessions:
-                curves[row.name][row.k] = tally
-        ks = {name: sorted(curve) for name, curve in curves.items()}
-        stacks = {name: Stack.of([curves[name][k] for k in ks[name]]) for name in curves}
-        lengths = {name: np.array([asked[name, k].mean for k in ks[name]]) for name in curves}
-        for name, versus in permutations(curves, 2):
-            mean, low, high = stacks[name].minus(stacks[versus])
-            saved = lengths[versus] - [
-                _first_zeros(lengths[name], gap) for gap in (mean, high, low)
-            ]
-            matched = np.flatnonzero(~np.isnan(saved[0]))
-            found.append(saved[:, matched])
-            keys += [(name, versus, ks[versus][at], metric) for at in matched]
-    mean, low, high = np.hstack(found)
-    return frame(keys, ["name", "versus", "k", "metric"]).assign(mean=mean, low=low, high=high)
+    rows: list[tuple[object, ...]] = []
+    for (name, k), audit in audits.items():
+        rows += [(name, k, *row) for row in _constraint_rows(name, audit, repeats)]
+        if audit.exposed is not None:
+            rows += [(name, k, *row) for row in _cap_rows(name, audit.exposed, repeats)]
+    table = frame(rows, ["name", "k", "constraint", "description", *_FIGURES, "n", "kind"])
+    return table.astype(dict.fromkeys(_FIGURES, float) | {"n": int}) if rows else table
 
 
-def _first_zeros(lengths: Floats, gaps: Floats) -> Floats:
-    """For each column of (lengths, targets) gaps, the length at which it first reaches 0."""
-    targets = np.arange(gaps.shape[1])
-    longer = (gaps <= 0).argmax(axis=0)
-    shorter = np.maximum(longer - 1, 0)
-    above, below = gaps[shorter, targets], gaps[longer, targets]
-    with np.errstate(divide="ignore", invalid="ignore"):
-        between = lengths[shorter] + (lengths[longer] - lengths[shorter]) * above / (above - below)
-    return np.where(longer > 0, between, np.where(below == 0, lengths[0], np.nan))
+def _constraint_rows(name: str, audit: AuditResult, repeats: float) -> Iterator[tuple[object, ...]]:
+    figures = zip(audit.promises, *audit.least, *audit.most, *audit.sums, strict=True)
+    for promise, low, lowest, high, highest, total, counted, kept, tests in figures:
+        if promise.kind == "constraint" or kept < tests:
+            bounds = low, high if np.isfinite(high) else None
+            seen = total / counted if counted else None, lowest, highest
+            n = round(tests / repeats)
+            yield promise.label, promise.description, *bounds, *seen, kept / tests, n, promise.kind
+    if broken := audit.broken:
+        *_, kept, tests = audit.sums
+        worst = (kept / tests).argmin()
+        others = f", and some break {len(broken) - 1:,} more" if len(broken) > 1 else ""
+        note(
+            f"{name} breaks a constraint in {1 - kept[worst] / tests[worst]:.1%} of its tests: "
+            f"{audit.promises[worst].description}{others}."
+        )
+
+
+def _cap_rows(name: str, counts: ExposureCounts, repeats: float) -> Iterator[tuple[object, ...]]:
+    """Describe the items' exposure rates. `met` is 1 or 0, for all the tests together."""
+    cap, cuts = counts.exposure.max, counts.exposure.bands
+    shares, within = counts.shares, counts.within_cap(repeats)
+    items = np.ones(len(counts.included), bool)
+    scopes = [("", 0, items)]
+    # Items that a constraint includes break any cap, and must not hide how the others fare.
+    if counts.included.any() and not counts.included.all():
+        items = ~counts.included
+        scopes.append((", items that are not included", 0, items))
+    for band, (low, high) in enumerate(pairwise([None, *cuts, None]) if cuts else (), 1):
+        edges = {"from": low, "below": high}
+        words = " and ".join(f"{word} {cut:g}" for word, cut in edges.items() if cut is not None)
+        scopes.append((f", ability {words}", band, items))
+    for scope, band, items in scopes:
+        if students := counts.students[band]:
+            seen, met = shares[band, items], within[band, items].all()
+            about = f"exposure{scope}", f"no item for more than {100 * cap:g}% of students{scope}"
+            n = round(students / repeats)
+            yield *about, 0, cap, seen.mean(), seen.min(), seen.max(), met, n, "cap"
+    if not within.all():
+        among = "all students" if not within[0].all() else "the students in one band of ability"
+        peak = shares[0].max() if not within[0].all() else shares[~within].max()
+        note(f"The exposure cap of {name} does not hold: an item reaches {peak:.0%} of {among}.")

@@ -8,7 +8,7 @@ from cat_sim.data.answers import Answers
 from cat_sim.data.bank import Bank
 from cat_sim.metrics import BUILT_IN
 from cat_sim.metrics.levels import Levels
-from cat_sim.metrics.tally import Terms, estimates
+from cat_sim.metrics.tally import Terms, means_and_intervals
 from cat_sim.metrics.tested import Scorer, Tested
 
 
@@ -44,13 +44,13 @@ def tally(name, tested):
 def plain(values):
     """The tally of one value for each student."""
     students = np.arange(len(values))
-    return Levels(students, students * 0, 1).whole(
+    return Levels(students, students * 0, 1).total(
         BUILT_IN["bias"], Terms(np.asarray(values, float))
     )
 
 
 def interval(one):
-    return tuple(estimates([one])[:, 0])
+    return tuple(means_and_intervals([one])[:, 0])
 
 
 def means(names, tested):

@@ -55,7 +55,7 @@ def test_doa_equals_a_count_over_all_pairs(seed, students, levels):
 
 @pytest.mark.parametrize("signs", [[[1], [-1]], [[0], [0]]])
 def test_doa_is_left_out_without_a_pair_to_compare(signs):
-    assert not doa(np.arange(2), answers_of(signs), np.ones((2, 1)), np.ones((1, 1), bool)).sessions
+    assert not doa(np.arange(2), answers_of(signs), np.ones((2, 1)), np.ones((1, 1), bool)).count
 
 
 def test_doas_interval_is_as_wide_as_its_spread_over_samples():
@@ -88,4 +88,4 @@ def test_inconsistency_follows_the_papers_formula():
 
 
 def test_a_lone_student_has_no_inconsistency():
-    assert not inconsistency([[1, -1]], np.ones((1, 2))).sessions
+    assert not inconsistency([[1, -1]], np.ones((1, 2))).count

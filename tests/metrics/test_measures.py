@@ -7,9 +7,14 @@ from scipy import stats
 from cat_sim.data.answers import Answers
 from cat_sim.data.bank import Bank
 from cat_sim.metrics import BUILT_IN
-from cat_sim.metrics.exposure import ExposureCounts
+from cat_sim.metrics.exposure import ItemUsage
 from cat_sim.metrics.levels import Levels
-from cat_sim.metrics.tally import Stack, estimates, over_replications, wilson_interval
+from cat_sim.metrics.tally import (
+    TallyStack,
+    mean_of_replications,
+    means_and_intervals,
+    wilson_interval,
+)
 from tests.metrics.harness import both, interval, means, plain, shown, tally
 
 
@@ -66,8 +71,8 @@ def test_intervals_are_students_t_and_wilsons():
     tally, other = plain(ours), plain(theirs)
     student = tuple(stats.ttest_1samp(ours, 0).confidence_interval())
     assert interval(tally)[1:] == pytest.approx(student)
-    assert over_replications(ours)[1:] == pytest.approx(student)
-    assert Stack.of([tally]).minus(Stack.of([other]))[1:, 0, 0] == pytest.approx(
+    assert mean_of_replications(ours)[1:] == pytest.approx(student)
+    assert TallyStack.of([tally]).minus(TallyStack.of([other]))[1:, 0, 0] == pytest.approx(
         stats.ttest_rel(ours, theirs).confidence_interval()
     )
     assert wilson_interval(0.2, 30) == pytest.approx(
@@ -108,7 +113,7 @@ def test_metrics_that_are_no_mean_over_students_are_the_same_in_batches_of_two()
 
 def test_peak_exposure_counts_each_releases_own_favourite_but_not_chance():
     def peak(releases, students):
-        first, *rest = (ExposureCounts(n, halves, students) for n, halves in enumerate(releases))
+        first, *rest = (ItemUsage(n, halves, students) for n, halves in enumerate(releases))
         return sum(rest, first).peak()
 
     assert peak(np.array([[[5, 0, 0]] * 2, [[0, 5, 0]] * 2]), 10) == 1
@@ -145,7 +150,7 @@ def test_predictions_of_several_scores_are_scored_over_categories():
 
 def test_all_differences_at_once_are_paired_t_tests():
     values = np.random.default_rng(0).normal(size=(4, 25))
-    stack = Stack.of([plain(one) for one in values])
+    stack = TallyStack.of([plain(one) for one in values])
     found = stack.minus(stack)
     for ours, theirs in combinations(range(4), 2):
         paired = stats.ttest_rel(values[ours], values[theirs]).confidence_interval()
@@ -171,4 +176,4 @@ def test_a_level_of_a_breakdown_is_the_metric_of_its_own_students(name, count):
     metric = BUILT_IN[name]
     found = Levels(students, level, count).tallies(metric, of(students).terms(metric))
     apart = [tally(name, of(students[level == one])) for one in range(count)]
-    assert estimates([*found.values()]) == pytest.approx(estimates(apart))
+    assert means_and_intervals([*found.values()]) == pytest.approx(means_and_intervals(apart))

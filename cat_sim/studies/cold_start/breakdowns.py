@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,10 @@ from cat_sim.arrays import Floats, Ints, Labels, blocks
 from cat_sim.behaviors import BehavingStudents
 from cat_sim.config.cold_start import ColdStartScenario
 from cat_sim.data.attributes import Attributes
+from cat_sim.data.bank import Bank
 from cat_sim.data.numerals import checked_numbers, numbers_in
 from cat_sim.errors import InputError
 from cat_sim.metrics import Metric
-from cat_sim.metrics.ability import BAND_EDGES, band_names
 from cat_sim.protocols import Cohort, Population
 from cat_sim.studies.metric_set import MetricSet
 
@@ -30,7 +31,9 @@ COLUMNS = {
 
 _SAMPLE = 20_000
 """How many made-up students set the tenths of ability, and the values of a covariate."""
-_MAX_MEASURES_APART = 12
+_BAND_EDGES = np.arange(-2, 3)
+"""The bands of `by_ability`, in standard deviations from the mean."""
+_MAX_DISTINCT_NUMBERS = 12
 """A covariate with more values than this, not all of them whole numbers, is cut into quarters."""
 
 _BY_BAND = ("rmse", "bias", "coverage")
@@ -40,63 +43,63 @@ _BY_GROUP_IF_WANTED = (
     *("log_loss", "test_length", "false_pass", "false_fail", "attribute_accuracy"),
     *("test_time", "out_of_time"),
 )
-_BY_BEHAVIOR = ("coverage",)
-_BY_BEHAVIOR_WITH_A_CUT = ("false_pass", "false_fail")
 
 
 @dataclass(frozen=True, eq=False)
 class Breakdown:
+    """One way to sort students into levels, and the metrics that are given for each level."""
+
     table: str
     labels: Sequence[tuple[Any, ...]]
-    """For each level, its entries in the table's own columns."""
+    """Each level's entries in the table's `COLUMNS`."""
     metrics: Sequence[Metric]
     level_of: Callable[[Cohort], Ints | None]
-    """None for a cohort that it cannot sort."""
+    """Gives each student's level, or None for a cohort that it cannot sort."""
 
 
-def breakdowns_of(
+def make_breakdowns(
     scenario: ColdStartScenario,
-    measuring: MetricSet,
+    metric_set: MetricSet,
     populations: Sequence[Population],
     recorded: Attributes | None,
 ) -> Iterator[Breakdown]:
-    """`populations` has each replication's newcomers, and `recorded` the data's covariates."""
-    wanted, knows_truth = measuring.metrics, "ability" not in measuring.lacking
-    sample = list(_sample(populations, measuring.bank.dimensions)) if knows_truth else []
+    """Make a study's breakdowns, from each replication's students and the `recorded` covariates."""
+    wanted, made_up = metric_set.metrics, scenario.students.made_up
+    knows_truth = "ability" not in metric_set.lacking
+    needs_sample = knows_truth or (scenario.groups and made_up)
+    sample = list(_sample(populations, metric_set.bank.dimensions)) if needs_sample else []
     own = [one for one in wanted.values() if one.own]
-    decides = ["pass_rate"] * (not measuring.has_cut)
-    if sample:
-        yield _bands(measuring, [wanted[name] for name in _BY_BAND if name in wanted])
-        whole = scenario.studies_a_design
-        # Unless `metrics` leaves it out, only a sparse replay has no exposure.
-        unasked = decides + ["max_exposure"] * (scenario.metrics is None)
-        names = [name for name in _CONDITIONAL if name in wanted or (whole and name not in unasked)]
-        yield _conditional(scenario.grid, sample, [*measuring.possible(names), *own])
+    skipped = set() if metric_set.has_cut else {"pass_rate"}
+    if knows_truth and sample:
+        yield _by_band(metric_set.bank, [wanted[name] for name in _BY_BAND if name in wanted])
+        # Where `metrics` is not given, only a sparse replay leaves exposure out, and for a reason.
+        unwanted = skipped | {"max_exposure"} if scenario.metrics is None else skipped
+        added = set(_CONDITIONAL) - unwanted if scenario.is_design_study else set()
+        names = [name for name in _CONDITIONAL if name in wanted or name in added]
+        yield _conditional(scenario.grid, sample, [*metric_set.possible(names), *own])
     metrics = [
-        *measuring.possible((name for name in _BY_GROUP if name not in decides), given=["ability"]),
+        *metric_set.possible((one for one in _BY_GROUP if one not in skipped), given=["ability"]),
         *(wanted[name] for name in _BY_GROUP_IF_WANTED if name in wanted),
         *own,
     ]
     if scenario.students.returning:
-        yield Breakdown(
-            "by_group", [("student", "new"), ("student", "returning")], metrics, _returns
-        )
+        labels = [("student", "new"), ("student", "returning")]
+        yield Breakdown("by_group", labels, metrics, _is_returning)
     if isinstance(first := populations[0], BehavingStudents):
-        more = measuring.possible(_BY_BEHAVIOR + _BY_BEHAVIOR_WITH_A_CUT * measuring.has_cut)
+        decisions = ["false_pass", "false_fail"] if metric_set.has_cut else []
+        more = metric_set.possible(["coverage", *decisions])
         theirs = [one for one in dict.fromkeys([*metrics, *more]) if one.name != "prior_shift"]
         for name in first.names:
             labels = [(name, "without"), (name, "with")]
-            yield Breakdown("by_group", labels, theirs, partial(_has, name))
-    made_up = scenario.students.made_up
-    if scenario.groups and made_up:
-        sample = sample or list(_sample(populations, measuring.bank.dimensions))
+            yield Breakdown("by_group", labels, theirs, partial(_has_behavior, name))
     known = [getattr(one, "covariates", None) for one in sample] if made_up else [recorded]
     for column in dict.fromkeys(scenario.groups):
         texts = np.concatenate([group_column(one, column) for one in known])
-        yield _groups(column, texts, metrics)
+        yield _by_covariate(column, texts, metrics)
 
 
 def group_column(covariates: Attributes | None, column: str) -> Labels:
+    """Return a covariate's values, and refuse one that cannot sort the students into groups."""
     if covariates is None:
         raise InputError(
             "nothing is known of the tested students. Replay those of `data.students`, or "
@@ -104,7 +107,7 @@ def group_column(covariates: Attributes | None, column: str) -> Labels:
             key="groups",
         )
     texts = covariates.column(column, "groups")
-    if _quarters(texts) is not None:
+    if _quartiles(texts) is not None:
         checked_numbers(texts, column, "groups")
     elif (count := len(set(texts))) > MAX_GROUPS:
         raise InputError(
@@ -124,18 +127,17 @@ def _sample(populations: Sequence[Population], concepts: int) -> Iterator[Cohort
             break
 
 
-def _bands(measuring: MetricSet, metrics: Sequence[Metric]) -> Breakdown:
-    """Each concept of a student has its own band, one standard deviation wide."""
-    edges = measuring.bank.mean + measuring.bank.sd * BAND_EDGES
-    return Breakdown(
-        "by_ability", [(name,) for name in band_names(edges)], metrics, partial(_band, edges)
-    )
+def _by_band(bank: Bank, metrics: Sequence[Metric]) -> Breakdown:
+    """Sort each concept of a student into its own band, one standard deviation wide."""
+    edges = bank.mean + bank.sd * _BAND_EDGES
+    labels = [(name,) for name in _band_names(edges)]
+    return Breakdown("by_ability", labels, metrics, partial(_band, edges))
 
 
 def _conditional(
     grid: Sequence[float], sample: Sequence[Cohort], metrics: Sequence[Metric]
 ) -> Breakdown:
-    """A student's ability here is the mean over their concepts."""
+    """Sort by a student's mean ability over the concepts: by grid point, or else into tenths."""
     points = np.sort(grid)
     edges = (points[1:] + points[:-1]) / 2
     if not grid:
@@ -147,21 +149,26 @@ def _conditional(
     return Breakdown("conditional", labels, metrics, partial(_overall_band, edges))
 
 
-def _groups(column: str, texts: Labels, metrics: Sequence[Metric]) -> Breakdown:
-    """The last two levels are for a value that the sample lacked, and for none."""
-    edges, values = _quarters(texts), pd.Index(sorted(set(texts) - {""}))
+def _by_covariate(column: str, texts: Labels, metrics: Sequence[Metric]) -> Breakdown:
+    """Sort by value or by quarter. Two more levels take unforeseen values and missing ones."""
+    edges, values = _quartiles(texts), pd.Index(sorted(set(texts) - {""}))
     if np.isfinite(numbers := numbers_in(values.to_numpy())).all():
         values = values[numbers.argsort()]
-    names = list(values) if edges is None else band_names(edges)
+    names = list(values) if edges is None else _band_names(edges)
     labels = [(column, name) for name in (*names, "other", "missing")]
     return Breakdown("by_group", labels, metrics, partial(_group, column, values, edges))
 
 
-def _quarters(texts: Labels) -> Floats | None:
-    """The cuts, for a covariate that is measured and not named or numbered."""
+def _band_names(edges: Floats) -> list[str]:
+    between = [f"from {low:g} to {high:g}" for low, high in pairwise(edges)]
+    return [f"below {edges[0]:g}", *between, f"above {edges[-1]:g}"]
+
+
+def _quartiles(texts: Labels) -> Floats | None:
+    """Return the quartiles of a covariate that is a measurement, and None for a category."""
     numbers = numbers_in(texts[texts != ""])
     measured = np.isfinite(numbers).all() and (numbers % 1).any()
-    if not measured or len(np.unique(numbers)) <= _MAX_MEASURES_APART:
+    if not measured or len(np.unique(numbers)) <= _MAX_DISTINCT_NUMBERS:
         return None
     return np.unique([float(f"{cut:.4g}") for cut in np.quantile(numbers, [0.25, 0.5, 0.75])])
 
@@ -179,11 +186,11 @@ def _overall_band(edges: Floats, cohort: Cohort) -> Ints | None:
     return None if cohort.abilities is None else np.digitize(_overall(cohort), edges)
 
 
-def _returns(cohort: Cohort) -> Ints:
+def _is_returning(cohort: Cohort) -> Ints:
     return (cohort.past.counts > 0).astype(int)
 
 
-def _has(behavior: str, cohort: Any) -> Ints:
+def _has_behavior(behavior: str, cohort: Any) -> Ints:
     return cohort.has[behavior].astype(int)
 
 

@@ -1,7 +1,5 @@
 """A cohort's sessions as tables, under the user's own ids."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
@@ -10,8 +8,9 @@ from cat_sim.behaviors.students import BehavingCohort
 from cat_sim.data.answers import Answers
 from cat_sim.data.pool import ItemPool
 from cat_sim.engine import SessionRecords
-from cat_sim.metrics.tested import Tested, lacked_by, with_past
-from cat_sim.protocols import Cohort, Population, Tracker
+from cat_sim.metrics.tested import needs_lacked_by, with_past
+from cat_sim.protocols import Cohort, Population
+from cat_sim.tracking import Tracker
 
 _EXAMPLE_STUDENTS = 3
 _EXAMPLE_CONCEPTS = 4
@@ -38,9 +37,9 @@ def answer_log(sessions: SessionRecords, ids: pd.Index, pool: ItemPool) -> pd.Da
 
 
 def session_log(
-    sessions: SessionRecords, cohort: Cohort, ids: pd.Index, estimates: list[_Columns]
+    sessions: SessionRecords, cohort: Cohort, ids: pd.Index, finals: list[_Columns]
 ) -> pd.DataFrame:
-    """`estimates` has the `estimate_log` of each batch."""
+    """Make a row for each student. `finals` has the columns that each batch measured."""
     columns = {
         "student": ids,
         "length": sessions.length,
@@ -52,31 +51,19 @@ def session_log(
         columns["seconds"] = sessions.elapsed[:, -1]
     if isinstance(cohort, BehavingCohort):
         columns |= {f"behavior.{name}": has for name, has in cohort.has.items()}
-    joined = {name: np.concatenate([one[name] for one in estimates]) for name in estimates[0]}
+    joined = {name: np.concatenate([one[name] for one in finals]) for name in finals[0]}
     # The copy lays equal types side by side, or pandas would warn of hundreds of separate columns.
     return pd.DataFrame(columns | joined, copy=True)
 
 
-def estimate_log(at_end: Tested, has_cut: bool) -> _Columns:
-    columns: dict[str, Any] = {}
-    if has_cut and "scale" not in at_end.lacking:
-        columns["passed"] = at_end.passed.all(axis=1)
-    tables = {"estimate": at_end.estimate, "standard_error": at_end.standard_error}
-    if "ability" not in at_end.lacking:
-        tables["ability"] = at_end.ability
-    for name, table in tables.items():
-        columns |= {f"{name}.{one}": table[:, at] for at, one in enumerate(at_end.pool.concepts)}
-    return columns
-
-
-def step_by_step(
+def example_log(
     sessions: SessionRecords,
     population: Population,
     students: Ints,
     tracker: Tracker,
     pool: ItemPool,
 ) -> pd.DataFrame:
-    """A few students' estimates after each answer, on the concepts that they met most."""
+    """Show a few students' estimates after each answer, on the concepts that they met most."""
     shown, rows = students[:_EXAMPLE_STUDENTS], []
     for row, student in enumerate(population.ids(shown)):
         if not (length := min(sessions.length[row], _EXAMPLE_STEPS)):
@@ -87,7 +74,7 @@ def step_by_step(
         answers = with_past(copies, Answers.from_table(so_far, np.tile(scores, (length, 1))))
         posterior = tracker.posterior(answers, getattr(copies, "covariates", None))
         posterior = tracker.reported(posterior)
-        truth = None if "scale" in lacked_by(tracker) else copies.abilities
+        truth = None if "scale" in needs_lacked_by(tracker) else copies.abilities
         met = np.argsort(-pool.needs[items].sum(axis=0), kind="stable")
         correct = (scores == pool.top_scores[items]).astype(np.int8)
         for concept in np.sort(met[:_EXAMPLE_CONCEPTS]):

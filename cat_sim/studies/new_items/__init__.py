@@ -1,5 +1,1 @@
-"""How well an item is known after k students have answered it."""
-
-from cat_sim.studies.new_items.study import NewItemsStudy
-
-__all__ = ["NewItemsStudy"]
+"""The study of new items: how well an item is known after k students have answered it."""

@@ -1,4 +1,7 @@
-"""The boundary between the values that meet some targets and those that do not."""
+"""Finding the boundary between the values that meet some targets and those that do not.
+
+A range has a *safe* end, such as the most workers, and a *risky* end, which is the cheaper one.
+"""
 
 import math
 from collections.abc import Callable, Hashable, Set
@@ -6,14 +9,15 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 CLEARLY_NEARER = 0.9
-"""A shortfall that is more than this share of another may be smaller by luck alone."""
+"""A shortfall that is more than this share of another may be smaller by chance alone."""
 
-_FIRST_REACH = 0.04
-_HALVINGS, _MOST_TRIED_INSIDE = 3, 30
+_FIRST_STRIDE = 0.04
+_GRID_HALVINGS = 3
+_MAX_TRIED_INSIDE = 30
 
 
 @dataclass(frozen=True)
-class Scale:
+class SearchRange:
     """The values that a search may try."""
 
     low: float
@@ -22,8 +26,12 @@ class Scale:
     whole: bool
     """Whether they are whole numbers."""
 
+    def ends(self, find: str) -> tuple[float, float]:
+        """Return the safe end and the risky one, in a search for the `least` or the `most`."""
+        return (self.high, self.low) if find == "least" else (self.low, self.high)
+
     def between(self, one: float, other: float) -> float | None:
-        """A value about half-way, unless the two are close enough already."""
+        """Return a value about half-way, or None if the two are close enough already."""
         low, high = sorted((one, other))
         middle = math.sqrt(low * high) if low > 0 else (low + high) / 2
         if self.whole:
@@ -32,7 +40,7 @@ class Scale:
         return float(f"{middle:.5g}") if high - low > self.tolerance * size else None
 
     def step(self, value: float, towards: float, share: float) -> float:
-        """A share further along, and at least to the next value, but not past the end."""
+        """Move by a share of the value: at least to the next one, and at most to `towards`."""
         distance = share * self._size(value) / (1 + share * (towards < value))
         if self.whole:
             distance = max(round(distance), 1)
@@ -45,54 +53,58 @@ class Scale:
         return min(max(rounded, self.low), self.high)
 
     def _size(self, value: float) -> float:
+        """Return what a relative distance is a share of. In a range with 0, it stays above 0."""
         return max(abs(value), self.tolerance * (self.high - self.low) * (self.low <= 0))
 
 
-def boundary(
-    fails: Callable[[float], bool], scale: Scale, safe: float, bold: float, guess: float | None
+def find_boundary(
+    fails: Callable[[float], bool],
+    values: SearchRange,
+    safe: float,
+    risky: float,
+    guess: float | None,
 ) -> float:
-    """The value nearest to `bold` that does not fail, or else `safe`, which is never tried.
+    """Find the value nearest to `risky` that does not fail, or else `safe`, which is never tried.
 
     The search strides out from a `guess` until it has the boundary between two values, and then
     bisects. Failure is taken to set in only once along the range.
     """
-    good, bad, reach = safe, bold, _FIRST_REACH
-    if guess in (safe, bold):
-        guess = scale.step(guess, safe + bold - guess, reach)
+    good, bad, stride = safe, risky, _FIRST_STRIDE
+    if guess in (safe, risky):
+        guess = values.step(guess, safe + risky - guess, stride)
     while guess is not None and min(good, bad) < guess < max(good, bad):
         failed = fails(guess)
         good, bad = (good, guess) if failed else (guess, bad)
-        guess, reach = scale.step(guess, safe if failed else bold, reach), 2 * reach
-    while (middle := scale.between(good, bad)) is not None:
+        guess, stride = values.step(guess, safe if failed else risky, stride), 2 * stride
+    while (middle := values.between(good, bad)) is not None:
         good, bad = (good, middle) if fails(middle) else (middle, bad)
-    # The bold end may be far the dearest to simulate, so it is tried only if the search reaches it.
-    return bold if bad == bold and not fails(bold) else good
+    # The risky end may be far the slowest to simulate, so it is tried last, and only if need be.
+    return risky if bad == risky and not fails(risky) else good
 
 
-def foothold(
+def find_feasible(
     missed: Callable[[float], Set[Hashable]],
     shortfall: Callable[[float], float],
-    scale: Scale,
+    values: SearchRange,
     safe: float,
-    bold: float,
+    risky: float,
 ) -> float | None:
-    """Any value that misses no target, where the safe end misses some.
+    """Find any value that misses no target, where the safe end misses some.
 
     Where the two ends miss different targets, those can be met only in between, and bisection
     finds where. Otherwise it tries an even grid, and closes in on the value that comes nearest.
     """
-    values, grids = [safe], 0
-    fresh: list[float] = [bold]
-    while fresh and len(values) < _MOST_TRIED_INSIDE:
-        if (found := next((value for value in fresh if not missed(value)), None)) is not None:
+    tried, untried, halvings = [safe], [risky], 0
+    while untried and len(tried) < _MAX_TRIED_INSIDE:
+        if (found := next((value for value in untried if not missed(value)), None)) is not None:
             return found
-        values = sorted([*values, *fresh], reverse=safe > bold)
-        gaps = [(one, other) for one, other in pairwise(values) if not missed(one) & missed(other)]
-        if not gaps and grids < _HALVINGS:
-            gaps, grids = list(pairwise(values)), grids + 1
+        tried = sorted([*tried, *untried], reverse=safe > risky)
+        gaps = [(one, other) for one, other in pairwise(tried) if not missed(one) & missed(other)]
+        if not gaps and halvings < _GRID_HALVINGS:
+            gaps, halvings = list(pairwise(tried)), halvings + 1
         elif not gaps:
-            best = min(values, key=shortfall)
-            if shortfall(best) < CLEARLY_NEARER * min(shortfall(safe), shortfall(bold)):
-                gaps = [gap for gap in pairwise(values) if best in gap]
-        fresh = [middle for gap in gaps if (middle := scale.between(*gap)) is not None]
+            best = min(tried, key=shortfall)
+            if shortfall(best) < CLEARLY_NEARER * min(shortfall(safe), shortfall(risky)):
+                gaps = [gap for gap in pairwise(tried) if best in gap]
+        untried = [middle for gap in gaps if (middle := values.between(*gap)) is not None]
     return None

@@ -1,7 +1,9 @@
-"""The detailed tables. They travel as compact records, and become frames a piece at a time."""
+"""A platform's logs. They travel as compact records, and become tables a piece at a time."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from operator import attrgetter
 
 import numpy as np
 import pandas as pd
@@ -12,27 +14,35 @@ from cat_sim.data.pool import ItemPool
 from cat_sim.serving.records import OUTCOMES, Traffic
 from cat_sim.serving.simulation import History
 from cat_sim.studies.metric_set import MetricSet
-from cat_sim.studies.platform.measurement import by_student, items_lost
+from cat_sim.studies.platform.measurement import items_lost, student_columns
 
 MAX_CONCEPTS_LOGGED = 32
 _COLUMNS = 8
+"""About how wide a log is, for cutting it into pieces."""
+_VISIT_COLUMNS = [
+    *("arrival", "student", "arrived", "outcome", "step", "item", "correct"),
+    *("kind", "request_outcome", "sent", "latency", "score"),
+]
+_BLANK = (None,) * 4
 
 
 @dataclass(frozen=True, eq=False)
 class Logs:
+    """The logs of one replication that are to be kept."""
+
     sessions: pd.DataFrame | None
     answers: tuple[Answers, Labels, ItemPool] | None
-    """With the id of each arrival."""
+    """The answers of each arrival, their ids, and the items."""
     traffic: Traffic | None
 
     @classmethod
-    def of(cls, history: History, measuring: MetricSet, kept: Collection[str]) -> "Logs":
+    def of(cls, history: History, metric_set: MetricSet, kept: Collection[str]) -> "Logs":
         pool = history.releases.stores[0].release.tracker.pool
         everyone = np.arange(len(history.times))
         ids = history.students.ids(everyone if {"sessions", "answers"} & {*kept} else everyone[:0])
         sessions = answers = None
         if "sessions" in kept:
-            sessions = _sessions(history, ids, measuring)
+            sessions = _sessions(history, ids, metric_set)
         if "answers" in kept and len(everyone):
             pieces = blocks(len(everyone), history.releases.stores[0].release.length)
             served = Answers.stack([history.releases.served(everyone[rows]) for rows in pieces])
@@ -51,46 +61,45 @@ class Logs:
 
 
 def example_visits(history: History, background: Collection[str]) -> pd.DataFrame:
-    """The steps of those who waited least, typically and most, of all who made a request."""
-    requests, pool = history.requests, history.releases.stores[0].release.tracker.pool
-    if not len(requests):
+    """Show the steps of those who waited least, typically and most, of all who made a request."""
+    if not len(history.requests):
         return pd.DataFrame()
-    students = len(history.times)
-    waited, called = np.zeros(students), np.zeros(students, bool)
+    pool, rows = history.releases.stores[0].release.tracker.pool, []
+    chosen = _choose_examples(history, background)
+    served = history.releases.served(chosen, with_new=True)
+    for number, student in enumerate(history.students.ids(chosen)):
+        arrival, own = chosen[number], served.take(np.array([number]))
+        outcome = OUTCOMES[history.visits["outcome"][arrival]]
+        who = arrival + 1, student, history.times[arrival], outcome
+        answers = {}
+        for step, (item, score) in enumerate(zip(own.item, own.correct, strict=True), 1):
+            marks = (int(score == pool.top_scores[item]), score) if item < len(pool) else _BLANK[:2]
+            answers[step] = str(pool.whole.items[item]), *marks
+        table = history.request_table(np.flatnonzero(history.requests["arrival"] == arrival))
+        requests = defaultdict(list)
+        for one in sorted(table.itertuples(), key=attrgetter("sent")):
+            if one.kind not in background:
+                requests[one.step].append((one.kind, one.outcome, one.sent, one.latency))
+        for step in sorted({*answers, *requests}):
+            item, correct, score = answers.get(step, _BLANK[:3])
+            rows += [(*who, step, item, correct, *one, score) for one in requests[step] or [_BLANK]]
+    return pd.DataFrame(rows, columns=_VISIT_COLUMNS).astype({"correct": "Int8", "score": "Int8"})
+
+
+def _choose_examples(history: History, background: Collection[str]) -> Ints:
+    requests, students = history.requests, len(history.times)
+    waited, has_requests = np.zeros(students), np.zeros(students, bool)
     awaited = np.array([kind not in background for kind in history.kinds])
-    whose = np.ascontiguousarray(requests["arrival"])
     for rows in blocks(len(requests), _COLUMNS):
-        latency = requests["latency"][rows] * awaited.take(requests["kind"][rows])
-        np.add.at(waited, whose[rows], latency)
-        called[whose[rows]] = True
-    by_wait = np.flatnonzero(called)[np.argsort(waited[called], kind="stable")]
-    chosen = by_wait[np.unique([0, len(by_wait) // 2, len(by_wait) - 1])]
-    theirs, visits = history.releases.served(chosen, with_new=True), []
-    for row, (arrival, student) in enumerate(
-        zip(chosen, history.students.ids(chosen), strict=True)
-    ):
-        served = theirs.take(np.array([row]))
-        answers = pd.DataFrame(_marks(served, pool.whole), dtype="Int8")
-        answers.loc[served.item >= len(pool)] = pd.NA
-        answers.insert(0, "item", pool.whole.items[served.item])
-        own = history.request_table(np.flatnonzero(whose == arrival)).set_index("step")
-        own = own[~own["kind"].isin(background)]
-        own = own[["kind", "outcome", "sent", "latency"]].astype({"kind": str, "outcome": str})
-        steps = answers.set_axis(answers.index + 1).astype({"item": str})
-        steps = steps.join(own.rename(columns={"outcome": "request_outcome"}), how="outer")
-        who = {
-            "arrival": arrival + 1,
-            "student": student,
-            "arrived": history.times[arrival],
-            "outcome": OUTCOMES[history.visits["outcome"][arrival]],
-        }
-        steps = steps.reset_index(names="step").sort_values(["step", "sent"], kind="stable")
-        visits.append(steps.assign(**who)[[*who, *steps.columns.drop("score"), "score"]])
-    return pd.concat(visits, ignore_index=True)
+        whose = np.ascontiguousarray(requests["arrival"][rows])
+        np.add.at(waited, whose, requests["latency"][rows] * awaited.take(requests["kind"][rows]))
+        has_requests[whose] = True
+    by_wait = np.flatnonzero(has_requests)[np.argsort(waited[has_requests], kind="stable")]
+    return by_wait[np.unique([0, len(by_wait) // 2, len(by_wait) - 1])]
 
 
-def _sessions(history: History, ids: Labels, measuring: MetricSet) -> pd.DataFrame:
-    visits, by_concept = history.visits, measuring.bank.dimensions <= MAX_CONCEPTS_LOGGED
+def _sessions(history: History, ids: Labels, metric_set: MetricSet) -> pd.DataFrame:
+    visits, by_concept = history.visits, metric_set.bank.dimensions <= MAX_CONCEPTS_LOGGED
     return pd.DataFrame(
         {
             "arrival": np.arange(1, len(ids) + 1),
@@ -103,30 +112,24 @@ def _sessions(history: History, ids: Labels, measuring: MetricSet) -> pd.DataFra
             "items_lost": items_lost(history),
             "fallback": visits["fallback"],
             "release": visits["release"],
-            **by_student(history, measuring, by_concept),
+            **student_columns(history, metric_set, by_concept),
             "stopped_by": pd.Categorical(history.releases.stopped_by()),
             "reconnects": visits["reconnects"].astype(np.int16),
         }
     )
 
 
-def _marks(answers: Answers, pool: ItemPool) -> dict[str, Ints]:
-    """An answer is `correct` if it has its item's top score."""
-    correct = answers.correct == pool.top_scores[answers.item]
-    return {"correct": correct.astype(np.int8), "score": answers.correct}
-
-
 def _answers(served: Answers, ids: Labels, pool: ItemPool) -> Iterator[pd.DataFrame]:
     for rows in blocks(len(served), _COLUMNS * int(served.counts.max())):
         piece = served.take(rows)
+        items = pd.Categorical.from_codes(piece.item, pool.items).remove_unused_categories()
         yield pd.DataFrame(
             {
                 "arrival": rows.start + piece.student + 1,
                 "student": pd.Categorical(ids[rows])[piece.student],
                 "step": np.arange(len(piece.item)) - piece.starts[piece.student] + 1,
-                "item": pd.Categorical.from_codes(
-                    piece.item, pool.items
-                ).remove_unused_categories(),
-                **_marks(piece, pool),
+                "item": items,
+                "correct": (piece.correct == pool.top_scores[piece.item]).astype(np.int8),
+                "score": piece.correct,
             }
         )

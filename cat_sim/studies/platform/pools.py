@@ -1,26 +1,32 @@
-"""The metrics of queues, workers and their cost."""
+"""How busy the pools were, what they cost, and whether they were asked for too much."""
 
 import math
-from collections.abc import Mapping
+from dataclasses import dataclass
 
 import numpy as np
 
-from cat_sim.config.platform_metrics import OF_COST
+from cat_sim.arrays import Floats
+from cat_sim.metrics.platform import COST_METRICS
+from cat_sim.serving.demand import MAX_BINS, Demand
 from cat_sim.serving.options import MAIN_POOL, Platform
 from cat_sim.serving.records import Records, Span
+from cat_sim.serving.simulation import History
 
 ByPool = dict[str, dict[str, float]]
-"""Pool -> metric -> value."""
+"""The value of each metric in each pool."""
+
+# Demand is a sum over bins and quantiles, so a load of exactly 1 comes out a hair below it.
+_FULL = 0.999
+_SHORTEST_WINDOW = 5.0
+"""A sharper burst than this many seconds must be served within as many."""
 
 
-def usage(readings: Records, platform: Platform, span: Span) -> ByPool:
-    """Costs cover the whole run, and the rest the time within `span`."""
-    times, found = readings["time"], {}
+def pool_usage(readings: Records, platform: Platform, span: Span) -> ByPool:
+    """Measure each pool. Costs cover the whole run, and the rest the time within `span`."""
+    times, pools, found = readings["time"], platform.network.pools, {}
     start, end = np.clip(span, 0, times[-1])
     within = (times >= start) & (np.concatenate([[0], times[:-1]]) <= end)
-    for (name, options), pool in zip(
-        platform.network.pools.items(), readings["pools"].T, strict=True
-    ):
+    for (name, options), pool in zip(pools.items(), readings["pools"].T, strict=True):
         worked, supplied, waited, wasted, computed, cores = (
             max(0.0, np.diff(np.interp([start, end], times, pool[total]))[0])
             for total in ("worked", "supplied", "waited", "wasted", "computed", "cores_supplied")
@@ -40,16 +46,105 @@ def usage(readings: Records, platform: Platform, span: Span) -> ByPool:
     return found
 
 
-def flattened(by_pool: Mapping[str, Mapping[str, float]], platform: Platform) -> dict[str, float]:
-    """Each pool's metrics as `metric.pool`, and the platform's under their bare names.
+def flatten(by_pool: ByPool, platform: Platform) -> dict[str, float]:
+    """List each pool's metrics as `metric.pool`, and the platform's under their bare names.
 
     Costs add up. Any other is the highest of the named pools', or the short form's main pool's.
     """
     flat = {f"{key}.{pool}": value for pool, own in by_pool.items() for key, value in own.items()}
-    for metric in {key for own in by_pool.values() for key in own}:
+    for metric in dict.fromkeys(key for own in by_pool.values() for key in own):
         values = [own[metric] for own in by_pool.values() if metric in own]
-        if metric in OF_COST:
+        if metric in COST_METRICS:
             flat[metric] = sum(values)
         else:
             flat[metric] = np.fmax.reduce(values) if platform.pools else by_pool[MAIN_POOL][metric]
     return flat
+
+
+@dataclass(frozen=True)
+class Overload:
+    peaks: ByPool
+    """Each pool's metrics in its busiest window."""
+    cause: str | None
+    """Why the run counts as overloaded, if it does."""
+
+
+def find_overload(history: History, platform: Platform, demand: Demand, window: float) -> Overload:
+    """Look for a window that asks for all the workers or cores that serve, or for a collapse."""
+    readings, times = history.readings, history.readings["time"]
+    # A window that is longer than a peak of arrivals would average it away.
+    window = max(min(window, max(demand.shortest_peak(), _SHORTEST_WINDOW), times[-1]), 1)
+    # The readings of a long run are further apart than a window, and a burst could fall between.
+    ends = np.union1d(times, np.arange(0, times[-1], max(window / 4, times[-1] / MAX_BINS)))
+
+    def in_window(totals: Floats) -> Floats:
+        return np.interp(ends, times, totals) - np.interp(ends - window, times, totals)
+
+    def mean_in_window(totals: Floats) -> Floats:
+        # Early windows reach back before the start, when the pool was as large as at the start.
+        return (in_window(totals) / np.clip(ends, 1e-9, window))[1:]
+
+    peaks, overloaded, limited_by_cpu = {}, [], set()
+    for number, (name, options) in enumerate(platform.network.pools.items()):
+        pool = readings["pools"][:, number]
+        busy = in_window(pool["worked"]) / np.maximum(in_window(pool["supplied"]), 1e-6)
+        peaks[name] = peak = {
+            "peak_load": 0.0,
+            "worst_utilization": np.clip(busy[ends >= min(window, ends[-1])].max(), 0, 1),
+        }
+        for of_cores in (False, True) if options.cores else (False,):
+            asked, prefix = demand.on(name, ends, window, of_cores), "cores_" if of_cores else ""
+            ready = np.maximum(mean_in_window(pool[f"{prefix}ready"]), min(options.cores or 1, 1))
+            load = float((asked[1:] / ready).max(initial=0))
+            peak.setdefault("peak_demand", float(asked.max()))
+            if of_cores and load > peak["peak_load"]:
+                limited_by_cpu.add(name)
+            peak["peak_load"] = max(peak["peak_load"], load)
+            supplied = pool[f"{prefix}supplied"]
+            serving = supplied - _lost_to_stalls(times, supplied, options.stall_spans)
+            if number == 0:
+                serving -= _lost_to_retraining(history, platform)
+            if (asked[1:] > np.maximum(_FULL * mean_in_window(serving), 0) + 1e-6).any():
+                overloaded.append(name)
+
+    if overloaded:
+        worst = max(overloaded, key=lambda name: peaks[name]["peak_load"])
+        return Overload(peaks, _describe(worst, peaks[worst], platform, worst in limited_by_cpu))
+    failing = in_window(readings["timeouts"]) > in_window(readings["requests"])
+    queued = in_window(readings["pools"]["waited"].sum(axis=1)) > window
+    collapse = "requests queue, and more attempts time out than requests end"
+    return Overload(peaks, collapse if (failing & queued).any() else None)
+
+
+def _describe(pool: str, peak: dict[str, float], platform: Platform, by_cpu: bool) -> str:
+    workers = f"{peak['peak_demand']:,.2f} workers"
+    if peak["peak_load"] <= _FULL:
+        whom = f"the pool {pool}" if platform.pools else "it"
+        return f"an outage, a stall or a retraining leaves {whom} too few workers"
+    if by_cpu:
+        whose = f"the cores of the pool {pool}" if platform.pools else "its cores"
+        return f"its students ask {whose} for {peak['peak_load']:.0%} of what they can compute"
+    if platform.pools:
+        return f"its students ask the pool {pool} for {peak['peak_load']:.0%} of what it can serve"
+    if pool == MAIN_POOL:
+        return f"its students need {workers} at the peak"
+    return f"its diagnoses need {workers} of their own at the peak"
+
+
+def _lost_to_stalls(times: Floats, supplied: Floats, stalls: Floats) -> Floats:
+    """Sum the seconds of workers or cores that stalls have taken by each time."""
+    lost = np.zeros(len(times))
+    for start, end in stalls:
+        so_far = np.interp(np.clip(times, start, end), times, supplied)
+        lost += so_far - so_far[0]
+    return lost
+
+
+def _lost_to_retraining(history: History, platform: Platform) -> Floats:
+    """Sum the seconds of workers that retrainings have taken by each reading."""
+    times = history.readings["time"]
+    lost = np.zeros(len(times))
+    if retraining := platform.retraining:
+        for start in (time for time, event, _ in history.events if event == "retraining"):
+            lost += retraining.workers * np.clip(times - start, 0, retraining.duration)
+    return lost

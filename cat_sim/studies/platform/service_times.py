@@ -21,7 +21,7 @@ from cat_sim.serving.records import KINDS, NEXT_ITEM
 from cat_sim.serving.workload.sessions import first_kind
 from cat_sim.studies.identity import input_files
 from cat_sim.studies.platform.study import PlatformStudy
-from cat_sim.studies.platform.wiring import draw_students
+from cat_sim.studies.platform.task import draw_students
 from cat_sim.studies.runner import open_studies
 
 _WARM_UP_STUDENTS = 5
@@ -51,8 +51,8 @@ def measure_service(
     scenario, replication = study.scenario, study.replications[0]
     name = next(iter(scenario.strategies)) if strategy is None else strategy
     if name not in scenario.strategies:
-        cure = suggestion(name, scenario.strategies)
-        raise InputError(f"--strategy: {document.origin} has no strategy '{name}'. {cure}")
+        hint = suggestion(name, scenario.strategies)
+        raise InputError(f"--strategy: {document.origin} has no strategy '{name}'. {hint}")
 
     with threadpool_limits(1):
         fits = replication.fits(scenario.diagnoser)
@@ -81,26 +81,26 @@ def measure_service(
 
 
 def _without_service_times(platform: Any) -> dict[str, Any]:
-    """The changes that put a constant in place of every service time."""
+    """List the changes that put a constant in place of every service time."""
     if not isinstance(platform, dict) or not platform.get("routes"):
         return {f"platform.service.{kind}": 1 for kind in KINDS}
 
-    def untimed(value: Any) -> Any:
+    def with_constants(value: Any) -> Any:
         if isinstance(value, dict):
             return {
-                key: 1 if key in ("service", "delay") else untimed(one)
+                key: 1 if key in ("service", "delay") else with_constants(one)
                 for key, one in value.items()
             }
-        return [untimed(one) for one in value] if isinstance(value, list) else value
+        return [with_constants(one) for one in value] if isinstance(value, list) else value
 
-    return {"platform.routes": untimed(platform["routes"])}
+    return {"platform.routes": with_constants(platform["routes"])}
 
 
 class _Stopwatch:
     """A cohort that notes how long the engine works before each item that it asks."""
 
     def __init__(self, cohort: Cohort, release: Release) -> None:
-        self._cohort, self._sitting = cohort, Respondents(cohort, release)
+        self._cohort, self._respondents = cohort, Respondents(cohort, release)
         self.askable, self.past = cohort.askable, cohort.past
         self.covariates = getattr(cohort, "covariates", None)
         self.laps: list[float] = []
@@ -111,7 +111,7 @@ class _Stopwatch:
 
     def answer(self, rows: Ints, items: Ints) -> Ints:
         self.laps.append(time.perf_counter() - self._since)
-        correct = self._sitting.answer(rows, items)
+        correct = self._respondents.answer(rows, items)
         self._since = time.perf_counter()
         return correct
 
@@ -119,6 +119,7 @@ class _Stopwatch:
 def _time_visit(
     release: Release, diagnoser: Diagnoser, cohort: Cohort, draws: Any
 ) -> list[tuple[str, float]]:
+    """Return the kind and the seconds of each request of one student."""
     stopwatch: Any = _Stopwatch(cohort, release)
     sessions = run_sessions(release, stopwatch, draws)
     requests = np.bincount(np.cumsum(sessions.opens[0]) - 1, stopwatch.laps).tolist()

@@ -1,140 +1,121 @@
-"""Checking a platform scenario against its data, cutting it up, and joining the results."""
+"""Cutting a platform study into tasks, and joining its replications."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping
+from itertools import permutations
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from cat_sim.config import platform_metrics
+from cat_sim.arrays import Floats
 from cat_sim.config.platform import PlatformScenario
-from cat_sim.config.scenario import Detail
+from cat_sim.config.scenario import LogName
 from cat_sim.data.source import Inputs
 from cat_sim.draws import Draws
-from cat_sim.engine import Strategy
-from cat_sim.engine.audit import AuditResult
-from cat_sim.errors import InputError, note
-from cat_sim.metrics.metric import NEEDS
-from cat_sim.metrics.platform import platform_metric
-from cat_sim.metrics.verdicts import replications_needed
-from cat_sim.serving.workload.arrivals import (
-    end_of_arrivals,
-    expected_before,
-    expected_total,
-    is_steady,
-)
-from cat_sim.serving.workload.distributions import mean_time
-from cat_sim.serving.workload.think_times import ThinkTimeModel
-from cat_sim.studies import promises, targets
+from cat_sim.errors import note
+from cat_sim.metrics.platform import PLATFORM_LACKS, platform_metric
+from cat_sim.metrics.tally import mean_of_replications
+from cat_sim.metrics.verdicts import replications_needed, risk_upper_bound
+from cat_sim.serving.workload.arrivals import expected_total, is_steady
 from cat_sim.studies.metric_set import MetricSet
-from cat_sim.studies.model_checks import check_model, outline
-from cat_sim.studies.platform import summary
-from cat_sim.studies.platform.task import PlatformTask, Result
+from cat_sim.studies.platform import checks
+from cat_sim.studies.platform.task import PlatformResult, PlatformTask
 from cat_sim.studies.platform.uncertainty import Uncertainty
-from cat_sim.studies.replication import replications_of
-from cat_sim.studies.study import Fit
-from cat_sim.studies.tables import add_tallies
-
-MAX_RETRAININGS = 1000
-MAX_ANSWERS = 400_000_000
-MAX_BACKGROUND_REQUESTS = 400_000_000
+from cat_sim.studies.preflight import check_design
+from cat_sim.studies.replication import Fit, think_time_model
+from cat_sim.studies.study import Study
+from cat_sim.studies.tables import INTERVAL, Audits, NamedTable, Totals, constraints_table, frame
+from cat_sim.studies.targets import ValuesByStrategy, judge_replications, targets_table, values_of
 
 
-class PlatformStudy:
+class PlatformStudy(Study[PlatformScenario]):
     def __init__(self, scenario: PlatformScenario, inputs: Inputs) -> None:
-        self.scenario, self.inputs, self.bank = scenario, inputs, outline(inputs)
-        self.replications = replications_of(scenario, inputs)
-        check_model("diagnoser", scenario.diagnoser, inputs)
-        self.arrivals = expected_total(scenario.arrivals, scenario.until, Draws(scenario.seed))
-        checked = [self._checked(*placed) for placed in scenario.strategies_by_key().items()]
-        self.longest = max(length for length, _ in checked)
-        self.thinking = ThinkTimeModel.of(
-            scenario.think_time, len(self.bank), inputs.dataset, Draws(scenario.seed)
-        )
-        self.requests = self.arrivals * (self.longest + 1 + self._other_requests())
+        super().__init__(scenario, inputs)
+        first, longest, constrained = self.replications[0], 0, False
+        arrivals = expected_total(scenario.arrivals, scenario.until, Draws(scenario.seed))
+        for key, strategy in scenario.strategies_by_key().items():
+            design = check_design(first, key, scenario.with_cut(strategy))
+            longest = max(longest, length := min(design.length, len(self.bank)))
+            constrained |= design.has_constraints
+            checks.check_answers(key, arrivals, length)
+        self.thinking = think_time_model(scenario, inputs)
+        others = checks.count_other_requests(scenario, self.thinking, arrivals, longest)
+        self.requests = arrivals * (longest + 1 + others)
         """The most that one replication of one strategy is expected to make."""
-        self.kept = scenario.kept(self._rows())
-        lacks = [
-            *platform_metrics.LACKS,
-            *([] if any(bound for _, bound in checked) else ["constraints"]),
-        ]
-        self.measuring = MetricSet.of(self.replications[0], lacks, scenario.aims)
+        runs = scenario.replications * len(scenario.strategies)
+        self._log_rows: dict[LogName, float] = {
+            "sessions": runs * arrivals,
+            "answers": runs * arrivals * longest,
+            "requests": runs * self.requests,
+        }
+        self.kept = scenario.kept_logs(self._log_rows)
+        lacks = PLATFORM_LACKS if constrained else (*PLATFORM_LACKS, "constraints")
+        self.metric_set = MetricSet.of(first, lacks)
         self.uncertainty = Uncertainty(scenario, inputs)
-        self._check_metrics()
-        self._check_returning()
-        self._check_retraining()
-        self._check_closing()
+        checks.check_returning(scenario, self.replications)
+        checks.check_retraining(scenario, inputs.bank is not None, arrivals)
+        checks.check_closing(scenario)
 
     def fits(self) -> dict[Hashable, Fit]:
-        scenario, metrics = self.scenario, self.measuring.metrics.values()
-        diagnoses = any(one.own or "predictions" in one.needs for one in metrics)
-        diagnoses |= "log_loss_change" in scenario.wanted_metrics or "sessions" in self.kept
-        diagnoser = scenario.diagnoser if diagnoses else None
-        return {key: fit for one in self.replications for key, fit in one.fits(diagnoser).items()}
+        """Leave out a diagnoser that no metric and no log would ask."""
+        asked = self.metric_set.may_predict() or "sessions" in self.kept
+        if not (asked or "log_loss_change" in self.scenario.wanted_metrics):
+            self.diagnoser = None
+        return super().fits()
 
     def tasks(self, models: Mapping[Hashable, Any]) -> list[PlatformTask]:
-        """Where `replications` has been cut short, later ones borrow the earlier ones' models."""
-        fitted, first = {one: one.fitted(models) for one in self.replications}, self.replications[0]
-        self.measuring = self.measuring.on_scale_of(first, fitted[first])
-        own = [
-            PlatformTask(
-                scenario=self.scenario,
-                name=name,
-                replication=replication,
-                tracker=its.trackers[name],
-                diagnoser=its.diagnoser,
-                truth=its.truth,
-                measuring=self.measuring,
-                thinking=self.thinking,
-                kept=self.kept,
-                draws=replication.draws,
-            )
-            for name in self.scenario.strategies
-            for replication, its in fitted.items()
-        ]
-        return [
-            self.uncertainty.applied(
-                task if number < len(fitted) else task.for_replication(number),
-                self.uncertainty.shares(number),
-            )
-            for start in range(0, len(own), len(fitted))
-            for number in range(self.scenario.replications)
-            for task in [own[start + number % len(fitted)]]
-        ]
+        """Where a plan has cut `replications` short, later ones borrow the earlier ones' models."""
+        fitted, tasks = [one.fitted(models) for one in self.replications], []
+        self.metric_set = self.metric_set.on_scale_of(self.replications[0], fitted[0])
+        for name in self.scenario.strategies:
+            for number in range(self.scenario.replications):
+                replication, its = self.replications[at := number % len(fitted)], fitted[at]
+                task = PlatformTask(
+                    scenario=self.scenario,
+                    name=name,
+                    replication=replication,
+                    tracker=its.trackers[name],
+                    diagnoser=its.diagnoser,
+                    truth=its.truth,
+                    metric_set=self.metric_set,
+                    thinking=self.thinking,
+                    kept=self.kept,
+                    draws=replication.draws,
+                )
+                task = task if number == at else task.for_replication(number)
+                tasks.append(self.uncertainty.apply(task, self.uncertainty.quantiles(number)))
+        return tasks
 
-    def tables(self, results: Iterator[Result]) -> Iterator[tuple[str, pd.DataFrame]]:
+    def tables(self, results: Iterator[PlatformResult]) -> Iterator[NamedTable]:
         scenario, found, judged = self.scenario, defaultdict(list), defaultdict(list)
         overloads: dict[str, str] = {}
-        audits: dict[tuple[str, int | None], AuditResult] = {}
+        audits: Audits = Totals()
         for result in results:
             found[result.name].append(result.metrics)
             judged[result.name].append(result.judged)
-            add_tallies(audits, result.audits)
+            audits.add_all(result.audits)
             if result.overload:
                 overloads.setdefault(result.name, result.overload)
-            for pieces in (result.tables.items(), result.logs.pieces()):
-                for name, table in pieces:
-                    table.insert(0, "name", pd.Categorical([result.name]).repeat(len(table)))
-                    table.insert(1, "replication", result.replication)
-                    yield name, table
-        yield (
-            "metrics",
-            self.measuring.descriptions(
-                filter(None, map(platform_metric, scenario.wanted_metrics))
-            ),
-        )
-        yield "summary", summary.summary(found, scenario)
-        yield "differences", summary.differences(found, scenario.wanted_metrics)
-        yield "replications", summary.replications(found, scenario.wanted_metrics)
-        yield "targets", targets.targets_table(targets.judge_replications(judged, scenario))
+            names = pd.CategoricalDtype([result.name])
+            for name, table in result.all_tables():
+                codes = np.zeros(len(table), np.int8)
+                table.insert(0, "name", pd.Categorical.from_codes(codes, dtype=names))
+                table.insert(1, "replication", result.replication)
+                yield name, table
+        own_metrics = filter(None, map(platform_metric, scenario.wanted_metrics))
+        yield "metrics", self.metric_set.descriptions(own_metrics)
+        yield "summary", _summary_table(found, scenario)
+        yield "differences", _differences_table(found, scenario)
+        yield "replications", _replications_table(found, scenario)
+        if scenario.targets:
+            yield "targets", targets_table(judge_replications(judged, scenario))
         yield from self.uncertainty.tables(found)
-        yield "constraints", promises.constraints_table(audits)
+        yield "constraints", constraints_table(audits)
         self._note(overloads)
 
     def _note(self, overloads: Mapping[str, str]) -> None:
-        scenario = self.scenario
-        workers = scenario.platform.workers
+        scenario, workers = self.scenario, self.scenario.platform.workers
         for name, cause in overloads.items():
             setting = f"With `workers: {workers}`" if workers else "On these pools"
             note(f"{setting}, {name} is overloaded: {cause}.")
@@ -151,114 +132,46 @@ class PlatformStudy:
                     f"targets.{metric}: a risk of {target.risk:g} can only be shown with "
                     f"`replications: {n}` or more."
                 )
-        scenario.note_unkept(self._rows())
+        scenario.note_skipped_logs(self._log_rows)
 
-    def _rows(self) -> dict[Detail, float]:
-        runs = self.scenario.replications * len(self.scenario.strategies)
-        visits, requests = self.arrivals * runs, self.requests * runs
-        return {"sessions": visits, "answers": visits * self.longest, "requests": requests}
 
-    def _other_requests(self) -> float:
-        """The logins, further requests and background requests of one visit."""
-        platform, thinking = self.scenario.platform, self.thinking
-        pages = platform.pages
-        further = len(pages.start) + self.longest * len(pages.answer) + len(pages.end)
-        if self.arrivals * further > MAX_BACKGROUND_REQUESTS:
-            raise InputError(
-                f"about {self.arrivals * further:,.0f} requests are above the limit of "
-                f"{MAX_BACKGROUND_REQUESTS:,} in a run. List fewer, or shorten the arrivals.",
-                key="platform.visit",
-            )
-        count = float(platform.gives("login") + further)
-        ends = platform.time_limit, platform.closes, self.scenario.until
-        for kind, timer in platform.every.items():
-            pace = np.exp(thinking.item_effects + thinking.student_sigma**2 / 2).mean()
-            limit = min(end or np.inf for end in ends)
-            thought = min(self.longest * mean_time(thinking.base) * pace, limit)
-            count += timer.share * thought / timer.interval
-            if self.arrivals * count > MAX_BACKGROUND_REQUESTS:
-                raise InputError(
-                    f"about {self.arrivals * count:,.0f} requests are above "
-                    f"the limit of {MAX_BACKGROUND_REQUESTS:,} in a run. Send them less often.",
-                    key=f"platform.every.{kind}",
-                )
-        return count
+def _summary_table(found: ValuesByStrategy, scenario: PlatformScenario) -> pd.DataFrame:
+    rows = []
+    for name, runs in found.items():
+        for metric in scenario.wanted_metrics:
+            if count := _count_known(values := values_of(metric, runs)):
+                mean, low, high = mean_of_replications(values, scenario.limits(metric))
+                if metric == "miss_rate" and count > 1:
+                    # Student's interval has no width without a miss, so this is Clopper-Pearson's.
+                    missed = int(values.sum())
+                    low = 1 - risk_upper_bound(count - missed, count, 0.975)
+                    high = risk_upper_bound(missed, count, 0.975)
+                rows.append((name, None, metric, mean, low, high, count))
+    return frame(rows, ["name", "k", "metric", *INTERVAL, "n"])
 
-    def _checked(self, place: str, strategy: Strategy) -> tuple[int, bool]:
-        """The greatest length of its tests, and whether they have constraints."""
-        found = promises.checked(self.replications[0], place, self.scenario.with_cut(strategy))
-        length = min(found.length, len(self.bank))
-        if self.arrivals * length > MAX_ANSWERS:
-            raise InputError(
-                f"{self.arrivals:,.0f} tests of up to {length} items are above the limit "
-                f"of {MAX_ANSWERS:,} answers in a run. Shorten the test, or the arrivals.",
-                key=place,
-            )
-        return length, found.has_constraints
 
-    def _check_metrics(self) -> None:
-        scenario, lacking = self.scenario, {}
-        for name in scenario.wanted_metrics:
-            if (need := self.measuring.lack_of(platform_metrics.HARM.get(name, name))) is not None:
-                lacking[name] = f"{name} needs {NEEDS[need]}"
-        for metric in lacking.keys() & scenario.aims.keys():
-            raise InputError(f"{lacking[metric]}. Choose another.", key=scenario.aims[metric])
-        if len(lacking) == len(scenario.wanted_metrics):
-            raise InputError(f"{next(iter(lacking.values()))}. Add log_loss.", key="metrics")
+def _differences_table(found: ValuesByStrategy, scenario: PlatformScenario) -> pd.DataFrame:
+    """Subtract `versus` from `name`, replication by replication, for every ordered pair."""
+    rows = []
+    for metric in scenario.wanted_metrics:
+        for name, versus in permutations(found, 2):
+            gaps = values_of(metric, found[name]) - values_of(metric, found[versus])
+            if count := _count_known(gaps):
+                rows.append((name, versus, None, metric, *mean_of_replications(gaps), count))
+    return frame(rows, ["name", "versus", "k", "metric", *INTERVAL, "n"])
 
-    def _check_closing(self) -> None:
-        scenario, closes = self.scenario, self.scenario.platform.closes
-        if closes is None:
-            return
-        everyone = expected_total(scenario.arrivals, None, Draws(scenario.seed))
-        [in_time] = expected_before(scenario.arrivals, np.array([closes]), Draws(scenario.seed))
-        if not in_time:
-            raise InputError(
-                "the exam would close before anyone arrives. It is a time since the start of the "
-                "run, so raise it. For the length of a test, give `time_limit`.",
-                key="platform.closes",
-            )
-        if everyone - in_time >= 0.5:
-            note(
-                f"platform.closes: about {everyone - in_time:,.0f} students arrive after it. They "
-                "take no test, and count as `unfinished`."
-            )
 
-    def _check_returning(self) -> None:
-        scenario = self.scenario
-        for replication in self.replications if scenario.students.returning else ():
-            if not len(replication.returners().students):
-                raise InputError(
-                    "it leaves no known student a past. Raise it.", key="population.past"
-                )
-            if scenario.p_n > 0 and not replication.size:
-                raise InputError(f"{scenario.p_n:g} leaves no student new. Raise it.", key="p_n")
+def _replications_table(found: ValuesByStrategy, scenario: PlatformScenario) -> pd.DataFrame:
+    metrics = scenario.wanted_metrics
+    rows = [
+        (name, number, metric, float(run[metric]))
+        for name, runs in found.items()
+        for number, run in enumerate(runs)
+        for metric in metrics
+        if not np.isnan(run.get(metric, np.nan))
+    ]
+    return frame(rows, ["name", "replication", "metric", "value"])
 
-    def _check_retraining(self) -> None:
-        scenario, retraining = self.scenario, self.scenario.platform.retraining
-        if retraining is None:
-            return
-        if self.inputs.bank is not None:
-            raise InputError(
-                "with `data.bank` nothing is fitted. Give responses in place of the bank.",
-                key="platform.retraining",
-            )
-        if not retraining.tracker and scenario.diagnoser is None:
-            raise InputError(
-                "without a `diagnoser` there is nothing else to "
-                "refit. Name one, or set this to true.",
-                key="platform.retraining.tracker",
-            )
-        count = self.arrivals / (retraining.after or 1)
-        gap, closing = (
-            max(retraining.every or 0, retraining.duration),
-            end_of_arrivals(scenario.arrivals),
-        )
-        if gap and closing:
-            count = min(count, closing / gap)
-        if count > MAX_RETRAININGS:
-            raise InputError(
-                f"about {count:,.0f} real refits are above the limit of "
-                f"{MAX_RETRAININGS:,}. Retrain less often.",
-                key="platform.retraining",
-            )
+
+def _count_known(values: Floats) -> int:
+    return int(np.count_nonzero(~np.isnan(values)))

@@ -1,18 +1,19 @@
-"""A run in windows of time."""
+"""A platform's run in windows of time: the tables `timeline` and `incident`."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
 
 from cat_sim.arrays import Floats
 from cat_sim.config.platform import PlatformScenario
-from cat_sim.config.platform_metrics import LATENCIES
 from cat_sim.serving.demand import Demand
 from cat_sim.serving.processes.monitor import COUNTERS, thin_readings
 from cat_sim.serving.records import Records
 from cat_sim.serving.simulation import History
 from cat_sim.serving.workload.arrivals import Arrivals, end_of_arrivals
+from cat_sim.studies.tables import NamedTable
 
 _USUAL_WINDOWS = 200
 _MAX_WINDOWS = 500
@@ -25,50 +26,51 @@ _CALM = 0.05
 """An incident is over when the trouble is down to this share of its peak."""
 
 
-def timelines(
+def timeline_tables(
     history: History, scenario: PlatformScenario, demand: Demand
-) -> dict[str, pd.DataFrame]:
-    """`timeline` covers the run, and `incident` its worst trouble in shorter windows."""
-    coarse = _coarse(history, scenario.arrivals)
-    tables = {"timeline": _windows(history, scenario, demand, coarse, coarse["time"][1])}
-    if (fine := _incident(history.readings)) is not None:
+) -> Iterator[NamedTable]:
+    """Yield `timeline` for the whole run, and `incident` for its worst trouble in short windows."""
+    coarse = _coarse_readings(history, scenario.arrivals)
+    yield "timeline", _table(history, scenario, demand, coarse, coarse["time"][1])
+    if (fine := _incident_readings(history.readings)) is not None:
         # The time before and after it makes a window each, so that the counts start right.
         readings = np.concatenate([history.readings[:1], fine, history.readings[-1:]])
         width = fine["time"][1] - fine["time"][0]
-        tables["incident"] = _windows(history, scenario, demand, readings, width)[1:-1]
-    return tables
+        yield "incident", _table(history, scenario, demand, readings, width)[1:-1]
 
 
-def _windows(
+def _table(
     history: History, scenario: PlatformScenario, demand: Demand, readings: Records, width: float
 ) -> pd.DataFrame:
-    """The first pool has the bare columns. Where there are several, each also has its own."""
+    """Make a row for each window. The first pool has the bare columns, such as `queue`."""
     pools = {
-        name: _pool(readings, number, name, demand, max(width, 1), bool(options.cores))
+        name: _pool_columns(readings, number, name, demand, max(width, 1), bool(options.cores))
         for number, (name, options) in enumerate(scenario.platform.network.pools.items())
     }
     targets = (metric.partition(".") for metric in scenario.targets)
-    kinds = dict.fromkeys(kind for name, _, kind in targets if kind and name in LATENCIES)
+    kinds = dict.fromkeys(kind for name, _, kind in targets if kind and "latency" in name)
     traffic = history.timeline(readings["time"], readings["requests"].astype(int), list(kinds))
-    counts = pd.DataFrame({name: np.diff(readings[name]).astype(int) for name in COUNTERS})
-    parts = [
-        traffic.loc[:, :"requests"],
-        counts.drop(columns="reconnects"),
-        traffic[["waiting_room", "students"]],
-        next(iter(pools.values())),
-        traffic.loc[:, "latency_p50":],
-        traffic["errors"],
-        counts["reconnects"],
-        *(own.add_suffix(f".{name}") for name, own in pools.items() if len(pools) > 1),
+    names, first_pool = list(traffic), next(iter(pools.values()))
+    order = [
+        *names[: names.index("requests") + 1],
+        *(name for name in COUNTERS if name != "reconnects"),
+        *("waiting_room", "students", *first_pool),
+        *names[names.index("latency_p50") :],
+        *("errors", "reconnects"),
     ]
-    return pd.concat(parts, axis=1).round(9)
+    found = {name: column.to_numpy() for name, column in traffic.items()} | first_pool
+    found |= {name: np.diff(readings[name]).astype(int) for name in COUNTERS}
+    columns = {name: found[name] for name in order}
+    if len(pools) > 1:
+        columns |= {f"{key}.{name}": one for name, own in pools.items() for key, one in own.items()}
+    return pd.DataFrame({name: values.round(9) for name, values in columns.items()})
 
 
-def _pool(
-    readings: Records, number: int, name: str, demand: Demand, usual: float, has_cores: bool
-) -> pd.DataFrame:
+def _pool_columns(
+    readings: Records, number: int, name: str, demand: Demand, width: float, has_cores: bool
+) -> dict[str, np.ndarray]:
     edges, pool = readings["time"], readings["pools"][:, number]
-    ends = edges[:-1] + usual
+    ends = edges[:-1] + width
     with np.errstate(invalid="ignore", divide="ignore"):
         waited, worked, supplied, computed, cores = (
             np.diff(pool[total]) / np.diff(edges)
@@ -77,10 +79,10 @@ def _pool(
         utilization = np.clip(worked / supplied, 0, 1)
 
     def asked(of_cores: bool) -> Floats:
-        last = demand.on(
-            name, np.maximum(edges, ends[-1])[-1:], max(edges[-1] - edges[-2], usual), of_cores
-        )
-        return np.append(demand.on(name, ends, usual, of_cores)[:-1], last)
+        # The last window may be wider than the others.
+        last_end, last_width = np.maximum(edges, ends[-1])[-1:], max(edges[-1] - edges[-2], width)
+        last = demand.on(name, last_end, last_width, of_cores)
+        return np.append(demand.on(name, ends, width, of_cores)[:-1], last)
 
     columns = {
         "queue": np.maximum(waited, 0),
@@ -92,11 +94,11 @@ def _pool(
     }
     if has_cores:
         columns |= {"cores": cores, "cpu": np.maximum(computed, 0), "cpu_demand": asked(True)}
-    return pd.DataFrame(columns)
+    return columns
 
 
-def _incident(readings: Records) -> Records | None:
-    """The readings around the peak of waiting and failing, if it stands out and is short."""
+def _incident_readings(readings: Records) -> Records | None:
+    """Pick the readings around the peak of waiting and failing, if it stands out and is short."""
     times, failures = readings["time"], readings["timeouts"] + readings["refusals"]
     so_far = readings["pools"]["waited"].sum(axis=1) + failures
     trouble = np.diff(so_far) / np.maximum(np.diff(times), 1)
@@ -111,8 +113,8 @@ def _incident(readings: Records) -> Records | None:
     return _in_windows(around, math.ceil(len(around) / _INCIDENT_WINDOWS))
 
 
-def _coarse(history: History, arrivals: Arrivals) -> Records:
-    """The width follows from the scenario, so replications share it unless one runs very long."""
+def _coarse_readings(history: History, arrivals: Arrivals) -> Records:
+    """Thin the readings to a width that replications share, unless one runs very long."""
     readings, store = history.readings, history.releases.stores[0]
     median_think = history.scripts.thinking.base.quantile(np.array([0.5]))[0]
     last_arrival = max(end_of_arrivals(arrivals), history.times.max(initial=0))
@@ -123,7 +125,7 @@ def _coarse(history: History, arrivals: Arrivals) -> Records:
 
 
 def _in_windows(readings: Records, every: int) -> Records:
-    """A short last window joins the one before, since its few seconds would give wild rates."""
+    """Thin the readings. A short last window joins the one before, or it would give wild rates."""
     kept = thin_readings(readings, every)
     if len(kept) > 2 and np.diff(kept["time"][-2:])[0] < 0.999 * np.diff(kept["time"][:2])[0]:
         longest = kept["pools"]["longest"]

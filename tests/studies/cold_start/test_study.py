@@ -6,7 +6,8 @@ from scipy.special import expit
 import cat_sim
 from cat_sim.data.bank import Bank
 from cat_sim.data.readers import write_bank
-from cat_sim.studies.tables import Row, savings_table
+from cat_sim.studies.cold_start.tables import savings_table
+from cat_sim.studies.tables import Row
 from tests.examples import figure, fitted_scenario, known_bank_scenario
 from tests.metrics.harness import plain
 
@@ -60,12 +61,12 @@ def test_replay_leaves_out_the_metrics_that_need_the_truth():
 
 def test_items_saved_are_read_off_the_curves():
     tallies = {
-        Row(name, k, "rmse"): plain(np.full(9, 1 - pace * k))
-        for name, pace in (("fast", 0.08), ("slow", 0.04))
+        Row(name, k, "rmse"): plain(np.full(9, 1 - slope * k))
+        for name, slope in (("fast", 0.08), ("slow", 0.04))
         for k in (1, 4, 10)
     }
     asked = {(name, k): plain(np.full(9, k)) for name, k, _ in tallies}
-    saved = savings_table(tallies, ["rmse"], asked).query("name == 'fast'")
+    saved = savings_table(tallies, asked).query("name == 'fast'")
     assert dict(zip(saved.k, saved["mean"], strict=True)) == pytest.approx({4: 2, 10: 5})
 
 

@@ -9,7 +9,8 @@ from cat_sim.config.loading import Document
 from cat_sim.errors import InputError
 from cat_sim.report import findings
 from cat_sim.runs import RunFolder
-from cat_sim.studies.planning import check_plan, make_plan
+from cat_sim.studies.planning.plan import make_plan
+from cat_sim.studies.planning.search_space import check_plan
 from tests.cli.harness import cat
 
 LENGTH = "strategies.*.stop.length"

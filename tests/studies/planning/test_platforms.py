@@ -8,7 +8,10 @@ import cat_sim
 from cat_sim.errors import InputError
 from cat_sim.report import findings
 from cat_sim.runs import read_plan
-from cat_sim.studies.planning import check_plan, make_plan, platform_trials
+from cat_sim.studies.planning import platform_trials
+from cat_sim.studies.planning.plan import make_plan
+from cat_sim.studies.planning.search_space import check_plan
+from cat_sim.studies.platform.task import PlatformTask
 from tests.serving.harness import burst
 from tests.studies.platform.examples import ONE_QUEUE, document, means, run
 from tests.test_promises import STORED
@@ -119,13 +122,13 @@ def test_the_answer_holds_on_fresh_seeds_and_a_failed_trial_is_cut_short(tmp_pat
 
 
 def test_a_stated_risk_allows_some_misses_whatever_the_number_of_processes(tmp_path):
-    bold = document(DOOR, {"targets.arrivals": {"max": 20, "risk": 0.6}, "plan.replications": 12})
-    plan = make_plan(bold, tmp_path / "one")
+    risky = document(DOOR, {"targets.arrivals": {"max": 20, "risk": 0.6}, "plan.replications": 12})
+    plan = make_plan(risky, tmp_path / "one")
     assert 0.05 < stats.poisson.sf(20, plan.value) < 0.6
     assert plan.confirmation["missed"] > 0
     assert plan.confirmation["risk"] <= 0.6
     assert plan.run.table("targets")[["met", "n"]].to_numpy().tolist() == [[True, 12]]
-    assert make_plan(bold, tmp_path / "two", jobs=2).points == plan.points
+    assert make_plan(risky, tmp_path / "two", jobs=2).points == plan.points
 
 
 @pytest.mark.parametrize(
@@ -219,13 +222,13 @@ def test_the_load_is_what_the_waiting_room_lets_in():
 
 
 def test_the_confirmation_is_the_run_in_the_folder_and_nothing_runs_twice(tmp_path, monkeypatch):
-    numbers, simulate = [], platform_trials.PlatformTask.simulate
+    numbers, simulate = [], PlatformTask.simulate
 
     def counting(task):
         numbers.append((task.scenario.platform.workers, task.draws.replication))
         return simulate(task)
 
-    monkeypatch.setattr(platform_trials.PlatformTask, "simulate", counting)
+    monkeypatch.setattr(PlatformTask, "simulate", counting)
     noisy = {"platform.service.first_stage": {"use": "lognormal", "median": 1, "sigma": 0.01}}
     plan = make_plan(document(CROWD, noisy, {"targets": {"latency_p99": {"max": 9.5}}}), tmp_path)
     assert len(numbers) == len(set(numbers)) == plan.replications
@@ -255,10 +258,8 @@ def test_an_interrupted_plan_resumes_and_tells_the_time_left(tmp_path, monkeypat
     with pytest.raises(KeyboardInterrupt):
         make_plan(scenario, tmp_path / "cut", progress=interrupt)
     shutil.copytree(tmp_path / "cut", tmp_path / "damaged")
-    ran, simulate = [], platform_trials.PlatformTask.simulate
-    monkeypatch.setattr(
-        platform_trials.PlatformTask, "simulate", lambda t: ran.append(t) or simulate(t)
-    )
+    ran, simulate = [], PlatformTask.simulate
+    monkeypatch.setattr(PlatformTask, "simulate", lambda t: ran.append(t) or simulate(t))
     resumed = make_plan(scenario, tmp_path / "cut")
     assert [task.draws.replication for task in ran] == [2]
     assert not (tmp_path / "cut" / "cells" / "trials").exists()

@@ -8,11 +8,11 @@ import pytest
 from scipy import stats
 
 from cat_sim.metrics.verdicts import TargetResult
-from cat_sim.studies.planning.bisection import Scale
-from cat_sim.studies.planning.pace import Pace
-from cat_sim.studies.planning.question import Alternative
-from cat_sim.studies.planning.search import Search
-from cat_sim.studies.planning.trials import Draw, Effort, Miss, Reading, Trial
+from cat_sim.studies.planning.bisection import SearchRange
+from cat_sim.studies.planning.progress import PlanProgress
+from cat_sim.studies.planning.search import AlternativeSearch
+from cat_sim.studies.planning.search_space import Alternative
+from cat_sim.studies.planning.trials import Budget, Seed, TargetKey, Trial
 
 SEARCH = 1000
 
@@ -27,27 +27,29 @@ class Days:
     def run(self, changes, name, draws):
         for key in ((changes["workers"], draw.number) for draw in draws):
             if key not in self.done:
-                luck = math.sqrt(1 - self.chaos) * self.own[key[1]]
-                luck += math.sqrt(self.chaos) * self.random.normal()
-                found = TargetResult("max", key[0], self.need[0] + self.need[1] * luck, n=1)
-                self.done[key] = Trial([Reading(Miss(metric="need"), found)])
+                noise = math.sqrt(1 - self.chaos) * self.own[key[1]]
+                noise += math.sqrt(self.chaos) * self.random.normal()
+                found = TargetResult("max", key[0], self.need[0] + self.need[1] * noise, n=1)
+                self.done[key] = Trial([(TargetKey(metric="need"), found)])
             yield self.done[key]
 
-    def effort(self, changes):
-        return Effort([Draw(SEARCH + n) for n in range(60)], self.confirming, [])
+    def budget(self, changes):
+        return Budget([Seed(SEARCH + n) for n in range(60)], self.confirming, [])
 
     def guess(self, trial, safe, find):
         return None
 
-    def pooled(self, trials):
+    def combine(self, trials):
         return []
 
 
 def planned(seed, need, confirming, whole=False, chaos=0.0):
     """The answer's true risk, and the replications that it took."""
-    days, draws = Days(seed, need, confirming, chaos), [Draw(n) for n in range(confirming)]
-    question = SimpleNamespace(scale=Scale(1, 1000, 0.01, whole))
-    search = Search(question, Alternative({}, None, {}, "workers"), days, Pace(None))
+    days, draws = Days(seed, need, confirming, chaos), [Seed(n) for n in range(confirming)]
+    space = SimpleNamespace(range=SearchRange(1, 1000, 0.01, whole))
+    search = AlternativeSearch(
+        space, Alternative({}, None, {}, "workers"), days, PlanProgress(None)
+    )
     search.run("least")
     while not search.confirm(
         zip(draws, days.run({"workers": search.value}, None, draws), strict=True)

@@ -6,7 +6,8 @@ import pytest
 
 from cat_sim.errors import InputError
 from cat_sim.serving.records import KINDS
-from cat_sim.studies.platform import measure_service, service_times
+from cat_sim.studies.platform import service_times
+from cat_sim.studies.platform.service_times import measure_service
 from tests.serving.harness import ONE_ITEM, burst
 from tests.studies.platform.examples import document, run
 

@@ -38,10 +38,10 @@ def test_effects_are_those_of_the_model_and_the_stored_scenario_gives_them_again
 def test_a_risk_rests_on_independent_draws():
     scenario = document(IDLE, {"targets.arrivals.max": 99}).cells()[0].scenario
     uncertainty = Uncertainty(scenario, scenario.inputs())
-    shares = np.array([uncertainty.shares(number) for number in range(400)])
-    assert stats.kstest(shares.ravel(), "uniform").pvalue > 0.01
-    assert shares.reshape(50, 8, 3).mean(axis=1).var() == pytest.approx(1 / 12 / 8, rel=0.3)
-    assert np.abs(np.corrcoef(shares.T) - np.eye(3)).max() < 0.15
+    quantiles = np.array([uncertainty.quantiles(number) for number in range(400)])
+    assert stats.kstest(quantiles.ravel(), "uniform").pvalue > 0.01
+    assert quantiles.reshape(50, 8, 3).mean(axis=1).var() == pytest.approx(1 / 12 / 8, rel=0.3)
+    assert np.abs(np.corrcoef(quantiles.T) - np.eye(3)).max() < 0.15
 
 
 def test_an_effect_s_interval_covers_the_truth_where_the_scatter_grows_with_the_load():

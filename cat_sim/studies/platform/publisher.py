@@ -1,4 +1,4 @@
-"""From one replication to what a simulation needs: students, releases and retraining."""
+"""The releases that a simulated platform serves: the first, and one after each retraining."""
 
 import copy
 from dataclasses import dataclass
@@ -10,40 +10,17 @@ from cat_sim.config.platform import PlatformScenario
 from cat_sim.data.answers import Answers
 from cat_sim.data.attributes import Attributes
 from cat_sim.data.dataset import Dataset
-from cat_sim.draws import Draws
 from cat_sim.engine import Release, Strategy, prepare_release
 from cat_sim.errors import collect_notes
-from cat_sim.protocols import Diagnoser, Population, Tracker
+from cat_sim.protocols import Diagnoser, Population
 from cat_sim.serving.workload.sessions import ArrivingStudents, ModelVersion
 from cat_sim.studies.replication import Replication
-
-
-def draw_students(
-    replication: Replication, truth: Tracker | None, arrivals: int
-) -> ArrivingStudents:
-    """Students take turns, so nobody comes twice before everyone has come once."""
-    scenario, draws = replication.scenario, replication.draws
-    newcomers, known = replication.newcomers(truth), None
-    new, students = np.ones(arrivals, bool), np.zeros(arrivals, np.int64)
-    if scenario.students.returning:
-        known = replication.returners()
-        new = draws.of("new arrival", np.arange(arrivals)).uniform(1)[:, 0] < scenario.p_n
-        students[~new] = _in_turn(known, int((~new).sum()), draws)
-    if replication.made_up:
-        students[new] = np.arange(new.sum()) % replication.made_up
-    else:
-        students[new] = _in_turn(newcomers, int(new.sum()), draws)
-    return ArrivingStudents(students, new, newcomers, known)
-
-
-def _in_turn(population: Population, count: int, draws: Draws) -> Ints:
-    students = population.students
-    return np.resize(students[draws.of("turn", students).uniform(1)[:, 0].argsort()], count)
+from cat_sim.tracking import Tracker
 
 
 @dataclass(frozen=True, eq=False)
 class Publisher:
-    """Makes the versions of one strategy in one replication."""
+    """The maker of one strategy's releases in one replication."""
 
     scenario: PlatformScenario
     replication: Replication
@@ -55,18 +32,18 @@ class Publisher:
         return ModelVersion(self._releases(tracker), diagnoser)
 
     def retrain(self, in_force: ModelVersion, arrivals: Ints, answers: Answers) -> ModelVersion:
-        scenario, (releases, diagnoser) = self.scenario, (in_force.releases, in_force.diagnoser)
+        """Refit on the earlier data and on the `answers` that these `arrivals` have given."""
+        scenario, draws = self.scenario, self.replication.draws
+        releases, diagnoser = in_force.releases, in_force.diagnoser
         assert scenario.platform.retraining is not None
         data = self._training_data(arrivals, answers)
         # The first fit has said what there is to say about the items.
         with collect_notes():
             if scenario.platform.retraining.tracker:
                 model = copy.deepcopy(self.strategy.model or scenario.model)
-                releases = self._releases(
-                    self.replication.tracker(model.fit(data, self.replication.draws))
-                )
+                releases = self._releases(self.replication.tracker(model.fit(data, draws)))
             if diagnoser is not None and scenario.diagnoser is not None:
-                diagnoser = copy.deepcopy(scenario.diagnoser).fit(data, self.replication.draws)
+                diagnoser = copy.deepcopy(scenario.diagnoser).fit(data, draws)
         return ModelVersion(releases, diagnoser)
 
     def _releases(self, tracker: Tracker) -> tuple[Release, ...]:
@@ -80,7 +57,7 @@ class Publisher:
         )
 
     def _training_data(self, arrivals: Ints, served: Answers) -> Dataset:
-        """The first training's answers and those served since, once for each student and item."""
+        """Join the first training's answers and those since, once for each student and item."""
         data, students = self.replication.data, self.students
         earlier = data.answers.where(self.replication.split.past)
         people = students.numbers[arrivals]
@@ -88,15 +65,15 @@ class Publisher:
             people = people + len(data.students) * students.new[arrivals]
         person = np.concatenate([earlier.student, people[served.student]])
         item = np.concatenate([earlier.item, served.item])
-        first = np.unique(person * len(data.qmatrix.items) + item, return_index=True)[1]
+        first = np.unique(person * len(data.pool.items) + item, return_index=True)[1]
         numbers, counts = np.unique(person[first], return_counts=True)
         correct = np.concatenate([earlier.correct, served.correct])
         answers = Answers.from_counts(counts, item[first], correct[first])
         ids, known = numbers.astype(str).astype(object), self._covariates(numbers)
-        return Dataset(ids, data.qmatrix, answers, covariates=known, item_model=data.item_model)
+        return Dataset(ids, data.pool, answers, covariates=known, item_model=data.item_model)
 
     def _covariates(self, people: Ints) -> Attributes | None:
-        """Of the data's students and then the made-up ones, who are numbered on from them."""
+        """Look up the covariates of people. Made-up ones are numbered on from the data's."""
         recorded = self.replication.data.covariates
         if recorded is None:
             return None
