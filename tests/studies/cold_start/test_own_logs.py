@@ -102,7 +102,7 @@ def test_on_a_sparse_log_init_sets_synthetic_students_beside_the_replay(tmp_path
     assert set(summary.query("metric == 'log_loss'")["population"]) == {"replay", "synthetic"}
     assert figure(summary, "cat", "max_exposure", 3) == 1
     assert "log-loss" in findings(RunFolder.open(result.folder))[0]
-    assert "with population synthetic, the peak item exposure" in told(result)
+    assert "with population = synthetic, the peak item exposure" in told(result)
     assert "The synthetic students have the whole bank open" in told(result)
 
 

@@ -41,7 +41,7 @@ def test_the_best_strategy_that_meets_the_targets_leads_and_one_is_enough(tmp_pa
     file = tmp_path / "designs.yaml"
     file.write_text(yaml.safe_dump(DESIGNS), encoding="utf-8")
     cat("run", file, "--out", tmp_path / "met", "--set", f"{LENGTH}=20")
-    assert told(tmp_path / "met").startswith("Only “spread” meets the targets.")
+    assert told(tmp_path / "met").startswith("Only “spread” meets the targets")
     assert "“free” misses: the peak item exposure is 100%" in told(tmp_path / "met")
     short = ["--set", f"{LENGTH}=5", "--set", "targets.rmse.max=0.6"]
     cat("run", file, "--out", tmp_path / "none", *short, status=3)
@@ -76,7 +76,7 @@ def test_the_shortest_test_is_that_of_a_sweep(tmp_path):
     searched = next(point for point in plan.points if point["value"] == 40)["targets"][0]
     at_40 = cat_sim.run(DESIGNS, changes={LENGTH: 40}).table("targets").iloc[2]
     assert searched["mean"] != at_40["mean"], "The search must test other students."
-    assert "For “free”, no test length that was tried" in told(tmp_path)
+    assert "For “free”, no value of test length that was tried" in told(tmp_path)
 
 
 def test_targets_that_conflict_are_named(tmp_path):

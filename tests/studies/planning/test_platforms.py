@@ -58,7 +58,7 @@ def test_a_choice_may_be_a_block_of_options_and_the_first_listed_wins_a_tie(tmp_
     choices = {"plan.choices": {"platform.retry": [{"attempts": 2}, None]}}
     plan = make_plan(document(CROWD, choices), tmp_path)
     assert plan.chosen == {"platform.retry": {"attempts": 2}}
-    assert "With no retry, it takes 7 workers." in findings(plan.run)
+    assert "With retry = none, it takes workers = 7." in " ".join(findings(plan.run))
 
 
 def test_the_search_starts_from_the_demand(tmp_path):
@@ -182,7 +182,7 @@ def test_the_plan_is_the_cheapest_passing_cell_of_the_full_grid(tmp_path):
     assert [one["cost"] for one in viable] == pytest.approx(cheapest["mean_x"].tolist())
     assert (hopeless["chosen"], hopeless["value"]) == ({db: 1}, None)
     assert plan.run.scenario["platform"]["pools"]["db"]["replicas"] == plan.chosen[db] == 2
-    assert "With 1 replica for “db”, no number of replicas" in " ".join(findings(plan.run))
+    assert "With db replicas = 1, no value of app replicas" in " ".join(findings(plan.run))
     quickest = make_plan(document(TIERS, {"plan.minimize": "latency_mean"}), tmp_path / "latency")
     assert quickest.chosen == {db: 4}
 
