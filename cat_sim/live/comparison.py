@@ -26,11 +26,23 @@ from cat_sim.studies import targets
 from cat_sim.studies.identity import identify
 from cat_sim.studies.platform.task import PlatformTask
 
+_PREDICTED = ["predicted", "low", "high"]
+
+_VISIT_METRICS = ("arrivals", "completion_rate", "requests", "timeouts", "retries")
+_REQUEST_METRICS = ("latency_mean", "latency_p50", "latency_p95", "latency_p99", "error_rate")
+_MIN_REPLICATIONS, _MAX_REPLICATIONS = 5, 40
+_REQUESTS_IN_ALL = 2_000_000
+_WINDOWS = 30
+_WIDTHS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 21_600, 86_400)
+_TABLES = ("comparison", "over_time", "requests", "sessions", "answers", "targets")
+
 
 @dataclass(frozen=True, eq=False)
 class Measurement:
+    """What a real system did, in the tables that a simulated run has."""
+
     sessions: pd.DataFrame
-    """Empty where a log does not say whose each request was."""
+    """It is empty if a log does not say whose each request was."""
     requests: pd.DataFrame
     answers: pd.DataFrame = field(default_factory=pd.DataFrame)
     drive_metrics: dict[str, float] = field(default_factory=dict)
@@ -43,63 +55,52 @@ class Measurement:
         return Traffic.from_tables(self.sessions, self.requests)
 
     def metrics(self, window: float, kinds: Iterable[str] = ()) -> dict[str, float]:
-        """Those that it can show. It has no requests of any further `kinds`."""
+        """Compute the metrics that it can show. Any of `kinds` that it lacks has 0 requests."""
         none = {f"requests.{kind}": 0.0 for kind in kinds}
-        found = (none | compared_metrics(self.traffic, window)).items()
+        found = (none | _compared_metrics(self.traffic, window)).items()
         return {n: value for n, value in found if {n, n.partition(".")[0]}.isdisjoint(self.unknown)}
-
-
-def compared_metrics(traffic: Traffic, window: float) -> dict[str, float]:
-    """A run's metrics, and its number of requests of each kind."""
-    counts = np.bincount(traffic.requests["kind"], minlength=len(traffic.kinds))
-    by_kind = zip(traffic.kinds, counts.tolist(), strict=True)
-    return traffic.metrics(window) | {f"requests.{kind}": count for kind, count in by_kind}
-
-
-RANGE = ["predicted", "low", "high"]
-
-_OF_VISITS = ("arrivals", "completion_rate", "requests", "timeouts", "retries")
-_OF_REQUESTS = ("latency_mean", "latency_p50", "latency_p95", "latency_p99", "error_rate")
-_MIN_REPLICATIONS, _MAX_REPLICATIONS = 5, 40
-_REQUESTS_IN_ALL = 2_000_000
-_WINDOWS = 30
-_WIDTHS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 21_600, 86_400)
 
 
 @dataclass(frozen=True, eq=False)
 class Prediction:
+    """What the simulation expects of one run of a real system."""
+
     metrics: pd.DataFrame
     """A row for each replication, and a column for each metric."""
     over_time: pd.DataFrame
-    """The rows of `over_time`, from all replications."""
+    """The rate of requests and their p95 latency in each window, from all replications."""
     width: float
-    """Of a window of time."""
+    """The seconds of one window."""
 
     @classmethod
     def of(cls, task: PlatformTask, replications: int | None) -> "Prediction":
-        """By default there are as many replications as take a few seconds."""
+        """Simulate some replications: by default, as many as take a few seconds."""
         traffic = task.simulate()
         affordable = _REQUESTS_IN_ALL // max(1, len(traffic.requests))
         count = replications or min(max(affordable, _MIN_REPLICATIONS), _MAX_REPLICATIONS)
-        width = next((one for one in _WIDTHS if one * _WINDOWS >= _end(traffic)), _WIDTHS[-1])
-        metrics, courses = [], []
+        width = next(
+            (one for one in _WIDTHS if one * _WINDOWS >= _last_moment(traffic)), _WIDTHS[-1]
+        )
+        metrics, windows = [], []
         for number in range(count):
             traffic = task.for_replication(number).simulate() if number else traffic
-            metrics.append(compared_metrics(traffic, task.scenario.window))
-            courses.append(over_time(traffic, width))
-        return cls(pd.DataFrame(metrics, dtype=float), pd.concat(courses), width)
+            metrics.append(_compared_metrics(traffic, task.scenario.window))
+            windows.append(_by_window(traffic, width))
+        return cls(pd.DataFrame(metrics, dtype=float), pd.concat(windows), width)
 
     def beside(self, measured: Measurement, scenario: PlatformScenario) -> pd.DataFrame:
-        """The rows of comparison.csv. A kind of request that one side lacks has a count of 0."""
+        """Return the rows of comparison.csv. A kind that one side lacks has 0 requests there."""
         kinds = dict.fromkeys([*scenario.platform.network.kinds, *measured.traffic.kinds])
-        values, counts = (
-            measured.metrics(scenario.window, kinds),
-            [f"requests.{kind}" for kind in kinds],
-        )
-        by_kind = [f"{metric}.{kind}" for kind in kinds for metric in ("requests", *_OF_REQUESTS)]
-        runs = self.metrics.reindex(columns=[*_OF_VISITS, *_OF_REQUESTS, *by_kind])
+        values = measured.metrics(scenario.window, kinds)
+        counts = [f"requests.{kind}" for kind in kinds]
+        by_kind = [
+            f"{metric}.{kind}" for kind in kinds for metric in ("requests", *_REQUEST_METRICS)
+        ]
+        runs = self.metrics.reindex(columns=[*_VISIT_METRICS, *_REQUEST_METRICS, *by_kind])
         runs[counts] = runs[counts].fillna(0)
-        table = pd.DataFrame([expected_range(own) for _, own in runs.items()], columns=RANGE)
+        table = pd.DataFrame(
+            [_prediction_interval(own) for _, own in runs.items()], columns=_PREDICTED
+        )
         table["high"] = np.minimum(table["high"], [scenario.limits(name)[1] for name in runs])
         table.insert(0, "measured", pd.Series(values, dtype=float).reindex(runs.columns).to_numpy())
         table.insert(0, "metric", runs.columns)
@@ -107,28 +108,8 @@ class Prediction:
         return table[~unused].dropna(subset=["measured", "predicted"], how="all")
 
 
-def over_time(traffic: Traffic, width: float) -> pd.DataFrame:
-    """`time`, `metric` and `value`: the requests that end each second, and their p95 latency."""
-    timeline = traffic.timeline(width * np.arange(_end(traffic) // width + 2))
-    timeline["request_rate"] = timeline["requests"] / width
-    return timeline.melt("time", ["request_rate", "latency_p95"], "metric")
-
-
-def expected_range(values: pd.Series) -> tuple[float, float, float]:
-    """The mean, and a 95% prediction interval for one more run.
-
-    It is Student's, widened to the replications' own 2.5% and 97.5% points where they are skewed.
-    """
-    values = values.dropna()
-    if (count := len(values)) < 2:
-        return values.mean(), math.nan, math.nan
-    margin = stdtrit(count - 1, 0.975) * values.std() * math.sqrt(1 + 1 / count)
-    mean, (low, high) = values.mean(), values.quantile([0.025, 0.975])
-    return mean, max(0.0, min(mean - margin, low)), max(mean + margin, high)
-
-
 def peak_rate(task: PlatformTask) -> int:
-    """The most requests in any one second, if the server answers at once and nobody retries."""
+    """Return the most requests in any second, if the server answers at once and nobody retries."""
     platform = task.scenario.platform
     at_once = {kind: {"pool": MAIN_POOL, "service": 0} for kind in platform.network.routes}
     unlimited = Platform.model_validate(
@@ -140,15 +121,11 @@ def peak_rate(task: PlatformTask) -> int:
     return int((np.searchsorted(sent, sent + 1) - np.arange(len(sent))).max(initial=0))
 
 
-def _end(traffic: Traffic) -> float:
-    return float(traffic.requests["ended"].max(initial=0))
-
-
-_TABLES = ("comparison", "over_time", "requests", "sessions", "answers", "targets")
-
-
 class Comparison:
-    """Made before the measurement, so that a folder or a scenario is refused before any load."""
+    """A run folder that sets a prediction beside a measurement.
+
+    It is opened before the measurement, so a bad folder or scenario is refused before any load.
+    """
 
     def __init__(
         self, document: Document, out: Path, overwrite: bool, log: Path | None = None
@@ -189,7 +166,7 @@ class Comparison:
         yield "answers", measured.answers
 
     def _targets(self, measured: Measurement) -> pd.DataFrame:
-        """One measurement meets a target or misses it. It can show no risk."""
+        """Judge the targets. One measurement meets a target or misses it, and shows no risk."""
         scenario = self.task.scenario
         values = measured.metrics(scenario.window)
         known = {metric: value for metric, value in values.items() if pd.notna(value)}
@@ -205,7 +182,7 @@ class Comparison:
 
 
 def _identity(document: Document, log: Path | None) -> Identity:
-    """No two drives are the same run, so an earlier one is replaced only on request."""
+    """Identify the run. No two drives are the same, so one is replaced only on request."""
     identity = identify(document, document.cells())
     source = sha256(log) if log else uuid4().hex
     return replace(
@@ -219,8 +196,39 @@ def _identity(document: Document, log: Path | None) -> Identity:
 
 def _over_time(prediction: Prediction, measured: Measurement) -> pd.DataFrame:
     keys, runs = ["metric", "time"], prediction.over_time
-    ranges = {key: expected_range(values) for key, values in runs.groupby(keys)["value"]}
-    table = pd.DataFrame(ranges.values(), pd.MultiIndex.from_tuples(ranges, names=keys), RANGE)
-    seen = over_time(measured.traffic, prediction.width).set_index(keys)["value"]
+    ranges = {key: _prediction_interval(values) for key, values in runs.groupby(keys)["value"]}
+    table = pd.DataFrame(ranges.values(), pd.MultiIndex.from_tuples(ranges, names=keys), _PREDICTED)
+    seen = _by_window(measured.traffic, prediction.width).set_index(keys)["value"]
     table = pd.concat([seen.rename("measured"), table], axis=1).sort_index().reset_index()
     return table[~table["metric"].isin(measured.unknown)]
+
+
+def _compared_metrics(traffic: Traffic, window: float) -> dict[str, float]:
+    """Compute a run's metrics, and its number of requests of each kind."""
+    counts = np.bincount(traffic.requests["kind"], minlength=len(traffic.kinds))
+    by_kind = zip(traffic.kinds, counts.tolist(), strict=True)
+    return traffic.metrics(window) | {f"requests.{kind}": count for kind, count in by_kind}
+
+
+def _by_window(traffic: Traffic, width: float) -> pd.DataFrame:
+    """Return the rate of requests and their p95 latency, as `time`, `metric` and `value`."""
+    timeline = traffic.timeline(width * np.arange(_last_moment(traffic) // width + 2))
+    timeline["request_rate"] = timeline["requests"] / width
+    return timeline.melt("time", ["request_rate", "latency_p95"], "metric")
+
+
+def _prediction_interval(values: pd.Series) -> tuple[float, float, float]:
+    """Return the mean, and a 95% prediction interval for one more run.
+
+    It is Student's, widened to the replications' own 2.5% and 97.5% points where they are skewed.
+    """
+    values = values.dropna()
+    if (count := len(values)) < 2:
+        return values.mean(), math.nan, math.nan
+    margin = stdtrit(count - 1, 0.975) * values.std() * math.sqrt(1 + 1 / count)
+    mean, (low, high) = values.mean(), values.quantile([0.025, 0.975])
+    return mean, max(0.0, min(mean - margin, low)), max(mean + margin, high)
+
+
+def _last_moment(traffic: Traffic) -> float:
+    return float(traffic.requests["ended"].max(initial=0))

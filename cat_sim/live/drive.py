@@ -20,28 +20,32 @@ from cat_sim.errors import CellError, InputError, listing, note
 from cat_sim.live.comparison import Measurement
 from cat_sim.live.load.messages import (
     ANSWER_COLUMNS,
-    PLAN_FILE,
     RECORDS_FILE,
     REQUEST_COLUMNS,
     SESSION_COLUMNS,
-    UNREACHABLE_SECONDS,
+    SPEC_FILE,
     LoadSpec,
     Records,
 )
-from cat_sim.live.students import Students
+from cat_sim.live.scenario import students_of
 from cat_sim.studies.platform.task import PlatformTask
 
 MAX_LAG_SECONDS = 0.025
 MAX_LAG_SHARE = 0.1
 """A drive is sound if its p95 lag is within the seconds above, or this share of the p95 latency."""
+UNREACHABLE_SECONDS = 10.0
+"""A server that has taken no connection for this long is given up."""
 
 _CONNECT_SECONDS = 10
 _STOP_SECONDS = 20
 _ENDINGS = ("broken", "unreachable", "interrupted", "finished")
+"""The worst comes first. A drive's ending is the worst of its workers'."""
 
 
 @dataclass(frozen=True)
 class Target:
+    """The server that is to be driven."""
+
     url: str
 
     def __post_init__(self) -> None:
@@ -55,11 +59,12 @@ class Target:
         )
 
     def __str__(self) -> str:
-        """Without a user name and password."""
+        """Return the address without any user name and password."""
         parts = urlsplit(self.url)
         return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
 
     def check(self) -> None:
+        """Refuse a server that takes no connection."""
         parts = urlsplit(self.url)
         port = parts.port or (443 if parts.scheme == "https" else 80)
         try:
@@ -78,14 +83,15 @@ def load_spec(
     workers: int = 0,
     listen: str = "127.0.0.1:0",
 ) -> LoadSpec:
-    scenario, students = task.scenario, Students.of(task)
+    """Describe a task's load for the generator. The last three arguments are `drive`'s options."""
+    scenario, students = task.scenario, students_of(task)
     host, _, port = listen.rpartition(":")
     if not (host and port.isdecimal() and int(port) < 2**16):
         raise InputError(f"--listen {listen}: write HOST:PORT, as in 127.0.0.1:5557.")
     if not len(students.times):
         raise InputError("with this seed nobody arrives. Raise the rate.", key="arrivals")
     strategy, pools = scenario.strategies[task.name], scenario.platform.network.pools
-    # A scenario's outage may be staged for real, and the students should sit through it.
+    # A scenario's outage may be staged for real, and the students should wait it out.
     outage = max((one.duration for pool in pools.values() for one in pool.outages), default=0.0)
     slots = strategy.pretest.slots if strategy.pretest else 0
     return LoadSpec(
@@ -103,11 +109,11 @@ def load_spec(
     )
 
 
-def send_load(plan: LoadSpec) -> Measurement:
-    """Ctrl-C ends the load, and what was measured until then is returned."""
+def send_load(spec: LoadSpec) -> Measurement:
+    """Run the load generator, and return what it measured. Ctrl-C ends the load early."""
     with tempfile.TemporaryDirectory(prefix="cat-sim-drive-") as folder:
-        plan_file, records_file = Path(folder, PLAN_FILE), Path(folder, RECORDS_FILE)
-        plan_file.write_bytes(cloudpickle.dumps(plan))
+        spec_file, records_file = Path(folder, SPEC_FILE), Path(folder, RECORDS_FILE)
+        spec_file.write_bytes(cloudpickle.dumps(spec))
         records_file.touch()
         command = [sys.executable, "-m", "cat_sim.live.load.master", folder]
         # In a session of its own, Ctrl-C reaches only this process, which passes it on in order.
@@ -122,10 +128,10 @@ def send_load(plan: LoadSpec) -> Measurement:
         finally:
             process.kill()
             process.wait()
-        return _measurement(list(_read(records_file)), interrupted)
+        return _measurement(list(_read_records(records_file)), interrupted)
 
 
-def _read(file: Path) -> Iterator[Records]:
+def _read_records(file: Path) -> Iterator[Records]:
     with file.open(encoding="utf-8") as lines:
         # The last line of a killed process may be cut off.
         yield from (Records(**json.loads(line)) for line in lines if line.endswith("\n"))
@@ -153,7 +159,7 @@ def _measurement(batches: list[Records], interrupted: bool) -> Measurement:
     lags = np.array([lag for batch in batches for lag in batch.lags])
     lag = float(np.percentile(lags, 95))
     allowed = max(MAX_LAG_SECONDS, MAX_LAG_SHARE * requests["latency"].quantile(0.95))
-    had_sockets = not any(batch.own_failures for batch in batches)
+    had_sockets = not any(batch.out_of_sockets for batch in batches)
     answers = table("answers", ANSWER_COLUMNS).sort_values(["arrival", "step"])
     return Measurement(
         sessions=table("sessions", SESSION_COLUMNS).sort_values("arrival"),
@@ -174,7 +180,7 @@ def _note_trouble(batches: list[Records]) -> None:
     if causes := Counter(cause for batch in batches for cause in batch.failures):
         counted = (f"{cause} ({count:,})" for cause, count in causes.most_common())
         note(f"Attempts failed with: {listing(counted, most=5)}.")
-    if count := sum(batch.own_failures for batch in batches):
+    if count := sum(batch.out_of_sockets for batch in batches):
         note(f"{count:,} attempts failed because this machine ran out of sockets. Add --workers.")
     if count := sum(batch.stand_ins for batch in batches):
         note(

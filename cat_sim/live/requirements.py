@@ -8,7 +8,7 @@ from cat_sim.errors import InputError
 
 
 def require(command: str, *packages: str) -> None:
-    """Nothing is imported here, since importing Locust patches the standard library."""
+    """Refuse a command whose packages are missing, but import none: Locust patches Python."""
     if missing := [package for package in packages if find_spec(package) is None]:
         raise InputError(
             f"cat-sim {command} needs {' and '.join(missing)}, from the extra `live`. "
@@ -17,7 +17,7 @@ def require(command: str, *packages: str) -> None:
 
 
 def allow_many_sockets() -> None:
-    """Each student holds a connection, and the usual soft limit is 1,024 open files."""
+    """Raise the limit on open files, usually 1,024, since each student holds a connection."""
     if sys.platform != "win32":
         import resource
 

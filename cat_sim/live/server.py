@@ -42,14 +42,16 @@ class _Body(BaseModel):
 
 
 def application(exam: Exam) -> Starlette:
+    """Build the web application, which has `GET /health` and `POST /next`."""
+
     async def health(request: Request) -> JSONResponse:
         return JSONResponse({"status": "ok"})
 
     # Not in a thread: the work is all CPU, so one request at a time is fastest, and is one queue.
     async def next_items(request: Request) -> JSONResponse:
-        body = _parsed(await _limited(request))
+        body = _parse_body(await _read_body(request))
         try:
-            answers = [_scored(exam, one, place) for place, one in enumerate(body.answers)]
+            answers = [_score(exam, one, place) for place, one in enumerate(body.answers)]
             reply = exam.reply(body.student, answers, body.covariates)
         except InputError as error:
             raise HTTPException(422, str(error)) from None
@@ -63,19 +65,8 @@ def application(exam: Exam) -> Starlette:
     return Starlette(routes=routes, exception_handlers={HTTPException: refusal})
 
 
-def _scored(exam: Exam, answer: _Answer, place: int) -> Answer:
-    try:
-        if (answer.score is None) == (answer.response is None):
-            raise InputError("give either a `score` or a `response`.")
-        if answer.score is not None:
-            return answer.item, answer.score
-        return answer.item, score_of(exam.release.tracker.pool.whole, answer.item, answer.response)
-    except InputError as error:
-        raise error.under(f"answers.{place}") from None
-
-
 def bind_socket(host: str, port: int) -> socket.socket:
-    """A socket that does not listen yet, so that nobody connects before the test is ready."""
+    """Bind a socket without listening yet, so that nobody connects before the test is ready."""
     listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
     if os.name == "posix":  # A restart need not wait for the last connections to time out.
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
@@ -93,7 +84,7 @@ def bind_socket(host: str, port: int) -> socket.socket:
 
 
 def serve(exam: Exam, listener: socket.socket) -> None:
-    """Until the process is interrupted."""
+    """Serve an exam until the process is interrupted."""
     config = uvicorn.Config(
         application(exam),
         log_level="warning",
@@ -110,7 +101,7 @@ def serve(exam: Exam, listener: socket.socket) -> None:
     uvicorn.Server(config).run([listener])
 
 
-async def _limited(request: Request) -> bytes:
+async def _read_body(request: Request) -> bytes:
     body = bytearray()
     try:
         async for chunk in request.stream():
@@ -122,7 +113,7 @@ async def _limited(request: Request) -> bytes:
     return bytes(body)
 
 
-def _parsed(body: bytes) -> _Body:
+def _parse_body(body: bytes) -> _Body:
     try:
         return _Body.model_validate_json(body)
     except ValidationError as error:
@@ -132,3 +123,14 @@ def _parsed(body: bytes) -> _Body:
         raise HTTPException(
             status, f"{place}: {problem['msg']}. Send JSON like {_EXAMPLE}"
         ) from None
+
+
+def _score(exam: Exam, answer: _Answer, place: int) -> Answer:
+    try:
+        if (answer.score is None) == (answer.response is None):
+            raise InputError("give either a `score` or a `response`.")
+        if answer.score is not None:
+            return answer.item, answer.score
+        return answer.item, score_of(exam.release.tracker.pool.whole, answer.item, answer.response)
+    except InputError as error:
+        raise error.under(f"answers.{place}") from None

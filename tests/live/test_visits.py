@@ -55,10 +55,10 @@ def test_what_always_follows_is_a_step_and_a_timer_is_not(read, rounded):
     assert [kinds[path] for path in ("/login", "/next", "/finish", "/sync")] == [
         *["login", "next_item", "diagnosis", "sync"]
     ]
-    habits = LoggedWorkload.of(visits)
-    assert (habits.length, habits.stage, list(habits.pauses)) == (6, 0, ["instructions"])
-    assert np.median(habits.think) == pytest.approx(40, rel=0.1)
-    assert np.median(habits.pauses["instructions"]) == pytest.approx(60, rel=0.15)
+    workload = LoggedWorkload.of(visits)
+    assert (workload.length, workload.stage, list(workload.pauses)) == (6, 0, ["instructions"])
+    assert np.median(workload.think) == pytest.approx(40, rel=0.1)
+    assert np.median(workload.pauses["instructions"]) == pytest.approx(60, rel=0.15)
 
 
 def test_the_order_decides_where_the_names_say_nothing_or_mislead(read):
@@ -80,9 +80,9 @@ def test_one_path_with_two_methods_is_two_kinds(read):
 
 def test_a_start_that_gives_the_first_item_keeps_every_answer(read):
     visit = [Step("/start", 0.1, 40), ROUND[1], *ROUND * 4, Step("/finish", 0.1)]
-    habits = LoggedWorkload.of(visits := read(quiet_day(visit)))
+    workload = LoggedWorkload.of(visits := read(quiet_day(visit)))
     assert visits.shape.kinds["/start"] == "first_stage"
-    assert (habits.stage, habits.length) == (1, 5)
+    assert (workload.stage, workload.length) == (1, 5)
 
 
 @pytest.mark.parametrize("form", ["adaptive", "fixed", "named after the student"])
@@ -129,8 +129,8 @@ def test_students_without_names_are_told_apart_only_by_what_each_has_alone(read,
         )
     visits = read(log.assign(student="-"), rounded=True)
     assert visits.has_students == (told_by in read.notes) == (told_by != "does not tell")
-    habits = LoggedWorkload.of(visits)
-    assert (len(habits.arrivals), habits.length) == (60, 8)
+    workload = LoggedWorkload.of(visits)
+    assert (len(workload.arrivals), workload.length) == (60, 8)
 
 
 def test_without_students_the_numbers_show_the_steps(read):
@@ -141,8 +141,8 @@ def test_without_students_the_numbers_show_the_steps(read):
 def test_students_in_mid_test_at_the_start_are_no_burst_of_arrivals(read):
     rng = np.random.default_rng(1)
     log = one_queue(rng.uniform(0, 200, 200), SHORT_TEST, 8, rng).query("time > 100")
-    habits = LoggedWorkload.of(read(log))
-    assert (len(habits.arrivals), habits.length) == ((log["path"] == "/login").sum(), 8)
+    workload = LoggedWorkload.of(read(log))
+    assert (len(workload.arrivals), workload.length) == ((log["path"] == "/login").sum(), 8)
     assert "were in mid-test when the log began" in read.notes
 
 

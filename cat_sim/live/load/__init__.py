@@ -1,4 +1,4 @@
 """The load generator. Locust patches the standard library, so it has a process of its own.
 
-Only `plan` may be imported from outside this package.
+Only `messages` may be imported from outside this package.
 """

@@ -20,44 +20,58 @@ _REDIRECTS, _SAME_METHOD = (301, 302, 303, 307, 308), (307, 308)
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
-def _is_idle(pool: ConnectionPool, connection: Any) -> bool:
-    """Whether a kept connection is still open, and has nothing to read."""
-    if connection is None or connection.fileno() < 0:
-        return False
-    poll = get_original("select", "poll")()
-    poll.register(connection, select.POLLIN)
-    return not poll.poll(0)
+class Client:
+    """The client of `cat-sim serve`, and the pattern for your own, `--client module:Class`.
 
+    Each student gets a client of their own. One call of a method is one attempt at a request, and
+    any exception fails it. Your class needs `next`, and may have these methods too:
 
-# geventhttpclient's own check calls select(), which fails from the 1,024th socket on. Each request
-# would then open a new connection. Windows has neither poll() nor that limit.
-if sys.platform != "win32":
-    ConnectionPool._is_socket_alive = _is_idle  # type: ignore[method-assign, assignment]
+    - `login()` is called before the first item, and after each reconnection.
+    - `KIND(answers)` is called for each request of a kind under `platform.every` or
+      `platform.visit`.
+    - `hand_in(answers)` ends a test whose time is up. Without it, `next` is called once more.
 
+    Args:
+        http: The student's connection to the server.
+        student: The student's id.
+        covariates: The student's covariates that the model uses, as texts by name. Your own
+            `__init__` may leave this argument out.
+    """
 
-@cache
-def tls_context() -> ssl.SSLContext:
-    """One for all students, since reading the system's certificates takes many milliseconds."""
-    return ssl.create_default_context()
+    def __init__(self, http: "Http", student: str, covariates: dict[str, str]) -> None:
+        self.http = http
+        self._student = {"student": student} | ({"covariates": covariates} if covariates else {})
 
+    def next(self, answers: list[dict[str, Any]]) -> list[str]:
+        """Ask the server for the next items.
 
-class BadReply(Exception):
-    """The server answered, but not with what was asked."""
+        Args:
+            answers: All the student's answers so far, each as `{"item": id, "score": 0 or more}`.
 
-    def __init__(self, status: int, remark: str = "") -> None:
-        super().__init__(f"status {status}{remark}")
-        self.status = status
+        Returns:
+            The ids of the next items, or an empty list if the test is over. That last call counts
+            as the diagnosis.
+        """
+        response = self.http.post("/next", json=self._student | {"answers": answers})
+        match response.json():
+            case {"done": True}:
+                return []
+            case {"done": False, "items": [_, *_] as items}:
+                return list(items)
+        raise BadReply(response.status_code, ", with a body that has neither items nor the end")
 
 
 class Http:
-    """One student's connection to the server, with its cookies. It reaches no other server.
+    """One student's connection to the server of `--url`, which a client gets as `http`.
 
-    A request raises an exception, which fails the attempt, unless it gets a whole 2xx reply.
+    It keeps the student's cookies, follows redirects within that server, and reaches no other.
+
+    Attributes:
+        headers: Headers that are sent with every request, such as `Authorization`.
     """
 
     def __init__(self, url: str, requests: EventHook) -> None:
         self.headers: dict[str, str] = {}
-        """Sent with every request."""
         self._session = FastHttpSession(
             base_url=url.rstrip("/"),
             request_event=requests,
@@ -76,15 +90,29 @@ class Http:
         agent.redirect_response_codes, agent.valid_response_codes = (), range(1000)
 
     def get(self, path: str, **options: Any) -> Any:
+        """Send a GET request. The arguments and the result are those of `request`."""
         return self.request("GET", path, **options)
 
     def post(self, path: str, **options: Any) -> Any:
+        """Send a POST request. The arguments and the result are those of `request`."""
         return self.request("POST", path, **options)
 
     def request(self, method: str, path: str, **options: Any) -> Any:
-        """Send a request to `path`, which follows `--url`, and return Locust's response.
+        """Send a request, and wait for its whole reply. Any exception fails the attempt.
 
-        `options` are Locust's too, such as `json`, `data` and `headers`.
+        Args:
+            method: The HTTP method, such as `PUT`.
+            path: What follows `--url`, or a whole address on the same server.
+            **options: Those of Locust's `FastHttpSession`, such as `json`, `data` and `headers`.
+
+        Returns:
+            Locust's response, which has `json()`, `text`, `headers` and `status_code`.
+
+        Raises:
+            BadReply: If the status is not 2xx, the body is cut off, or a redirect leads to
+                another server.
+            ValueError: If `path` is the address of another server.
+            OSError: If the connection fails.
         """
         headers = self.headers | options.pop("headers", {})
         url = path if urlsplit(path).scheme else f"{self._session.base_url}/{path.lstrip('/')}"
@@ -104,6 +132,7 @@ class Http:
         return response
 
     def close(self) -> None:
+        """Close the connections. `drive` does this when the student leaves."""
         self._session.client.clientpool.close()
 
     def _whole_reply(self, method: str, url: str, options: dict[str, Any]) -> Any:
@@ -121,29 +150,40 @@ class Http:
         return response
 
 
-def _server_of(url: str) -> tuple[str, str | None, int | None]:
-    parts = urlsplit(url)
-    return parts.scheme, parts.hostname, parts.port or _DEFAULT_PORTS.get(parts.scheme)
+class BadReply(Exception):
+    """The server answered, but not with what was asked."""
 
-
-class Client:
-    """The client of `cat-sim serve`. A user's own has the same two methods, and may have more."""
-
-    def __init__(self, http: Http, student: str, covariates: dict[str, str]) -> None:
-        self.http = http
-        self._student = {"student": student} | ({"covariates": covariates} if covariates else {})
-
-    def next(self, answers: list[dict[str, Any]]) -> list[str]:
-        """Send all the answers so far, and return the next items' ids, or [] at the end."""
-        response = self.http.post("/next", json=self._student | {"answers": answers})
-        match response.json():
-            case {"done": True}:
-                return []
-            case {"done": False, "items": [_, *_] as items}:
-                return list(items)
-        raise BadReply(response.status_code, ", with a body that has neither items nor the end")
+    def __init__(self, status: int, remark: str = "") -> None:
+        super().__init__(f"status {status}{remark}")
+        self.status = status
 
 
 @cache
 def takes_covariates(client: type) -> bool:
     return "covariates" in inspect.signature(client).parameters
+
+
+@cache
+def tls_context() -> ssl.SSLContext:
+    """Return one context for all students, since reading the system's certificates is slow."""
+    return ssl.create_default_context()
+
+
+def _server_of(url: str) -> tuple[str, str | None, int | None]:
+    parts = urlsplit(url)
+    return parts.scheme, parts.hostname, parts.port or _DEFAULT_PORTS.get(parts.scheme)
+
+
+def _is_idle(pool: ConnectionPool, connection: Any) -> bool:
+    """Return whether a kept connection is still open, and has nothing to read."""
+    if connection is None or connection.fileno() < 0:
+        return False
+    poll = get_original("select", "poll")()
+    poll.register(connection, select.POLLIN)
+    return not poll.poll(0)
+
+
+# geventhttpclient's own check calls select(), which fails from the 1,024th socket on. Each request
+# would then open a new connection. Windows has neither poll() nor that limit.
+if sys.platform != "win32":
+    ConnectionPool._is_socket_alive = _is_idle  # type: ignore[method-assign, assignment]

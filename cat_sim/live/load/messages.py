@@ -19,21 +19,19 @@ SESSION_COLUMNS = (
 )
 ANSWER_COLUMNS = ("arrival", "student", "step", "item", "score")
 
-PLAN_FILE, RECORDS_FILE = "plan.pickle", "records.jsonl"
-
-UNREACHABLE_SECONDS = 10.0
-"""A server that has taken no connection for this long is given up."""
-DEFAULT_TIMEOUT_SECONDS = 60.0
+SPEC_FILE, RECORDS_FILE = "spec.pickle", "records.jsonl"
 
 
 @dataclass(frozen=True, eq=False)
 class LoadSpec:
+    """The load to send, and where to send it."""
+
     url: str
     students: Students
     platform: Platform
-    """For what a student's browser does: timeouts, retries, reconnections and autosaves."""
+    """It says what a student's browser does: timeouts, retries, reconnections and autosaves."""
     first_kind: str
-    """What a test's first request counts as."""
+    """The kind of a test's first request."""
     length: int
     """The most items of the scenario's test. A request after that many is for the diagnosis."""
     until: float | None
@@ -44,11 +42,12 @@ class LoadSpec:
     """The Locust workers to wait for. With 0, the one process sends all the load."""
     listen: tuple[str, int]
     unreachable_after: float
+    """The seconds without any connection after which the server is given up."""
 
 
 @dataclass
 class Records:
-    """Some of what happened. Rows have the columns above, and times count from the start."""
+    """A batch of what happened. Rows have the columns above, and times count from the start."""
 
     requests: list[Any] = field(default_factory=list)
     sessions: list[Any] = field(default_factory=list)
@@ -59,8 +58,9 @@ class Records:
     """The cause of each failed attempt."""
     notes: list[str] = field(default_factory=list)
     stand_ins: int = 0
-    own_failures: int = 0
-    """Attempts that failed because this machine ran out of sockets."""
+    """How many items were answered as another, since the student had no answer to them."""
+    out_of_sockets: int = 0
+    """How many attempts failed because this machine ran out of sockets."""
     ending: Ending | None = None
     refusal: str | None = None
-    """Bad input that kept the load from starting."""
+    """The message about any bad input that kept the load from starting."""

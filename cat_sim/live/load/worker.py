@@ -1,4 +1,4 @@
-"""The part that sends students. `python -m cat_sim.live.load.worker HOST:PORT` joins a drive."""
+"""The process that sends students. `python -m cat_sim.live.load.worker HOST:PORT` joins a drive."""
 
 import locust  # First, since it patches the standard library.
 
@@ -10,13 +10,11 @@ import time
 from typing import Any
 
 import gevent
-from gevent.event import Event
-from gevent.pool import Group
 from locust.env import Environment
 
 from cat_sim.live.load.client import tls_context
-from cat_sim.live.load.messages import Ending, LoadSpec, Records
-from cat_sim.live.load.visit import Visit
+from cat_sim.live.load.messages import Records
+from cat_sim.live.load.visit import Load, Visit
 from cat_sim.live.requirements import allow_many_sockets
 from cat_sim.live.students import Student
 
@@ -29,87 +27,64 @@ _REPORT_SECONDS = 0.5
 
 
 class Worker:
-    """Obeys the messages `plan`, `go` and `halt`, and answers with `ready` and `records`."""
-
-    plan: LoadSpec
+    """Obeys the messages `prepare`, `go` and `halt`, and answers with `ready` and `records`."""
 
     def __init__(self, runner: Any) -> None:
-        self._runner, self.requests = runner, runner.environment.events.request
-        self.records, self.greenlets = Records(), Group()
-        self._ended = Event()
-        self._ending: Ending = "finished"
-        self._failing_since: float | None = None
-        runner.register_message("plan", lambda msg, **_: self._prepare(*msg.data))
-        runner.register_message("go", lambda **_: gevent.spawn(self._run))
-        runner.register_message(HALT, lambda **_: self._end("interrupted"))
-
-    def now(self) -> float:
-        return time.perf_counter() - self._started
-
-    def sleep_until(self, moment: float) -> None:
-        gevent.sleep(max(0.0, moment - self.now()))
-        self.records.lags.append(max(0.0, self.now() - moment))
-
-    def heard(self, connected: bool) -> None:
-        if connected:
-            self._failing_since = None
-        elif self._failing_since is None:
-            self._failing_since = self.now()
-        elif self.now() - self._failing_since > self.plan.unreachable_after:
-            self._end("unreachable")
+        self._runner = runner
+        runner.register_message("prepare", lambda msg, **_: self._prepare(*msg.data))
 
     def _prepare(self, pickled: bytes, share: int, shares: int) -> None:
-        self.plan, self.client_class = pickle.loads(pickled)
-        students = self.plan.students
-        self._arrivals = range(share, len(students.ids), shares)
-        Student(students, 0).take(students.items[:1])  # Loads the kernels.
+        """Get ready to send every `shares`th student, from number `share` on."""
+        runner, (spec, client_class) = self._runner, pickle.loads(pickled)
+        self._load = load = Load(spec, client_class, runner.environment.events.request)
+        self._arrivals = range(share, len(spec.students.ids), shares)
+        runner.register_message("go", lambda **_: gevent.spawn(self._run))
+        runner.register_message(HALT, lambda **_: load.end("interrupted"))
+        Student(spec.students, 0).take(spec.students.items[:1])  # Loads the kernels.
         tls_context()
         allow_many_sockets()
         gc.freeze()  # A sweep of the libraries' objects would hold everyone up.
-        self._runner.send_message("ready")
+        runner.send_message("ready")
 
     def _run(self) -> None:
-        self._started = time.perf_counter()
+        load = self._load
+        load.started = time.perf_counter()
         reporting = gevent.spawn(self._keep_reporting)
-        arriving = gevent.spawn(self._arrive)
-        self._ended.wait(self.plan.until)
+        arriving = gevent.spawn(self._send_students)
+        load.ended.wait(load.spec.until)
         arriving.kill()
-        self.greenlets.kill()
+        load.greenlets.kill()
         reporting.kill()
-        is_gone = self._ending == "finished" and self._failing_since is not None
-        self.records.ending = "unreachable" if is_gone else self._ending
+        is_gone = load.ending == "finished" and load.unreachable_since is not None
+        load.records.ending = "unreachable" if is_gone else load.ending
         self._report()
 
-    def _arrive(self) -> None:
+    def _send_students(self) -> None:
         """Students come on time however slow the server is, which Locust's own users do not."""
+        load = self._load
         for arrival in self._arrivals:
-            self.sleep_until(float(self.plan.students.times[arrival]))
-            self.greenlets.spawn(self._visit, arrival)
-        self.greenlets.join()
-        self._end("finished")
+            load.sleep_until(float(load.spec.students.times[arrival]))
+            load.greenlets.spawn(self._visit, arrival)
+        load.greenlets.join()
+        load.end("finished")
 
     def _visit(self, arrival: int) -> None:
         try:
-            Visit(self, arrival)()
+            Visit(self._load, arrival).run()
         except Exception as error:
-            self.records.notes.append(f"A visit failed with {type(error).__name__}: {error}")
-            self._end("broken")
-
-    def _end(self, ending: Ending) -> None:
-        if not self._ended.is_set():
-            self._ending = ending
-            self._ended.set()
+            self._load.records.notes.append(f"A visit failed with {type(error).__name__}: {error}")
+            self._load.end("broken")
 
     def _keep_reporting(self) -> None:
         while True:
             gevent.sleep(_REPORT_SECONDS)
             self._report()
             heartbeat = getattr(self._runner, "last_heartbeat_timestamp", None)
-            if heartbeat and min(time.time() - heartbeat, self.now()) > SILENCE_SECONDS:
-                self._end("broken")  # Nobody is left who could stop the load.
+            if heartbeat and min(time.time() - heartbeat, self._load.now()) > SILENCE_SECONDS:
+                self._load.end("broken")  # The master is lost, so nobody could stop the load.
 
     def _report(self) -> None:
-        records, self.records = self.records, Records()
+        records, self._load.records = self._load.records, Records()
         self._runner.send_message("records", vars(records))
 
 

@@ -6,7 +6,6 @@ log was. The server whose latencies rise with the load as the log's do is taken.
 """
 
 from bisect import bisect_left
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -19,19 +18,23 @@ from cat_sim.draws import Draws
 from cat_sim.live.logs.replay import Server, Stamps
 
 _SHORTEST = 2e-4
-"""Stands for a latency that was logged as 0."""
+"""It stands for a latency that was logged as 0."""
 _QUANTILES = 1000
 _MIN_QUIET, _MIN_IN_A_BIN = 50, 20
-_LEVELS = (0.01, 0.03, 0.07, 0.15, 0.25, 0.4, 0.55, 0.7, 0.8, 0.9, 0.95, 0.98)
+_BIN_SHARES = (0.01, 0.03, 0.07, 0.15, 0.25, 0.4, 0.55, 0.7, 0.8, 0.9, 0.95, 0.98)
 _STRETCHES, _STRETCH_SIZES = 6, (10_000, 50_000)
 _MIN_REPLAYED, _MAX_REPEATS = 24_000, 12
-_DELAYS = 8
-_PLAUSIBLE, _NEEDED = 6.0, 15.0
-"""A misfit this far above the least is ruled out; a further parameter must gain this much."""
+_FIRST_SIZES, _DELAYS = 14, 8
+_PLAUSIBLE = 6.0
+"""A server whose misfit is this far above the best one's is ruled out."""
+_DECISIVE = 15.0
+"""A further parameter, such as a delay, must lower the misfit by this much."""
 
 
 @dataclass(frozen=True, eq=False)
 class ServerFit:
+    """The model server that explains a log best."""
+
     server: Server
     services: dict[str, Floats]
     """Evenly spaced quantiles of each kind's service time."""
@@ -40,83 +43,99 @@ class ServerFit:
     """The range of `server.at_once` that fits the log. None if nobody can be seen to wait."""
     most_under_way: int
     quiet_share: float
-    """Of the requests that found a free worker."""
+    """The share of the requests that found a free worker."""
 
 
 def fit_server(rows: pd.DataFrame, stamps: Stamps, workers: int | None = None) -> ServerFit:
-    """From served requests, with `kind`, `sent` and `latency`. `workers` are taken as given."""
-    log = _Log(rows, stamps)
-    fit, unlimited = cache(log.fit), Server(int(log.under_way.max()) + 1)
-
-    def misfit(server: Server) -> float:
-        return fit(server).misfit
-
-    def resized(server: Server) -> Server:
-        return server if workers else _resized(server, misfit)
-
-    def is_worse(server: Server, than: Server, margin: float = _NEEDED) -> bool:
-        """No real server is one of these, so the margin grows with the best one's misfit."""
-        return misfit(server) - misfit(than) > margin * max(1.0, misfit(than) / log.figures)
-
-    def fits(size: int) -> bool:
-        return not is_worse(replace(best, at_once=size), best, _PLAUSIBLE)
-
-    sizes = [workers] if workers else np.geomspace(1, unlimited.at_once, 14).round().astype(int)
-    best = resized(min((Server(int(size)) for size in sizes), key=misfit))
-    # A server that is slow for a while looks much like a queue. But a queue leaves little of the
-    # latencies unexplained, and it grows with the work that is offered.
-    is_a_queue = (
-        is_worse(unlimited, best)
-        and misfit(best) < 2 * log.figures + misfit(unlimited) / 4
-        and fit(best).misfit_by_load < fit(unlimited).misfit_by_load + _PLAUSIBLE
-    )
-    if not (workers or is_a_queue):
-        least = _first(fits, best.at_once)
-        return ServerFit(Server(least), log.services(fit(unlimited)), least, None, least, 1.0)
-    if misfit(best) > _NEEDED + log.figures / 2:  # Else there is too little left to explain.
-        if not workers and is_worse(best, sharing := resized(replace(best, shares=True))):
-            best = sharing
+    """Fit served requests, which have `kind`, `sent` and `latency`. `workers` may be known."""
+    log = _Replayer(rows, stamps)
+    search, unlimited = _Search(log, workers), Server(int(log.under_way.max()) + 1)
+    sizes = [workers] if workers else np.geomspace(1, unlimited.at_once, _FIRST_SIZES).round()
+    best = search.best_size(min((Server(int(size)) for size in sizes), key=search.misfit))
+    if not (workers or search.shows_a_queue(best, unlimited)):
+        least = search.least_size(best)
+        return ServerFit(Server(least), search.services(unlimited), least, None, least, 1.0)
+    if search.misfit(best) > _DECISIVE + log.bins / 2:  # Else there is too little left to explain.
+        if not workers:
+            best = search.better_of(best, search.best_size(replace(best, shares=True)))
         # Rounded stamps can make a delay seem to fit where there is none.
         if not stamps.resolution:
-            delayed = _delayed(best, log.longest_delay, resized, misfit)
-            best = delayed if is_worse(best, delayed) else best
-    least = workers or _first(fits, best.at_once)
-    most = workers or best.at_once - 1 + _first(
-        lambda more: not fits(best.at_once + more), unlimited.at_once
-    )
+            best = search.better_of(best, search.best_delay(best))
+    least = workers or search.least_size(best)
+    most = workers or search.most_size(best, unlimited.at_once)
     quiet = float((log.under_way < best.at_once).mean())
-    return ServerFit(best, log.services(fit(best)), least, most, unlimited.at_once, quiet)
+    return ServerFit(best, search.services(best), least, most, unlimited.at_once, quiet)
 
 
-def _resized(server: Server, misfit: Callable[[Server], float]) -> Server:
-    """The nearest size that fits better than those beside it."""
-    step = max(1, server.at_once // 4)
-    while step:
-        sizes = (server.at_once, max(1, server.at_once - step), server.at_once + step)
-        better = min((replace(server, at_once=size) for size in sizes), key=misfit)
-        step //= 2 if better == server else 1
-        server = better
-    return server
+def quantiles_of(values: Floats) -> Floats:
+    """Return the means of equal shares of the sorted values, which keep a long tail's mean."""
+    sums, count = np.append(0, np.sort(values).cumsum()), len(values)
+    shares = np.interp(np.linspace(0, count, _QUANTILES + 1), np.arange(count + 1), sums)
+    return np.diff(shares) * _QUANTILES / count
 
 
-def _delayed(
-    server: Server,
-    longest: float,
-    resized: Callable[[Server], Server],
-    misfit: Callable[[Server], float],
-) -> Server:
-    """The delay that fits best. Less work is left beside it, so fewer workers may do."""
-    tried, step = [server], longest / _DELAYS
-    while len(tried) <= _DELAYS and misfit(tried[-1]) <= 2 * min(map(misfit, tried)):
-        tried.append(resized(replace(tried[-1], delay=len(tried) * step)))
-    near = min(tried[1:], key=misfit)
-    finer = (replace(near, delay=near.delay + by) for by in (0, -step / 2, step / 2))
-    return min(finer, key=misfit)
+class _Search:
+    """Compares model servers by their misfit to one log. Each is replayed only once."""
 
+    def __init__(self, log: "_Replayer", known_workers: int | None) -> None:
+        self._log, self._fit, self._known_workers = log, cache(log.fit), known_workers
 
-def _first(holds: Callable[[int], bool], most: int) -> int:
-    """The least number from 1 of which something holds that holds of all above it, or `most`."""
-    return 1 + bisect_left(range(1, most), True, key=holds)
+    def misfit(self, server: Server) -> float:
+        return self._fit(server).misfit
+
+    def services(self, server: Server) -> dict[str, Floats]:
+        return dict(zip(self._log.kinds, self._fit(server).services, strict=True))
+
+    def better_of(self, simpler: Server, other: Server) -> Server:
+        return other if self._is_worse(simpler, other, _DECISIVE) else simpler
+
+    def shows_a_queue(self, best: Server, unlimited: Server) -> bool:
+        """Tell a queue from a server that is merely slow for a while, which looks much like one.
+
+        A queue leaves little of the latencies unexplained, and grows with the work that is offered.
+        """
+        return (
+            self._is_worse(unlimited, best, _DECISIVE)
+            and self.misfit(best) < 2 * self._log.bins + self.misfit(unlimited) / 4
+            and self._fit(best).misfit_by_load < self._fit(unlimited).misfit_by_load + _PLAUSIBLE
+        )
+
+    def best_size(self, server: Server) -> Server:
+        """Move to the nearest size that fits better than those beside it, unless it is known."""
+        step = 0 if self._known_workers else max(1, server.at_once // 4)
+        while step:
+            sizes = (server.at_once, max(1, server.at_once - step), server.at_once + step)
+            better = min((replace(server, at_once=size) for size in sizes), key=self.misfit)
+            step //= 2 if better == server else 1
+            server = better
+        return server
+
+    def best_delay(self, server: Server) -> Server:
+        """Find the delay that fits best. Less work is left beside it, so fewer workers may do."""
+        tried, step, misfit = [server], self._log.longest_delay / _DELAYS, self.misfit
+        while len(tried) <= _DELAYS and misfit(tried[-1]) <= 2 * min(map(misfit, tried)):
+            tried.append(self.best_size(replace(tried[-1], delay=len(tried) * step)))
+        near = min(tried[1:], key=misfit)
+        finer = (replace(near, delay=near.delay + change) for change in (0, -step / 2, step / 2))
+        return min(finer, key=misfit)
+
+    def least_size(self, best: Server) -> int:
+        smaller = range(1, best.at_once)
+        return 1 + bisect_left(smaller, True, key=lambda size: self._is_plausible(size, best))
+
+    def most_size(self, best: Server, most_added: int) -> int:
+        larger = range(best.at_once + 1, best.at_once + most_added)
+        return best.at_once + bisect_left(
+            larger, True, key=lambda size: not self._is_plausible(size, best)
+        )
+
+    def _is_plausible(self, size: int, best: Server) -> bool:
+        return not self._is_worse(replace(best, at_once=size), best, _PLAUSIBLE)
+
+    def _is_worse(self, server: Server, than: Server, margin: float) -> bool:
+        """No real server is one of the models, so the margin grows with the better one's misfit."""
+        least = self.misfit(than)
+        return self.misfit(server) - least > margin * max(1.0, least / self._log.bins)
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,48 +148,52 @@ class _Fit:
     """The part of it that is about the work offered."""
 
 
-class _Log:
-    """The requests in the order of sending, and the stretches of them that are replayed."""
+class _Replayer:
+    """Replays a log's requests on model servers, and compares their latencies with the log's.
+
+    What is compared is the *slowness*: the logarithm of a latency over its kind's typical one.
+    """
 
     def __init__(self, rows: pd.DataFrame, stamps: Stamps) -> None:
         order = np.argsort(rows["sent"].to_numpy(), kind="stable")
         kinds = rows["kind"].cat.remove_unused_categories().cat
         sent, kind = rows["sent"].to_numpy()[order], kinds.codes.to_numpy()[order]
         latency = np.maximum(rows["latency"].to_numpy()[order], _SHORTEST)
-        self._stamps, self._kinds = stamps, list(kinds.categories)
+        self._stamps, self.kinds = stamps, list(kinds.categories)
         self.under_way = _under_way(sent, latency)
         self._by_kind = [
             _quietest_first(self.under_way[own], latency[own])
-            for own in (kind == number for number in range(len(self._kinds)))
+            for own in (kind == number for number in range(len(self.kinds)))
         ]
         typical = np.array([np.median(own[: _MIN_QUIET * 4]) for _, own in self._by_kind])
         self.longest_delay = float(np.quantile(latency, 0.02))
 
         chosen, self._sent, self._counted = _stretches(sent, latency, self.under_way)
         self._kind = kind[chosen].astype(np.intp)
-        self._drawn = Draws().generator("replay").integers(_QUANTILES, size=len(chosen))
+        self._quantile = Draws().generator("replay").integers(_QUANTILES, size=len(chosen))
         self._typical = typical[self._kind]
         # The log's own figures count each request once, however often it is replayed.
         once = np.flatnonzero(self._counted)[np.unique(chosen[self._counted], return_index=True)[1]]
         slowness = np.log(latency[chosen] / self._typical)[once]
         under_way, offered = self.under_way[chosen][once], self._offered(self._sent)[once]
-        self._edges = _edges(under_way), _edges(offered)[1::2]
+        self._edges = _bin_edges(under_way), _bin_edges(offered)[1::2]
         self._mean = slowness.mean()
         self._curves = self._curves_of(slowness, under_way, offered)
-        self.figures = sum(len(curve.count) for curve in self._curves)
+        self.bins = sum(len(curve.count) for curve in self._curves)
 
     def fit(self, server: Server) -> _Fit:
-        """Service times that give this server the log's quiet latencies, and its mean one."""
-        quiet, services, limits = self._quiet(server)
+        """Fit service times that give a server the log's quiet latencies and its mean slowness."""
+        quiet, services, limits = self._quiet_latencies(server)
         for _ in range(2):
-            service = services[self._kind, self._drawn]
-            scale = self._scale(server, service)
+            service = services[self._kind, self._quantile]
+            scale = self._fit_scale(server, service)
             latency = server.latencies(self._sent, scale * service)
             sent = self._stamps.as_read(self._sent, latency)
             under_way = _under_way(sent, latency)
             fitted, services = scale * services, services.copy()
+            # Even quiet latencies hold some waiting. The replay shows how much to take off.
             is_quiet = self._counted & (under_way <= limits[self._kind])
-            for kind in range(len(self._kinds)):
+            for kind in range(len(self.kinds)):
                 if (own := is_quiet & (self._kind == kind)).sum() >= _MIN_IN_A_BIN:
                     share = quantiles_of(scale * service[own]) / quantiles_of(latency[own])
                     services[kind] = np.sort(quiet[kind] * share)
@@ -181,11 +204,8 @@ class _Log:
         misfits = [*map(_Curve.distance, self._curves, curves)]
         return _Fit(fitted, sum(misfits), misfits[-1])
 
-    def services(self, fit: _Fit) -> dict[str, Floats]:
-        return dict(zip(self._kinds, fit.services, strict=True))
-
-    def _quiet(self, server: Server) -> tuple[Floats, Floats, Ints]:
-        """Each kind's latencies at low load, a first guess at its service times, and that load."""
+    def _quiet_latencies(self, server: Server) -> tuple[Floats, Floats, Ints]:
+        """Return each kind's latencies at low load, a guess at its service times, and that load."""
         quiet, guesses, limits = [], [], []
         for under_way, latency in self._by_kind:
             limit = max(server.at_once - 1, under_way[:_MIN_QUIET][-1])
@@ -198,7 +218,9 @@ class _Log:
             limits.append(limit)
         return np.array(quiet), np.array(guesses), np.array(limits)
 
-    def _scale(self, server: Server, service: Floats) -> float:
+    def _fit_scale(self, server: Server, service: Floats) -> float:
+        """Find the factor on the service times at which the replay has the log's mean slowness."""
+
         @cache
         def excess(logarithm: float) -> float:
             latency = server.latencies(self._sent, np.exp(logarithm) * service)
@@ -212,7 +234,7 @@ class _Log:
         return float(np.exp(brentq(excess, 0.0, far, xtol=5e-4) if within else far))
 
     def _offered(self, sent: Floats) -> Floats:
-        """The work that was sent shortly before each request.
+        """Return the work that was sent shortly before each request.
 
         Unlike the number under way, it is no higher when the server is merely slow for a while.
         """
@@ -223,6 +245,7 @@ class _Log:
         return offered
 
     def _curves_of(self, slowness: Floats, under_way: Ints, offered: Floats) -> list["_Curve"]:
+        """Bin the mean and the spread by the requests under way, and the mean by the work sent."""
         level, size = np.searchsorted(self._edges[0], under_way, "right"), np.log1p(under_way)
         mean = _Curve.of(level, size, slowness)
         spread = np.abs(slowness - np.interp(size, mean.place, mean.value))
@@ -232,7 +255,7 @@ class _Log:
 
 @dataclass(frozen=True, eq=False)
 class _Curve:
-    """A mean in each bin of the load."""
+    """The mean and the variance of a value in each bin of the load, with the bin's mean load."""
 
     place: Floats
     value: Floats
@@ -249,7 +272,7 @@ class _Curve:
         return cls(place, value, np.maximum(square - value**2, 0), count)
 
     def distance(self, replayed: "_Curve") -> float:
-        """Requests that wait together are alike, so the error also grows with the slowdown."""
+        """Return a chi-square. Requests that wait together are alike, which widens its errors."""
         gap = np.interp(self.place, replayed.place, replayed.value) - self.value
         slowdown = np.minimum(np.abs(self.value - self.value[0]), 2)
         errors = 2 * self.variance / self.count + (0.005 + 0.05 * slowdown) ** 2
@@ -257,7 +280,7 @@ class _Curve:
 
 
 def _under_way(sent: Floats, latency: Floats) -> Ints:
-    """How many others each request finds."""
+    """Count the other requests that are under way when each is sent."""
     order, others = np.argsort(sent, kind="stable"), np.empty(len(sent), np.int32)
     ended = np.searchsorted(np.sort(sent + latency), sent[order], "right")
     others[order] = np.maximum(np.arange(len(sent)) - ended, 0)
@@ -269,17 +292,10 @@ def _quietest_first(under_way: Ints, latency: Floats) -> tuple[Ints, Floats]:
     return under_way[order], latency[order]
 
 
-def quantiles_of(values: Floats) -> Floats:
-    """The means of equal shares of the sorted values, which keep the mean of a long tail."""
-    sums, count = np.append(0, np.sort(values).cumsum()), len(values)
-    shares = np.interp(np.linspace(0, count, _QUANTILES + 1), np.arange(count + 1), sums)
-    return np.diff(shares) * _QUANTILES / count
-
-
-def _edges(values: Floats | Ints) -> Floats:
-    """Where each bin but the first starts. No bin is too small for a mean."""
+def _bin_edges(values: Floats | Ints) -> Floats:
+    """Return where each bin but the first starts. No bin is too small for a mean."""
     ordered, edges, done = np.sort(values), [], 0
-    for level in _LEVELS:
+    for level in _BIN_SHARES:
         last = ordered[min(max(int(level * len(ordered)), done + _MIN_IN_A_BIN), len(ordered) - 1)]
         end = int(np.searchsorted(ordered, last, "right"))
         if level * len(ordered) >= done - 1 and len(ordered) - end >= _MIN_IN_A_BIN:
@@ -288,9 +304,9 @@ def _edges(values: Floats | Ints) -> Floats:
 
 
 def _stretches(sent: Floats, latency: Floats, under_way: Ints) -> tuple[Ints, Floats, Mask]:
-    """The requests to replay, when to send them, and which of them count.
+    """Return the requests to replay, when to send them, and which of them count.
 
-    A short log is replayed several times over. Of a long one, some stretches are, from its
+    A short log is replayed several times over. A long one is replayed in a few stretches, from its
     quietest to its busiest, each with the requests that overlap it.
     """
     size = int(np.clip(len(sent) // 200, *_STRETCH_SIZES))

@@ -29,60 +29,68 @@ _GIVE_WORKERS = "Write your own number into the scenario, or give it to init as 
 
 @dataclass(frozen=True, eq=False)
 class Starter:
+    """A scenario's YAML, and its tables."""
+
     text: str
     tables: dict[str, pd.DataFrame]
     """The files that it names, which belong beside it."""
 
 
 def side_files(stem: str) -> tuple[str, str]:
-    """The names of a scenario's arrivals, and of the times that no formula fits."""
+    """Name the files of a scenario's arrivals, and of the times that no formula fits."""
     return f"{stem}-arrivals.csv", f"{stem}-times.csv"
 
 
 def starter_scenario(
     visits: LoggedVisits, stem: str, data: list[str], workers: int | None = None
 ) -> Starter:
-    """`stem` is the scenario's name, `data` are lines of YAML, and `workers` may be known."""
+    """Write a scenario called `stem`. `data` are lines of YAML, and `workers` may be known."""
     arrivals_file, times_file = side_files(stem)
-    habits, requests, times = LoggedWorkload.of(visits), visits.requests, _Times(times_file)
+    workload, requests, times = (
+        LoggedWorkload.of(visits),
+        visits.requests,
+        _DistributionWriter(times_file),
+    )
     counts = requests["kind"].value_counts().loc[lambda count: count > 0]
     steps = [kind for listed in visits.shape.steps.values() for kind in listed]
     background = [kind for kind in counts.index if kind not in visits.shape.waited_for]
-    asks = [FIRST_STAGE] * bool(habits.stage) + [NEXT_ITEM] * (habits.length > habits.stage)
+    asks = [FIRST_STAGE] * bool(workload.stage) + [NEXT_ITEM] * (workload.length > workload.stage)
     kinds = [*[LOGIN] * (LOGIN in counts), *asks, DIAGNOSIS, *dict.fromkeys(steps), *background]
     served = visits.rows[~visits.rows["failed"]] if visits.rows["failed"].any() else visits.rows
-    capacity = None
+    fit = None
     if visits.has_latencies and len(served):
-        capacity = fit_server(served, visits.stamps, workers)
-    _say_what_is_assumed(visits, capacity, workers)
+        fit = fit_server(served, visits.stamps, workers)
+    _note_assumptions(visits, fit, workers)
 
     def service(kind: str) -> tuple[str, int]:
-        if capacity is None:
+        """Return a kind's time and its evidence. One never served is like the commonest kind."""
+        if fit is None:
             return _duration(_ASSUMED_SECONDS), 0
-        like = kind if kind in capacity.services else counts[[*capacity.services]].idxmax()
-        return times.spelt(kind, capacity.services[like], counts[like]), counts[like] * (
-            like == kind
-        )
+        like = kind if kind in fit.services else counts[[*fit.services]].idxmax()
+        observed = counts[like] if like == kind else 0
+        return times.to_yaml(kind, fit.services[like], counts[like]), observed
 
     def with_pauses(first: str, place: str) -> list[str]:
         pages = []
         for kind in (first, *visits.shape.steps.get(place, ())):
-            pages += [json.dumps(kind)] * (kind != first)
-            if (pause := habits.pauses.get(kind)) is not None:
-                pages += [f"{{pause: {times.spelt(f'pause after {kind}', pause, len(pause))}}}"]
+            if kind != first:
+                pages.append(json.dumps(kind))
+            if (pause := workload.pauses.get(kind)) is not None:
+                seconds = times.to_yaml(f"pause after {kind}", pause, len(pause))
+                pages.append(f"{{pause: {seconds}}}")
         return pages
 
     def timer(kind: str) -> str:
-        interval, share = habits.timer(requests.loc[requests["kind"] == kind, "student"])
+        interval, share = workload.fit_timer(requests.loc[requests["kind"] == kind, "student"])
         every = _duration(interval)
-        return every if share > 0.98 else f"{{interval: {every}, share: {_rounded(share)}}}"
+        return every if share > 0.98 else f"{{interval: {every}, share: {_three_digits(share)}}}"
 
     visit = {
         "start": with_pauses(LOGIN, "start"),
         "answer": [*map(json.dumps, visits.shape.steps.get("answer", ()))],
         "end": with_pauses(DIAGNOSIS, "end") if "end" in visits.shape.steps else [],
     }
-    delay = capacity.server.delay if capacity else 0.0
+    delay = fit.server.delay if fit else 0.0
     outcomes = visits.sessions["outcome"]
     template = (files(__package__) / "scenario.yaml.j2").read_text("utf-8")
     environment = jinja2.Environment(trim_blocks=True, undefined=jinja2.StrictUndefined)
@@ -92,14 +100,14 @@ def starter_scenario(
         paths=[*visits.kinds.items()][:_MAX_PATHS_SHOWN],
         ends_in_an_item=DIAGNOSIS in counts and DIAGNOSIS not in visits.kinds.values(),
         data=data,
-        habits=habits,
+        workload=workload,
         arrivals_file=arrivals_file,
-        think=times.spelt("think time", habits.think, len(habits.think)),
+        think=times.to_yaml("think time", workload.think, len(workload.think)),
         assumed_think=ASSUMED_THINK,
-        capacity=capacity,
-        workers=workers or (capacity.server.at_once if capacity else _enough(requests["sent"])),
+        fit=fit,
+        workers=workers or (fit.server.at_once if fit else _enough_workers(requests["sent"])),
         given=bool(workers),
-        is_crowded=capacity and capacity.quiet_share < _MIN_QUIET_SHARE,
+        is_crowded=fit and fit.quiet_share < _MIN_QUIET_SHARE,
         services={kind: service(kind) for kind in kinds},
         delay=delay and _duration(delay),
         short_form=not delay and set(kinds) <= Service.model_fields.keys(),
@@ -108,19 +116,22 @@ def starter_scenario(
         slowest=_round_up(1.5 * requests["latency"].quantile(0.95)),
         completes=outcomes.empty or (outcomes == "completed").mean() >= 0.99,
     )
-    arrivals = pd.DataFrame({"time": (habits.arrivals - habits.arrivals.min()).round(3)})
+    arrivals = pd.DataFrame({"time": (workload.arrivals - workload.arrivals.min()).round(3)})
     return Starter(text + "\n", {arrivals_file: arrivals} | times.tables())
 
 
-class _Times:
-    """Spells distributions, and keeps those that no formula fits for a file of their own."""
+class _DistributionWriter:
+    """Writes distributions as YAML, and keeps those that no formula fits for a file of their own."""
 
     def __init__(self, file: str) -> None:
         self._file = file
         self._samples: dict[str, Floats] = {}
 
-    def spelt(self, name: str, seconds: Floats, observed: int) -> str:
-        """The more times were `observed`, the closer a formula must come to their percentiles."""
+    def to_yaml(self, name: str, seconds: Floats, observed: int) -> str:
+        """Return a constant, a lognormal or samples, whichever is the simplest that fits.
+
+        The more times were `observed`, the closer a lognormal must come to their percentiles.
+        """
         if not len(seconds):
             return ""
         seconds = np.maximum(quantiles_of(seconds), 1e-5)
@@ -146,34 +157,32 @@ class _Times:
         return {self._file: table} if self._samples else {}
 
 
-def _rounded(value: float) -> str:
+def _three_digits(value: float) -> str:
     return np.format_float_positional(value, 3, fractional=False, trim="-")
 
 
 def _duration(seconds: float) -> str:
-    return f"{_rounded(seconds * 1000)}ms" if seconds < 1 else f"{_rounded(seconds)}s"
+    return f"{_three_digits(seconds * 1000)}ms" if seconds < 1 else f"{_three_digits(seconds)}s"
 
 
 def _round_up(seconds: float) -> int:
-    """To a limit that a person would choose."""
+    """Round up to a limit that a person would choose."""
     return next((one for one in (1, 2, 3, 5, 10, 20, 30) if one >= seconds), math.ceil(seconds))
 
 
-def _enough(sent: pd.Series) -> int:
-    """The workers that the busiest minute would keep half busy, at the assumed service time."""
+def _enough_workers(sent: pd.Series) -> int:
+    """Return the workers that the busiest minute keeps half busy, at the assumed service time."""
     return math.ceil(2 * (sent // 60).value_counts().max() / 60 * _ASSUMED_SECONDS)
 
 
-def _say_what_is_assumed(
-    visits: LoggedVisits, capacity: ServerFit | None, workers: int | None
-) -> None:
+def _note_assumptions(visits: LoggedVisits, fit: ServerFit | None, workers: int | None) -> None:
     source, how_many = visits.source, "How many requests can your system serve at once?"
     if not visits.has_students:
         note(
             f"{source} does not say whose each request is, so the arrivals, the test's length and "
             "the think times are assumed. If a column does, add --set columns.student=HEADER."
         )
-    if capacity is None:
+    if fit is None:
         note(
             f"{source} has no latencies, so the service times are assumed. Log nginx's "
             "$request_time, or name the column with --set columns.latency=HEADER."
@@ -181,19 +190,19 @@ def _say_what_is_assumed(
         if not workers:
             note(f"{how_many} The log cannot tell your workers. {_GIVE_WORKERS}")
         return
-    if capacity.quiet_share < _MIN_QUIET_SHARE:
+    if fit.quiet_share < _MIN_QUIET_SHARE:
         note(
             f"{source} has almost no quiet periods. It shows how many requests a second your "
             "system serves, but hardly the service times behind that. "
             + ("Check them at low load." if workers else f"{how_many} {_GIVE_WORKERS}")
         )
-    elif capacity.most is None:
+    elif fit.most is None:
         note(
             f"{how_many} No request can be seen to wait, so the log cannot tell: it shows only "
-            f"that the number of workers is at least {capacity.least:,}. {_GIVE_WORKERS}"
+            f"that the number of workers is at least {fit.least:,}. {_GIVE_WORKERS}"
         )
-    elif capacity.most > _WIDE_RANGE * capacity.least:
+    elif fit.most > _WIDE_RANGE * fit.least:
         note(
-            f"{how_many} The log cannot tell well: it fits from {capacity.least:,} to "
-            f"{capacity.most:,} workers. {_GIVE_WORKERS}"
+            f"{how_many} The log cannot tell well: it fits from {fit.least:,} to "
+            f"{fit.most:,} workers. {_GIVE_WORKERS}"
         )

@@ -7,7 +7,7 @@ import pandas as pd
 
 from cat_sim.arrays import Ints
 from cat_sim.data.request_logs.requests import Requests
-from cat_sim.live.logs.kinds import ASKING, DIAGNOSIS
+from cat_sim.live.logs.kinds import DIAGNOSIS, ITEM_KINDS
 from cat_sim.live.logs.paths import LAST_NAME, STATIC, TIMER_NAME, ids_in
 from cat_sim.serving.records import LOGIN
 
@@ -19,7 +19,7 @@ _LONGEST_LOGIN = 600
 
 
 def identities(log: Requests) -> Iterator[tuple[str, pd.Categorical]]:
-    """What may tell students apart, the surest first, with each row's value or ''."""
+    """Yield what may tell students apart, the surest first, with each row's value or ''."""
     if log.student is not None:
         yield BY_COLUMN, log.student
     if log.client is not None:
@@ -33,20 +33,18 @@ def numbers_of(ids: pd.Categorical) -> Ints:
 
 
 def stands_for_students(rows: pd.DataFrame) -> bool:
-    """Whether each `student` logs in or hands in about once. A school's address does so often."""
+    """Return whether each `student` logs in or hands in about once, unlike a school's address."""
     served = rows[(rows["student"] != NOBODY) & ~rows["failed"]]
-    takers = served.loc[served["kind"].isin(ASKING), "student"].unique()
+    takers = served.loc[served["kind"].isin(ITEM_KINDS), "student"].unique()
     ends = served[served["student"].isin(takers)]["kind"].value_counts()
-    return (
-        len(takers) > 1
-        and 0.5 <= ends[ends.index.isin([LOGIN, DIAGNOSIS])].max() / len(takers) <= 1.1
-    )
+    most = ends[ends.index.isin([LOGIN, DIAGNOSIS])].max()
+    return len(takers) > 1 and 0.5 <= most / len(takers) <= 1.1
 
 
 def visit_numbers(rows: pd.DataFrame, chosen: Mapping[str, str]) -> Ints:
-    """Whoever starts afresh after a test, as a load test's threads do, has come again.
+    """Number the visits in rows that are in the order of their students.
 
-    The rows are in the order of their students.
+    Whoever starts again after a test, as a load test's threads do, makes another visit.
     """
     student, path = rows["student"].to_numpy(), rows["path"].array
     is_first = np.diff(student, prepend=NOBODY) != 0
@@ -57,36 +55,32 @@ def visit_numbers(rows: pd.DataFrame, chosen: Mapping[str, str]) -> Ints:
     once = counts[(counts >= is_first.sum() / 10) & (counts <= counts.max() / 1.9)].index
     if last := [one for one in once if LAST_NAME.search(chosen.get(one, one))]:
         firsts = path[is_first].value_counts()
-        openings = np.flatnonzero(path.isin(firsts.index[firsts >= firsts.max() / 2]))
+        restarts = np.flatnonzero(path.isin(firsts.index[firsts >= firsts.max() / 2]))
         ended = np.cumsum(path.isin(last) & ~rows["failed"].to_numpy(), dtype=np.int32)
-        begins[openings[1:][np.diff(ended[openings]) > 0]] = True
-    return np.where(student == NOBODY, NOBODY, np.cumsum(begins & (student != NOBODY)) - 1).astype(
-        np.int32
-    )
+        begins[restarts[1:][np.diff(ended[restarts]) > 0]] = True
+    numbers = np.cumsum(begins & (student != NOBODY)) - 1
+    return np.where(student == NOBODY, NOBODY, numbers).astype(np.int32)
 
 
-def with_logins(rows: pd.DataFrame) -> pd.DataFrame:
-    """A login that has no student goes to one whose first request comes soon after it."""
+def assign_logins(rows: pd.DataFrame) -> pd.DataFrame:
+    """Give each login that has no student to one whose first request comes soon after it."""
     student, is_login = rows["student"].to_numpy().copy(), (rows["kind"] == LOGIN).to_numpy()
-    loose = np.flatnonzero(is_login & (student == NOBODY) & ~rows["failed"].to_numpy())
+    anonymous = np.flatnonzero(is_login & (student == NOBODY) & ~rows["failed"].to_numpy())
     without = (student != NOBODY) & ~np.isin(student, student[is_login])
     firsts = rows[without & (np.diff(student, prepend=NOBODY) != 0)].sort_values("sent")
-    if not len(loose) or firsts.empty:
+    if not len(anonymous) or firsts.empty:
         return rows
-    loose = loose[np.argsort(rows["sent"].to_numpy()[loose], kind="stable")]
-    sent, first, rank = (
-        rows["sent"].to_numpy()[loose],
-        firsts["sent"].to_numpy(),
-        np.arange(len(firsts)),
-    )
+    anonymous = anonymous[np.argsort(rows["sent"].to_numpy()[anonymous], kind="stable")]
+    sent, first = rows["sent"].to_numpy()[anonymous], firsts["sent"].to_numpy()
+    rank = np.arange(len(firsts))
     # Each student takes the latest login before them that no later student has taken.
     latest = np.searchsorted(sent, first, "right") - 1
     taken = np.minimum.accumulate((latest - rank)[::-1])[::-1] + rank
     near = (taken >= 0) & (first - sent[np.maximum(taken, 0)] < _LONGEST_LOGIN)
-    student[loose[taken[near]]] = firsts["student"].to_numpy()[near]
-    return in_order(rows.assign(student=student))
+    student[anonymous[taken[near]]] = firsts["student"].to_numpy()[near]
+    return sort_by_student(rows.assign(student=student))
 
 
-def in_order(rows: pd.DataFrame) -> pd.DataFrame:
-    """By student, and then as they were. Rows without a student come first."""
+def sort_by_student(rows: pd.DataFrame) -> pd.DataFrame:
+    """Sort rows by student, and keep their order otherwise. Rows without one come first."""
     return rows.take(np.argsort(rows["student"].to_numpy(), kind="stable")).reset_index(drop=True)

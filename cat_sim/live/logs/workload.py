@@ -8,8 +8,8 @@ from scipy.special import ndtri
 
 from cat_sim.arrays import Floats
 from cat_sim.draws import Draws
-from cat_sim.live.logs.kinds import ASKING, DIAGNOSIS, FIRST_STAGE, LONGEST_PAUSE, NEXT_ITEM
-from cat_sim.live.logs.paths import sampled
+from cat_sim.live.logs.kinds import DIAGNOSIS, FIRST_STAGE, ITEM_KINDS, LONGEST_PAUSE, NEXT_ITEM
+from cat_sim.live.logs.paths import sample_rows
 from cat_sim.live.logs.students import NOBODY
 from cat_sim.live.logs.visits import LoggedVisits
 from cat_sim.serving.records import KINDS, LOGIN
@@ -20,28 +20,30 @@ ASSUMED_THINK = (25.0, 0.6)
 _ASSUMED_LENGTH = 20
 _TESTS_DRAWN = 2000
 _SHORTEST_PAUSE = 0.05
-"""As a share of the mean think time. A shorter one is the browser's own."""
+"""A pause below this share of the mean think time is the browser's, and not the student's."""
 
 
 @dataclass(frozen=True, eq=False)
 class LoggedWorkload:
+    """The arrivals, the test's length and the think times, as a log shows or suggests them."""
+
     arrivals: Floats
     length: int
     stage: int
     """The items that a `first_stage` request gives, or 0."""
     think: Floats
-    """Empty if the log shows none."""
+    """The observed think times. It is empty if the log shows none."""
     pauses: dict[str, Floats] = field(default_factory=dict)
     """Kind -> the pauses that follow it, before the test or after it."""
 
     @classmethod
     def of(cls, visits: LoggedVisits) -> "LoggedWorkload":
-        return _observed(visits) if visits.has_students else _assumed(visits.requests)
+        return _measure(visits) if visits.has_students else _assume(visits.requests)
 
-    def timer(self, senders: pd.Series) -> tuple[float, float]:
-        """The interval and the share of students that give as many requests as these are."""
+    def fit_timer(self, senders: pd.Series) -> tuple[float, float]:
+        """Find the interval and the share of students that make one request for each sender."""
         students, named = len(self.arrivals), senders[senders != NOBODY]
-        makers = min(students, named.nunique() + len(senders) - len(named))
+        distinct_senders = min(students, named.nunique() + len(senders) - len(named))
         think = self.think
         if not len(think):
             median, sigma = ASSUMED_THINK
@@ -51,19 +53,19 @@ class LoggedWorkload:
         # One goes out each time that a student has thought for another interval.
         intervals = np.geomspace(1, max(1.0, 0.98 * thinking.max()), 1500)
         made = (thinking // intervals[:, None]).mean(axis=1)
-        at = max(0, int((made * makers >= len(senders)).sum()) - 1)
+        at = max(0, int((made * distinct_senders >= len(senders)).sum()) - 1)
         return float(intervals[at]), min(1.0, len(senders) / students / max(made[at], 1e-9))
 
 
-def _observed(visits: LoggedVisits) -> LoggedWorkload:
+def _measure(visits: LoggedVisits) -> LoggedWorkload:
     sessions, requests, steps = visits.sessions, visits.requests, visits.shape.steps
-    rows = requests[sampled(requests["student"].to_numpy())]
+    rows = requests[sample_rows(requests["student"].to_numpy())]
     rows = rows[rows["kind"].isin(visits.shape.waited_for)]
     # On a clock that stands still while the student waits, what is left between requests is theirs.
-    own = rows["sent"] - (rows.groupby("student")["latency"].cumsum() - rows["latency"])
+    clock = rows["sent"] - (rows.groupby("student")["latency"].cumsum() - rows["latency"])
 
     def pauses_after(kind: str, among: pd.Series) -> Floats:
-        pause = (own[among].groupby(rows["student"]).shift(-1) - own[among]).clip(lower=0)
+        pause = (clock[among].groupby(rows["student"]).shift(-1) - clock[among]).clip(lower=0)
         counts = (rows["kind"] == kind) & ~rows["failed"]
         return pause[counts[among] & (pause < LONGEST_PAUSE)].to_numpy()
 
@@ -82,9 +84,9 @@ def _observed(visits: LoggedVisits) -> LoggedWorkload:
 
     around = [LOGIN, *steps.get("start", ()), DIAGNOSIS, *steps.get("end", ())]
     pauses = {kind: pauses_after(kind, rows["kind"].notna()) for kind in around}
-    shortest = max(
-        _SHORTEST_PAUSE * think.mean() if len(think) else 0, visits.stamps.resolution / 2
-    )
+    mean_think = think.mean() if len(think) else 0
+    shortest = max(_SHORTEST_PAUSE * mean_think, visits.stamps.resolution / 2)
+    sampled_students = whole.index.isin(rows["student"]).sum()
     return LoggedWorkload(
         arrivals=np.sort(sessions.loc[~sessions["under_way"], "arrived"].to_numpy()),
         length=max(1, stage + round(asked)),
@@ -93,21 +95,20 @@ def _observed(visits: LoggedVisits) -> LoggedWorkload:
         pauses={
             kind: seconds
             for kind, seconds in pauses.items()
-            if len(seconds) > len(whole[whole.index.isin(rows["student"])]) / 2
-            and np.median(seconds) > shortest
+            if len(seconds) > sampled_students / 2 and np.median(seconds) > shortest
         },
     )
 
 
-def _assumed(requests: pd.DataFrame) -> LoggedWorkload:
-    """Without students, each login is an arrival, or else one in so many requests."""
+def _assume(requests: pd.DataFrame) -> LoggedWorkload:
+    """Guess at a log without students: each login is an arrival, or else every nth request."""
     served = requests if requests["failed"].all() else requests[~requests["failed"]]
     by_kind = served[served["kind"].isin([LOGIN, *KINDS])].groupby("kind", observed=True)["sent"]
-    sent = {kind: np.sort(own.to_numpy()) for kind, own in by_kind}
+    sent = {kind: np.sort(times.to_numpy()) for kind, times in by_kind}
     stage, asking = int(FIRST_STAGE in sent), sent.get(NEXT_ITEM, np.empty(0))
     arrivals = sent.get(LOGIN, sent.get(FIRST_STAGE))
     if arrivals is None:
-        asking = np.sort(requests.loc[requests["kind"].isin(ASKING), "sent"].to_numpy())
+        asking = np.sort(requests.loc[requests["kind"].isin(ITEM_KINDS), "sent"].to_numpy())
         each = round(len(asking) / len(sent[DIAGNOSIS])) if DIAGNOSIS in sent else 0
         arrivals = asking[:: each or _ASSUMED_LENGTH + 1]
     length = stage + round(len(asking) / len(arrivals)) - (DIAGNOSIS not in sent)
