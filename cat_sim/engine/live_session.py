@@ -14,7 +14,7 @@ from cat_sim.arrays import Floats, cached_per_object
 from cat_sim.data.answers import Answers
 from cat_sim.data.attributes import Attributes
 from cat_sim.data.readers.answers.model_coding import score_of
-from cat_sim.draws import Draws
+from cat_sim.draws import Draws, StudentDraws
 from cat_sim.engine.pretest import Slots
 from cat_sim.engine.records import stop_names
 from cat_sim.engine.release import Release
@@ -102,8 +102,7 @@ class Session:
         if self._covariates:
             names, values = zip(*self._covariates.items(), strict=True)
             known = Attributes(np.array(names, object), np.array([values], object))
-        draws = Draws(self.seed).of("selection", np.array([_student_number(self.student)]))
-        first_new = len(release.tracker.pool)
+        draws, first_new = self._draws(), len(release.tracker.pool)
         scored = {item: score for item, score in self._past.items() if item < first_new}
         state = start(release, draws, _answers_of_one(scored), known)
         slots = release.pretester.empty_slots(draws) if release.pretester else None
@@ -251,6 +250,10 @@ class Session:
                 f"this release would not have given the saved test. {advice}"
             ) from error
         return session
+
+    def _draws(self) -> StudentDraws:
+        """Return the student's draws for selection. `cat-sim serve` overrides this."""
+        return Draws(self.seed).of("selection", np.array([_student_number(self.student)]))
 
     def _select(self, state: State, scores: dict[int, int], slots: Slots | None) -> _Progress:
         state, offer = select(self.release, state)

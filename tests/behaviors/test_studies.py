@@ -8,8 +8,8 @@ import cat_sim
 from cat_sim import InputError
 from cat_sim.config.loading import Document
 from cat_sim.live.exam import open_exam
-from cat_sim.live.scenario import first_task
-from cat_sim.live.students import Student, Students
+from cat_sim.live.scenario import first_task, students_of
+from cat_sim.live.students import Student
 from cat_sim.report import findings
 from cat_sim.runs import RunFolder
 from tests.examples import figure
@@ -69,7 +69,7 @@ def test_an_idle_platform_and_a_driven_student_give_the_cold_starts_tests(strate
     assert set(ended) == {"length", "time_limit"}
     assert (ended == served.table("sessions")["stopped_by"].astype(str)).all()
 
-    students = Students.of(first_task(Document.open(platform(strategy))))
+    students = students_of(first_task(Document.open(platform(strategy))))
     exam = open_exam(Document.open(platform(strategy)))
     for arrival in range(30):
         own = cold.table("answers").query(f"student == 'new{arrival + 1}'")

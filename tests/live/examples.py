@@ -7,7 +7,10 @@ from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pandas as pd
+import uvicorn
 import yaml
+
+from cat_sim.live.server import application, bind_socket
 
 
 def small_load(folder, **changes):
@@ -67,6 +70,21 @@ def server(reply):
             yield running
         finally:
             running.shutdown()
+
+
+@contextmanager
+def serving(exam):
+    """The address of `cat-sim serve`'s own application, in a thread of this process."""
+    running = uvicorn.Server(uvicorn.Config(application(exam), log_config=None, lifespan="off"))
+    with bind_socket("127.0.0.1", 0) as listener:
+        listener.listen()
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        (thread := threading.Thread(target=running.run, args=[[listener]])).start()
+        try:
+            yield url
+        finally:
+            running.should_exit = True
+            thread.join()
 
 
 def comparison(folder):

@@ -1,10 +1,12 @@
+import os
 import signal
 import subprocess
 import sys
+import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pandas as pd
@@ -12,9 +14,11 @@ import pytest
 
 import cat_sim
 from benchmarks.servers import started
+from cat_sim.config.loading import Document
 from cat_sim.live import drive, requirements
+from cat_sim.live.exam import open_exam
 from tests.cli.harness import cat
-from tests.live.examples import comparison, server, small_load, three_items
+from tests.live.examples import comparison, server, serving, small_load, three_items
 
 CLIENT = """
 import time
@@ -73,24 +77,23 @@ def out(tmp_path):
     return tmp_path / "out"
 
 
-def command(*arguments, **options):
-    return subprocess.Popen([sys.executable, "-m", *map(str, arguments)], text=True, **options)
-
-
-def wait_for(condition, process=None):
+def wait_for(condition):
     deadline = time.monotonic() + 200
     while not condition():
-        assert time.monotonic() < deadline and (process is None or process.poll() is None)
+        assert time.monotonic() < deadline
         time.sleep(0.02)
 
 
 def test_served_and_driven_students_get_the_items_of_the_batch_engine(shared, out):
     scenario = shared / "scenarios/live.yaml"
+    quicker = {"arrivals.spread": 2, "think_time.median": 0.1}
     with started("cat_sim", "serve", scenario, "--port", 0) as (url, _):
-        said = cat("drive", scenario, "--url", url, "--out", out).stdout
+        changes = (f"--set={key}={value}" for key, value in quicker.items())
+        said = cat("drive", scenario, "--url", url, "--out", out, *changes).stdout
     assert url.startswith("http://127.0.0.1:")
     assert said.startswith(f"Target: {url}") and "peak rate" in said
-    driven, simulated = cat_sim.Result(out), cat_sim.run(scenario, changes={"replications": 1})
+    driven = cat_sim.Result(out)
+    simulated = cat_sim.run(scenario, changes={"replications": 1, **quicker})
     columns = ["arrival", "student", "step", "item", "score"]
     ours, theirs = (
         run.table("answers")[columns].to_numpy().tolist() for run in (driven, simulated)
@@ -220,7 +223,7 @@ def test_driven_students_bring_their_covariates_and_get_the_simulated_tests(
         strategies={"cat": {"then": "max_info", "stop": stop}},
         think_time=0.01,
     )
-    with started("cat_sim", "serve", file, "--port", 0) as (url, _):
+    with serving(open_exam(Document.open(file))) as url:
         cat("drive", file, "--url", url, "--out", out)
     ours, theirs = (
         run.table("answers")[["student", "item", "score"]].to_numpy().tolist()
@@ -246,43 +249,52 @@ def test_a_server_that_goes_away_ends_the_drive_and_the_measurements_are_kept(
     assert (outcomes == "completed").sum() >= 10 and len(outcomes) < 600
 
 
-def joined(stack, master, count):
-    """Workers, started as the master advises, and killed when `stack` is left."""
-    if not count:
-        return []
-    advice = next(line for line in master.stdout if "python -m" in line)
-    workers = [command(*advice.split("python -m")[1].split()) for _ in range(count)]
-    for worker in workers:
-        stack.enter_context(worker)
-        stack.callback(worker.kill)
-    return workers
+@contextmanager
+def workers_joining(count):
+    """Start workers as soon as the master says how. They must have ended well by the end."""
+
+    def join():
+        said, deadline = "", time.monotonic() + 200
+        while "python -m" not in said:
+            assert time.monotonic() < deadline
+            time.sleep(0.1)
+            said = os.pread(1, 10_000, 0).decode()  # With `capfd`, the output is a file.
+        for _ in range(count):
+            command = [sys.executable, "-m", *said.split("python -m")[1].splitlines()[0].split()]
+            workers.append(stack.enter_context(subprocess.Popen(command)))
+            stack.callback(workers[-1].kill)
+
+    workers = []
+    with ExitStack() as stack, ThreadPoolExecutor(1) as background:
+        joining = background.submit(join if count else list)
+        yield "--workers", count, "--listen", "127.0.0.1:0"
+        joining.result()
+        assert [worker.wait(60) for worker in workers] == [0] * count
 
 
 @pytest.mark.parametrize("count", [0, 1])
-def test_ctrl_c_stops_the_load_and_keeps_what_was_measured(tmp_path, out, count):
+def test_ctrl_c_stops_the_load_and_keeps_what_was_measured(tmp_path, out, count, capfd, request):
+    def reply(asked):
+        if len(target.seen) > 10 and not_yet.acquire(blocking=False):
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        return three_items(asked)
+
+    if count:
+        request.getfixturevalue("no_report")
     file = small_load(tmp_path, arrivals={"use": "burst", "students": 600, "spread": 120})
-    with ExitStack() as stack:
-        target = stack.enter_context(server(three_items))
-        process = command(
-            *("cat_sim", "drive", file, "--url", target.url, "--out", out),
-            *("--workers", count, "--listen", "127.0.0.1:0"),
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
-        )
-        stack.enter_context(process)
-        stack.callback(process.kill)
-        workers = joined(stack, process, count)
-        wait_for(lambda: len(target.seen) > 10, process)
-        process.send_signal(signal.SIGINT)
-        said = process.communicate()[1]
-        assert [worker.wait(30) for worker in workers] == [0] * count
-    assert process.returncode == 130 and "Traceback" not in said
-    assert len(cat_sim.Result(out).table("requests")) >= len(target.seen)
-    assert "The load was interrupted" in (out / "report.html").read_text("utf-8")
+    not_yet = threading.Lock()
+    with server(reply) as target, workers_joining(count) as flags:
+        said = cat("drive", file, "--url", target.url, "--out", out, *flags, status=130)
+    assert "Traceback" not in capfd.readouterr().err
+    assert len(cat_sim.Result(out).table("requests")) >= len(target.seen) > 10
+    assert "The load was interrupted" in (said.stdout if count else report_text(out))
 
 
-def test_a_generator_that_fails_partway_is_no_success(tmp_path, out):
+def report_text(out):
+    return (out / "report.html").read_text("utf-8")
+
+
+def test_a_generator_that_fails_partway_is_no_success(tmp_path, out, no_report):
     picky = """
 class Picky(Own):
     def __init__(self, http, student):
@@ -306,16 +318,9 @@ def test_a_generator_that_cannot_keep_up_is_unsound(tmp_path, out, no_report):
     assert summary["lag_p95"] > 0.5 and not summary["sound"]
 
 
-def test_workers_share_the_students(tmp_path, out):
-    flags = "--out", out, "--workers", 2, "--listen", "127.0.0.1:0"
-    with ExitStack() as stack:
-        target = stack.enter_context(server(three_items))
-        driving = "cat_sim", "drive", small_load(tmp_path), "--url", target.url, *flags
-        master = stack.enter_context(command(*driving, stdout=subprocess.PIPE))
-        stack.callback(master.kill)
-        workers = joined(stack, master, 2)
-        master.communicate(timeout=200)
-        assert [process.wait(60) for process in (master, *workers)] == [0, 0, 0]
+def test_workers_share_the_students(tmp_path, out, capfd, no_report):
+    with server(three_items) as target, workers_joining(2) as flags:
+        cat("drive", small_load(tmp_path), "--url", target.url, "--out", out, *flags)
     assert Counter(request.body["student"] for request in target.seen) == {
         f"new{number}": 4 for number in range(1, 7)
     }

@@ -121,7 +121,7 @@ def starter_scenario(
 
 
 class _DistributionWriter:
-    """Writes distributions as YAML, and keeps those that no formula fits for a file of their own."""
+    """Writes distributions as YAML, and keeps those that no formula fits for a table."""
 
     def __init__(self, file: str) -> None:
         self._file = file
