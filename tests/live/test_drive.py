@@ -86,7 +86,7 @@ def wait_for(condition):
 
 def test_served_and_driven_students_get_the_items_of_the_batch_engine(shared, out):
     scenario = shared / "scenarios/live.yaml"
-    quicker = {"arrivals.spread": 2, "think_time.median": 0.1}
+    quicker = {"arrivals.spread": 6, "think_time.median": 0.1}
     with started("cat_sim", "serve", scenario, "--port", 0) as (url, _):
         changes = (f"--set={key}={value}" for key, value in quicker.items())
         said = cat("drive", scenario, "--url", url, "--out", out, *changes).stdout
