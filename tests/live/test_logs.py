@@ -147,7 +147,7 @@ def test_a_runs_own_log_measures_what_the_run_reported():
 
     flags = "--set", "platform.workers=2", "--set", "targets.latency_p95.max=0.1"
     said = cat("compare", "true.yaml", "--log", log, "--out", "other", *flags, status=3).stdout
-    assert "did not hold. The real system did better" in said
+    assert "did not hold: the real system did better" in said
     flags = "--set", "arrivals.duration=20"
     said = cat("compare", "true.yaml", "--log", log, "--out", "third", *flags).stdout
     assert "did not meet the scenario's load" in said

@@ -6,8 +6,8 @@ import pytest
 import cat_sim
 from cat_sim.config.loading import Document
 from cat_sim.live.exam import open_exam
-from cat_sim.live.scenario import open_task
-from cat_sim.live.students import Student, Students
+from cat_sim.live.scenario import open_task, students_of
+from cat_sim.live.students import Student
 
 TEST = {"first": {"use": "initiald", "k": 2}, "then": "max_info", "stop": {"length": 6}}
 SCENARIO = {
@@ -46,7 +46,7 @@ def test_a_test_that_runs_out_of_time_counts_its_scored_items():
 
 def test_a_driven_student_takes_the_served_test_with_its_new_items():
     document = Document.open(SCENARIO | {"strategies": {"with": SCENARIO["strategies"]["with"]}})
-    exam, students = open_exam(document), Students.of(open_task(document))
+    exam, students = open_exam(document), students_of(open_task(document))
     student, answers = Student(students, 0), []
     while items := exam.reply(students.ids[0], answers)["items"]:
         answers += [(item, one[0]) for item, one in zip(items, student.take(items), strict=True)]
