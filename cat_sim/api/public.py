@@ -18,7 +18,7 @@ from cat_sim.data.splits import Split
 from cat_sim.draws import Draws, StudentDraws
 from cat_sim.engine import Release, Session, SessionRecords, Strategy, prepare_release
 from cat_sim.errors import InputError, Note
-from cat_sim.metrics.forecast import Forecast
+from cat_sim.metrics.model_output import Forecast
 from cat_sim.metrics.tested import Tested
 from cat_sim.models import GDM, ICDM, SavedModel, load_model, save_model
 from cat_sim.models.gdm.model import Calibration, calibrate
