@@ -11,6 +11,7 @@ from cat_sim.data.answers import Answers
 from cat_sim.data.attributes import Attributes
 from cat_sim.data.bank import Bank, numbered
 from cat_sim.data.dataset import Dataset
+from cat_sim.data.response_models.logistic import with_asymptotes
 from cat_sim.draws import Draws, StudentDraws
 
 _MAX_CONCEPTS_AN_ITEM = 3
@@ -101,7 +102,7 @@ def synthetic_dataset(
 
 def _scores(bank: Bank, items: Ints, logits: Floats, uniforms: Floats) -> Ints:
     if not bank.polytomous:
-        right = bank.lower[items] + (bank.upper - bank.lower)[items] * expit(logits)
+        right = with_asymptotes(bank.lower[items], bank.upper[items], expit(logits))
         return (uniforms < right).astype(np.int8)
     scores = np.empty(items.shape, np.int8)
     for rows in blocks(len(items), items.shape[1] * (bank.dimensions + bank.steps.shape[1])):

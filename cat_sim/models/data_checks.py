@@ -1,11 +1,12 @@
-"""Refusing, before anything is fitted, answers that a model cannot learn from."""
+"""Refusing answers that a model cannot learn from, and noting items that it learns badly."""
 
 import numpy as np
 
 from cat_sim.arrays import Mask
 from cat_sim.data.dataset import Dataset
+from cat_sim.data.miskeyed import find_miskeyed
 from cat_sim.data.pool import ItemPool
-from cat_sim.errors import InputError, listing
+from cat_sim.errors import InputError, listing, note
 
 _LONG_SCALE = 10
 """An item whose top score is above this is checked for being no rating scale at all."""
@@ -51,6 +52,26 @@ def require_scales(data: Dataset, known: Mask) -> None:
             "it under `ignore_columns`. Otherwise recode it into fewer scores, or set `pass_mark`.",
             option="ignore_columns",
         )
+
+
+def note_problem_items(data: Dataset, known: Mask | None = None) -> None:
+    """Note each kind of problem, with its items. `known` marks those that were not estimated."""
+    items, top = data.pool.items, data.pool.top_scores
+    learned = np.ones(len(items), bool) if known is None else ~known
+    asked = np.bincount(data.answers.item, minlength=len(items)) > 0
+    lacking = learned & asked & unused_scores(data).any(axis=1)
+    miskeyed = find_miskeyed(data.answers, len(items))
+    for affected, finding in (
+        (learned & ~asked, "have no answers to train on, so they keep the prior"),
+        (
+            lacking & (top == 1),
+            "were always right or always wrong in training, so the prior bounds them",
+        ),
+        (lacking & (top > 1), "have a score that nobody got in training, so it is counted once"),
+        (miskeyed, "are answered better by weaker students, so check their keys"),
+    ):
+        if affected.any():
+            note(f"These items {finding}: {listing(items[affected])}.")
 
 
 def unused_scores(data: Dataset) -> Mask:

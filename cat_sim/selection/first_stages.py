@@ -80,10 +80,10 @@ class FixedForm(Bundle):
 
     def check(self, bank: Bank) -> None:
         """Raise `InputError` if `bank` lacks an item of the form."""
-        bank.numbers(list(self.items), "first.items")
+        bank.pool.numbers(list(self.items), "first.items")
 
     def choose(self, view: View, k: int, draws: StudentDraws) -> Ints:
-        form = view.bank.numbers(list(dict.fromkeys(self.items)), "first.items")
+        form = view.bank.pool.numbers(list(dict.fromkeys(self.items)), "first.items")
         if self.order == "listed":
             places = top_items(-np.arange(len(form), dtype=float), view.available[:, form], k)
         else:

@@ -59,7 +59,7 @@ class _WhenSettled(_VariableLength):
     def check(self, bank: Bank) -> None:
         """Raise `InputError` if `bank` lacks one of `concepts`."""
         for concept in self.concepts:
-            bank.concept_number(concept, "stop.concepts")
+            bank.pool.concept_number(concept, "stop.concepts")
         if not self.concepts and len(unused := bank.concepts[~bank.pool.needs.any(axis=0)]):
             note(
                 f"No item needs {listing(unused)}, so a stop rule may wait for it in vain. "

@@ -12,7 +12,7 @@ from cat_sim.data.options import Options
 from cat_sim.data.read_options import Texts
 from cat_sim.draws import SEED_ZERO, Draws
 from cat_sim.errors import InputError, listing, note
-from cat_sim.models.data_checks import require_scales
+from cat_sim.models.data_checks import note_problem_items, require_scales
 from cat_sim.models.gdm.calibration.anchors import Anchors
 from cat_sim.models.gdm.calibration.covariates import covariate_columns, fit_regression
 from cat_sim.models.gdm.calibration.estimation import estimate_items
@@ -22,7 +22,6 @@ from cat_sim.models.gdm.calibration.variational import Estimate
 from cat_sim.models.gdm.evidence.tables import Evidence, gather_evidence
 from cat_sim.models.gdm.fitted import FittedGDM, Prediction
 from cat_sim.models.gdm.scoring.posteriors import Estimator, check_estimator
-from cat_sim.models.problem_items import note_problem_items
 from cat_sim.plugins import register
 from cat_sim.tracking import IRT
 

@@ -5,11 +5,10 @@ from typing import ClassVar
 from cat_sim.data.dataset import Dataset
 from cat_sim.draws import SEED_ZERO, Draws
 from cat_sim.errors import InputError
-from cat_sim.models.data_checks import require_right_or_wrong
+from cat_sim.models.data_checks import note_problem_items, require_right_or_wrong
 from cat_sim.models.icdm.options import ICDMOptions
 from cat_sim.models.icdm.tracker import FittedICDM
 from cat_sim.models.neural.options import note_rank_scale
-from cat_sim.models.problem_items import note_problem_items
 from cat_sim.plugins import register
 from cat_sim.protocols import Diagnoser
 

@@ -71,7 +71,7 @@ def test_new_items_land_on_the_scale_of_their_anchors(item_model, method):
     data, anchor = answers_to(abler, 2000), truth.take(np.arange(28, 0, -3) - np.arange(10) % 2)
     fitted = GDM(item_model=item_model).fit(data, anchor=anchor).bank
 
-    kept = fitted.take(fitted.numbers(list(anchor.items), ""))
+    kept = fitted.take(fitted.pool.numbers(list(anchor.items), ""))
     assert (kept.slopes == anchor.slopes).all() and (kept.lower == anchor.lower).all()
     np.testing.assert_allclose(kept.steps, anchor.steps)
     assert fitted.mean == pytest.approx(data.abilities.mean(), abs=0.06 * truth.sd)

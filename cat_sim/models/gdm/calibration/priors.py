@@ -118,8 +118,8 @@ class Features:
         """
         size, items = len(self.free), len(spec.pool)
         intercepts = np.flatnonzero(self.free & (self.role == INTERCEPT))
-        cells = intercepts, spec.item[intercepts]
-        item_of_intercept = csr_array((np.ones(len(intercepts)), cells), (size, items))
+        owners = intercepts, spec.item[intercepts]
+        item_of_intercept = csr_array((np.ones(len(intercepts)), owners), (size, items))
         cells = spec.item[spec.slopes], np.arange(size)[spec.slopes]
         to_z = csr_array((abilities[cells[0], spec.layout.concept], cells), (items, size))
         return replace(self, matrix=csr_array(self.matrix + item_of_intercept @ to_z))

@@ -152,8 +152,8 @@ class Specification:
         if self.free.all():
             return csr_array((len(self.free), 0))
         size, slopes = len(self.free), self._given[self.slopes]
-        cells = np.arange(len(slopes)), self.layout.concept
-        by_sd = csr_array((slopes, cells), shape=(size, len(self.pool.concepts)))
+        of_slopes = np.arange(len(slopes)), self.layout.concept
+        by_sd = csr_array((slopes, of_slopes), shape=(size, len(self.pool.concepts)))
         cells = self.steps, self.item[self.steps]
         item_of_step = csr_array((np.ones(len(self.steps)), cells), shape=(size, len(self.pool)))
         by_mean = item_of_step @ csr_array(self.slope_table(self._given) * self.anchored[:, None])
@@ -211,7 +211,7 @@ class Specification:
         steps[self.has_step] = values[self.steps]
         lower[self.item[self.guesses]] = expit(values[self.guesses])
         graded = self.layout.model == GRADED
-        for step in range(1, steps.shape[1]):
+        for step in range(1, self.layout.top.max()):
             highest = np.where(graded, steps[:, step - 1] - MIN_GAP / 2, np.inf)
             steps[:, step] = np.minimum(steps[:, step], highest)
         bank = Bank.of(

@@ -67,11 +67,11 @@ def solve_posteriors(
         batch, bounds = slice(first, first + _BATCH), starts[first : first + _BATCH + 1]
         at, count = slice(bounds[0], bounds[-1]), bounds[-1] - bounds[0]
         asked, given = items[at], scores[at]
-        entries, pairs = _lay_out(
+        used = _lay_out(
             bank, mean.shape, bounds, asked, _Sparse(*slope_space), _Sparse(*product_space)
         )
-        slopes = _Sparse(slope_space[0], slope_space[1], slope_space[2][:entries])
-        products = _Sparse(product_space[0], product_space[1], product_space[2][:pairs])
+        slopes = _Sparse(slope_space[0], slope_space[1], slope_space[2][: used[0]])
+        products = _Sparse(product_space[0], product_space[1], product_space[2][: used[1]])
         logits, moves, gradients = by_answer[0][:count], by_answer[1][:count], by_answer[2][:count]
         weights = by_answer[3][:count] if searching else given_weights[at]
         if searching:
