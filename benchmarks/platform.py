@@ -153,9 +153,8 @@ def plain_network_rate(requests: int) -> float:
 
 def measured(scenario: dict[str, Any]) -> dict[str, float]:
     """The run's metrics and steps, its CPU `seconds`, and its memory in GB."""
-    cat_sim.run(
-        scenario, changes={"arrivals": {"use": "burst", "students": 100}}
-    )  # Loads the kernels.
+    # A small run loads the kernels.
+    cat_sim.run(scenario, changes={"arrivals": {"use": "burst", "students": 100}})
     before, started = peak_gb(), time.process_time()
     result = cat_sim.run(scenario)
     seconds, peak = time.process_time() - started, peak_gb()

@@ -159,7 +159,7 @@ class Drive:
 
     @property
     def is_done(self) -> bool:
-        return (self.folder / "conduct.json").exists()
+        return (self.folder / "drive.json").exists()
 
     def task(self) -> Any:
         """The drive and every replication share random arrivals, so that all meet the same load."""
@@ -176,14 +176,15 @@ class Drive:
     def keep(self, measured: Measurement) -> None:
         measured.requests.to_parquet(self.folder / "requests.parquet", index=False)
         measured.sessions.to_parquet(self.folder / "sessions.parquet", index=False)
-        conduct = measured.drive_metrics | {"load_average": os.getloadavg()[0]}
-        (self.folder / "conduct.json").write_text(json.dumps(conduct))
+        drive_metrics = measured.drive_metrics | {"load_average": os.getloadavg()[0]}
+        (self.folder / "drive.json").write_text(json.dumps(drive_metrics))
 
     def measured(self) -> Measurement:
         tables = (
             pd.read_parquet(self.folder / f"{one}.parquet") for one in ("sessions", "requests")
         )
-        return Measurement(*tables, conduct=json.loads((self.folder / "conduct.json").read_text()))
+        drive_metrics = json.loads((self.folder / "drive.json").read_text())
+        return Measurement(*tables, drive_metrics=drive_metrics)
 
 
 def drive_together(drives: list[Drive]) -> None:
@@ -194,8 +195,8 @@ def drive_together(drives: list[Drive]) -> None:
     tasks = [one.task() for one in drives]
     with ExitStack() as stack, ThreadPoolExecutor(len(drives)) as threads:
         urls = [stack.enter_context(one.system.start(one.folder)) for one in drives]
-        plans = [load_spec(task, Target(url)) for task, url in zip(tasks, urls, strict=True)]
-        for drive, measured in zip(drives, threads.map(send_load, plans), strict=True):
+        specs = [load_spec(task, Target(url)) for task, url in zip(tasks, urls, strict=True)]
+        for drive, measured in zip(drives, threads.map(send_load, specs), strict=True):
             drive.keep(measured)
 
 
@@ -289,10 +290,8 @@ def validated(systems: list[System], loads: list[float], home: Path) -> list[dic
     drives = []
     for system, platform in zip(systems, map(calibrated, calibrations), strict=True):
         for load in loads:
-            folder, seconds = (
-                home / f"{system.key}-{100 * load:.0f}",
-                system.seconds[1 + (load > 1)],
-            )
+            folder = home / f"{system.key}-{100 * load:.0f}"
+            seconds = system.seconds[1 + (load > 1)]
             drives.append(Drive(system, folder, platform, [load * capacity(platform)], seconds))
     for together in [[one] for one in drives] if systems[0].computes else [drives]:
         drive_together(together)
