@@ -95,7 +95,7 @@ class GDM(Options):
         Raises:
             InputError: The answers do not suit the item model, the estimator or the anchors.
         """
-        return self.using(self.estimate(data, self.design(data, anchor)).bank, data)
+        return self.using(self.estimate(data, self.specify(data, anchor)).bank, data)
 
     def using(self, bank: Bank, training: Dataset | None = None) -> FittedGDM:
         """Make the model of a bank whose parameters are known, without calibrating.
@@ -141,9 +141,9 @@ class GDM(Options):
 
     def check_data(self, data: Dataset) -> None:
         """Raise an `InputError`, before any split or fit, if these answers cannot be calibrated."""
-        require_scales(data, self.design(data).anchored)
+        require_scales(data, self.specify(data).anchored)
 
-    def design(self, data: Dataset, anchor: Bank | None = None) -> Specification:
+    def specify(self, data: Dataset, anchor: Bank | None = None) -> Specification:
         """Take the first step of `fit`: decide what to estimate, and check that it can be."""
         check_estimator(self.estimator, len(data.pool.concepts))
         if self.covariates:
@@ -230,7 +230,7 @@ def calibrate(
         2    c -1.15  0.12
     """
     model = model or GDM()
-    spec = model.design(data, anchor)
+    spec = model.specify(data, anchor)
     require_scales(data, spec.anchored)
     estimate = model.estimate(data, spec)
     evidence, fitted = gather_evidence(estimate, data.answers), model.using(estimate.bank, data)

@@ -191,4 +191,4 @@ class PretestWaves:
 
 def _in_order(bank: Bank, pool: ItemPool) -> Bank:
     """Put a bank's items into the order of `pool.whole`, with the new ones last."""
-    return replace(bank.take(bank.numbers([*pool.whole.items], "new_items")), new_items=None)
+    return replace(bank.take(bank.pool.numbers([*pool.whole.items], "new_items")), new_items=None)

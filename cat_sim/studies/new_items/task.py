@@ -78,7 +78,7 @@ class Learner:
             return replace(fitted, bank=with_typical_items(old)), None
         model = self.options if isinstance(self.options, GDM) else GDM()
         model = model.model_copy(update={"covariates": ()})
-        estimate = model.estimate(data, model.design(data, old))
+        estimate = model.estimate(data, model.specify(data, old))
         bank = replace(estimate.bank, mean=old.mean, sd=old.sd, correlation=old.correlation)
         errors = gather_evidence(estimate, data.answers).items if with_errors else None
         return replace(fitted, bank=bank), errors

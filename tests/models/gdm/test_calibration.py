@@ -84,7 +84,7 @@ def test_a_fit_says_when_it_stays_variational(students, method):
     data = synthetic_dataset(bank_of(24, 4), students, 24, Draws())
     model = GDM(slope_prior="none", correlated=False)
     with collect_notes() as notes:
-        assert model.estimate(data, model.design(data)).method == method
+        assert model.estimate(data, model.specify(data)).method == method
     said = [text for text in notes if "variational EM" in text and "25,000 answers" in text]
     assert len(said) == (method == "variational")
 

@@ -56,7 +56,7 @@ def test_the_priors_of_a_sparse_log_are_near_the_truth_and_predict_better():
         chances = model.predict(seen, hidden)
         return -np.log(np.where(hidden.correct, chances, 1 - chances)).mean()
 
-    estimate, best = GDM().estimate(data, GDM().design(data)), log_loss(GDM().using(truth))
+    estimate, best = GDM().estimate(data, GDM().specify(data)), log_loss(GDM().using(truth))
     bank, needs = estimate.bank, truth.pool.needs
     # At ten answers an item, the curve to expect is a good deal flatter than the true one.
     assert 0.75 < bank.slopes[needs].mean() / truth.slopes[needs].mean() < 1
@@ -122,8 +122,8 @@ def test_new_items_beside_3pl_anchors_keep_their_slopes():
 def test_new_items_follow_the_model_of_their_anchors_unless_one_is_named(item_model):
     truth = true_bank(item_model)
     data, anchor = answers_to(truth, 30), truth.take(np.arange(6))
-    assert GDM().design(data, anchor).item_model == item_model
-    assert GDM(item_model="gpcm").design(data, anchor).item_model == "gpcm"
+    assert GDM().specify(data, anchor).item_model == item_model
+    assert GDM(item_model="gpcm").specify(data, anchor).item_model == "gpcm"
 
 
 def test_beside_mixed_anchors_each_new_item_follows_those_of_its_sort():
@@ -137,7 +137,7 @@ def test_beside_mixed_anchors_each_new_item_follows_those_of_its_sort():
 def test_the_objectives_gradient_is_its_slope_with_groups_and_learned_priors():
     data, _ = chain(true_bank("graded", 50, 2), [(80, -0.6, 0.7), (80, 0.6, 1.2)])
     model = GDM(item_model="graded")
-    estimate = model.estimate(data, model.design(data))
+    estimate = model.estimate(data, model.specify(data))
     assert (
         len(estimate.groups) == 2
         and estimate.prior.ability_penalty.all()

@@ -11,7 +11,8 @@ from cat_sim.data.dataset import Dataset
 from cat_sim.data.pool import ItemPool
 from cat_sim.errors import InputError, listing, note
 
-_MIN_ANCHORS = 5
+_ENOUGH = 5
+"""So many anchors on one concept make a sound link."""
 _MIN_ANSWERS_FOR_SPREAD = 1000
 
 
@@ -45,11 +46,8 @@ class Anchors:
                 "No anchor item that was answered needs these concepts, so their scale is that of "
                 f"the students at hand: {listing(pool.concepts[links == 0])}."
             )
-        if links.max() < _MIN_ANCHORS:
-            note(
-                f"Fewer than {_MIN_ANCHORS} anchor items link the scales, "
-                "so the link is a weak one."
-            )
+        if links.max() < _ENOUGH:
+            note(f"Fewer than {_ENOUGH} anchor items link the scales, so the link is a weak one.")
         return cls(items, bank)
 
     @property

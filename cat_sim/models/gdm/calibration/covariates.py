@@ -24,10 +24,12 @@ from cat_sim.models.gdm.calibration.specification import Specification
 from cat_sim.models.gdm.regression import Covariate, Regression, normalize_labels
 
 _MAX_DIRECTIONS = 8
+"""Effects are fitted on at most so many combinations C of the D abilities."""
 _ROUNDS = 4
 _MAX_SWEEPS = 40
 _TOLERANCE = 1e-3
 _MAX_EXPLAINED = 0.95
+"""The covariates may explain at most this share of an ability's variance."""
 _VARIANCES = np.concatenate([[0], np.geomspace(1e-4, 1, 40)])
 """The variances that a set of effects may have, as shares of the variance of ability."""
 
@@ -115,6 +117,7 @@ class _Column:
 
     @classmethod
     def of(cls, name: str, values: Labels, gradients: Floats, weights: Floats) -> "_Column":
+        """It is a category if its values repeat, and a number if most of them are numeric."""
         values, numbers = normalize_labels(values), numbers_in(values)
         level, levels = pd.factorize(np.where(values == "", np.nan, values))
         given, read = np.count_nonzero(level >= 0), numbers[~np.isnan(numbers)]
@@ -148,6 +151,7 @@ def _has_trend(offsets: Floats, level: Ints, gradients: Floats, weights: Floats)
     gradients = gradients - weights * gradients.sum() / weights.sum()
     trend = (offsets @ gradients) ** 2 / (offsets**2 @ weights)
     sums, sizes = (np.bincount(level + 1, one)[1:] for one in (gradients, weights))
+    # The chi-square of the line must beat what the levels explain beyond it and beyond chance.
     return bool(trend > max(_MIN_TREND, (sums**2 / sizes).sum() - len(sums) + 2 - trend))
 
 
@@ -166,6 +170,7 @@ def _mixed_model(
     effects = [np.zeros((len(column.levels) + 1, weights.shape[1])) for column in columns]
     residuals = gradients.copy()
     for _ in range(_MAX_SWEEPS):
+        # Remove the mean. Then put each set back into the residuals, refit it and take it out.
         before = residuals.copy()
         residuals -= weights * residuals.sum(axis=0) / weights.sum(axis=0)
         residuals += weights * (lines @ slopes)
