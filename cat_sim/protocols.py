@@ -18,8 +18,6 @@ from cat_sim.data.bank import Bank
 from cat_sim.data.dataset import Dataset
 from cat_sim.draws import Draws, StudentDraws
 from cat_sim.tracking import IRT
-from cat_sim.tracking import Belief as Belief
-from cat_sim.tracking import Tracker as Tracker
 
 TIE = 1e-11
 """Scores whose relative difference is below this are tied, so that rounding decides no pick."""
