@@ -21,10 +21,11 @@ _WORDS = {"integer": "whole number", "string": "text", "boolean": "true or false
 
 
 class Reference:
+    """The page's text. It collects the nested blocks as its tables link to them."""
+
     def __init__(self) -> None:
         self.definitions = scenario_schema()["$defs"]
         self.blocks: list[str] = []
-        """The nested blocks that a table has linked to."""
 
     def paragraphs(self) -> Iterator[str]:
         common = {*Scenario.model_fields, "sweep"}
@@ -59,12 +60,14 @@ class Reference:
         return "\n".join(head + rows) if rows else ""
 
     def _takes(self, field: Schema) -> str:
+        """Say in words what a key takes, with a link to a block or a kind of component."""
         if "$comment" in field:
             kind = field["$comment"]
             return f"[component](#{kind})" if kind in KINDS else "`module:Class`"
         if "$ref" in field:
             name = field["$ref"].rpartition("/")[2]
-            self.blocks += [name] * (name not in self.blocks)
+            if name not in self.blocks:
+                self.blocks.append(name)
             return f"[{name}](#{name.lower()})"
         if "anyOf" in field:
             choices = (self._takes(one) for one in field["anyOf"] if one.get("type") != "null")

@@ -1,7 +1,7 @@
 """The tables that several studies write: the summary, paired differences and constraints."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise, permutations, zip_longest
 from typing import Any, NamedTuple, TypeVar
 
@@ -16,6 +16,7 @@ from cat_sim.metrics.tally import Tally, TallyStack, means_and_intervals
 from cat_sim.metrics.tested import Tested
 
 INTERVAL = ["mean", "low", "high"]
+PAIR = ["name", "versus", "k", "metric"]
 TIMINGS = ["name", "replication", "stage", "seconds"]
 _FIGURES = ["min", "max", "mean", "lowest", "highest", "met"]
 
@@ -47,16 +48,17 @@ StrategyAtK = tuple[str, int | None]
 Audits = Totals[StrategyAtK, AuditResult]
 
 
-def frame(rows: Iterable[Iterable[Any]], columns: list[str]) -> pd.DataFrame:
-    """Make a table whose `k` holds whole numbers even where some are empty."""
-    table = pd.DataFrame([tuple(row) for row in rows], columns=columns)
-    if "k" in columns:
-        table["k"] = table["k"].astype("Int64")
-    return table
+def frame(rows: Iterable[Iterable[Any]], columns: Sequence[str], **more: Any) -> pd.DataFrame:
+    """Make a table from rows and `more` columns. Its `k` is whole even where some are empty."""
+    values: Any = list(zip(*rows, strict=True)) or [()] * len(columns)
+    table: dict[str, Any] = dict(zip(columns, map(list, values), strict=True))
+    if "k" in table:
+        table["k"] = pd.array(table["k"], "Int64")
+    return pd.DataFrame(table | more)
 
 
 def summary_table(
-    tallies: Mapping[Any, Tally], repeats: float = 1.0, keys: Iterable[str] = Row._fields
+    tallies: Mapping[Any, Tally], repeats: float = 1.0, keys: Sequence[str] = Row._fields
 ) -> pd.DataFrame:
     """Make a row for each tally.
 
@@ -65,7 +67,7 @@ def summary_table(
     counted = {key: tally for key, tally in tallies.items() if tally.count}
     mean, low, high = means_and_intervals([*counted.values()], repeats)
     n = [round(tally.count / repeats) for tally in counted.values()]
-    return frame(counted, [*keys]).assign(mean=mean, low=low, high=high, n=n)
+    return frame(counted, keys, mean=mean, low=low, high=high, n=n)
 
 
 def differences_table(tallies: Mapping[Row, Tally], repeats: float = 1.0) -> pd.DataFrame:
@@ -83,8 +85,7 @@ def differences_table(tallies: Mapping[Row, Tally], repeats: float = 1.0) -> pd.
             found.append(np.vstack([stack.minus(stack)[:, others], np.rint(n)]))
             keys += [(*pair, k, metric) for pair in permutations(by_name, 2)]
     mean, low, high, n = np.hstack(found)
-    table = frame(keys, ["name", "versus", "k", "metric"])
-    return table.assign(mean=mean, low=low, high=high, n=n.astype(int))
+    return frame(keys, PAIR, mean=mean, low=low, high=high, n=n.astype(int))
 
 
 def published_table(cell: Cell, summary: pd.DataFrame) -> pd.DataFrame:

@@ -14,7 +14,7 @@ from cat_sim.metrics import BUILT_IN
 from cat_sim.metrics.exposure import ItemUsage
 from cat_sim.metrics.tally import Tally, TallyStack
 from cat_sim.studies.replication import Replication
-from cat_sim.studies.tables import INTERVAL, Row, StrategyAtK, frame
+from cat_sim.studies.tables import INTERVAL, PAIR, Row, StrategyAtK, frame
 
 _ABILITIES = np.arange(-40, 41) / 10
 """Where the pool's information is tabulated, in standard deviations from the mean."""
@@ -63,7 +63,7 @@ def savings_table(tallies: Mapping[Row, Tally], asked: Mapping[StrategyAtK, Tall
             found.append(saved[:, matched])
             keys += [(name, versus, ks[versus][at], metric) for at in matched]
     mean, low, high = np.hstack(found)
-    return frame(keys, ["name", "versus", "k", "metric"]).assign(mean=mean, low=low, high=high)
+    return frame(keys, PAIR, mean=mean, low=low, high=high)
 
 
 def exposure_table(name: str, k: int | None, usage: ItemUsage, items: Labels) -> pd.DataFrame:

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from operator import attrgetter
 
 import numpy as np
 import pandas as pd
@@ -75,11 +74,12 @@ def example_visits(history: History, background: Collection[str]) -> pd.DataFram
         for step, (item, score) in enumerate(zip(own.item, own.correct, strict=True), 1):
             marks = (int(score == pool.top_scores[item]), score) if item < len(pool) else _BLANK[:2]
             answers[step] = str(pool.whole.items[item]), *marks
-        table = history.request_table(np.flatnonzero(history.requests["arrival"] == arrival))
+        theirs = history.requests[history.requests["arrival"] == arrival]
         requests = defaultdict(list)
-        for one in sorted(table.itertuples(), key=attrgetter("sent")):
-            if one.kind not in background:
-                requests[one.step].append((one.kind, one.outcome, one.sent, one.latency))
+        for one in sorted(theirs, key=lambda one: one["ended"] - one["latency"]):
+            if (kind := history.kinds[one["kind"]]) not in background:
+                times = one["ended"] - one["latency"], one["latency"]
+                requests[int(one["step"]) + 1].append((kind, OUTCOMES[one["outcome"]], *times))
         for step in sorted({*answers, *requests}):
             item, correct, score = answers.get(step, _BLANK[:3])
             rows += [(*who, step, item, correct, *one, score) for one in requests[step] or [_BLANK]]

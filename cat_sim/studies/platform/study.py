@@ -25,8 +25,19 @@ from cat_sim.studies.platform.uncertainty import Uncertainty
 from cat_sim.studies.preflight import check_design
 from cat_sim.studies.replication import Fit, think_time_model
 from cat_sim.studies.study import Study
-from cat_sim.studies.tables import INTERVAL, Audits, NamedTable, Totals, constraints_table, frame
+from cat_sim.studies.tables import (
+    INTERVAL,
+    PAIR,
+    Audits,
+    NamedTable,
+    Totals,
+    constraints_table,
+    frame,
+)
 from cat_sim.studies.targets import ValuesByStrategy, judge_replications, targets_table, values_of
+
+_Piece = tuple[str, int, pd.DataFrame]
+"""A strategy, a replication, and their rows of a table."""
 
 
 class PlatformStudy(Study[PlatformScenario]):
@@ -91,18 +102,20 @@ class PlatformStudy(Study[PlatformScenario]):
         scenario, found, judged = self.scenario, defaultdict(list), defaultdict(list)
         overloads: dict[str, str] = {}
         audits: Audits = Totals()
+        small: dict[str, list[_Piece]] = defaultdict(list)
         for result in results:
             found[result.name].append(result.metrics)
             judged[result.name].append(result.judged)
             audits.add_all(result.audits)
             if result.overload:
                 overloads.setdefault(result.name, result.overload)
-            names = pd.CategoricalDtype([result.name])
             for name, table in result.all_tables():
-                codes = np.zeros(len(table), np.int8)
-                table.insert(0, "name", pd.Categorical.from_codes(codes, dtype=names))
-                table.insert(1, "replication", result.replication)
-                yield name, table
+                piece = result.name, result.replication, table
+                if name in self.kept:  # A log may not fit in memory.
+                    yield name, _join([piece])
+                elif len(table):
+                    small[name].append(piece)
+        yield from ((name, _join(pieces)) for name, pieces in small.items())
         own_metrics = filter(None, map(platform_metric, scenario.wanted_metrics))
         yield "metrics", self.metric_set.descriptions(own_metrics)
         yield "summary", _summary_table(found, scenario)
@@ -135,6 +148,14 @@ class PlatformStudy(Study[PlatformScenario]):
         scenario.note_skipped_logs(self._log_rows)
 
 
+def _join(pieces: list[_Piece]) -> pd.DataFrame:
+    names, replications, tables = zip(*pieces, strict=True)
+    table, sizes = pd.concat(tables, ignore_index=True), [len(one) for one in tables]
+    table.insert(0, "name", pd.Categorical(names).repeat(sizes))
+    table.insert(1, "replication", np.repeat(replications, sizes))
+    return table
+
+
 def _summary_table(found: ValuesByStrategy, scenario: PlatformScenario) -> pd.DataFrame:
     rows = []
     for name, runs in found.items():
@@ -158,7 +179,7 @@ def _differences_table(found: ValuesByStrategy, scenario: PlatformScenario) -> p
             gaps = values_of(metric, found[name]) - values_of(metric, found[versus])
             if count := _count_known(gaps):
                 rows.append((name, versus, None, metric, *mean_of_replications(gaps), count))
-    return frame(rows, ["name", "versus", "k", "metric", *INTERVAL, "n"])
+    return frame(rows, [*PAIR, *INTERVAL, "n"])
 
 
 def _replications_table(found: ValuesByStrategy, scenario: PlatformScenario) -> pd.DataFrame:
