@@ -1,7 +1,8 @@
 """What a scenario states, recomputed from its run's logs with none of the package's code."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
+from functools import cache
 from itertools import groupby
 
 import numpy as np
@@ -9,7 +10,7 @@ from scipy.stats import binom
 
 import cat_sim
 from cat_sim.errors import InputError
-from tests.crossing.scenarios import concepts_of, drawn
+from tests.crossing.scenarios import AREAS, drawn
 
 _FALSE_ALARM = 1e-6
 
@@ -22,15 +23,15 @@ def outcome_of(seed, folder):
     except InputError as refusal:
         assert refusal.key or str(folder) in str(refusal), f"No place is named: {refusal}"
         return "refused"
+    table = cache(result.table)
+
+    def rows_of(name):
+        return cache(lambda kind: table(kind)[table(kind)["name"] == name])
+
     for name, strategy in case.scenario["strategies"].items():
-        _check(case, strategy, lambda table, name=name: _rows(result, table, name))
-    _check_slots_change_nothing(case, result)
+        _check(case, strategy, rows_of(name))
+    _check_slots_change_nothing(case, rows_of)
     return "kept"
-
-
-def _rows(result, table, name):
-    rows = result.table(table)
-    return rows[rows["name"] == name]
 
 
 def _check(case, strategy, rows):
@@ -49,12 +50,12 @@ def _check(case, strategy, rows):
     whole = [(session, asked) for session, asked in tests if _ended_as_designed(session)]
     kept = []
     for session, asked in whole:
-        items = case.items.loc[list(asked)]
+        items = {item: case.items[item] for item in asked}
         _check_length(case, strategy, session, items)
         _check_form(case, strategy, session, asked)
         _check_stop(strategy, session)
         _check_passages(strategy, items)
-        broken = list(_broken(case, strategy, items))
+        broken = list(_broken(strategy, items))
         kept.append(not broken)
         # A minimum may be out of reach for a student who cannot be asked every item.
         excused = _is_limited(case, session) and all(one.startswith("too few") for one in broken)
@@ -92,11 +93,15 @@ def _tests(case, sessions, answers):
         one.assign(k=one.get("k", 0)).fillna({"k": -1}) for one in (sessions, answers)
     )
     assert not sessions.duplicated(key).any(), "Two tests share a key."
-    by_test = dict(list(answers.groupby(key, observed=True)))
+    by_test = defaultdict(list)
+    for *test, step, item, score in answers[[*key, "step", "item", "score"]].to_numpy(object):
+        by_test[tuple(test)].append((step, item, score))
     for session in sessions.to_dict("records"):
-        own = by_test.pop(tuple(session[name] for name in key), answers[:0]).sort_values("step")
-        assert own["item"].is_unique and list(own["step"]) == [*range(1, session["length"] + 1)]
-        yield session, dict(zip(own["item"], own["score"], strict=True))
+        own = sorted(by_test.pop(tuple(session[name] for name in key), []))
+        asked = {item: score for _, item, score in own}
+        assert len(asked) == len(own), "An item was asked twice."
+        assert [step for step, *_ in own] == [*range(1, session["length"] + 1)]
+        yield session, asked
     assert not by_test, "Some answers belong to no test."
 
 
@@ -125,20 +130,20 @@ def _check_slots_cost_steps(strategy, tests, rows):
             break
 
 
-def _check_slots_change_nothing(case, result):
+def _check_slots_change_nothing(case, rows_of):
     """Unless they cost time, or tire the student."""
     scenario = case.scenario
     timed = "time_limit" in scenario or "behaviors" in scenario["population"]
     if "bare" in scenario["strategies"] and not timed:
         for table in ("answers", "sessions"):
-            ours, bare = (_rows(result, table, name).drop(columns="name") for name in ("x", "bare"))
+            ours, bare = (rows_of(name)(table).drop(columns="name") for name in ("x", "bare"))
             assert ours.reset_index(drop=True).equals(bare.reset_index(drop=True)), table
 
 
 def _check_answers(case, session, asked):
-    assert asked.keys() <= set(case.items.index), "A new item was scored."
+    assert asked.keys() <= case.items.keys(), "A new item was scored."
     assert session.get("right", sum(asked.values())) == sum(asked.values())
-    assert all(0 <= score <= case.items.at[item, "top"] for item, score in asked.items())
+    assert all(0 <= score <= case.items[item]["top"] for item, score in asked.items())
     if session["student"] in case.recorded:
         assert asked.items() <= case.recorded[session["student"]].items(), "An answer was made up."
 
@@ -158,7 +163,7 @@ def _check_behaviors(case, strategy, session, asked):
             due = {item: due[item] for item in list(asked)[one["items"] :] if item in due}
             due |= dict.fromkeys(list(asked)[: max(one["items"] - _slots(strategy), 0)], 0)
         elif has and use == "preknowledge":
-            due |= {item: case.items.at[item, "top"] for item in one["items"] if item in asked}
+            due |= {item: case.items[item]["top"] for item in one["items"] if item in asked}
     assert due.items() <= asked.items(), (due, asked)
 
 
@@ -198,9 +203,7 @@ def _check_length(case, strategy, session, items):
     if "panel" in strategy or "k" in case.scenario or _is_limited(case, session):
         return
     listed = len(strategy["first"].get("items", case.items)) if "then" not in strategy else np.inf
-    assert len(items) >= min(stop.get("length", stop.get("min_length", 1)), listed), list(
-        items.index
-    )
+    assert len(items) >= min(stop.get("length", stop.get("min_length", 1)), listed), list(items)
 
 
 def _check_form(case, strategy, session, asked):
@@ -236,12 +239,13 @@ def _check_stop(strategy, session):
 
 def _check_passages(strategy, items):
     listed = "panel" in strategy or strategy.get("first", {}).get("use") == "fixed"
-    if "passage" in items and not listed:
-        visits = Counter(passage for passage, _ in groupby(items["passage"]) if passage)
+    if not listed:
+        passages = (item.get("passage") for item in items.values())
+        visits = Counter(passage for passage, _ in groupby(passages) if passage)
         assert max(visits.values(), default=1) == 1, "A passage was left and taken up again."
 
 
-def _broken(case, strategy, items):
+def _broken(strategy, items):
     def outside(value, bounds, what):
         if value < bounds.get("min", -np.inf) - 1e-9:
             yield f"too few: {what}"
@@ -249,32 +253,36 @@ def _broken(case, strategy, items):
             yield f"too many: {what}"
 
     for concept, bounds in strategy.get("content", {}).items():
-        assert concept in concepts_of(items)
-        yield from outside(items[concept].sum(), bounds, concept)
+        yield from outside(sum(item[concept] for item in items.values()), bounds, concept)
     for group in strategy.get("enemies", []):
-        yield from outside(items.index.isin(group).sum(), {"max": 1}, "enemies")
+        yield from outside(len(items.keys() & group), {"max": 1}, "enemies")
     for area, share in strategy.get("balance", {}).get("shares", {}).items():
-        count, due = (items["area"] == area).sum(), share * len(items)
+        count, due = _count_in([area], items), share * len(items)
         if abs(count - due) > 1 or (count and not share):
             yield f"too {'few' if share else 'many'}: balance of {area}"
     for one in strategy.get("constraints", []):
-        for value, bounds in _figures(case, one, items):
+        for value, bounds in _figures(one, items):
             yield from outside(value, bounds, one)
 
 
-def _figures(case, constraint, items):
+def _figures(constraint, items):
     kind = next(iter(constraint))
     named = re.findall(r'"(.*?)"', constraint[kind])
     if kind == "per":
-        return [((items["area"] == area).sum(), constraint) for area in set(case.items["area"])]
+        return [(_count_in([area], items), constraint) for area in AREAS]
     if kind == "where":
-        return [(items["area"].isin(named).sum(), constraint)]
+        return [(_count_in(named, items), constraint)]
     if kind in ("sum", "average"):
-        return [(items["words"].sum() if kind == "sum" else items["words"].mean(), constraint)]
-    count = items.index.isin(named).sum()
+        words = [item["words"] for item in items.values()]
+        return [(sum(words) if kind == "sum" else np.mean(words), constraint)]
+    count = len(items.keys() & named)
     every = {"min": len(named)}
     bounds = {"include": every, "exclude": {"max": 0}, "enemies": {"max": 1}}
     return [(count, bounds.get(kind, every if count else {}))]
+
+
+def _count_in(areas, items):
+    return sum(item["area"] in areas for item in items.values())
 
 
 def _check_cap(strategy, tests, rows):

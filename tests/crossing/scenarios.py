@@ -13,8 +13,8 @@ AREAS = ["1.1", "1.10", "2"]
 @dataclass
 class Case:
     scenario: dict
-    items: pd.DataFrame
-    """By id: the attributes, a column of 0 and 1 for each concept, and the `top` score."""
+    items: dict
+    """Item id -> its attributes, a 0 or 1 for each concept, and its `top` score."""
     recorded: dict
     """Student -> item -> score, for those in the file of answers."""
 
@@ -35,7 +35,7 @@ def drawn(seed, folder):
         _add_network(dice, scenario)
     if scenario["study"] != "new_items":
         scenario |= dice.maybe(0.3, targets={"test_length": {"max": dice.choice([4.5, 6.5])}})
-    return Case(scenario, items, recorded)
+    return Case(scenario, items.to_dict("index"), recorded)
 
 
 class Dice(Random):
@@ -49,7 +49,7 @@ class Dice(Random):
         return keys if self.chance(probability) else {}
 
 
-def concepts_of(items):
+def _concepts_of(items):
     return [name for name in items if name.startswith("concept")]
 
 
@@ -113,7 +113,7 @@ def _model(dice, data, items):
     kind = dice.weighted(gdm=10, gdina=2, covariates=2) if "qmatrix" in data else "gdm"
     if kind == "covariates":
         return {"model": {"use": "gdm", "covariates": ["school"]}}
-    if kind == "gdm" and len(concepts_of(items)) == 1 and dice.chance(0.4):
+    if kind == "gdm" and len(_concepts_of(items)) == 1 and dice.chance(0.4):
         return {"model": {"use": "gdm", "estimator": dice.choice(["eap", "ml", "warm"])}}
     return {"model": {"use": kind}}
 
@@ -159,10 +159,10 @@ def _stop(dice, length, diagnostic):
 
 
 def _limits(dice, items, length):
-    ids, concept = list(items.index), dice.choice(concepts_of(items))
+    ids, concept = list(items.index), dice.choice(_concepts_of(items))
     limits = dice.maybe(0.25, exposure={"max": dice.choice([0.3, 0.45, 0.6])})
     limits |= dice.maybe(0.15, enemies=[dice.sample(ids, 4), dice.sample(ids, 6)])
-    if len(concepts_of(items)) > 1:
+    if len(_concepts_of(items)) > 1:
         limits |= dice.maybe(0.4, content={concept: dice.choice([{"min": 2}, {"max": 1}])})
     kind = dice.weighted(free=6, balance=2, constraints=2)
     if kind == "balance":
