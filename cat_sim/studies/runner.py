@@ -32,7 +32,7 @@ STUDIES = {
 """Only the study that a scenario names is imported."""
 
 Progress = Callable[[str, float], None]
-"""Is told what is going on, and the share of the run that is done."""
+"""A callback that gets what is going on, and the share of the run that is done."""
 _Span = tuple[float, float]
 """The part of the whole run that a step stands for."""
 

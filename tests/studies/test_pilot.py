@@ -89,8 +89,8 @@ def test_intervals_are_over_calibrations_and_the_report_draws_both_errors():
     assert ends == pytest.approx(expected.confidence_interval(), abs=1e-6)
     real, stated = (figure(summary, "cat", name) for name in METRICS[:2])
     assert (
-        f"With 40 students in the pilot, the real error of “cat” is {real:.3f}, and the error that "
-        f"it states is {stated:.3f}." in " ".join(findings(RunFolder.open(result.folder)))
+        f"With pilot students = 40, the real error of “cat” is {real:.3f}, and the error that "
+        f"it states is {stated:.3f}" in " ".join(findings(RunFolder.open(result.folder)))
     )
     assert "intervals over 4 calibrations" in result.report.read_text("utf-8")
     assert (result.folder / "figures" / "pilot.png").exists()

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cat_sim.arrays import Floats, blocks
+from cat_sim.arrays import Floats, Ints, blocks
 from cat_sim.data.answers import Answers
 from cat_sim.data.bank import Bank, numbered
 from cat_sim.data.dataset import Dataset
 from cat_sim.data.new_items import with_typical_items
 from cat_sim.data.pool import ItemPool
-from cat_sim.engine import Release
+from cat_sim.engine import Release, SessionRecords
 from cat_sim.errors import InputError, collect_notes
 from cat_sim.metrics.model_output import Forecast, one_hot
 from cat_sim.metrics.new_items import NEW_ITEM_METRICS, PREDICTION_METRICS
@@ -115,16 +115,9 @@ class NewItemsTask:
             for wave, shown, audit in pretest.waves:
                 result.audits.add((name, None), audit)
                 if self.logs_answers:
-                    log = answer_log(
-                        shown, pd.Index(students.takers.ids(wave)), students.pool.whole
-                    )
-                    is_new = log["item"].cat.codes >= len(students.pool)
-                    self._log(
-                        result, "answers", name, log.astype({"student": str}).assign(new=is_new)
-                    )
-            result.timings.append(
-                (name, self.replication, "pretest", time.perf_counter() - started)
-            )
+                    self._log(result, "answers", name, self._answer_log(wave, shown))
+            seconds = time.perf_counter() - started
+            result.timings.append((name, self.replication, "pretest", seconds))
         return result
 
     @property
@@ -175,6 +168,11 @@ class NewItemsTask:
             units = int(np.count_nonzero(below))
             above, below = (np.bincount(groups, one, width).astype(float) for one in (above, below))
             result.tallies["summary"][row] = Tally(above, below, units, metric.limits, metric.root)
+
+    def _answer_log(self, wave: Ints, shown: SessionRecords) -> pd.DataFrame:
+        pool = self.students.pool
+        log = answer_log(shown, pd.Index(self.students.takers.ids(wave)), pool.whole)
+        return log.astype({"student": str}).assign(new=log["item"].cat.codes >= len(pool))
 
     def _log(self, result: Result, table: str, name: str, rows: pd.DataFrame) -> None:
         rows.insert(0, "name", name)

@@ -30,7 +30,7 @@ _JOURNALLED = (
     *(PlatformResult, AuditResult, Promise, ExposureCounts, Exposure),
 )
 _TRIALS_TO_THE_BOUNDARY = 10
-"""A guess, from which the time left is told."""
+"""A rough figure, used only to estimate the time left."""
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ from cat_sim.serving.records import OUTCOMES, Traffic
 from cat_sim.serving.simulation import History
 from cat_sim.studies.metric_set import MetricSet
 from cat_sim.studies.platform.measurement import items_lost, student_columns
+from cat_sim.studies.tables import NamedTable
 
 MAX_CONCEPTS_LOGGED = 32
 _COLUMNS = 8
@@ -22,7 +24,6 @@ _VISIT_COLUMNS = [
     *("arrival", "student", "arrived", "outcome", "step", "item", "correct"),
     *("kind", "request_outcome", "sent", "latency", "score"),
 ]
-_BLANK = (None,) * 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +50,7 @@ class Logs:
         traffic = Traffic(history.kinds, history.times, history.visits, history.requests)
         return cls(sessions, answers, traffic if "requests" in kept else None)
 
-    def pieces(self) -> Iterator[tuple[str, pd.DataFrame]]:
+    def pieces(self) -> Iterator[NamedTable]:
         if self.sessions is not None:
             yield "sessions", self.sessions
         if self.answers is not None:
@@ -63,27 +64,39 @@ def example_visits(history: History, background: Collection[str]) -> pd.DataFram
     """Show the steps of those who waited least, typically and most, of all who made a request."""
     if not len(history.requests):
         return pd.DataFrame()
-    pool, rows = history.releases.stores[0].release.tracker.pool, []
-    chosen = _choose_examples(history, background)
-    served = history.releases.served(chosen, with_new=True)
-    for number, student in enumerate(history.students.ids(chosen)):
-        arrival, own = chosen[number], served.take(np.array([number]))
+    chosen, rows = _choose_examples(history, background), []
+    for arrival, student in zip(chosen, history.students.ids(chosen), strict=True):
         outcome = OUTCOMES[history.visits["outcome"][arrival]]
         who = arrival + 1, student, history.times[arrival], outcome
-        answers = {}
-        for step, (item, score) in enumerate(zip(own.item, own.correct, strict=True), 1):
-            marks = (int(score == pool.top_scores[item]), score) if item < len(pool) else _BLANK[:2]
-            answers[step] = str(pool.whole.items[item]), *marks
-        theirs = history.requests[history.requests["arrival"] == arrival]
-        requests = defaultdict(list)
-        for one in sorted(theirs, key=lambda one: one["ended"] - one["latency"]):
-            if (kind := history.kinds[one["kind"]]) not in background:
-                times = one["ended"] - one["latency"], one["latency"]
-                requests[int(one["step"]) + 1].append((kind, OUTCOMES[one["outcome"]], *times))
+        answers = _answers_by_step(history, arrival)
+        requests = _requests_by_step(history, arrival, background)
         for step in sorted({*answers, *requests}):
-            item, correct, score = answers.get(step, _BLANK[:3])
-            rows += [(*who, step, item, correct, *one, score) for one in requests[step] or [_BLANK]]
+            item, correct, score = answers.get(step, (None,) * 3)
+            for request in requests.get(step, [(None,) * 4]):
+                rows.append((*who, step, item, correct, *request, score))
     return pd.DataFrame(rows, columns=_VISIT_COLUMNS).astype({"correct": "Int8", "score": "Int8"})
+
+
+def _answers_by_step(history: History, arrival: int) -> dict[int, tuple[Any, ...]]:
+    """Return each item shown, whether it got the top score, and its score. A new item has none."""
+    pool, answers = history.releases.stores[0].release.tracker.pool, {}
+    served = history.releases.served(np.array([arrival]), with_new=True)
+    for step, (item, score) in enumerate(zip(served.item, served.correct, strict=True), 1):
+        marks = (int(score == pool.top_scores[item]), score) if item < len(pool) else (None, None)
+        answers[step] = str(pool.whole.items[item]), *marks
+    return answers
+
+
+def _requests_by_step(
+    history: History, arrival: int, background: Collection[str]
+) -> dict[int, list[tuple[Any, ...]]]:
+    """Return the kind, outcome, time sent and latency of each request that a student awaited."""
+    theirs, requests = history.requests[history.requests["arrival"] == arrival], defaultdict(list)
+    for one in sorted(theirs, key=lambda one: one["ended"] - one["latency"]):
+        if (kind := history.kinds[one["kind"]]) not in background:
+            times = one["ended"] - one["latency"], one["latency"]
+            requests[int(one["step"]) + 1].append((kind, OUTCOMES[one["outcome"]], *times))
+    return requests
 
 
 def _choose_examples(history: History, background: Collection[str]) -> Ints:

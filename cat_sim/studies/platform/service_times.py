@@ -59,12 +59,8 @@ def measure_service(
         fitted = replication.fitted({key: fit() for key, fit in fits.items()})
         tracker, pilot = fitted.trackers[name], replication.pilot(fitted.truth)
         diagnoser = fitted.diagnoser or tracker
-        release = prepare_release(
-            tracker,
-            scenario.with_cut(scenario.strategies[name]),
-            draws=replication.draws,
-            pilot=pilot,
-        )
+        design = scenario.with_cut(scenario.strategies[name])
+        release = prepare_release(tracker, design, draws=replication.draws, pilot=pilot)
         arriving = draw_students(replication, fitted.truth, _WARM_UP_STUDENTS + students)
         timed = [
             _time_visit(release, diagnoser, cohort, replication.draws.of("selection", arrival))

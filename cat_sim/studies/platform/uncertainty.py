@@ -56,9 +56,7 @@ class Uncertainty:
         """Yield `uncertain` with the values drawn, and `sensitivity` with each key's effects."""
         if not self.keys:
             return
-        quantiles = np.array(
-            [self.quantiles(number) for number in range(self._scenario.replications)]
-        )
+        quantiles = np.array([self.quantiles(n) for n in range(self._scenario.replications)])
         drawn = [(n, *one) for n, row in enumerate(quantiles) for one in self._values(row).items()]
         yield "uncertain", pd.DataFrame(drawn, columns=["replication", "key", "value"])
         if len(quantiles) < (least := len(self.keys) + _SPARE):
@@ -78,9 +76,8 @@ class Uncertainty:
 
     def _values(self, quantiles: Floats) -> dict[str, float]:
         values: dict[str, float] = {}
-        for (key, (low, high)), quantile in zip(
-            self._scenario.uncertain.items(), quantiles, strict=True
-        ):
+        for key, quantile in zip(self.keys, quantiles, strict=True):
+            low, high = self._scenario.uncertain[key]
             if key in self._whole:
                 values[key] = int(min(low + quantile * (high - low + 1), high) // 1)
             else:

@@ -4,10 +4,13 @@ import pytest
 from scipy.special import expit
 
 import cat_sim
+from cat_sim.config.loading import Document
 from cat_sim.data.bank import Bank
 from cat_sim.data.readers import write_bank
 from cat_sim.studies.cold_start.tables import savings_table
+from cat_sim.studies.runner import Runner
 from cat_sim.studies.tables import Row
+from cat_sim.studies.workers import open_workers
 from tests.examples import figure, fitted_scenario, known_bank_scenario
 from tests.metrics.harness import plain
 
@@ -120,7 +123,7 @@ def test_intervals_cover_the_truth_95_times_in_100(tmp_path):
             loss -= mass @ (answers * np.log(said) + (1 - answers) * np.log1p(-said)).mean(axis=1)
         truth[f"item{item}"] = pd.Series({"rmse": np.sqrt(square), "log_loss": loss})
 
-    result = cat_sim.run(
+    document = Document.open(
         known_bank_scenario(
             data={"bank": tmp_path / "bank.csv"},
             model={"predict": "plug_in"},
@@ -132,7 +135,11 @@ def test_intervals_cover_the_truth_95_times_in_100(tmp_path):
             sweep={"seed": list(range(runs))},
         )
     )
-    means, differences = result.summary, result.table("differences")
+    with open_workers() as workers:  # In memory, since writing 200 cells would double the time.
+        cells = Runner(workers).evaluate(document)
+    means, differences = (
+        pd.concat([cell.table(name) for cell in cells]) for name in ("summary", "differences")
+    )
     for table, name, known in (
         (means, "item0", truth["item0"]),
         (means, "item1", truth["item1"]),

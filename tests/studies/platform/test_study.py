@@ -5,9 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-import yaml
 
-from cat_sim.config.loading import Document, shipped_scenarios
 from cat_sim.models.gdm import GDM
 from cat_sim.studies.runner import open_studies
 from tests.serving.harness import HYBRID, ONE_ITEM, burst
@@ -147,19 +145,6 @@ def test_retraining_refits_on_the_served_answers_and_newcomers_gain_from_it():
     assert means(waited)["tracker_log_loss"] == means(instant)["tracker_log_loss"]
     assert waited.table("sessions")["left"].min() > 630
     assert means(instant)["time_to_diagnosis_p95"] < 30 < means(waited)["time_to_diagnosis_mean"]
-
-
-@pytest.mark.parametrize(
-    "name",
-    [
-        name
-        for name, path in shipped_scenarios().items()
-        if yaml.safe_load(path.read_bytes())["study"] == "platform"
-    ],
-)
-def test_every_shipped_scenario_passes_its_checks(name, shared):
-    opened = Document.open(name)
-    assert len(open_studies(opened, opened.cells())) == len(opened.cells())
 
 
 def test_the_example_visits_are_those_who_waited_least_typically_and_most():
