@@ -115,8 +115,8 @@ class Response:
         """
         changed: dict[str, Any] = {}
         for name in ("seconds", "_set_score", "_loss"):
-            if (ours := getattr(self, name)) is not (theirs := getattr(others, name)):
-                changed[name] = np.where(students, ours, 0.0 if theirs is None else theirs)
+            if (new := getattr(self, name)) is not (old := getattr(others, name)):
+                changed[name] = np.where(students, new, 0.0 if old is None else old)
         return replace(others, **changed)
 
     def _merge(self, method: str, new: ArrayLike, where: ArrayLike, old: ArrayLike) -> Any:

@@ -4,8 +4,8 @@ It reads only the items that were asked, so it does not trust the selector that 
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,40 +18,65 @@ from cat_sim.engine.exposure import ExposureCounts
 
 
 class Promise(NamedTuple):
-    """One pair of bounds that every test is to keep."""
+    """One pair of bounds that every test is to keep, and how some tests did."""
 
     label: str
     description: str
     kind: str
     """`form` for a test's length, fixed form or panel, and else `constraint`."""
+    low: float
+    high: float
+    lowest: float
+    """The lowest value in any test. `highest` and `total` are of those values too."""
+    highest: float
+    total: float
+    kept: int
+    tests: int
+
+    @classmethod
+    def of(cls, check: BoundCheck, kind: str) -> "Promise":
+        values, kept = check.values, int(check.kept.sum())
+        figures = np.min(check.low), np.max(check.high), values.min(), values.max(), values.sum()
+        low, high, lowest, highest, total = map(float, figures)
+        return cls(
+            check.label,
+            check.description,
+            kind,
+            low,
+            high,
+            lowest,
+            highest,
+            total,
+            kept,
+            len(values),
+        )
+
+    def merge(self, other: "Promise") -> "Promise":
+        return self._replace(
+            low=min(self.low, other.low),
+            high=max(self.high, other.high),
+            lowest=min(self.lowest, other.lowest),
+            highest=max(self.highest, other.highest),
+            total=self.total + other.total,
+            kept=self.kept + other.kept,
+            tests=self.tests + other.tests,
+        )
 
 
 @dataclass(frozen=True, eq=False)
 class AuditResult:
-    """How some tests kept their promises, with a column for each. The results of batches add up."""
+    """How some tests kept their promises and their cap. The results of batches add up."""
 
     promises: list[Promise]
-    least: Floats
-    """Two rows: the lower bound, and the lowest value in any test."""
-    most: Floats
-    """Two rows: the upper bound, and the highest value in any test."""
-    sums: Floats
-    """Four rows: the sum of the values, and how many tests have one, keep it, and were checked."""
     exposed: ExposureCounts | None
 
     def __add__(self, other: "AuditResult") -> "AuditResult":
-        return replace(
-            self,
-            least=np.fmin(self.least, other.least),
-            most=np.fmax(self.most, other.most),
-            sums=self.sums + other.sums,
-            exposed=self.exposed and other.exposed and self.exposed + other.exposed,
-        )
+        exposed = self.exposed and other.exposed and self.exposed + other.exposed
+        return AuditResult(list(map(Promise.merge, self.promises, other.promises)), exposed)
 
     @property
     def broken(self) -> list[Promise]:
-        *_, kept, checked = self.sums
-        return [self.promises[column] for column in np.flatnonzero(kept < checked)]
+        return [promise for promise in self.promises if promise.kept < promise.tests]
 
 
 def audit(
@@ -73,15 +98,11 @@ def audit(
     if len(design.form):
         forms.append(_check_form(design, items, new))
     constraints = list(design.audit_constraints(items))
-    promises = [
-        Promise(check.label, check.description, kind)
-        for kind, checks in (("form", forms), ("constraint", constraints))
-        for check in checks
-    ]
-    least, most, sums = np.split(np.transpose([*map(_summarize, forms + constraints)]), [2, 4])
+    promises = [Promise.of(check, "form") for check in forms]
+    promises += [Promise.of(check, "constraint") for check in constraints]
     cap = design.strategy.exposure
     exposed = ExposureCounts.of(cap, items, abilities, design.forced_items) if cap else None
-    return AuditResult(promises, least, most, sums, exposed), _all_kept(constraints)
+    return AuditResult(promises, exposed), _all_kept(constraints)
 
 
 def within_constraints(design: Design, items: Ints) -> Mask | None:
@@ -92,16 +113,6 @@ def within_constraints(design: Design, items: Ints) -> Mask | None:
 def _all_kept(checks: Iterable[BoundCheck]) -> Mask | None:
     kept = [check.kept for check in checks]
     return np.all(kept, axis=0) if kept else None
-
-
-def _summarize(check: BoundCheck) -> list[Any]:
-    """List a promise's column of `least`, `most` and `sums`."""
-    values = np.asarray(check.values, float)
-    return [
-        *(np.min(check.low), np.fmin.reduce(values)),
-        *(np.max(check.high), np.fmax.reduce(values)),
-        *(np.nansum(values), np.sum(~np.isnan(values)), check.kept.sum(), len(values)),
-    ]
 
 
 def _check_length(design: Design, items: Ints) -> BoundCheck:

@@ -54,9 +54,8 @@ class _ByVolume(Rule):
             shares = bank.pool.needs / bank.pool.needs.sum(axis=1, keepdims=True)
             reliability -= np.einsum("bd,jd->bj", (belief.error / sd) ** 2, shares)
         nearest = np.rint(reliability.clip(0, 1) * (len(typical) - 1)).astype(int)
-        return tempered_scores(
-            gains / np.take_along_axis(typical, nearest, 0), self.SHARPNESS, draws
-        )
+        gains /= np.take_along_axis(typical, nearest, axis=0)
+        return tempered_scores(gains, self.SHARPNESS, draws)
 
     def _vectors(self, bank: Bank, items: Ints, abilities: Floats) -> Floats:
         """Make (B, items, parameters) vectors from (B, 1 or items, D) standardised abilities."""
@@ -89,7 +88,7 @@ class DOptimal(_ByVolume):
     """The new item that this student's answer would tell most about, beside another student's."""
 
     needs: ClassVar[frozenset[str]] = IRT
-    # Nearly always the best item, yet one that is second best for everyone still gets answers.
+    # This nearly always picks the best item, yet one that is always second best still gets answers.
     SHARPNESS: ClassVar[float] = 10.0
     PRIOR_STUDENTS: ClassVar[float] = 10.0
 
@@ -109,8 +108,8 @@ def _calibration_so_far(
     # The ridge keeps the matrix invertible for an item with fewer concepts than the widest.
     information = rule.PRIOR_STUDENTS * usual + 1e-9 * np.eye(usual.shape[1])
     if takers is not None:
-        [theirs] = rule._vectors(bank, takers.item, (takers.estimate[None] - scale[0]) / scale[1])
-        np.add.at(information, takers.item, theirs[:, :, None] * theirs[:, None, :])
+        [taken] = rule._vectors(bank, takers.item, (takers.estimate[None] - scale[0]) / scale[1])
+        np.add.at(information, takers.item, taken[:, :, None] * taken[:, None, :])
         students += np.bincount(takers.item, minlength=len(bank))
     covariance = np.linalg.inv(information)
     gains = np.einsum("rsjp,jpq,rsjq->rsj", vectors, covariance, vectors)

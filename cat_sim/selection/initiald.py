@@ -28,8 +28,9 @@ from cat_sim.tracking import IRT
 
 _MAX_ITEMS_FOR_RBF = 5000
 _SPANNED = 1e-12
+"""An item adds no volume once only this share of its squared length is left unexplained."""
 _FEW_FEATURES = 32
-"""With more features, a DPP over each student's own items is quicker than `sample_each`."""
+"""`sample_each` decomposes a matrix of features by features, which is slow beyond so many."""
 
 
 class _VolumeBundle(Bundle):
@@ -118,11 +119,8 @@ class InitialD(_VolumeBundle):
     def choose(self, view: View, k: int, draws: StudentDraws) -> Ints:
         width = _whole_bank_dpp(self, view.bank)[0].shape[1]
         if view.restricted and self.best_of == 1 and width <= _FEW_FEATURES:
-            roots, weights = (
-                np.tile(np.eye(width), (len(view), 1, 1)),
-                np.ones(view.available.shape),
-            )
-            features = _sparse_features(self, view.bank)
+            features, weights = _sparse_features(self, view.bank), np.ones(view.available.shape)
+            roots = np.tile(np.eye(width), (len(view), 1, 1))
             return sample_each(features, view.available, weights, roots, draws.keys, k)
         bundles = np.full((len(view), k), NO_ITEM, np.int32)
         for rows, items, dpp in self._groups(view):

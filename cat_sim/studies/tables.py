@@ -133,20 +133,17 @@ def constraints_table(audits: Audits, repeats: float = 1.0) -> pd.DataFrame:
 
 
 def _constraint_rows(name: str, audit: AuditResult, repeats: float) -> Iterator[tuple[object, ...]]:
-    figures = zip(audit.promises, *audit.least, *audit.most, *audit.sums, strict=True)
-    for promise, low, lowest, high, highest, total, counted, kept, tests in figures:
-        if promise.kind == "constraint" or kept < tests:
-            bounds = low, high if np.isfinite(high) else None
-            seen = total / counted if counted else None, lowest, highest
-            n = round(tests / repeats)
-            yield promise.label, promise.description, *bounds, *seen, kept / tests, n, promise.kind
+    for one in audit.promises:
+        if one.kind == "constraint" or one.kept < one.tests:
+            bounds = one.low, one.high if np.isfinite(one.high) else None
+            seen = one.total / one.tests, one.lowest, one.highest, one.kept / one.tests
+            yield one.label, one.description, *bounds, *seen, round(one.tests / repeats), one.kind
     if broken := audit.broken:
-        *_, kept, tests = audit.sums
-        worst = (kept / tests).argmin()
+        worst = min(broken, key=lambda one: one.kept / one.tests)
         others = f", and some break {len(broken) - 1:,} more" if len(broken) > 1 else ""
         note(
-            f"{name} breaks a constraint in {1 - kept[worst] / tests[worst]:.1%} of its tests: "
-            f"{audit.promises[worst].description}{others}."
+            f"{name} breaks a constraint in {1 - worst.kept / worst.tests:.1%} of its tests: "
+            f"{worst.description}{others}."
         )
 
 
