@@ -12,8 +12,15 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
-from matplotlib.layout_engine import ConstrainedLayoutEngine
-from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+from matplotlib.layout_engine import TightLayoutEngine
+from matplotlib.ticker import (
+    FixedFormatter,
+    FixedLocator,
+    FuncFormatter,
+    LogLocator,
+    MaxNLocator,
+    NullLocator,
+)
 
 from cat_sim.report.fonts import can_draw, font_families
 from cat_sim.report.wording import number
@@ -29,7 +36,9 @@ _DASHES: tuple[Any, ...] = ("-", (0, (5, 1.5)), (0, (4, 1.2, 1, 1.2)), (0, (1.2,
 
 MAX_SERIES = 8
 _WIDTH, _DPI = 6.8, 220
-_KEPT_ON_ONE_LINE, _NO_BREAK = re.compile(r" = |\([^()]*\)"), "\N{NO-BREAK SPACE}"
+_KEPT_ON_ONE_LINE = re.compile(r"[^,\s][^,]* = \S+|\([^()]*\)")
+"""A setting such as `db workers = 4`, or a bracket."""
+_NO_BREAK = "\N{NO-BREAK SPACE}"
 _STYLE = {
     "text.parse_math": False,
     "font.size": 9.5,
@@ -45,6 +54,8 @@ _STYLE = {
     "grid.color": "#e6e6e6",
     "xtick.labelsize": 9,
     "ytick.labelsize": 9,
+    "ytick.left": False,  # The grid lines mark the levels.
+    "ytick.major.pad": 1,
     "legend.fontsize": 9,
     "legend.frameon": False,
     "lines.linewidth": 1.5,
@@ -138,7 +149,7 @@ class Canvas:
         legend = self.figure.legend(
             entries.values(),
             ["-"] * len(labels),
-            loc="outside lower center",
+            loc="lower center",
             ncols=-(-len(labels) // rows),
             handlelength=2.6,
             columnspacing=1.4,
@@ -146,8 +157,6 @@ class Canvas:
         # The labels are set afterwards, since matplotlib would hide those like `_a`.
         for drawn, label in zip(legend.get_texts(), labels, strict=True):
             drawn.set_text(label)
-        tallest = max(label.count("\n") + 1 for label in labels)
-        self.figure.set_figheight(self.figure.get_figheight() + 0.19 * rows * tallest)
 
 
 def log_ticks(axis: Axis) -> None:
@@ -176,10 +185,29 @@ def render(
     with matplotlib.style.context(["default", {**_STYLE, "font.family": list(font_families())}]):
         canvas, files = Canvas(names), {}
         draw(canvas)
-        # Laid out once, where a figure with its own engine would be laid out for each format.
-        ConstrainedLayoutEngine(h_pad=0.06, w_pad=0.06).execute(canvas.figure)
+        _lay_out(canvas.figure)
         for kind in formats:
             file = io.BytesIO()
             canvas.figure.savefig(file, format=kind, **_SAVE_OPTIONS[kind])
             files[kind] = file.getvalue()
     return Picture(files, canvas.stand_ins)
+
+
+def _lay_out(figure: Figure) -> None:
+    """Fix the ticks and the panels' places once. matplotlib would redo both for each format."""
+    for axis in (axis for axes in figure.axes for axis in (axes.xaxis, axes.yaxis)):
+        low, high = sorted(axis.get_view_interval())
+        ticks, slack = axis.get_majorticklocs(), 1e-9 * (high - low)
+        labels = axis.get_major_formatter().format_ticks(list(ticks))
+        shown = [at for at, tick in enumerate(ticks) if low - slack <= tick <= high + slack]
+        axis.set_major_locator(FixedLocator([ticks[at] for at in shown]))
+        axis.set_major_formatter(FixedFormatter([labels[at] for at in shown]))
+    TightLayoutEngine(pad=0.5, h_pad=1, w_pad=1.2).execute(figure)
+    for legend in figure.legends:  # The figure grows downward, to make room for it.
+        height, margins = figure.get_figheight(), figure.subplotpars
+        room = legend.get_window_extent().y1 / figure.dpi
+        shrink = height / (height + room)
+        figure.set_figheight(height + room)
+        figure.subplots_adjust(
+            bottom=1 - (1 - margins.bottom) * shrink, top=1 - (1 - margins.top) * shrink
+        )

@@ -85,7 +85,9 @@ def _table(results: Results, whose: str, own: pd.DataFrame) -> Table:
         "“Seen” runs from the lowest count in any test to the highest, and “Kept” is the share of "
         "tests that keep the constraint.",
         "For a cap, “Seen” runs over the items' exposures. It is kept if chance explains any "
-        "excess." * bool((own["kind"] == "cap").any()),
+        "excess."
+        if (own["kind"] == "cap").any()
+        else "",
     )
     title = f"{whose} always keeps {kept} of its {count(len(own), 'constraint')}"
     header = ["Constraint", "Meaning", "Allowed", "Seen", "Mean", "Kept"]

@@ -192,9 +192,13 @@ def _item_fit(evidence: Evidence) -> Iterator[Part]:
     caption = paragraph(
         "S-X2 compares observed and expected scores among students with the same total score. A "
         "marked p is significant at 5% after Holm's correction for the number of items. In a large "
-        "sample that may be a misfit too small to matter, so look at the item's curve." * has_sx2,
+        "sample that may be a misfit too small to matter, so look at the item's curve."
+        if has_sx2
+        else "",
         f"It is summed over {fit['forms']} test forms, and holds only if a student's form did not "
-        "depend on their answers." * (has_sx2 and fit["forms"] > 1),
+        "depend on their answers."
+        if has_sx2 and fit["forms"] > 1
+        else "",
         "Infit and outfit are mean squared residuals at each student's EAP. Values well above 1 "
         "mean noisy answers. They fall below 1 on a short test even where the model holds.",
     )
@@ -216,16 +220,17 @@ def _parameters(evidence: Evidence) -> Part:
             entries.append(
                 Entry("" if is_unused else _fixed(item[name], 2), error and f"({error})")
             )
-        rows.append([item["item"] + " (anchor)" * bool(item.get("anchor")), *entries])
+        rows.append([item["item"] + (" (anchor)" if item.get("anchor") else ""), *entries])
     has_one_concept = len(fit["concepts"]) == 1
     slopes = "a1 is the slope" if has_one_concept else "Each a is the slope on its numbered concept"
     caption = paragraph(
         f"{slopes}, and d is an intercept.",
         "A partial-credit item's are summed over its steps, as in mirt."
-        * ("gpcm" in set(items.get("model", ()))),
-        "b is a difficulty, on the scale of ability." * has_one_concept,
-        "g is the probability of a right guess." * ("g" in names),
-        "Standard errors are in brackets." * ("standard_errors" not in fit["left_out"]),
+        if "gpcm" in set(items.get("model", ()))
+        else "",
+        "b is a difficulty, on the scale of ability." if has_one_concept else "",
+        "g is the probability of a right guess." if "g" in names else "",
+        "Standard errors are in brackets." if "standard_errors" not in fit["left_out"] else "",
     )
     return Table.of("Item parameters", ["Item", *names], rows, 1, caption, "items.csv")
 
@@ -237,9 +242,12 @@ def _information(evidence: Evidence) -> Chart:
     caption = paragraph(
         sentence(f"the Fisher information of all {items} together", each),
         "A student who answers them all has a standard error of 1 over its square root."
-        * (not each),
+        if not each
+        else "",
         "The dotted line is the students' mean.",
-        f"Only the first {_MAX_CONCEPTS} concepts are shown." * (len(concepts) > _MAX_CONCEPTS),
+        f"Only the first {_MAX_CONCEPTS} concepts are shown."
+        if len(concepts) > _MAX_CONCEPTS
+        else "",
     )
     return Chart("information", "Test information", caption, partial(_draw_information, rows))
 

@@ -156,7 +156,7 @@ def _settings(results: Results) -> Table:
     rows += [[block or "study", text] for block, text in _blocks("", kept)]
     caption = paragraph(
         "Times are in seconds, and rates per second, unless a unit is given.",
-        "Every combination of the swept values was run." * (len(results.keys) > 1),
+        "Every combination of the swept values was run." if len(results.keys) > 1 else "",
     )
     return Table.of("Settings", ["Key", "Value"], rows, 2, caption, "scenario.yaml")
 
@@ -195,9 +195,9 @@ def _nested(value: Any) -> str:
 def _components(results: Results) -> Iterator[Table]:
     """Describe each built-in that the scenario names by the first line of its docstring."""
     known = component_classes()
-    named = dict.fromkeys(_named_components(results.scenario))
-    rows = [[name, summary(cls)] for kind, name in named if (cls := known.get(kind, {}).get(name))]
-    if rows:
+    named = _named_components(results.scenario)
+    classes = ((name, known.get(kind, {}).get(name)) for kind, name in named)
+    if rows := list(dict.fromkeys((name, summary(cls)) for name, cls in classes if cls)):
         yield Table.of("Components", ["Name", "What it is"], rows, 2, file="`cat-sim list`")
 
 

@@ -154,7 +154,8 @@ def _log_loss_chart(comparison: Comparison) -> Chart:
     caption = paragraph(
         "On the new items, for students who trained nothing. Lower is better.",
         "The bands are 95% intervals of the distance from the same items when they are well known."
-        * bool(rows["low"].notna().any()),
+        if rows["low"].notna().any()
+        else "",
         comparison.omitted(MAX_SERIES),
     )
     draw = partial(plots.lines, panels, results.terms.k_axis)

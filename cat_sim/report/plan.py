@@ -133,7 +133,9 @@ class PlanReport:
             for one in others[:_MAX_TOLD]
         ]
         more = len(others) - _MAX_TOLD
-        yield paragraph(*told, f"plan.json has {count(more, 'more alternative')}." * (more > 0))
+        yield paragraph(
+            *told, f"plan.json has {count(more, 'more alternative')}." if more > 0 else ""
+        )
 
     def alternatives_parts(self) -> Iterator[Part]:
         """Draw and tabulate each alternative's answer, if there are several."""
@@ -166,7 +168,9 @@ class PlanReport:
         several = len(self.results.cells) > 1 or (
             len(self.results.names) > 1 and not self.best.name
         )
-        worst = "Of the strategies and settings, the one that does worst is shown." * several
+        worst = (
+            "Of the strategies and settings, the one that does worst is shown." if several else ""
+        )
         shown = self.alternatives[:MAX_SERIES]
         series: dict[tuple[str, bool], list[tuple[Any, ...]]] = {}
         targets: dict[tuple[str, bool], Target] = {}
@@ -184,7 +188,7 @@ class PlanReport:
         if panels:
             caption = paragraph(
                 "The mean at each value tried, with its 95% interval where there is one.",
-                "The upright rule is the answer." * (self.best.value is not None),
+                "The upright rule is the answer." if self.best.value is not None else "",
                 worst,
                 left_out(MAX_PANELS, len(panels), "targets", "plan.json"),
             )
@@ -280,7 +284,6 @@ class PlanReport:
                 text, colour = ", with ".join(parts), INK
             axes.annotate(canvas.text(text, 30, 2), (length, place), c=colour, **beside)
         axes.set_yticks(range(len(shown)), labels)
-        axes.tick_params(axis="y", length=0)
         axes.margins(x=0.6)
         axes.set(xlabel=(criterion or self.key).axis, ylim=(len(shown) - 0.5, -0.5))
 

@@ -64,7 +64,7 @@ def lines(
         if not one_metric or grid.index(axes) % 2 == 0:
             axes.set_ylabel(canvas.text(panel.metric.axis, 30 if narrow else 44, 3))
         _set_x_ticks(axes, np.unique(panel.rows["x"]))
-        scale = ", log scale" * (axes.get_xscale() == "log")
+        scale = ", log scale" if axes.get_xscale() == "log" else ""
         axes.set_xlabel(canvas.text(x_label + scale, 38 if narrow else 80, 3))
     for axes, panel in zip(grid, panels, strict=True):
         _fit_scale(axes, "y", panels if one_metric else [panel])
@@ -115,7 +115,6 @@ def dots(panels: Sequence[Panel], canvas: Canvas) -> list[Axes]:
         for edge in range(1, len(places)) if dots_in_row > 1 else ():
             axes.axhline(edge - 0.5, color="#e6e6e6", lw=0.8, zorder=0)
         axes.grid(axis="x")
-        axes.tick_params(axis="y", length=0)
         axes.xaxis.set_major_locator(MaxNLocator(7 // columns + 1, steps=[1, 2, 5, 10]))
         axes.set(title=titles[grid.index(axes)], xlabel=x_labels[grid.index(axes)])
     for axes, panel in zip(grid, panels, strict=True):

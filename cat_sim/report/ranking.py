@@ -93,9 +93,8 @@ class Ranking:
             return sentence(f"the lead is {gaps[second]} over {quote(second)}", to_last)
         near = behind = ""
         if self.close and not self.tied:
-            near = (
-                f"the gap in {self.metric.label} to {quote(self.close[0])} is {gaps[self.close[0]]}"
-            )
+            pair, gap = quote_list([self.leader, self.close[0]]), gaps[self.close[0]]
+            near = f"the gap in {self.metric.label} between {pair} is {gap}"
         elif self.close and self.has_intervals:
             near = f"the gap to {quote_list(self.close)} is within noise"
         if beaten := self.beaten:

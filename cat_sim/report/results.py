@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
 import pandas as pd
 
 from cat_sim.config.dotted import value_at, with_value
@@ -217,9 +218,11 @@ def judges_estimates(metric: str) -> bool:
 
 def where(table: pd.DataFrame, **wanted: Any) -> pd.DataFrame:
     """Keep the rows that have each given value, or one of a list of values."""
+    kept = np.ones(len(table), bool)
     for column, value in wanted.items():
-        table = table[table[column].isin(value if isinstance(value, list) else [value])]
-    return table
+        if kept.any():  # A table that the run lacks has only the usual columns.
+            kept &= table[column].isin(value if isinstance(value, list) else [value]).to_numpy()
+    return table[kept]
 
 
 def longest_tests(table: pd.DataFrame) -> pd.DataFrame:

@@ -144,7 +144,10 @@ def every_metric(comparison: Comparison) -> Iterator[Table]:
         metrics = [name for name in comparison.metrics if name in present]
         if len(cases) > MAX_COLUMNS:
             for start in range(0, len(metrics), MAX_COLUMNS):
-                continued, some = ", continued" * bool(start), metrics[start : start + MAX_COLUMNS]
+                continued, some = (
+                    (", continued" if start else ""),
+                    metrics[start : start + MAX_COLUMNS],
+                )
                 yield _metrics_in_columns(results, title + continued, k, some, folded=True)
         elif cases:
             rows: list[Row] = [

@@ -35,7 +35,7 @@ def step_by_step(comparison: Comparison) -> Iterator[Part]:
         "The estimate after each answer, give or take one standard error, on the concepts that the "
         "student met most. Along the bottom is each answer: ✓ if right, ✗ if wrong, or else its "
         "score.",
-        "An arrow on the right marks the true ability." * bool(drawn["ability"].notna().any()),
+        "An arrow on the right marks the true ability." if drawn["ability"].notna().any() else "",
         setting,
     )
     yield Chart("students", f"Estimates under {quote(names[0])}", caption, partial(_draw, drawn))
@@ -82,7 +82,9 @@ def mastery(comparison: Comparison) -> Iterator[Chart]:
 
 def _item_list(steps: pd.DataFrame) -> str:
     marked = [f"{row.item}\N{NO-BREAK SPACE}{row.mark}" for row in steps.itertuples()]
-    return ", ".join(marked[:_MAX_STEPS_LISTED]) + ", …" * (len(marked) > _MAX_STEPS_LISTED)
+    return ", ".join(marked[:_MAX_STEPS_LISTED]) + (
+        ", …" if len(marked) > _MAX_STEPS_LISTED else ""
+    )
 
 
 def _draw(examples: pd.DataFrame, canvas: Canvas) -> None:

@@ -156,7 +156,8 @@ def targets_table(results: Results, labelled: Sequence[tuple[str, Target]]) -> T
         "A target is met if the whole interval keeps it, and undecided if the interval crosses it.",
         "One with a risk is met if the replications rule out a greater share of misses, with 95% "
         "confidence, and undecided until they show the share to be smaller or greater."
-        * any(target.risk for _, target in labelled),
+        if any(target.risk for _, target in labelled)
+        else "",
     )
     header = ["", "Target", "Result", "Replications that miss", "Verdict"]
     return Table.of("Targets", header, rows, 2, caption, "targets.csv")

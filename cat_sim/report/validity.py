@@ -69,7 +69,7 @@ def ability_grid(results: Results, cell: int) -> Iterator[str]:
         yield paragraph(
             f"The students lie on a grid of abilities from {number(min(grid))} to "
             f"{number(max(grid))}.",
-            "One of its points is the cut itself, where a decision is a toss-up." * on_cut,
+            "One of its points is the cut itself, where a decision is a toss-up." if on_cut else "",
         )
 
 

@@ -88,7 +88,7 @@ class Quantity:
         """Write a user's own number, such as a target, with the digits that they gave it."""
         if self.unit == "s":
             return duration(amount, 6)
-        return number(amount * self.scale) + "%" * (self.unit == "%")
+        return number(amount * self.scale) + ("%" if self.unit == "%" else "")
 
     def text(self, amount: float) -> str:
         """Write a result, with as many digits as its unit deserves."""

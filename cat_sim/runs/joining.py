@@ -21,7 +21,7 @@ def with_one_type_per_key(cells: list[dict[str, Any]]) -> list[dict[str, Any]]:
 
 
 def join_csv(pieces: Pieces, target: Path) -> None:
-    table = pd.concat([pd.read_parquet(file).assign(**swept) for swept, file in pieces])
+    table = pd.concat([_read_piece(file).assign(**swept) for swept, file in pieces])
     first = list(pieces[0][0])
     write_csv(table[[*first, *table.columns.drop(first)]], target)
 
@@ -43,6 +43,12 @@ def join_parquet(pieces: Pieces, target: Path) -> None:
                     for column in schema
                 ]
                 writer.write_batch(pa.record_batch(columns, schema=schema))
+
+
+def _read_piece(file: Path) -> pd.DataFrame:
+    """Read a small Parquet file, in half the time that `pd.read_parquet` takes."""
+    with pq.ParquetFile(file) as piece:
+        return piece.read(use_threads=False).to_pandas(use_threads=False)
 
 
 def _compatible_schemas(schemas: list[pa.Schema]) -> list[pa.Schema]:

@@ -170,7 +170,8 @@ def _overview(metric: Quantity, name: str, cases: Sequence[_Case]) -> str:
     gap, told, means = metric.difference, [], []
     for case in cases:
         if own := [change.mean for change in case.changes(name).values()]:
-            span = gap.interval(Value(math.nan, min(own), max(own))) or gap.text(own[0])
+            least, most = gap.text(min(own)), gap.text(max(own))
+            span = least if least == most else f"between {least} and {most}"
             told.append(f"by {span} with {case.label}")
             means += own
     if not told:
@@ -261,7 +262,8 @@ def _chart(
                 f"{comparison.when(k)}: the students with the behaviour, less those without it"
             ),
             "Where everyone has it, those are the same students in the setting without behaviours."
-            * any(case.is_everyone for case in cases),
+            if any(case.is_everyone for case in cases)
+            else "",
             intervals_caption(panels[0].rows),
             left_out(len(cases), len(every), "settings", "by_group.csv"),
         )

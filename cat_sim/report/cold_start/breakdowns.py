@@ -45,10 +45,12 @@ def by_ability(comparison: Comparison) -> Iterator[Chart]:
     caption = paragraph(
         comparison.one_cell_caption(k, MAX_SERIES, "conditional.csv"),
         intervals_caption(rows),
-        "A student's ability is the mean over their concepts." * (concepts > 1),
-        "Bias is the estimate minus the true ability." * ("bias" in panels),
+        "A student's ability is the mean over their concepts." if concepts > 1 else "",
+        "Bias is the estimate minus the true ability." if "bias" in panels else "",
         "Peak exposure is the share of the students at one ability who met the item most used "
-        "there." * ("max_exposure" in panels),
+        "there."
+        if "max_exposure" in panels
+        else "",
     )
     title = f"{and_list(panel.metric.label for panel in panels.values())} against true ability"
     uprights = cut_marks(results, cell)
@@ -123,9 +125,13 @@ def _group_chart(
         comparison.one_cell_caption(comparison.k, MAX_SERIES, "by_group.csv"),
         intervals_caption(rows),
         "The prior's shift is the estimate minus the one that the same answers give without "
-        "covariates." * (_SHIFT in set(rows["metric"])),
+        "covariates."
+        if _SHIFT in set(rows["metric"])
+        else "",
         "True abilities are unknown, so error and bias are against each student's estimate from "
-        "all their answers." * ("all answers" in set(rows["against"])),
+        "all their answers."
+        if "all answers" in set(rows["against"])
+        else "",
         left_out(len(largest), len(sizes), "groups", "by_group.csv", "the largest "),
     )
     yield Chart(stem, f"Results by {quote(group)}", caption, partial(plots.dots, panels))

@@ -47,7 +47,10 @@ def unequal_lengths(comparison: Comparison, k: int) -> Iterator[str]:
     means = where(comparison.results.summary, metric="test_length", k=k).groupby("cell")["mean"]
     if is_unfair := bool((means.max() > _UNEQUAL * means.min()).any()):
         yield Caveat("the tests differ in length, so this is not like for like")
-    yield Headline(metric_range(comparison, "test_length", k if is_unfair else END))
+    at = k if is_unfair else END
+    told = metric_range(comparison, "test_length", at)
+    lengths = where(comparison.results.summary, metric="test_length", k=at)["mean"]
+    yield Headline(told) if lengths.max() > _UNEQUAL * lengths.min() else told
 
 
 def metric_range(comparison: Comparison, name: str, k: int) -> str:

@@ -164,7 +164,9 @@ def _exposure_by_item(comparison: Comparison) -> Iterator[Chart]:
     k = END if END in set(rows["k"]) else rows["k"].max()
     caption = paragraph(
         comparison.one_cell_caption(k, MAX_SERIES, "exposure.csv"),
-        f"The share of the pool that is never used is {and_list(told, MAX_SERIES)}." * bool(told),
+        f"The share of the pool that is never used is {and_list(told, MAX_SERIES)}."
+        if told
+        else "",
     )
     draw = partial(plots.curves, [panel], "Items, from the most used to the least")
     yield Chart("item_exposure", "Exposure by item", caption, draw)

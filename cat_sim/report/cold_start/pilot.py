@@ -51,7 +51,8 @@ def pilot(comparison: Comparison) -> Iterator[Part]:
         "At the end of each strategy's longest test. Where the stated error lies below the real "
         "one, scores look more exact than they are.",
         "The 95% intervals cover the variation between calibrations."
-        * bool(rows["low"].notna().any()),
+        if rows["low"].notna().any()
+        else "",
         left_out(MAX_PANELS, len(panels), "strategies and settings"),
     )
     draw = partial(plots.lines, panels[:MAX_PANELS], _SIZES[size])

@@ -159,7 +159,8 @@ def _plan_risks(report: PlanReport) -> Chart:
         "A value is dropped as soon as it fails, so most have few replications, and their shares "
         "are rough.",
         "The search picks bad days on purpose, which raises its shares."
-        * bool(report.results.scenario.get("uncertain")),
+        if report.results.scenario.get("uncertain")
+        else "",
         left_out(len(near), len(best.points), "values tried", "plan.json"),
     )
     title = "Cost against risk" if by_cost else f"Risk against {key.label}"

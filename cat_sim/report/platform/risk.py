@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.lines import Line2D
 
 from cat_sim.metrics.verdicts import risk_upper_bound
-from cat_sim.report.canvas import BLUE, GREEN, GREY, INK, VERMILION, Canvas
+from cat_sim.report.canvas import BLUE, GREEN, GREY, INK, VERMILION, Canvas, whole_number_ticks
 
 ANSWER, MEETS, MISSES = "the answer", "meets the targets", "misses a target"
 UNDECIDED, TRIED = "undecided", "passed what was tried"
@@ -53,6 +53,8 @@ def draw(options: Sequence[Option], x_label: str, canvas: Canvas) -> None:
     axes.set(xlabel=x_label, ylabel="Replications that miss\na target (%)", ylim=(-5, 116))
     axes.set_yticks(range(0, 101, 20))
     axes.margins(x=0.14)
+    if all(one.x % 1 == 0 for one in options):
+        whole_number_ticks(axes.xaxis)
     axes.grid(axis="y")
     entries = {
         name: Line2D([], [], ls="none", **style)

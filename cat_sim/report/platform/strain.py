@@ -55,7 +55,7 @@ def timelines(cases: Cases) -> Iterator[Chart]:
     caption = paragraph(
         "One replication: that with the longest queue. Demand is what the students would keep busy "
         "if nobody had to wait.",
-        "Grey bands are outages and stalls." * any(run.disruptions for run in runs),
+        "Grey bands are outages and stalls." if any(run.disruptions for run in runs) else "",
         *map(_event_key, runs),
     )
     yield Chart("timeline", "The run over time", caption, partial(timeline.draw, columns))

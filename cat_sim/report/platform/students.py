@@ -96,7 +96,6 @@ def _draw_outcomes(by_label: dict[str, np.ndarray], canvas: Canvas) -> None:
     for place, share in enumerate(shares[:, 0]):
         axes.text(101, place, SHARE.text(share), va="center")
     axes.set_yticks(places, texts)
-    axes.tick_params(axis="y", length=0)
     axes.set(xlim=(0, 100), ylim=(len(texts) - 0.5, -0.5), xlabel="Share of arrivals (%)")
     canvas.legend({name: Patch(**fill) for name, fill in zip(OUTCOMES, _FILLS, strict=True)})
 

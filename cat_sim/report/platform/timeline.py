@@ -105,7 +105,7 @@ def _add_scales_and_legends(last_column: Sequence[Axes], windows: pd.DataFrame) 
             log_ticks(axes.yaxis)
             axes.yaxis.set_major_locator(LogLocator(numticks=6))
         else:
-            axes.set_ylim(bottom=0)
+            axes.set_ylim(0, 1.08 * axes.get_ylim()[1])
             axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
 
 
