@@ -48,10 +48,10 @@ def _constraint_findings(results: Results, rows: pd.DataFrame) -> Iterator[str]:
             sentence(f"every test of {quote_list(names)} keeps all its constraints", unless)
         )
         return
-    worst, names = broken[0], quote_list(dict.fromkeys(row.name for row in broken), 3)
+    worst, whose = broken[0], quote_list(dict.fromkeys(row.name for row in broken), 3)
     which = f"the constraint {quote(worst.description or worst.constraint)}"
     several = len({row.constraint for row in broken}) > 1
-    yield Caveat(f"some tests of {names} break {'constraints' if several else which}")
+    yield Caveat(f"some tests of {whose} break {'constraints' if several else which}")
     told = f"{SHARE.text(1 - worst.met)} of the tests of {quote(worst.name)} break {which}"
     yield paragraph(sentence(results.setting(worst.cell), told), _others(broken))
 

@@ -112,7 +112,9 @@ def _scored_answers(results: Results) -> list[str]:
             answers = "the answers that the population gave for that purpose"
         told[cell] = f"predictions were scored on {answers}"
     cells = {text: [cell for cell in told if told[cell] == text] for text in told.values()}
-    return [sentence(results.among(its) * (len(cells) > 1), text) for text, its in cells.items()]
+    return [
+        sentence(results.among(its) if len(cells) > 1 else "", text) for text, its in cells.items()
+    ]
 
 
 def _intervals(results: Results) -> Iterator[str]:

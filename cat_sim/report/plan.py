@@ -178,7 +178,7 @@ class PlanReport:
             for point in self.near_the_answer(one.points):
                 for bound, target in point.targets.items():
                     if math.isfinite(target.value.mean):
-                        row = point.value, one.label * (len(shown) > 1), *target.value
+                        row = point.value, one.label if len(shown) > 1 else "", *target.value
                         series.setdefault(bound, []).append(row)
                         targets[bound] = target
         panels = [

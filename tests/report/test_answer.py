@@ -88,3 +88,12 @@ def test_the_terminal_gives_the_short_answer_and_no_more(folder, capsys, no_repo
     show_run(RunFolder.open(folder))
     printed = capsys.readouterr().out
     assert f"\n{' '.join(page.answer)}\n\nTables:" in printed
+
+
+def test_a_margin_in_the_terminal_has_the_decimals_of_its_mean(tmp_path, capsys, no_report):
+    margins = {"a": 0.009996, "b": 0.018, "c": 0.0031}
+    rows = [(name, None, "log_loss", *around(0.5, margin)) for name, margin in margins.items()]
+    show_run(made_up(tmp_path, "diagnosis", {"summary": rows}))
+    assert [word for word in capsys.readouterr().out.split() if word[0] == "±"] == [
+        *("±0.010", "±0.018", "±0.003")
+    ]

@@ -68,3 +68,10 @@ def test_a_strategy_keeps_its_colour_among_many_and_other_series_leave_it_alone(
     assert colours_of(rows(["s11", "s2"])) == [own["s11"], own["s2"]]
     assert colours_of(rows(["s9, easy", "s9, hard"]).assign(owner="s9")) == [own["s9"]] * 2
     assert not set(colours_of(rows(["easy", "hard"]))) & set(own.values())
+
+
+def test_a_pdf_embeds_its_fonts_and_a_label_beyond_latin_is_drawn():
+    panel = plots.Panel("", Quantity("log-loss"), rows(["Тест", "Größe"]))
+    picture = render(lambda canvas: plots.lines([panel], "k", canvas), [], ["pdf"])
+    assert not picture.stand_ins
+    assert picture.files["pdf"].count(b"/FontFile2") >= 2

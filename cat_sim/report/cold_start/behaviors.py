@@ -197,7 +197,7 @@ def _findings(results: Results, when: str, case: _Case, harm: str) -> list[str]:
             "population.behaviors with an empty list among its values."
         )
         told = f"the {label} of the students with {case.behavior} is {level}"
-        return [sentence(case.setting, when, told), *[advice] * case.is_everyone]
+        return [sentence(case.setting, when, told), advice if case.is_everyone else ""]
 
     order = sorted(changes, key=lambda name: sign * changes[name].mean)
     least, *rest = order

@@ -62,7 +62,7 @@ def metric_range(comparison: Comparison, name: str, k: int) -> str:
     texts, varies = rows["mean"].map(metric.text), rows.groupby("name")["mean"].nunique() > 1
     is_length, ends, setting = metric.unit == "items", [], ""
     for end in rows.iloc[[0, -1]].itertuples():
-        text, setting = metric.text(end.mean), results.setting(end.cell) * bool(varies[end.name])
+        text, setting = metric.text(end.mean), results.setting(end.cell) if varies[end.name] else ""
         unit = "" if not is_length else "item" if end.mean == 1 else "items"
         names = [end.name] if results.keys else rows["name"][texts == text]
         ends.append((f"{text} {unit}", f"for {quote_list(names, 3)} {setting}"))
