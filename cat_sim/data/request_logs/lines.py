@@ -118,9 +118,8 @@ def _columns_to_keep(first: Columns, options: LogOptions) -> Wanted:
     given = [*chain(*options.columns.values()), *options.where]
     stamps = [name for name, cells in first.items() if re.search(r"\d:\d\d:", cells[0].as_py())]
     other_latencies = [key for key in names.LATENCY if key in map(names.slugify, first)][1:]
-    keys = {*_USUAL_HEADERS}.difference(other_latencies).union(
-        _LAYOUT_HEADERS, map(names.slugify, given + stamps)
-    )
+    keys = {*_USUAL_HEADERS} - {*other_latencies}
+    keys |= {*_LAYOUT_HEADERS, *map(names.slugify, given + stamps)}
     return cache(lambda name: names.slugify(name) in keys)
 
 
@@ -213,10 +212,8 @@ def _blocks(path: Path, encoding: str | None) -> Generator[_Block, None, None]:
     done = 0
     for whole in _whole_lines(path, encoding):
         lines = pc.utf8_trim_whitespace(pc.split_pattern(pa.array([whole]), "\n").flatten())
-        comments, messages = (
-            pc.starts_with(lines, "#"),
-            pc.match_substring_regex(lines, _SERVER_MESSAGE),
-        )
+        comments = pc.starts_with(lines, "#")
+        messages = pc.match_substring_regex(lines, _SERVER_MESSAGE)
         kept = pc.invert(pc.or_(pc.or_(comments, messages), pc.equal(lines, "")))
         directives = (line.partition("#Fields:") for line in lines.filter(comments).to_pylist())
         numbers = (done + 1 + np.flatnonzero(kept.to_numpy(False))).astype(np.int32)
@@ -234,9 +231,8 @@ def _whole_lines(path: Path, encoding: str | None) -> Iterator[str]:
     piece, marked_encoding = EncodingDetector.strip_byte_order_mark(next(pieces, b""))
     if not marked_encoding and (b"\0" in piece[:1000] or "\n".encode(encoding or "utf-8") != b"\n"):
         return  # A workbook, or text that only the reader of tables takes.
-    decoder = codecs.getincrementaldecoder(marked_encoding or encoding or "utf-8")(
-        "backslashreplace"
-    )
+    encoding = marked_encoding or encoding or "utf-8"
+    decoder = codecs.getincrementaldecoder(encoding)("backslashreplace")
     newlines = io.IncrementalNewlineDecoder(decoder, translate=True)
     for following in pieces:
         whole, ended, rest = (rest + newlines.decode(piece)).rpartition("\n")

@@ -161,10 +161,10 @@ class _Replayer:
         latency = np.maximum(rows["latency"].to_numpy()[order], _SHORTEST)
         self._stamps, self.kinds = stamps, list(kinds.categories)
         self.under_way = _under_way(sent, latency)
-        self._by_kind = [
-            _quietest_first(self.under_way[own], latency[own])
-            for own in (kind == number for number in range(len(self.kinds)))
-        ]
+        quietest = np.argsort(self.under_way, kind="stable")
+        of_kinds = (quietest[kind[quietest] == code] for code in range(len(self.kinds)))
+        self._by_kind = [(self.under_way[own], latency[own]) for own in of_kinds]
+        """Each kind's load and latencies, from its quietest request to its busiest."""
         typical = np.array([np.median(own[: _MIN_QUIET * 4]) for _, own in self._by_kind])
         self.longest_delay = float(np.quantile(latency, 0.02))
 
@@ -198,9 +198,8 @@ class _Replayer:
                     share = quantiles_of(scale * service[own]) / quantiles_of(latency[own])
                     services[kind] = np.sort(quiet[kind] * share)
         slowness, counted = np.log(latency / self._typical), self._counted
-        curves = self._curves_of(
-            slowness[counted], under_way[counted], self._offered(sent)[counted]
-        )
+        offered = self._offered(sent)
+        curves = self._curves_of(slowness[counted], under_way[counted], offered[counted])
         misfits = [*map(_Curve.distance, self._curves, curves)]
         return _Fit(fitted, sum(misfits), misfits[-1])
 
@@ -285,11 +284,6 @@ def _under_way(sent: Floats, latency: Floats) -> Ints:
     ended = np.searchsorted(np.sort(sent + latency), sent[order], "right")
     others[order] = np.maximum(np.arange(len(sent)) - ended, 0)
     return others
-
-
-def _quietest_first(under_way: Ints, latency: Floats) -> tuple[Ints, Floats]:
-    order = np.argsort(under_way, kind="stable")
-    return under_way[order], latency[order]
 
 
 def _bin_edges(values: Floats | Ints) -> Floats:

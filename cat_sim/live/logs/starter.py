@@ -46,52 +46,17 @@ def starter_scenario(
 ) -> Starter:
     """Write a scenario called `stem`. `data` are lines of YAML, and `workers` may be known."""
     arrivals_file, times_file = side_files(stem)
-    workload, requests, times = (
-        LoggedWorkload.of(visits),
-        visits.requests,
-        _DistributionWriter(times_file),
-    )
-    counts = requests["kind"].value_counts().loc[lambda count: count > 0]
-    steps = [kind for listed in visits.shape.steps.values() for kind in listed]
-    background = [kind for kind in counts.index if kind not in visits.shape.waited_for]
-    asks = [FIRST_STAGE] * bool(workload.stage) + [NEXT_ITEM] * (workload.length > workload.stage)
-    kinds = [*[LOGIN] * (LOGIN in counts), *asks, DIAGNOSIS, *dict.fromkeys(steps), *background]
-    served = visits.rows[~visits.rows["failed"]] if visits.rows["failed"].any() else visits.rows
-    fit = None
-    if visits.has_latencies and len(served):
-        fit = fit_server(served, visits.stamps, workers)
+    workload, requests, rows = LoggedWorkload.of(visits), visits.requests, visits.rows
+    served = rows[~rows["failed"]] if rows["failed"].any() else rows
+    has_times = visits.has_latencies and len(served) > 0
+    fit = fit_server(served, visits.stamps, workers) if has_times else None
     _note_assumptions(visits, fit, workers)
-
-    def service(kind: str) -> tuple[str, int]:
-        """Return a kind's time and its evidence. One never served is like the commonest kind."""
-        if fit is None:
-            return _duration(_ASSUMED_SECONDS), 0
-        like = kind if kind in fit.services else counts[[*fit.services]].idxmax()
-        observed = counts[like] if like == kind else 0
-        return times.to_yaml(kind, fit.services[like], counts[like]), observed
-
-    def with_pauses(first: str, place: str) -> list[str]:
-        pages = []
-        for kind in (first, *visits.shape.steps.get(place, ())):
-            if kind != first:
-                pages.append(json.dumps(kind))
-            if (pause := workload.pauses.get(kind)) is not None:
-                seconds = times.to_yaml(f"pause after {kind}", pause, len(pause))
-                pages.append(f"{{pause: {seconds}}}")
-        return pages
-
-    def timer(kind: str) -> str:
-        interval, share = workload.fit_timer(requests.loc[requests["kind"] == kind, "student"])
-        every = _duration(interval)
-        return every if share > 0.98 else f"{{interval: {every}, share: {_three_digits(share)}}}"
-
-    visit = {
-        "start": with_pauses(LOGIN, "start"),
-        "answer": [*map(json.dumps, visits.shape.steps.get("answer", ()))],
-        "end": with_pauses(DIAGNOSIS, "end") if "end" in visits.shape.steps else [],
-    }
-    delay = fit.server.delay if fit else 0.0
-    outcomes = visits.sessions["outcome"]
+    counts = requests["kind"].value_counts().loc[lambda count: count > 0]
+    background = [kind for kind in counts.index if kind not in visits.shape.waited_for]
+    kinds = [*_awaited_kinds(visits, workload, LOGIN in counts), *background]
+    times = _DistributionWriter(times_file)
+    visit = _visit_pages(visits, workload, times)
+    delay, outcomes = fit.server.delay if fit else 0.0, visits.sessions["outcome"]
     template = (files(__package__) / "scenario.yaml.j2").read_text("utf-8")
     environment = jinja2.Environment(trim_blocks=True, undefined=jinja2.StrictUndefined)
     environment.filters |= {"quoted": json.dumps, "duration": _duration, "count": "{:,}".format}
@@ -108,11 +73,11 @@ def starter_scenario(
         workers=workers or (fit.server.at_once if fit else _enough_workers(requests["sent"])),
         given=bool(workers),
         is_crowded=fit and fit.quiet_share < _MIN_QUIET_SHARE,
-        services={kind: service(kind) for kind in kinds},
+        services={kind: _service(kind, fit, counts, times) for kind in kinds},
         delay=delay and _duration(delay),
         short_form=not delay and set(kinds) <= Service.model_fields.keys(),
-        visit={place: pages for place, pages in visit.items() if pages},
-        every={kind: timer(kind) for kind in background},
+        visit=visit,
+        every={kind: _timer(kind, requests, workload) for kind in background},
         slowest=_round_up(1.5 * requests["latency"].quantile(0.95)),
         completes=outcomes.empty or (outcomes == "completed").mean() >= 0.99,
     )
@@ -135,14 +100,14 @@ class _DistributionWriter:
         if not len(seconds):
             return ""
         seconds = np.maximum(quantiles_of(seconds), 1e-5)
-        mean, shown = seconds.mean(), np.array([0.5, 0.95, 0.99])
+        mean, shares = seconds.mean(), np.array([0.5, 0.95, 0.99])
         if seconds.std() < 0.01 * mean:
             return _duration(mean)
-        # The mean decides how busy the workers are, so it is always kept.
-        percentiles = np.quantile(seconds, shown)
+        percentiles = np.quantile(seconds, shares)
+        # Each lognormal that is tried has the right mean, which decides how busy the workers are.
         sigmas = np.linspace(0.01, _MAX_SIGMA - 0.1, 500)[:, None]
-        lognormal = mean * np.exp(sigmas * ndtri(shown) - sigmas**2 / 2)
-        allowed = 0.06 + 0.5 / np.sqrt(observed * (1 - shown))
+        lognormal = mean * np.exp(sigmas * ndtri(shares) - sigmas**2 / 2)
+        allowed = 0.06 + 0.5 / np.sqrt(observed * (1 - shares))
         misses = np.abs(np.log(lognormal / percentiles)) / allowed
         best = (misses**2).sum(axis=1).argmin()
         if misses[best].max() <= 1:
@@ -155,6 +120,60 @@ class _DistributionWriter:
     def tables(self) -> dict[str, pd.DataFrame]:
         table = pd.DataFrame(self._samples).melt(var_name="kind", value_name="seconds")
         return {self._file: table} if self._samples else {}
+
+
+def _awaited_kinds(visits: LoggedVisits, workload: LoggedWorkload, has_login: bool) -> list[str]:
+    """List the kinds of request that the scenario's students wait for."""
+    is_made = {
+        LOGIN: has_login,
+        FIRST_STAGE: workload.stage > 0,
+        NEXT_ITEM: workload.length > workload.stage,
+        DIAGNOSIS: True,
+    }
+    further = dict.fromkeys(kind for kinds in visits.shape.steps.values() for kind in kinds)
+    return [*(kind for kind in is_made if is_made[kind]), *further]
+
+
+def _visit_pages(
+    visits: LoggedVisits, workload: LoggedWorkload, times: _DistributionWriter
+) -> dict[str, list[str]]:
+    """Write the lists under `visit`, with the pauses that students make before and after a test."""
+    steps = visits.shape.steps
+
+    def pause_after(kind: str) -> list[str]:
+        if (seconds := workload.pauses.get(kind)) is None:
+            return []
+        return [f"{{pause: {times.to_yaml(f'pause after {kind}', seconds, len(seconds))}}}"]
+
+    def with_pauses(kinds: list[str]) -> list[str]:
+        return [page for kind in kinds for page in (json.dumps(kind), *pause_after(kind))]
+
+    pages = {
+        "start": pause_after(LOGIN) + with_pauses(steps.get("start", [])),
+        "answer": [json.dumps(kind) for kind in steps.get("answer", [])],
+        "end": pause_after(DIAGNOSIS) + with_pauses(steps["end"]) if "end" in steps else [],
+    }
+    return {place: listed for place, listed in pages.items() if listed}
+
+
+def _service(
+    kind: str, fit: ServerFit | None, counts: pd.Series, times: _DistributionWriter
+) -> tuple[str, int]:
+    """Write a kind's service time, and count the requests that it was fitted to.
+
+    A kind that was never served gets the time of the commonest one that was.
+    """
+    if fit is None:
+        return _duration(_ASSUMED_SECONDS), 0
+    like = kind if kind in fit.services else counts[[*fit.services]].idxmax()
+    observed = counts[like] if like == kind else 0
+    return times.to_yaml(kind, fit.services[like], counts[like]), observed
+
+
+def _timer(kind: str, requests: pd.DataFrame, workload: LoggedWorkload) -> str:
+    interval, share = workload.fit_timer(requests.loc[requests["kind"] == kind, "student"])
+    every = _duration(interval)
+    return every if share > 0.98 else f"{{interval: {every}, share: {_three_digits(share)}}}"
 
 
 def _three_digits(value: float) -> str:

@@ -41,7 +41,10 @@ class LoggedWorkload:
         return _measure(visits) if visits.has_students else _assume(visits.requests)
 
     def fit_timer(self, senders: pd.Series) -> tuple[float, float]:
-        """Find the interval and the share of students that make one request for each sender."""
+        """Find an interval and a share of students that give as many requests as the log has.
+
+        `senders` has the student of each of the log's requests of one background kind.
+        """
         students, named = len(self.arrivals), senders[senders != NOBODY]
         distinct_senders = min(students, named.nunique() + len(senders) - len(named))
         think = self.think
@@ -65,39 +68,40 @@ def _measure(visits: LoggedVisits) -> LoggedWorkload:
     clock = rows["sent"] - (rows.groupby("student")["latency"].cumsum() - rows["latency"])
 
     def pauses_after(kind: str, among: pd.Series) -> Floats:
+        """Return the student's own time from each served request of a kind to their next."""
         pause = (clock[among].groupby(rows["student"]).shift(-1) - clock[among]).clip(lower=0)
-        counts = (rows["kind"] == kind) & ~rows["failed"]
-        return pause[counts[among] & (pause < LONGEST_PAUSE)].to_numpy()
+        is_served = (rows["kind"] == kind) & ~rows["failed"]
+        return pause[is_served[among] & (pause < LONGEST_PAUSE)].to_numpy()
 
-    think, first = (pauses_after(k, rows["kind"].isin(KINDS)) for k in (NEXT_ITEM, FIRST_STAGE))
-    # Those who did not get from the start to the end say little about the test's length.
-    whole = (sessions["outcome"] == "completed") & ~sessions["under_way"]
-    tests = rows[~rows["failed"] & rows["student"].isin(whole.index[whole])]
-    tests = tests if len(tests) else rows[~rows["failed"]]
-    each = tests["kind"].value_counts() / max(1, tests["student"].nunique())
-    asked, stage = each.get(NEXT_ITEM, 0), int((rows["kind"] == FIRST_STAGE).any())
-    if stage and (answer := steps.get("answer")):
-        stage = max(1, round(each[answer[0]] / answer.count(answer[0]) - asked))
-    elif len(first) and think.sum() > 0:
-        stage = max(1, round(first.mean() / think.mean()))
-    think = think if len(think) else first
+    of_the_test = rows["kind"].isin(KINDS)
+    think, after_first_stage = (pauses_after(k, of_the_test) for k in (NEXT_ITEM, FIRST_STAGE))
+    per_test = _requests_a_test(rows, sessions)
+    next_items, stage = per_test.get(NEXT_ITEM, 0), int((rows["kind"] == FIRST_STAGE).any())
+    # A first stage's size shows in the answers that are saved, or else in the time that it takes.
+    if stage and (saves := steps.get("answer")):
+        stage = max(1, round(per_test[saves[0]] / saves.count(saves[0]) - next_items))
+    elif len(after_first_stage) and think.sum() > 0:
+        stage = max(1, round(after_first_stage.mean() / think.mean()))
+    think = think if len(think) else after_first_stage
 
-    around = [LOGIN, *steps.get("start", ()), DIAGNOSIS, *steps.get("end", ())]
-    pauses = {kind: pauses_after(kind, rows["kind"].notna()) for kind in around}
     mean_think = think.mean() if len(think) else 0
     shortest = max(_SHORTEST_PAUSE * mean_think, visits.stamps.resolution / 2)
-    sampled_students = whole.index.isin(rows["student"]).sum()
-    return LoggedWorkload(
-        arrivals=np.sort(sessions.loc[~sessions["under_way"], "arrived"].to_numpy()),
-        length=max(1, stage + round(asked)),
-        stage=stage,
-        think=think,
-        pauses={
-            kind: seconds
-            for kind, seconds in pauses.items()
-            if len(seconds) > sampled_students / 2 and np.median(seconds) > shortest
-        },
-    )
+    students, pauses = sessions.index.isin(rows["student"]).sum(), {}
+    for kind in (LOGIN, *steps.get("start", ()), DIAGNOSIS, *steps.get("end", ())):
+        seconds = pauses_after(kind, rows["kind"].notna())
+        if len(seconds) > students / 2 and np.median(seconds) > shortest:
+            pauses[kind] = seconds
+    arrivals = np.sort(sessions.loc[~sessions["under_way"], "arrived"].to_numpy())
+    return LoggedWorkload(arrivals, max(1, stage + round(next_items)), stage, think, pauses)
+
+
+def _requests_a_test(rows: pd.DataFrame, sessions: pd.DataFrame) -> pd.Series:
+    """Count each kind's served requests in a mean test, among the whole tests if there are any."""
+    served = rows[~rows["failed"]]
+    is_whole = (sessions["outcome"] == "completed") & ~sessions["under_way"]
+    of_whole_tests = served[served["student"].isin(sessions.index[is_whole])]
+    tests = of_whole_tests if len(of_whole_tests) else served
+    return tests["kind"].value_counts() / max(1, tests["student"].nunique())
 
 
 def _assume(requests: pd.DataFrame) -> LoggedWorkload:
