@@ -84,6 +84,29 @@ def wait_for(condition):
         time.sleep(0.02)
 
 
+@contextmanager
+def workers_joining(count):
+    """Start workers as soon as the master says how, which needs `capfd`. They must end well."""
+
+    def join():
+        said, deadline = "", time.monotonic() + 200
+        while "python -m" not in said:
+            assert time.monotonic() < deadline
+            time.sleep(0.1)
+            said = os.pread(1, 10_000, 0).decode()  # With `capfd`, the output is a file.
+        for _ in range(count):
+            command = [sys.executable, "-m", *said.split("python -m")[1].splitlines()[0].split()]
+            workers.append(stack.enter_context(subprocess.Popen(command)))
+            stack.callback(workers[-1].kill)
+
+    workers = []
+    with ExitStack() as stack, ThreadPoolExecutor(1) as background:
+        joining = background.submit(join if count else list)
+        yield "--workers", count, "--listen", "127.0.0.1:0"
+        joining.result()
+        assert [worker.wait(60) for worker in workers] == [0] * count
+
+
 def test_served_and_driven_students_get_the_items_of_the_batch_engine(shared, out):
     scenario = shared / "scenarios/live.yaml"
     quicker = {"arrivals.spread": 6, "think_time.median": 0.1}
@@ -210,8 +233,8 @@ def test_a_reply_that_is_broken_ends_no_test(tmp_path, out, no_report):
     assert all(set(request.body) == {"student", "answers"} for request in target.seen)
 
 
-def test_driven_students_bring_their_covariates_and_get_the_simulated_tests(
-    tmp_path, out, no_report
+def test_workers_share_the_students_who_bring_covariates_and_get_the_simulated_tests(
+    tmp_path, out, capfd, no_report
 ):
     stop = {"use": "standard_error", "error": 0.5, "max_length": 30}
     file = small_load(
@@ -223,13 +246,14 @@ def test_driven_students_bring_their_covariates_and_get_the_simulated_tests(
         strategies={"cat": {"then": "max_info", "stop": stop}},
         think_time=0.01,
     )
-    with serving(open_exam(Document.open(file))) as url:
-        cat("drive", file, "--url", url, "--out", out)
+    with serving(open_exam(Document.open(file))) as url, workers_joining(2) as flags:
+        cat("drive", file, "--url", url, "--out", out, *flags)
     ours, theirs = (
         run.table("answers")[["student", "item", "score"]].to_numpy().tolist()
         for run in (cat_sim.Result(out), cat_sim.run(file))
     )
     assert ours == theirs
+    assert pd.read_parquet(out / "sessions.parquet")["outcome"].tolist() == ["completed"] * 6
 
 
 def test_a_server_that_goes_away_ends_the_drive_and_the_measurements_are_kept(
@@ -249,29 +273,6 @@ def test_a_server_that_goes_away_ends_the_drive_and_the_measurements_are_kept(
     assert (outcomes == "completed").sum() >= 10 and len(outcomes) < 600
 
 
-@contextmanager
-def workers_joining(count):
-    """Start workers as soon as the master says how. They must have ended well by the end."""
-
-    def join():
-        said, deadline = "", time.monotonic() + 200
-        while "python -m" not in said:
-            assert time.monotonic() < deadline
-            time.sleep(0.1)
-            said = os.pread(1, 10_000, 0).decode()  # With `capfd`, the output is a file.
-        for _ in range(count):
-            command = [sys.executable, "-m", *said.split("python -m")[1].splitlines()[0].split()]
-            workers.append(stack.enter_context(subprocess.Popen(command)))
-            stack.callback(workers[-1].kill)
-
-    workers = []
-    with ExitStack() as stack, ThreadPoolExecutor(1) as background:
-        joining = background.submit(join if count else list)
-        yield "--workers", count, "--listen", "127.0.0.1:0"
-        joining.result()
-        assert [worker.wait(60) for worker in workers] == [0] * count
-
-
 @pytest.mark.parametrize("count", [0, 1])
 def test_ctrl_c_stops_the_load_and_keeps_what_was_measured(tmp_path, out, count, capfd, request):
     def reply(asked):
@@ -287,11 +288,8 @@ def test_ctrl_c_stops_the_load_and_keeps_what_was_measured(tmp_path, out, count,
         said = cat("drive", file, "--url", target.url, "--out", out, *flags, status=130)
     assert "Traceback" not in capfd.readouterr().err
     assert len(cat_sim.Result(out).table("requests")) >= len(target.seen) > 10
-    assert "The load was interrupted" in (said.stdout if count else report_text(out))
-
-
-def report_text(out):
-    return (out / "report.html").read_text("utf-8")
+    assert "The load was interrupted" in said.stdout
+    assert count or "The load was interrupted" in (out / "report.html").read_text("utf-8")
 
 
 def test_a_generator_that_fails_partway_is_no_success(tmp_path, out, no_report):
@@ -316,15 +314,6 @@ def test_a_generator_that_cannot_keep_up_is_unsound(tmp_path, out, no_report):
         assert "--overwrite" in cat("drive", file, *flags, status=2).stderr
     summary = cat_sim.Result(out).summary.set_index("metric")["mean"]
     assert summary["lag_p95"] > 0.5 and not summary["sound"]
-
-
-def test_workers_share_the_students(tmp_path, out, capfd, no_report):
-    with server(three_items) as target, workers_joining(2) as flags:
-        cat("drive", small_load(tmp_path), "--url", target.url, "--out", out, *flags)
-    assert Counter(request.body["student"] for request in target.seen) == {
-        f"new{number}": 4 for number in range(1, 7)
-    }
-    assert pd.read_parquet(out / "sessions.parquet")["outcome"].tolist() == ["completed"] * 6
 
 
 def test_nothing_is_sent_without_a_whole_address_that_answers(tmp_path, out):
