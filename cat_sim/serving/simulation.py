@@ -143,8 +143,9 @@ class Simulation:
             kernel.do(actions.END_VISIT, arrival)
         requests = kernel.used_rows("requests")
         background = np.flatnonzero(requests["attempts"])
-        for row in background[np.argsort(requests["first_sent"][background], kind="stable")]:
-            kernel.do(actions.CANCEL, int(row))
+        oldest_first = np.argsort(requests["first_sent"][background], kind="stable")
+        for row in background[oldest_first].tolist():
+            kernel.do(actions.CANCEL, row)
         outside = np.isnan(visits["left"])
         visits["left"][outside], visits["outcome"][outside] = kernel.now, UNFINISHED
 
