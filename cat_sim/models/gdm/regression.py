@@ -91,7 +91,7 @@ def normalize_labels(values: Labels) -> Labels:
 
 
 def _column(students: Attributes, name: str) -> Labels:
-    if name.casefold() in map(str.casefold, students.names):
-        return students.column(name, "model.covariates")
+    if (column := students.position(name)) is not None:
+        return students.values[:, column]
     note(f"The model uses the covariate '{name}', which these students lack. It counts as missing.")
     return np.full(len(students), "", object)

@@ -57,6 +57,17 @@ def test_the_prior_is_near_the_truth_and_as_wide_as_its_errors(school, informed)
     assert [one["share"] for one in found.values()] == pytest.approx([0.2, 0.1, 0.17], abs=0.03)
 
 
+def test_a_covariate_that_r_renamed_still_sets_the_prior(school):
+    data = school[0].take(np.arange(300))
+    known = table_of(**{"last.mark": data.covariates.values[:, 0]})
+    data = replace(data, covariates=known)
+    as_typed, as_renamed = (
+        GDM(covariates=name).using(BANK, data).prior(300, known).mean
+        for name in ("last mark", "last.mark")
+    )
+    assert as_typed.std() > 0.2 and np.array_equal(as_typed, as_renamed)
+
+
 def test_noise_with_many_values_moves_no_prior_far_and_names_are_noted(school):
     data = school[0]
     with collect_notes() as notes:
