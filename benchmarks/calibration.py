@@ -9,11 +9,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from cat_sim.data.readers.banks.write import parameter_table
 from cat_sim.data.synthetic import synthetic_bank, synthetic_dataset, under_model
 from cat_sim.draws import Draws
 from cat_sim.errors import collect_notes
 from cat_sim.models import GDM
-from cat_sim.models.gdm.evidence.standard_errors import parameter_table
 from cat_sim.models.gdm.model import calibrate
 
 BANKS, ITEMS, STUDENTS = 30, 24, 600

@@ -43,6 +43,6 @@ class Attributes:
 
 
 def _name_in_r(name: str) -> str:
-    """R reads the header `word count` as `word.count`, and `2nd key` as `X2nd.key`."""
+    """Spell a header as R does: `word count` as `word.count`, and `2nd key` as `x2nd.key`."""
     dotted = re.sub(r"[^\w.]", ".", name.casefold())
     return dotted if name[:1].isalpha() else f"x{dotted}"

@@ -9,10 +9,11 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import expit, logit, softmax
+from scipy.special import logit, softmax
 
 from cat_sim.arrays import Floats, Ints, Mask, blocks
 from cat_sim.data.answers import Answers
+from cat_sim.data.response_models.logistic import plain_log_probabilities
 
 _STANDARD_ERRORS = 2.0
 _FALSE_ALARMS = 0.03
@@ -105,10 +106,11 @@ def _by_model(answers: Answers, tops: Ints, equal_slopes: bool = False) -> Float
     model = _Binomial(answers, tops)
     intercepts, slopes = model.fit(equal_slopes)
     posterior, _ = model.posterior(intercepts, slopes)
-    logits, scores = _logits(intercepts, slopes)[:, None], np.arange(tops.max() + 1)[:, None]
-    log_likelihood = scores * logits - tops[:, None, None] * np.logaddexp(0, logits)
+    log_lost, log_won = (logs[:, None] for logs in _log_probabilities(intercepts, slopes))
+    scores = np.arange(tops.max() + 1)[:, None]
+    log_likelihood = scores * log_won + (tops[:, None, None] - scores) * log_lost
     inverse_likelihood = softmax(-log_likelihood, axis=2)
-    means = np.empty(len(answers.item))
+    means = np.empty(len(answers.item))  # Dividing by an answer's likelihood leaves it out.
     for at in blocks(len(means), len(_NODES)):
         weights = posterior[answers.student[at]]
         weights *= inverse_likelihood[answers.item[at], answers.correct[at]]
@@ -134,7 +136,8 @@ class _Binomial:
         def loss(scaled: Floats) -> tuple[float, Floats]:
             intercepts, slopes = np.split(scaled * units, 2)
             posterior, likelihood = self.posterior(intercepts, slopes)
-            expected = self.possible.T @ posterior * expit(_logits(intercepts, slopes))
+            _, log_won = _log_probabilities(intercepts, slopes)
+            expected = self.possible.T @ posterior * np.exp(log_won)
             apart, pull = slopes - _SLOPE, intercepts / _INTERCEPT_SD**2
             gradient = np.append(
                 won - expected.sum(axis=1) - pull,
@@ -151,12 +154,13 @@ class _Binomial:
     def posterior(self, intercepts: Floats, slopes: Floats) -> tuple[Floats, float]:
         """Return each student's posterior, and the log-likelihood less `won @ intercepts`."""
         logs = np.outer(self.won @ slopes, _NODES) - _NODES**2 / 2
-        logs -= self.possible @ np.logaddexp(0, _logits(intercepts, slopes))
+        logs += self.possible @ _log_probabilities(intercepts, slopes)[0]
         peaks = logs.max(axis=1, keepdims=True)
         weights = np.exp(logs - peaks)
         sums = weights.sum(axis=1, keepdims=True)
         return weights / sums, float((np.log(sums) + peaks).sum())
 
 
-def _logits(intercepts: Floats, slopes: Floats) -> Floats:
-    return np.outer(slopes, _NODES) + intercepts[:, None]
+def _log_probabilities(intercepts: Floats, slopes: Floats) -> tuple[Floats, Floats]:
+    """Return the (items, nodes) log probabilities that a point is lost, and that it is won."""
+    return plain_log_probabilities(np.outer(slopes, _NODES) + intercepts[:, None])

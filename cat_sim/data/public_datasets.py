@@ -10,6 +10,7 @@ import numpy as np
 
 from cat_sim.data.bank import numbered
 from cat_sim.data.dataset import Dataset
+from cat_sim.data.digests import sha256
 from cat_sim.data.pool import ItemPool
 from cat_sim.data.readers.answers.attempts import Attempts
 from cat_sim.data.tables.ids import natural_order
@@ -136,17 +137,17 @@ def _read_r_objects(path: Path) -> dict[str, Any]:
 
 
 def _fetch(file: str, checksum: str) -> Path:
-    import pooch
-
     folder = os.environ.get("CAT_SIM_DATA")
     # The user's folder is only ever read, so it may be read-only.
     if folder and (path := Path(folder).expanduser() / file).is_file():
-        if pooch.file_hash(str(path)) != checksum:
+        if sha256(path) != checksum:
             raise InputError(
                 f"{path} is damaged, or is another version: its SHA-256 should be {checksum}. "
                 f"Replace it with {ORIGIN}{file}."
             )
         return path
+    import pooch
+
     cache = pooch.os_cache("cat-sim")
     try:
         return Path(pooch.retrieve(ORIGIN + file, checksum, fname=file, path=cache))

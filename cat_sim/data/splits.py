@@ -73,7 +73,7 @@ class Split:
 
 
 def _leaves_items_untrained(items: Ints, withheld: Mask) -> bool:
-    """Hiding the last answers does so on a fixed form, where all end with the same items."""
+    """Tell whether many hidden answers are to items that nobody trains, as on a fixed form."""
     untrained = np.bincount(items, ~withheld) < _MIN_TRAINED * np.bincount(items)
     return bool(untrained[items[withheld]].sum() > _MAX_UNTRAINED * withheld.sum())
 

@@ -47,7 +47,7 @@ class UserPopulation:
 
     @property
     def answers_any_item(self) -> bool:
-        """Whether it also is scored on a sample, and so needs no table of students by items."""
+        """Whether its students answer every item, and are scored on a second attempt at some."""
         return getattr(self.inner, "held_out", 0) is None
 
     def ids(self, students: Ints) -> Labels:
@@ -113,7 +113,7 @@ class _UserCohort:
 
     @cached_property
     def _visible(self) -> Answers:
-        """The user's code is asked once, so that every strategy is scored on the same answers."""
+        """The visible answers. They are asked for once, so that every strategy has the same."""
         if hasattr(self.inner, "visible"):
             return self.inner.visible()
         every_item = np.ones((self.size, len(self.population.pool)), bool)

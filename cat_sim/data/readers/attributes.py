@@ -183,7 +183,7 @@ def _read_passages(attributes: Attributes | None, options: ReadOptions) -> Passa
 
 
 def _refuse_catch_all(ids: Labels, of_item: Ints) -> None:
-    """One huge passage may be a code, such as 0, for the items that stand alone."""
+    """Refuse one huge passage, which may be a code, such as 0, for the items that stand alone."""
     sizes = np.bincount(of_item[of_item != NO_ITEM])
     largest = int(sizes.argmax())
     others = np.delete(sizes, largest)

@@ -237,7 +237,7 @@ def _split_tag(text: str) -> list[str]:
 
 
 def _looks_like_list(name: str, concepts: set[str]) -> bool:
-    """A comma may be part of a name, so it makes a list only between known concepts."""
+    """Tell whether a name seems to be several. A comma counts only between known concepts."""
     parts = re.split(r"\s*,\s*", name)
     return bool(_LIST_MARK.search(name)) or (len(parts) > 1 and concepts.issuperset(parts))
 

@@ -31,16 +31,16 @@ _ONE_TIME = re.compile(
 
 def decode_text(raw: bytes, source: str, encoding: str | None) -> str:
     """Decode a file in the user's `encoding`, or else in UTF-8, UTF-16 or Windows-1252."""
-    if encoding or raw.isascii():
-        try:
-            text = raw.decode(encoding or "ascii").removeprefix("\ufeff")
-        except UnicodeError as error:
-            problem = f"{source} is not in {encoding} ({error}). Change `encoding`."
-            raise InputError(problem, option="encoding") from error
-    else:
-        from bs4 import UnicodeDammit  # It is slow to import.
+    from bs4 import UnicodeDammit  # It is slow to import.
 
-        text = UnicodeDammit(raw, user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
+    try:
+        if encoding or not raw:
+            text = raw.decode(encoding or "utf-8").removeprefix("\ufeff")
+        else:
+            text = UnicodeDammit(raw, user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
+    except UnicodeError as error:
+        problem = f"{source} is not in {encoding} ({error}). Change `encoding`."
+        raise InputError(problem, option="encoding") from error
     if "\0" in text:
         raise InputError(
             f"{source} is not CSV, gzip, xlsx, Parquet or SPSS. Save it as one of them or, "
@@ -51,6 +51,7 @@ def decode_text(raw: bytes, source: str, encoding: str | None) -> str:
 
 
 def read_delimited(utf8: bytes, source: str, has_header: bool | None = None) -> Table:
+    """Find a text's separator and its header, and read the rows below."""
     start = utf8[:_HEAD_BYTES].decode(errors="ignore")
     separator = _find_separator(start)
     if separator == " ":

@@ -4,7 +4,6 @@ import gzip
 import json
 import re
 import zipfile
-from collections import deque
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -74,9 +73,8 @@ def _read_file(path: Path, content: str, options: TableOptions, header: bool | N
         if kind == "a workbook":
             return _read_workbook(path, content, options, header)
         if kind in ("Parquet", "SPSS"):
-            return _from_frame(
-                _read_spss(path) if kind == "SPSS" else _read_parquet(path), str(path)
-            )
+            frame = _read_spss(path) if kind == "SPSS" else _read_parquet(path)
+            return _from_frame(frame, str(path))
         read = _gunzip if kind == "gzip" else Path.read_bytes
         # This is one expression, so that no more than two copies of a large file exist at once.
         utf8 = decode_text(read(path), str(path), options.encoding).encode()
@@ -92,10 +90,7 @@ def _read_file(path: Path, content: str, options: TableOptions, header: bool | N
 
 def _gunzip(path: Path) -> bytes:
     with path.open("rb") as packed, gzip.open(packed) as file:
-        # It is measured first, so that a file above the limit never fills the memory.
-        deque(limits.Unpacking(str(path), packed).pieces(file), maxlen=0)
-        file.seek(0)
-        return file.read()
+        return b"".join(limits.Unpacking(str(path), packed).pieces(file))
 
 
 def _read_text(utf8: bytes, source: str, content: str, header: bool | None) -> Table:
@@ -188,7 +183,7 @@ def _read_sheet(path: Path, content: str, options: TableOptions) -> tuple[str, l
 
 
 def _check_xlsx(path: Path) -> None:
-    """Measure the sheets first: each is read as a full grid, up to its farthest cell."""
+    """Refuse a sheet that is too large to read as a full grid, up to its farthest cell."""
     errors = 0
     with path.open("rb") as packed, zipfile.ZipFile(packed) as archive:
         unpacking = limits.Unpacking(str(path), packed)
@@ -211,7 +206,7 @@ def _column_number(letters: bytes) -> int:
 
 
 def _from_frame(frame: pd.DataFrame, source: str, has_header: bool | None = None) -> Table:
-    """Number the rows from 1. An index that does more than count them becomes the first column."""
+    """Read a DataFrame. An index that does more than count the rows becomes the first column."""
     limits.check_shape(source, *frame.shape)
     index = frame.index
     header, columns = list(frame.columns), [column for _, column in frame.items()]

@@ -93,7 +93,7 @@ def _skip_titles(head: Sequence[list[str]]) -> int:
 
 
 def _looks_like_header(row: list[str], columns: list[set[str]]) -> bool:
-    """It has a usual name, or a word above each column of numbers."""
+    """Tell whether a row has a usual name, or a word above each column of numbers."""
     above = [top for top, cells in zip(row, columns, strict=True) if top and _are_numbers(cells)]
     words = [top for top in above if code_of(top) not in names.MISSING and number_in(top) is None]
     return not _LEADING.isdisjoint(map(names.slugify, row)) or 0 < len(words) == len(above)
@@ -105,7 +105,7 @@ def _are_numbers(cells: set[str]) -> bool:
 
 
 def _looks_like_data(row: list[str], columns: list[set[str]]) -> bool:
-    """It has numbers that do not count the columns, and is like the rows below or like scores."""
+    """Tell whether a row is like the rows below or like scores, and does not count the columns."""
     numbers = [number for cell in row if (number := number_in(cell)) is not None]
     first = int(len(numbers) < 3 or numbers[0] != 0)
     counts_columns = len(numbers) > 1 and numbers == list(range(first, first + len(numbers)))

@@ -30,6 +30,7 @@ _BLOCKS = (
     ("questions", "concepts", "responses", "timestamps", "usetimes"),
 )
 """The lines that may follow a student's first, under pyKT's names."""
+_SCORE_LISTS = (*names.CORRECT, "responses")
 _WHOLE = re.compile(r"^(-?[0-9]+)[.,]0+$")
 _TITLE_ROWS = 5
 _PADDING = "-1"
@@ -111,7 +112,7 @@ def _filled_lines(rows: Iterable[Sequence[str]]) -> Iterator[_Line]:
 
 
 def _is_title(line: _Line) -> bool:
-    """A title has one or two cells. With more it is a header, and the file is a plain table."""
+    """Tell whether a line has words in one or two cells. With more cells it is a header."""
     return len(line[1]) <= 2 and any(number_in(cell) is None for cell in line[1])
 
 
@@ -152,7 +153,7 @@ def _are_scores(cells: list[str]) -> bool:
 
 
 def _refuse_stray_text(lines: list[_Line], source: str) -> None:
-    """Without a header, a stray text among numbered items would pass for one more item."""
+    """Refuse a stray text among numbered items, where it would pass for one more item."""
     ids = Counter(cell for _, line in lines if line != ["NA"] for cell in line)
     stray = {one for one in ids if not re.fullmatch("-?[0-9_]+", one)}
     if sum(map(ids.__getitem__, stray)) > ids.total() / 10:
@@ -168,26 +169,23 @@ def _refuse_stray_text(lines: list[_Line], source: str) -> None:
 
 def _student_ids(first_lines: list[_Line], lengths: list[int], source: str) -> list[str]:
     """Read each student's first line, which has their id, their number of answers, or both."""
-    counts = np.array([code_of(line[-1]) for _, line in first_lines]) == np.array(lengths).astype(
-        str
-    )
+    last_cells = np.array([code_of(line[-1]) for _, line in first_lines])
+    is_count = last_cells == np.array(lengths).astype(str)
     repeated = len({tuple(line) for _, line in first_lines}) <= len(first_lines) / 2
-    if (counts.mean() >= 0.5 or repeated) and not counts.all():
-        row, line = first_lines[at := int(counts.argmin())]
+    if (is_count.mean() >= 0.5 or repeated) and not is_count.all():
+        row, line = first_lines[at := int(is_count.argmin())]
         raise InputError(
             f"{source}, line {row}: it announces {line[-1]} answers, but {lengths[at]} follow. "
             "Correct it."
         )
-    ids = [line[: -1 if counts.all() else None] for _, line in first_lines]
+    ids = [line[: -1 if is_count.all() else None] for _, line in first_lines]
     return [line[-1] if line else str(number) for number, line in enumerate(ids, 1)]
 
 
 def explode_lists(table: Table, options: ReadOptions) -> Table:
     """Give each answer a row, if a cell lists a student's scores. Other tables stay as they are."""
     named = options.named("correct").get("correct", ())
-    usual = [
-        table.slugs.index(slug) for slug in (*names.CORRECT, "responses") if slug in table.slugs
-    ]
+    usual = [table.slugs.index(slug) for slug in _SCORE_LISTS if slug in table.slugs]
     scores = next(iter([*map(table.position, named)] or usual), None)
     if scores is None or not _holds_lists(table, scores):
         return table

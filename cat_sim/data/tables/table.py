@@ -309,7 +309,7 @@ def text_column(texts: Iterable[str]) -> pa.ChunkedArray:
 
 
 def _trim(cells: pa.Array) -> pa.Array:
-    """Clean cells are returned as they are, so that a large table is never held twice."""
+    """Trim the cells. Clean ones are not copied, so that a large table is never held twice."""
     trimmed = pc.utf8_trim_whitespace(cells)
     return cells if trimmed.equals(cells) else trimmed
 

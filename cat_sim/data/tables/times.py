@@ -45,17 +45,17 @@ def parse_dates(texts: Labels) -> list[Floats]:
     for pattern, replacement in _REWRITES.items():
         dates = dates.str.replace(pattern, replacement, regex=True)
     first, second, _ = dates.str.extract(_YEAR_LAST).astype(float).max()
-    orders = [r"\3-\2-\1"] * (not second > 12) + [r"\3-\1-\2"] * (first <= 12 or second > 12)
+    day_first, month_first = not second > 12, first <= 12 or second > 12
+    orders = [r"\3-\2-\1"] * day_first + [r"\3-\1-\2"] * month_first
     return [_parse_any_format(dates.str.replace(_YEAR_LAST, order, regex=True)) for order in orders]
 
 
 def _parse_any_format(dates: pd.Series) -> Floats:
     seconds = np.full(len(dates), np.nan)
     # The lenient forms would make up a year, or take a thirteenth month for the day.
-    dated = dates.str.contains(r"\d{4}") & ~dates.str.match(
-        r"\d{4}-(?:1[3-9]|[2-9]\d)|\d*[.,]?\d*$"
-    )
-    for form in ("ISO8601", None, "mixed"):
+    invalid = dates.str.match(r"\d{4}-(?:1[3-9]|[2-9]\d)|\d*[.,]?\d*$")
+    dated = dates.str.contains(r"\d{4}") & ~invalid
+    for form in ("ISO8601", None, "mixed"):  # Each reads more than the last, and more slowly.
         if (left := dated.to_numpy(bool) & np.isnan(seconds)).any():
             seconds[left] = _parse(dates[left], form)
     return seconds

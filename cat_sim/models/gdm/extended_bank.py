@@ -52,16 +52,14 @@ def extend_bank(model: FittedGDM, old: Bank) -> FittedGDM:
         mean=new.mean,
         sd=new.sd,
     )
-    uncalibrated = old_pool.take(
-        np.flatnonzero([one not in bank.pool.position for one in old_pool.items])
-    )
+    left = np.flatnonzero([one not in bank.pool.position for one in old_pool.items])
+    uncalibrated = old_pool.take(left)
     attributes = merged_attributes(np.append(items, uncalibrated.items), old_pool, new.pool)
     bank = replace(bank, attributes=attributes and attributes.take(slice(len(items))))
     if len(uncalibrated):
         needs = uncalibrated.needs @ np.eye(len(concepts), dtype=bool)[old_concepts]
-        bank = replace(
-            bank, new_items=replace(uncalibrated, concepts=concepts, needs=needs, coding=None)
-        )
+        uncalibrated = replace(uncalibrated, concepts=concepts, needs=needs, coding=None)
+        bank = replace(bank, new_items=uncalibrated)
     if regression := model.regression:
         regression = replace(regression, directions=regression.directions @ weights / sds)
     return replace(model, bank=replace(bank, coding=new.coding), regression=regression)

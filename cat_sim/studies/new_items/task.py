@@ -13,6 +13,7 @@ from cat_sim.data.bank import Bank, numbered
 from cat_sim.data.dataset import Dataset
 from cat_sim.data.new_items import with_typical_items
 from cat_sim.data.pool import ItemPool
+from cat_sim.data.readers.banks.write import parameter_table
 from cat_sim.engine import Release, SessionRecords
 from cat_sim.errors import InputError, collect_notes
 from cat_sim.metrics.model_output import Forecast, one_hot
@@ -20,7 +21,6 @@ from cat_sim.metrics.new_items import NEW_ITEM_METRICS, PREDICTION_METRICS
 from cat_sim.metrics.tally import GROUPS, Z_95, Tally
 from cat_sim.models import GDM, ICDM
 from cat_sim.models.gdm import FittedGDM
-from cat_sim.models.gdm.evidence.standard_errors import parameter_table
 from cat_sim.models.gdm.evidence.tables import gather_evidence
 from cat_sim.plugins import built_ins
 from cat_sim.protocols import Model

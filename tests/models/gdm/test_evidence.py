@@ -7,9 +7,9 @@ from scipy.special import log_softmax, logsumexp
 
 from cat_sim.data.bank import Bank
 from cat_sim.data.readers import ReadOptions, read_dataset
+from cat_sim.data.readers.banks.write import parameter_table
 from cat_sim.errors import InputError
 from cat_sim.models import GDM
-from cat_sim.models.gdm.evidence.standard_errors import parameter_table
 from cat_sim.models.gdm.model import calibrate
 from tests.models.gdm.made_up import answers_to, probabilities, rescored, true_bank
 

@@ -5,11 +5,11 @@ import pytest
 
 import cat_sim
 from cat_sim.data.bank import Bank
+from cat_sim.data.readers.banks.write import parameter_table
 from cat_sim.errors import InputError, collect_notes
 from cat_sim.models import GDM, ICDM
 from cat_sim.models.data_checks import check_training_data
 from cat_sim.models.gdm.calibration import estimation
-from cat_sim.models.gdm.evidence.standard_errors import parameter_table
 from cat_sim.models.gdm.model import calibrate
 from tests.models.gdm.made_up import answers_to, rescored, true_bank
 

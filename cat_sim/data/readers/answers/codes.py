@@ -1,4 +1,4 @@
-"""Reading columns as scores, and refusing codes that have no meaning or a doubtful one.
+"""Reading columns as scores, and refusing codes that have no meaning or an unclear one.
 
 Most of this file works out which option to advise. Each piece of advice works as it is written.
 """
@@ -213,7 +213,7 @@ def _advise_on_columns(
 def _advise_on_codes(
     scoring: Scoring, table: Table, unknown: list[str], texts: list[str], is_fallback: bool
 ) -> Iterator[_Advice]:
-    """`is_fallback` says that other advice, which would be enough alone, comes before this."""
+    """Advise on `unknown` codes. If `is_fallback`, earlier advice would be enough alone."""
     options = scoring.options
     if options.scores:
         yield "scores", "Put each code in its place in `scores`, or list it under `missing`."

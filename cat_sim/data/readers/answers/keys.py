@@ -204,7 +204,7 @@ def _accepted(right: Iterable[str]) -> set[str]:
 
 
 def _check_key_fits(table: Table, item: Ints, items: Labels, scores: Ints) -> None:
-    """A key in letters, for example, would make every answer in numbers wrong."""
+    """Question a key whose options nobody chose, such as letters beside answers in numbers."""
     asked = np.bincount(item[scores != NO_ANSWER], minlength=len(items))
     never_right = np.bincount(item[scores == RIGHT], minlength=len(items)) == 0
     judged = asked >= _ENOUGH_ANSWERS
@@ -221,7 +221,7 @@ def _check_key_fits(table: Table, item: Ints, items: Labels, scores: Ints) -> No
 
 
 def _note_other_codes(table: Table, chosen: set[str], right: set[str]) -> None:
-    """Among the options A to H or 1 to 6, any other code may well mean no answer."""
+    """Point out any code beside the options A to H or 1 to 6, since it may mean no answer."""
     if all(re.fullmatch("[a-h]", option) for option in right):
         others = [code for code in chosen if not re.fullmatch("[a-h](,?[a-h])*", code)]
     elif all(re.fullmatch("[0-6]", option) for option in right):

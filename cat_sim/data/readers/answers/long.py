@@ -62,19 +62,7 @@ def read_long(
     """Read a row for each answer. `with_concepts` reads any Q-matrix in the rows too."""
     options = scoring.options
     table = table if table.headed else table.with_roles(_TRIPLE)
-    if {*_STUDENT, *names.CORRECT, *names.CHOSEN}.isdisjoint(table.slugs):
-        raise InputError(
-            f"{table.source} has items but no students or answers: its columns are "
-            f"{listing(table.header)}. If it is a Q-matrix or a bank, give the responses in its "
-            "place. If it has a column for each student, transpose it. Or name the columns with "
-            "`columns: {student: HEADER, correct: HEADER}`.",
-            option="columns",
-        )
-
-    def repeats(column: int) -> bool:
-        return 1 < len(table.unique(column)) <= len(table) / 2
-
-    student_column = _require(table, "student", _STUDENT, repeats)
+    student_column = _student_column(table)
     student, students = table.ids(student_column, "student")
     item_column = _require(table, "item", names.ITEM)
     item, items = table.ids(item_column, "item", _NO_ITEM_ID)
@@ -109,7 +97,12 @@ def read_long(
     seconds = table.column("seconds", names.SECONDS)
     read = (student_column, item_column, answers, concept, order, seconds, *ticks)
     return Attempts(
-        *(table.source, students, items, student[rows], item[rows], scores[rows]),
+        table.source,
+        students,
+        items,
+        student[rows],
+        item[rows],
+        scores[rows],
         seconds=None if seconds is None else _read_seconds(table, seconds, options.time_unit)[rows],
         pool=pool,
         in_file_order=order is None,
@@ -132,6 +125,19 @@ def _starts_with_triples(table: Table, scoring: Scoring) -> bool:
 def _count_combinations(table: Table, *columns: int | None) -> int:
     cells = {at: table.distinct(at)[0] for at in columns if at is not None}
     return len(pd.DataFrame(cells).drop_duplicates())
+
+
+def _student_column(table: Table) -> int:
+    if {*_STUDENT, *names.CORRECT, *names.CHOSEN}.isdisjoint(table.slugs):
+        raise InputError(
+            f"{table.source} has items but no students or answers: its columns are "
+            f"{listing(table.header)}. If it is a Q-matrix or a bank, give the responses in its "
+            "place. If it has a column for each student, transpose it. Or name the columns with "
+            "`columns: {student: HEADER, correct: HEADER}`.",
+            option="columns",
+        )
+    half = len(table) / 2
+    return _require(table, "student", _STUDENT, lambda at: 1 < len(table.unique(at)) <= half)
 
 
 def _require(

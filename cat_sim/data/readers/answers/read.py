@@ -189,7 +189,7 @@ def _complete_pool(pool: ItemPool | None, attempts: Attempts, options: ReadOptio
 
 
 def _drop_ignored_items(pool: ItemPool, attempts: Attempts, options: ReadOptions) -> ItemPool:
-    """An item whose column is left out must not come back, uncalibrated, on a worksheet."""
+    """Drop from a Q-matrix the items whose columns were left out, so that no test asks them."""
     if options.only_columns:
         numbers = match_ids(attempts.items, pool.items)
         if len(picked := np.unique(numbers[numbers != NO_ITEM])):

@@ -296,9 +296,8 @@ def _item_columns(
         items, dropped = sorted(items + words), [at for at in dropped if at not in words]
     if dropped:
         table.read_as(roles.UNUSED, *dropped)
-        advice = " To keep any, set `columns: {items: [HEADER]}`." * bool(
-            {*like_items} & {*dropped}
-        )
+        could_keep = not set(like_items).isdisjoint(dropped)
+        advice = " To keep any, set `columns: {items: [HEADER]}`." if could_keep else ""
         table.note(f"these columns are not read as items: {table.listed(dropped)}.{advice}")
     if not items:
         raise InputError(
@@ -323,7 +322,7 @@ def _word_items(table: Table, columns: list[int], items: list[int]) -> list[int]
 
 
 def _note_odd_items(table: Table, scoring: Scoring, columns: list[int]) -> None:
-    """An age, a flag or a total under a name of the user's own would pass for an item."""
+    """Point out items that may be an age, a flag or a total under a name of the user's own."""
     unnumbered = _unnumbered(table, columns)
     odd = {*unnumbered} if len(unnumbered) < len(columns) / 2 else set()
     if scoring.polytomous or scoring.options.pass_mark:

@@ -120,6 +120,7 @@ def find_coding_columns(params: ParameterTable) -> dict[str, int]:
 
 
 def read_coding(params: ParameterTable, columns: dict[str, int], items: list[str]) -> Coding | None:
+    """Read each field of the coding from its column."""
     parts: dict[str, Any] = {}
     for name, column in columns.items():
         if name == "reverse":
@@ -139,7 +140,7 @@ def read_coding(params: ParameterTable, columns: dict[str, int], items: list[str
             params.refuse(invalid, column, "write a whole number from -100 to 100.")
             values = [None if np.isnan(number) else int(number) for number in numbers]
             parts[name] = _common_value(params, column, values)
-        else:
+        elif name == "pass_mark":
             numbers = params.values(column)
             params.refuse(numbers <= 0, column, "write a number above 0.")
             pass_marks = [None if np.isnan(number) else float(number) for number in numbers]

@@ -161,7 +161,7 @@ class ParameterTable:
         self.table.refuse(rows, at, f"cannot be used: {problem}")
 
     def _holds_numbers(self, column: int) -> bool:
-        """A `difficulty` of easy and hard is an attribute. One word among numbers is an error."""
+        """Tell a parameter from an attribute of its name, as a `difficulty` of easy and hard is."""
         has_digits = any(re.search("[0-9]", text) for text in self.table.unique(column))
         return has_digits or len(self.table.slugs[column]) == 1
 

@@ -192,7 +192,7 @@ def _read_steps(
 
 
 def _read_intercepts(params: ParameterTable, slopes: Floats, rows: Mask) -> Floats:
-    """With several concepts and IRTpars, mirt gives b for items with one slope, and else d."""
+    """Read right-or-wrong items' d, or else derive it from b. mirt's IRTpars mixes the two."""
     given, implied = params["d"], -slopes.sum(axis=1) * params["b"]
     column = "b" if "b" in params.columns else "d"
     absent, several = rows & np.isnan(given), np.count_nonzero(slopes, axis=1) > 1
@@ -365,7 +365,7 @@ def _read_new_items(
 def _read_new_concepts(
     params: ParameterTable, a_columns: list[int], ids: Labels, concepts: Labels
 ) -> Mask:
-    """A new item lists its concepts, or has empty slopes on them and 0 on the others."""
+    """Read new items' concepts from a list, or from slopes that are empty for them and else 0."""
     table, needs = params.table, np.isnan(params.matrix(a_columns))
     needs[needs.all(axis=1)] = False
     if (column := table.find([CONCEPTS, "concept"])) is not None:

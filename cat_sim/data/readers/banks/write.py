@@ -48,26 +48,9 @@ def write_bank(
     """
     new = np.arange(len(bank.pool.whole)) >= len(bank)
     bank = with_typical_items(bank)
-    slopes, steps = bank.slopes / scaling, bank.steps / scaling
     columns: dict[str, Any] = {"item": bank.items}
     columns |= {"model": bank.item_models} if bank.polytomous else {}
-    if form == "mirt":
-        sums = np.where((bank.item_models == "gpcm")[:, None], steps.cumsum(axis=1), steps)
-        columns |= _numbered("a", slopes)
-        columns |= _numbered("d", sums) if bank.polytomous else {"d": steps[:, 0]}
-        columns |= {"g": bank.lower, "u": bank.upper} if bank.has_asymptotes else {}
-    elif form == "catr" and bank.dimensions == 1 and slopes.all():
-        columns["a"] = slopes[:, 0]
-        if bank.polytomous:
-            columns |= _numbered("b", -steps / slopes)
-            columns |= {"g": bank.lower, "u": bank.upper} if bank.has_asymptotes else {}
-        else:
-            columns |= {"b": -steps[:, 0] / slopes[:, 0], "c": bank.lower, "d": bank.upper}
-    else:
-        raise InputError(
-            f"a bank of {bank.dimensions} concepts cannot be written in the form '{form}'. "
-            "Use 'mirt', or 'catr' for one concept and no slope of 0."
-        )
+    columns |= _parameters_in_form(bank, form, scaling)
     if new.any():
         columns |= {name: pd.Series(columns[name]).mask(new) for name in [*columns][1:]}
         if bank.polytomous:
@@ -82,6 +65,33 @@ def write_bank(
         name = next((one for one in columns if slugify(one) == CONCEPTS), CONCEPTS)
         columns[name] = np.where(new, _listed_concepts(bank), columns.get(name, ""))
     write_csv(pd.DataFrame(columns), target)
+
+
+def parameter_table(bank: Bank, scaling: float = 1.0) -> pd.DataFrame:
+    """Tabulate mirt's slopes a, intercepts d, difficulties b on one concept, and any guessing g."""
+    slopes, steps = bank.slopes / scaling, bank.steps / scaling
+    # In mirt's partial credit model, each d is a sum over the steps so far.
+    by_step = {"d": np.where((bank.item_models == "gpcm")[:, None], steps.cumsum(axis=1), steps)}
+    if bank.dimensions == 1:
+        by_step["b"] = -steps / np.where(slopes == 0, np.nan, slopes)
+    columns = _numbered("a", slopes)
+    for name, values in by_step.items():
+        columns |= _numbered(name, values) if bank.polytomous else {name: values[:, 0]}
+    return pd.DataFrame(columns | ({"g": bank.lower} if bank.has_asymptotes else {}))
+
+
+def _parameters_in_form(bank: Bank, form: str, scaling: float) -> dict[str, Any]:
+    table = parameter_table(bank, scaling)
+    asymptotes = {"g": bank.lower, "u": bank.upper} if bank.has_asymptotes else {}
+    if form == "mirt":
+        return {**table.filter(regex="^[ad]"), **asymptotes}
+    if form == "catr" and bank.dimensions == 1 and bank.slopes.all():
+        asymptotes = asymptotes if bank.polytomous else {"c": bank.lower, "d": bank.upper}
+        return {"a": table["a1"], **table.filter(regex="^b"), **asymptotes}
+    raise InputError(
+        f"a bank of {bank.dimensions} concepts cannot be written in the form '{form}'. "
+        "Use 'mirt', or 'catr' for one concept and no slope of 0."
+    )
 
 
 def _listed_concepts(bank: Bank) -> list[str]:

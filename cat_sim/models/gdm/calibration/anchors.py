@@ -18,6 +18,8 @@ _MIN_ANSWERS_FOR_SPREAD = 1000
 
 @dataclass(frozen=True, eq=False)
 class Anchors:
+    """The items of a dataset that a known bank has too."""
+
     items: Ints
     """The anchors' numbers in the data."""
     bank: Bank
@@ -36,9 +38,8 @@ class Anchors:
                 "Give the shared items the same ids in both.",
                 key="anchor",
             )
-        bank = _on_concepts(
-            known.take(np.array([position[one] for one in pool.items[items]])), pool
-        )
+        shared = known.take(np.array([position[one] for one in pool.items[items]]))
+        bank = _on_concepts(shared, pool)
         _check_scores(bank, items, data)
         links = (bank.slopes != 0)[asked[items]].sum(axis=0)
         if (links == 0).any():
@@ -66,7 +67,7 @@ class Anchors:
         lower = self.bank.lower[self.bank.pool.top_scores == 1]
         return len(lower) > 0 and bool(np.mean(lower > 0) >= 0.5)
 
-    def reveal_spread(self, answers: Answers) -> bool:
+    def determine_spread(self, answers: Answers) -> bool:
         """Whether their answers are enough to estimate each concept's SD and the correlations.
 
         From too few, an SD can fall to 0, and the new items' slopes then run off to infinity.
@@ -80,7 +81,7 @@ class Anchors:
         """Give each anchor in a pool the concepts and the scores that it has in its own bank."""
         needs, top = pool.needs.copy(), pool.top_scores.astype(np.int64)
         needs[self.items], top[self.items] = self.bank.pool.needs, self.bank.pool.top_scores
-        return replace(pool, needs=needs, categories=top + 1 if top.max() > 1 else None)
+        return replace(pool, needs=needs).with_top_scores(top)
 
 
 def _on_concepts(bank: Bank, pool: ItemPool) -> Bank:

@@ -117,7 +117,7 @@ class _Column:
 
     @classmethod
     def of(cls, name: str, values: Labels, gradients: Floats, weights: Floats) -> "_Column":
-        """It is a category if its values repeat, and a number if most of them are numeric."""
+        """Read values as a category if they repeat, and as a number if most are numeric."""
         values, numbers = normalize_labels(values), numbers_in(values)
         level, levels = pd.factorize(np.where(values == "", np.nan, values))
         given, read = np.count_nonzero(level >= 0), numbers[~np.isnan(numbers)]

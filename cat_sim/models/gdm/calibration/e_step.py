@@ -101,10 +101,8 @@ class StudentPosteriors:
 
     def converge(self, values: Floats, centres: Floats, covariance: Floats) -> Iterator[Block]:
         """Yield the best normal posteriors, given one prior mean or one for each student."""
-        finder, centres = (
-            self._finder(values, covariance),
-            np.broadcast_to(centres, self.means.shape),
-        )
+        finder = self._finder(values, covariance)
+        centres = np.broadcast_to(centres, self.means.shape)
         for rows, answers, variances in self._blocks:
             for _ in range(_MAX_STEPS):
                 before = self.means[rows].copy()
@@ -128,9 +126,8 @@ class StudentPosteriors:
         variances: Floats,
     ) -> Block:
         bank, means = finder.bank, self.means[rows]
-        found = self._derivatives(
-            values, answers, logit_moments(bank, answers, means)[0], variances
-        )
+        logits, _ = logit_moments(bank, answers, means)
+        found = self._derivatives(values, answers, logits, variances)
         covariances = finder.covariances(answers, found.weights)
         gradient = answers.matrix(found.residuals, len(bank)) @ bank.slopes
         gradient -= (means - centres) @ finder.precision

@@ -30,7 +30,7 @@ Covariances = Iterable[tuple[Ints, Floats]]
 
 
 class Hyperprior:
-    """It is normal for the coefficients of the terms, and log-normal for the SDs."""
+    """The prior on an `ItemPrior`: normal on its `means`, and log-normal on its `sds`."""
 
     def __init__(self, prior: ItemPrior) -> None:
         features, role, sds = prior.features, prior.features.term_role[:-1], _SD_OF_MEANS.copy()

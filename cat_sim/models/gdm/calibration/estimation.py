@@ -10,7 +10,7 @@ from cat_sim.models.gdm.calibration.linked_forms import Groups, find_unequal_gro
 from cat_sim.models.gdm.calibration.marginal import maximize_marginal
 from cat_sim.models.gdm.calibration.priors import PriorSettings
 from cat_sim.models.gdm.calibration.specification import Specification
-from cat_sim.models.gdm.calibration.variational import Estimate, fit_variational
+from cat_sim.models.gdm.calibration.variational import Estimate, VariationalEM
 
 _MARGINAL_LIMITS = {1: (240, 3_000_000), 3: (60, 300_000), 16: (40, 25_000)}
 """Up to so many concepts -> the most answers of an average student, and the most in all.
@@ -30,7 +30,7 @@ def estimate_items(
     linked_forms: bool,
 ) -> Estimate:
     """Run variational EM, and from there maximise the marginal likelihood if that is affordable."""
-    obstacle = _obstacle_to_marginal(spec, answers)
+    obstacle, anchors = _obstacle_to_marginal(spec, answers), spec.anchors
     answers = Answers.stack([answers, _answers_for_unused_scores(spec, answers)])
     together = np.zeros(len(answers), np.int64)
     member = find_unequal_groups(answers, spec.anchored) if linked_forms else together
@@ -40,13 +40,13 @@ def estimate_items(
             "The students took linked forms, so each form's group got a mean and an SD of its own. "
             "If their own answers chose their form, set `linked_forms: false`."
         )
-    elif spec.anchors and settings.correlation_weight and not spec.anchors.reveal_spread(answers):
+    elif anchors and settings.correlation_weight and not anchors.determine_spread(answers):
         spec = replace(spec, fixed_spread=True)
         note(
             "The anchors have too few answers to show how far these students spread, so their SD "
             "and correlations are taken to be the bank's."
         )
-    estimate = fit_variational(spec, answers, groups, settings, correlated, final=bool(obstacle))
+    estimate = VariationalEM(spec, answers, groups, settings, correlated).run(final=bool(obstacle))
     if obstacle:
         note(
             f"The items were calibrated by variational EM alone, because of {obstacle}. Its slopes "

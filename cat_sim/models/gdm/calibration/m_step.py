@@ -43,9 +43,8 @@ class ItemSolver:
             to_features = np.reshape(features.matrix[_block_cells(at)], cells.shape)
             self._stacks.append(_Stack(at, cells, to_features))
         item = spec.item[spec.steps]
-        self._gaps = spec.steps[:-1][
-            (np.diff(item) == 0) & (spec.layout.model[item[:-1]] == GRADED)
-        ]
+        before_gap = (np.diff(item) == 0) & (spec.layout.model[item[:-1]] == GRADED)
+        self._gaps = spec.steps[:-1][before_gap]
         """The positions of the graded items' steps, but for each item's last."""
 
     def step(self, values: Floats, sums: ItemSums, prior: ItemPrior) -> Floats:

@@ -191,16 +191,15 @@ class Likelihood:
     def __call__(
         self, loadings: Floats, values: Floats, log_weights: Floats
     ) -> tuple[float, Floats, Floats, Floats]:
-        """Return it, and its gradients in the loadings, the curve parameters and the log weights.
+        """Return the value, and its gradients in the loadings, curve parameters and log weights.
 
         `log_weights` has a row for each group. Its gradient is the expected students at each node.
         """
         z, gradient = loadings @ self.nodes.points.T, np.zeros(len(values))
         if self.spec.is_plain:
             log_wrong, log_right = plain_log_probabilities(z + values[self.spec.steps, None])
-            total, counts, students = self._integrate(
-                np.vstack([log_wrong, log_right]), log_weights
-            )
+            table = np.vstack([log_wrong, log_right])
+            total, counts, students = self._integrate(table, log_weights)
             wrong, right = np.split(counts, 2)
             by_z = right - (wrong + right) * np.exp(log_right)
             gradient[self.spec.steps] = by_z.sum(axis=1)

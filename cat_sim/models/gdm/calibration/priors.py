@@ -43,7 +43,7 @@ class PriorSettings(NamedTuple):
 
 
 FLAT = PriorSettings(1e3, 1e3, 0.0)
-"""These are wide enough to move no estimate that exists, and keep finite one that does not."""
+"""Priors too wide to move a finite estimate, which only keep an infinite one in range."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -73,52 +73,8 @@ class Estimate:
         return np.sqrt(np.diag(self.groups.overall_covariance(self.correlation)))
 
 
-def fit_variational(
-    spec: Specification,
-    answers: Answers,
-    groups: Groups,
-    settings: PriorSettings,
-    correlated: bool,
-    final: bool,
-) -> Estimate:
-    """Run EM. Unless it is `final`, the result is only the start of `maximize_marginal`.
-
-    Learned priors take two phases. In the first, the slopes are held until the intercepts have
-    spread out. In the second, each round also takes a step on the priors.
-    """
-    em = _EM(spec, answers, groups, settings, correlated)
-    most = _MAX_ROUNDS_WITH_FACTORS if em.factored else _MAX_ROUNDS
-    tolerance = _TOLERANCE_WITH_FACTORS if em.factored and settings.learned else _TOLERANCE
-    if len(groups) > 1:
-        # A chain of forms settles slowly, so small changes add up. L-BFGS gets there much sooner.
-        tolerance = tolerance / len(groups) if final else 10 * tolerance
-    watched = spec.slopes if spec.is_free_2pl and len(groups) == 1 else slice(None)
-    rounds, converged, learning = 0, False, False
-    while not converged and rounds < most:
-        previous = em.values
-        em.run_round(learning)
-        rounds += 1
-        change = np.abs(em.values - previous)
-        if learning:
-            # Learned priors keep a few items on the move long after the bank has settled. So the
-            # largest change is taken to be three times the root mean square.
-            converged = bool(3 * np.sqrt(np.mean(change**2)) < tolerance)
-        elif settings.learned:
-            if not spec.anchors:  # A Rasch model's SD is its slope, so it is held too.
-                em.values = spec.tie(em.values)
-            spreading = em.values[spec.steps].std() > 1.01 * previous[spec.steps].std()
-            if learning := not spreading or 3 * rounds >= most:
-                em.start_learning()
-        else:
-            converged = bool(change[watched].max(initial=0) < tolerance)
-            if not spec.is_free_2pl:
-                em.prior = em.prior.centred_on_slopes(em.values)
-    population = em.groups, em.correlation, em.correlated
-    return Estimate(spec, em.values, *population, em.prior, "variational", rounds, converged)
-
-
-class _EM:
-    """The state of variational EM."""
+class VariationalEM:
+    """Variational EM, with its current estimates of the items, the students and the priors."""
 
     def __init__(
         self,
@@ -140,7 +96,43 @@ class _EM:
         self.solver, self.hyperprior = ItemSolver(spec, prior.features), Hyperprior(prior)
         self.posteriors = [StudentPosteriors(spec, answers.take(one)) for one in groups.students()]
 
-    def run_round(self, learning: bool) -> None:
+    def run(self, final: bool) -> Estimate:
+        """Run EM. Unless it is `final`, the result is only the start of `maximize_marginal`.
+
+        Learned priors take two phases. In the first, the slopes are held until the intercepts have
+        spread out. In the second, each round also takes a step on the priors.
+        """
+        spec, learned, groups = self.spec, self.prior.settings.learned, len(self.groups)
+        most = _MAX_ROUNDS_WITH_FACTORS if self.factored else _MAX_ROUNDS
+        tolerance = _TOLERANCE_WITH_FACTORS if self.factored and learned else _TOLERANCE
+        if groups > 1:
+            # A chain of forms settles slowly, so small changes add up. L-BFGS is much quicker.
+            tolerance = tolerance / groups if final else 10 * tolerance
+        watched = spec.slopes if spec.is_free_2pl and groups == 1 else slice(None)
+        rounds, converged, learning = 0, False, False
+        while not converged and rounds < most:
+            previous = self.values
+            self._run_round(learning)
+            rounds += 1
+            change = np.abs(self.values - previous)
+            if learning:
+                # Learned priors keep a few items on the move long after the bank has settled. So
+                # the largest change is taken to be three times the root mean square.
+                converged = bool(3 * np.sqrt(np.mean(change**2)) < tolerance)
+            elif learned:
+                if not spec.anchors:  # A Rasch model's SD is its slope, so it is held too.
+                    self.values = spec.tie(self.values)
+                spreading = self.values[spec.steps].std() > 1.01 * previous[spec.steps].std()
+                if learning := not spreading or 3 * rounds >= most:
+                    self._start_learning()
+            else:
+                converged = bool(change[watched].max(initial=0) < tolerance)
+                if not spec.is_free_2pl:
+                    self.prior = self.prior.centred_on_slopes(self.values)
+        found = self.values, self.groups, self.correlation, self.correlated, self.prior
+        return Estimate(spec, *found, "variational", rounds, converged)
+
+    def _run_round(self, learning: bool) -> None:
         """Take one step on the students, the items, the priors if `learning`, and the scale."""
         sums = ItemSums.zeros(self.spec.layout)
         moments = [
@@ -161,7 +153,7 @@ class _EM:
         if learning:
             self.prior = self.prior.shifted(self.values - values)
 
-    def start_learning(self) -> None:
+    def _start_learning(self) -> None:
         self.prior = self.hyperprior.start(self.prior, self.spec, self.values, self._takers())
         self.solver = ItemSolver(self.spec, self.prior.features)
 
@@ -201,9 +193,8 @@ class _EM:
         pool, anchors = self.spec.pool, self.spec.anchors
         sums, counts = np.zeros(pool.needs.shape), np.ones(len(pool))
         if anchors and anchors.bank.new_items:
-            return (
-                sums  # Whoever assigned a pretest's items knew nothing of them but these answers.
-            )
+            # A pretest assigns its items by these answers alone, so its takers tell nothing more.
+            return sums
         for posteriors in self.posteriors:
             asked = posteriors.answers.matrix(np.ones(len(posteriors.answers.item)), len(pool))
             sums += asked.T @ posteriors.means

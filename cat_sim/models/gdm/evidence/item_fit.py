@@ -25,6 +25,7 @@ _SIGNIFICANCE = 0.05
 
 # Mean squares and curves.
 _MIN_VARIANCE = 1e-5**0.5
+"""The floor on a score's variance, so that one surprising answer cannot swamp an outfit."""
 MIN_ANSWERS_FOR_A_CURVE = 40
 _ANSWERS_IN_A_BIN, _MAX_BINS = 20, 10
 
@@ -60,10 +61,9 @@ def s_x2(bank: Bank, groups: Groups, forms: list[list[Answers]], parameters: Int
     standard = points @ np.linalg.cholesky(bank.correlation).T
     statistics, cells = np.zeros((2, len(bank)))
     for mean, sd, own_forms in zip(groups.means, groups.sds, forms, strict=True):
+        abilities = mean + sd * standard
         for form in own_forms:
-            for item, counts in _score_tables(
-                bank, form, mean + sd * standard, np.exp(log_weights)
-            ):
+            for item, counts in _score_tables(bank, form, abilities, np.exp(log_weights)):
                 # The lowest and the highest total leave no freedom.
                 for row in _merge_totals(counts[1:-1]):
                     observed, expected = _merge_scores(row)

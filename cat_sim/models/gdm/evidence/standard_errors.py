@@ -8,7 +8,7 @@ from scipy.sparse import block_diag, eye_array, hstack
 
 from cat_sim.arrays import Floats, Index, Ints
 from cat_sim.data.answers import Answers
-from cat_sim.data.bank import Bank
+from cat_sim.data.readers.banks.write import parameter_table
 from cat_sim.errors import note
 from cat_sim.jit import inlined, kernel
 from cat_sim.models.gdm.calibration.empirical_bayes import Hyperprior
@@ -77,19 +77,6 @@ class Information:
                 matrix[np.ix_(rows[:-1], rows[:-1])] += (size / sd**2 + MEAN_PRECISION) * precision
                 matrix[rows[-1], rows[-1]] += 2 * size * len(precision) + LOG_SD_PRECISION
         return matrix
-
-
-def parameter_table(bank: Bank) -> pd.DataFrame:
-    """Tabulate the parameters as in bank.csv. On one concept, add the difficulties b."""
-    steps = bank.steps
-    sums = np.where((bank.item_models == "gpcm")[:, None], steps.cumsum(axis=1), steps)
-    suffixes = range(1, steps.shape[1] + 1) if bank.polytomous else [""]
-    columns = {f"a{number}": slopes for number, slopes in enumerate(bank.slopes.T, 1)}
-    columns |= {f"d{suffix}": one for suffix, one in zip(suffixes, sums.T, strict=True)}
-    if bank.dimensions == 1:
-        difficulties = -steps / np.where(bank.slopes == 0, np.nan, bank.slopes)
-        columns |= {f"b{suffix}": one for suffix, one in zip(suffixes, difficulties.T, strict=True)}
-    return pd.DataFrame(columns | ({"g": bank.lower} if bank.has_asymptotes else {}))
 
 
 def obstacle_to_errors(spec: Specification, answers: Answers, nodes: int) -> str | None:

@@ -26,7 +26,7 @@ _MANY_ANSWERS = 200_000
 
 
 class StudentStatistics(NamedTuple):
-    """These are on the standard scale."""
+    """What the students' posteriors show, on the standard scale."""
 
     z: Floats
     """Each answer's slopes . ability, at its student's EAP."""
@@ -62,18 +62,10 @@ def integrate_students(
             answers, near = block.answers.take(rows), block.posterior.take(rows)
             prior = np.tile(groups.means[group], (len(answers), 1)), precision
             nodes = fixed or sampled_nodes(rng, len(answers), count, bank.dimensions)
-            yield (
-                answers,
-                integrate_adaptively(
-                    bank,
-                    answers,
-                    *prior,
-                    near,
-                    nodes,
-                    widening=1 if fixed else 1.1,
-                    keep_nodes=True,
-                ),
+            found = integrate_adaptively(
+                bank, answers, *prior, near, nodes, widening=1 if fixed else 1.1, keep_nodes=True
             )
+            yield answers, found
 
     z, from_others, means, variances, total, error_variance = [], [], [], [], 0.0, 0.0
     for group, block in _variational_posteriors(estimate, by_group):

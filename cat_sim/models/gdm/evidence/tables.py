@@ -10,13 +10,13 @@ from scipy.special import expit
 from cat_sim.arrays import Floats
 from cat_sim.data.answers import Answers
 from cat_sim.data.bank import Bank
+from cat_sim.data.readers.banks.write import parameter_table
 from cat_sim.models.gdm.calibration.priors import FLAT, MAX_FREE_CONCEPTS, ROLES
 from cat_sim.models.gdm.calibration.variational import FACTORS, Estimate
 from cat_sim.models.gdm.evidence import item_fit
 from cat_sim.models.gdm.evidence.standard_errors import (
     Information,
     obstacle_to_errors,
-    parameter_table,
     standard_errors,
 )
 from cat_sim.models.gdm.evidence.students import StudentStatistics, integrate_students, node_count
