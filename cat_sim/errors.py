@@ -11,12 +11,12 @@ from typing import Any
 
 
 class InputError(ValueError):
-    """Bad input. Its message names the file, the place and the cure.
+    """Bad input. Its message names the file and the place, and says how to mend it.
 
     Attributes:
         problem: What is wrong, and how to mend it.
         key: The dotted scenario key at fault, such as `strategies.cat.stop`, or "".
-        option: The reading option that cures it, such as `lowest_score`, or None.
+        option: The reading option that mends it, such as `lowest_score`, or None.
         where: The scenario's file and line, once they are known, or "".
     """
 
@@ -49,6 +49,8 @@ class Note(UserWarning):
 
 
 _COLLECTOR: ContextVar[Callable[[str], None] | None] = ContextVar("collector", default=None)
+_ABOUT_ITEMS = "These items "
+"""How a note of `note_items` begins. Notes are stored as plain text, so only this marks it."""
 
 
 def note(text: str) -> None:
@@ -57,6 +59,11 @@ def note(text: str) -> None:
         keep(text)
     else:
         warnings.warn(text, Note, stacklevel=2)
+
+
+def note_items(finding: str, items: Iterable[object]) -> None:
+    """Note what a fit found of some items. A run shows it once, whichever items other fits list."""
+    note(f"{_ABOUT_ITEMS}{finding}: {listing(items)}.")
 
 
 @contextmanager
@@ -112,10 +119,10 @@ _WARNED_NOTES = _WarnedNotes()
 
 
 def merge_notes(notes: Iterable[str]) -> list[str]:
-    """Drop repeated notes. Where fits list different items under one finding, keep the first."""
+    """Drop repeated notes. Of those that `note_items` made for one finding, keep the first."""
     findings: dict[str, dict[str, None]] = {}
     for text in notes:
-        finding = text.partition(": ")[0] if text.startswith("These items") else text
+        finding = text.partition(": ")[0] if text.startswith(_ABOUT_ITEMS) else text
         findings.setdefault(finding, {})[text] = None
     others = " The list differs between fits."
     return [next(iter(texts)) + others * (len(texts) > 1) for texts in findings.values()]

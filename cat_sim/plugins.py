@@ -60,7 +60,7 @@ def component(
     default: str | None = None,
     shorthand: Callable[[Any], Any] = lambda value: value,
 ) -> Any:
-    """Make the annotation of a field that holds a component with at least one of `methods`.
+    """Make the annotation of a field that holds a built-in, or an object with one of `methods`.
 
     The field takes `name`, `{use: name, option: value}` or a ready object. `shorthand` may first
     rewrite other forms into one of these, and `default` is the name where `use` is left out.
@@ -68,7 +68,8 @@ def component(
 
     def validate(value: Any, info: ValidationInfo) -> Any:
         built = _build(kind, shorthand(value), default, info.context)
-        if not any(hasattr(built, method) for method in methods):
+        is_built_in = type(built) in _BUILT_INS[kind].values()
+        if not (is_built_in or any(hasattr(built, method) for method in methods)):
             example = next(iter(_BUILT_INS[kind]), "module:Class")
             raise ValueError(
                 f"{built!r} cannot serve here, having no method {' or '.join(methods)}. "

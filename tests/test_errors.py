@@ -1,4 +1,4 @@
-from cat_sim.errors import collect_notes, listing, merge_notes, note
+from cat_sim.errors import collect_notes, listing, merge_notes, note, note_items
 
 
 def test_each_note_is_collected_once():
@@ -9,7 +9,10 @@ def test_each_note_is_collected_once():
 
 
 def test_one_finding_of_several_fits_is_one_note():
-    notes = ["These items are odd: 1.", "a.csv: one", "These items are odd: 2.", "a.csv: two"]
+    with collect_notes() as notes:
+        for item, problem in ((1, "one"), (2, "two")):
+            note_items("are odd", [item])
+            note(f"a.csv: {problem}")
     assert merge_notes(notes) == [
         "These items are odd: 1. The list differs between fits.",
         "a.csv: one",

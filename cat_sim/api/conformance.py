@@ -124,7 +124,7 @@ def _banks_for(component: object, bank: Bank | None) -> list[Bank]:
             f"{type(component).__name__} refuses every bank that was tried ({refusal}). "
             "Pass one that it is made for as `bank`."
         )
-    return accepted[:1] + accepted[1:][-1:]
+    return accepted if len(accepted) == 1 else [accepted[0], accepted[-1]]
 
 
 def _copy_by_pickle(value: _T) -> _T:

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import tempfile
 from collections.abc import Callable
 from dataclasses import fields, replace
 from pathlib import Path
@@ -11,11 +10,12 @@ from typing import Any
 import numpy as np
 from pydantic import ValidationError
 
+from cat_sim.config.validation_errors import first_problem
 from cat_sim.engine import Release, Strategy
 from cat_sim.engine.exposure import ExposureTable
 from cat_sim.engine.preparation import build_release
 from cat_sim.errors import InputError
-from cat_sim.models import load_model, save_model
+from cat_sim.models.store import load_model, model_files
 from cat_sim.outputs import OutputFolder
 from cat_sim.tracking import as_tracker
 
@@ -47,36 +47,9 @@ def save_release(release: Release, folder: str | Path) -> None:
         >>> cat_sim.load_release("release").length
         5
     """
-    files: dict[str, bytes] = {}
-
-    def to_json(value: Any) -> Any:
-        """Turn an array into a list, and a path into a reference to a copy of its file."""
-        if isinstance(value, np.ndarray | np.generic):
-            return value.tolist()
-        if not isinstance(value, Path):
-            raise InputError(
-                f"{folder}: an option of the strategy is a {type(value).__name__}, which cannot be "
-                "saved. Keep only numbers, text and lists of them in its options."
-            )
-        name = f"files/{len(files) + 1}-{value.name}"
-        files[name] = value.read_bytes()
-        return {_FILE: name}
-
-    table = release.exposure
-    content = {
-        "format_version": FORMAT_VERSION,
-        "length": release.length,
-        "strategy": _dump_strategy(release.strategy),
-        "exposure": table and {one.name: getattr(table, one.name) for one in fields(table)},
-    }
     outputs = OutputFolder(Path(folder), "release")
     try:
-        content = json.loads(json.dumps(content, default=to_json))
-        with tempfile.TemporaryDirectory() as scratch:
-            save_model(release.tracker, release.tracker.pool, scratch)
-            files |= {f"{_TRACKER}/{one.name}": one.read_bytes() for one in Path(scratch).iterdir()}
-        content["files"] = {name: _digest(data) for name, data in files.items()}
-        files[DESCRIPTION] = json.dumps(content).encode()
+        files = _release_files(release, folder)
         with outputs.updating() as update:
             update.remove(outputs.own_files())
             for name, data in files.items():
@@ -117,7 +90,7 @@ def load_release(folder: str | Path) -> Release:
         for name, digest in content["files"].items():
             if not (file := path.parent / name).is_file() or _digest(file.read_bytes()) != digest:
                 raise InputError(f"{file}: missing or changed. {_ADVICE}")
-        strategy, length = Strategy.model_validate(content["strategy"]), int(content["length"])
+        strategy, length = _build_strategy(content["strategy"], str(path)), int(content["length"])
         exposure: dict[str, Any] = {
             name: np.array(value) if isinstance(value, list) else value
             for name, value in (content["exposure"] or {}).items()
@@ -125,30 +98,51 @@ def load_release(folder: str | Path) -> Release:
         table = ExposureTable(**exposure) if exposure else None
     except InputError:
         raise
-    except ValidationError as error:
-        raise InputError(f"{path}: {_first_problem(error)}") from error
     except (OSError, ValueError, TypeError, KeyError, AttributeError) as error:
         raise InputError(f"{path}: cut off, damaged or not a cat-sim release. {_ADVICE}") from error
     tracker = as_tracker(load_model(path.parent / _TRACKER).model)
     return replace(build_release(tracker, strategy, length), exposure=table)
 
 
-def _dump_strategy(strategy: Strategy) -> dict[str, Any]:
-    """Write a strategy as a scenario would, without its `model`: the tracker is that model."""
-    dumped = strategy.model_copy(update={"model": None}).model_dump(by_alias=True)
+def _release_files(release: Release, folder: str | Path) -> dict[str, bytes]:
+    """Return the content of each file that `folder` is to hold."""
+    files: dict[str, bytes] = {}
+
+    def to_json(value: Any) -> Any:
+        """Turn an array into a list, and a path into a reference to a copy of its file."""
+        if isinstance(value, np.ndarray | np.generic):
+            return value.tolist()
+        if not isinstance(value, Path):
+            raise InputError(
+                f"{folder}: an option of the strategy is a {type(value).__name__}, which cannot be "
+                "saved. Keep only numbers, text and lists of them in its options."
+            )
+        name = f"files/{len(files) + 1}-{value.name}"
+        files[name] = value.read_bytes()
+        return {_FILE: name}
+
+    # The tracker is the strategy's `model`, so that key is left out.
+    strategy = release.strategy.model_copy(update={"model": None}).model_dump(by_alias=True)
+    _build_strategy(strategy, "the strategy could not be built again, so it is not saved")
+    table = release.exposure
+    content = {
+        "format_version": FORMAT_VERSION,
+        "length": release.length,
+        "strategy": strategy,
+        "exposure": table and {one.name: getattr(table, one.name) for one in fields(table)},
+    }
+    content = json.loads(json.dumps(content, default=to_json))
+    for name, data in model_files(release.tracker, release.tracker.pool).items():
+        files[f"{_TRACKER}/{name}"] = data
+    content["files"] = {name: _digest(data) for name, data in files.items()}
+    return files | {DESCRIPTION: json.dumps(content).encode()}
+
+
+def _build_strategy(values: Any, where: str) -> Strategy:
     try:
-        Strategy.model_validate(dumped)
+        return Strategy.model_validate(values)
     except ValidationError as error:
-        raise InputError(
-            f"the strategy could not be built again, so it is not saved: {_first_problem(error)}"
-        ) from error
-    return dumped
-
-
-def _first_problem(error: ValidationError) -> str:
-    first = error.errors()[0]
-    place = ".".join(map(str, ("strategy", *first["loc"])))
-    return f"{place}: {first.get('ctx', {}).get('error', first['msg'])}"
+        raise InputError(f"{where}: {first_problem(error, values).under('strategy')}") from error
 
 
 def _file_resolver(folder: Path) -> Callable[[dict[str, Any]], Any]:

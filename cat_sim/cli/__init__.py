@@ -14,7 +14,6 @@ import typer
 from cat_sim import __version__
 from cat_sim.cli import check_command, init_command, live_commands, model_commands, study_commands
 from cat_sim.cli.exits import without_traceback
-from cat_sim.cli.study_commands import list_names, schema
 
 app = typer.Typer(
     add_completion=False,
@@ -53,9 +52,9 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "fit": model_commands.fit,
     "diagnose": model_commands.diagnose,
     "worksheet": model_commands.worksheet,
-    "list": list_names,
+    "list": study_commands.list_names,
     "init": init_command.init,
-    "schema": schema,
+    "schema": study_commands.schema,
 }
 for _name, _command in _COMMANDS.items():
     app.command(_name, short_help=str(_command.__doc__).splitlines()[0])(

@@ -63,26 +63,28 @@ class FitCommand:
                 model, files = fit, _summary_file(fit)
         if anchor:
             model = _with_unanswered_anchors(model, anchor, self.options)
-        pool = model.pool if anchor else data.qmatrix
+        pool = model.pool if anchor else data.pool
         bank = model.bank if isinstance(fit, Calibration) else None
         if bank is not None and model.regression:
             note(f"Only the model keeps the covariates' effects. {_BANK} scores without them.")
         files = self._without_users_files(files, outputs)
         self._save(outputs, model_files(model, pool) | files, bank)
+        self._print_summary(data, pool, fit if _REPORT in files else None)
 
+    def _print_summary(self, data: Dataset, pool: ItemPool, reported: Calibration | None) -> None:
         print(
             f"Fitted {self.model_name} to {len(data.answers.item):,} answers of "
-            f"{len(data.students):,} students to {len(data.qmatrix):,} items, and saved it in "
+            f"{len(data.students):,} students to {len(data.pool):,} items, and saved it in "
             f"{self.out}"
         )
-        if unasked := len(pool) - len(data.qmatrix):
+        if unasked := len(pool) - len(data.pool):
             print(
                 f"The bank has {len(pool):,} items, with {unasked:,} of {self.anchor} as they were"
             )
-        if _REPORT in files:
+        if reported is not None:
             from cat_sim.report.fit import fit_page
 
-            print_text(" ".join(fit_page(fit, self.responses.name).answer))
+            print_text(" ".join(fit_page(reported, self.responses.name).answer))
             print(f"Report: {self.out / _REPORT}")
 
     def _open_folder(self, overwrite: bool) -> OutputFolder:
@@ -175,7 +177,7 @@ class FitCommand:
 
 def _drop_unanswered_new_items(data: Dataset, new: ItemPool) -> Dataset:
     """Leave out each new item that nobody answered, so that it stays new in the bank."""
-    pool = data.qmatrix
+    pool = data.pool
     asked = np.bincount(data.answers.item, minlength=len(pool))
     counts = np.array(
         [asked[pool.position[one]] if one in pool.position else 0 for one in new.items]

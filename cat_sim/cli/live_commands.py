@@ -95,31 +95,20 @@ def drive(
         with progress_bar("Predicting"):
             comparison.predict()
             peak = peak_rate(comparison.task)
-        times = plan.students.times
-        counted = "requests a second, before retries"
-        if client:
-            counted = (
-                "calls of the client's methods a second, before retries. A call that makes "
-                "several HTTP requests counts once"
-            )
-        print(
-            f"Target: {target}\nSending {len(times):,} students, who arrive within "
-            f"{math.ceil(times.max()):,} s. The peak rate is about {peak:,} {counted}. "
-            "Ctrl-C stops the load, and keeps what was measured.",
-            flush=True,
-        )
+        _announce_load(target, plan.students.times.tolist(), peak, own_client=bool(client))
         note(f"The load was sent to {target} on {datetime.now(UTC):%Y-%m-%d, from %H:%M} UTC.")
         with progress_bar("Driving"):
             measured = send_load(plan)
         finished = comparison.write(measured, notes)
     show_run(finished)
-    if measured.drive_metrics["interrupted"]:
+    generator = measured.drive_metrics
+    if generator["interrupted"]:
         end(INTERRUPTED, "Interrupted. What was measured is kept.")
-    if measured.drive_metrics["broken"]:
+    if generator["broken"]:
         end(FAILED, "Error: the load generator failed partway. What was measured is kept.")
-    if measured.drive_metrics["unreachable"]:
+    if generator["unreachable"]:
         end(FAILED, f"Error: {target} became unreachable. What was measured is kept.")
-    if "targets" in finished.tables and not measured.drive_metrics["sound"]:
+    if "targets" in finished.tables and not generator["sound"]:
         end(FAILED, "Error: the measurement is unsound, so it cannot judge the targets.")
     require_targets(finished)
 
@@ -161,3 +150,18 @@ def compare(
         finished = comparison.write(visits.measurement(), notes)
     show_run(finished)
     require_targets(finished)
+
+
+def _announce_load(target: object, arrivals: list[float], peak: float, own_client: bool) -> None:
+    counted = "requests a second, before retries"
+    if own_client:
+        counted = (
+            "calls of the client's methods a second, before retries. A call that makes several "
+            "HTTP requests counts once"
+        )
+    print(
+        f"Target: {target}\nSending {len(arrivals):,} students, who arrive within "
+        f"{math.ceil(max(arrivals)):,} s. The peak rate is about {peak:,} {counted}. "
+        "Ctrl-C stops the load, and keeps what was measured.",
+        flush=True,
+    )

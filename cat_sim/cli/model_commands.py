@@ -75,7 +75,7 @@ def diagnose(
         _check_output(out, model, responses, options)
         saved = open_model(model, options)
         table = diagnoses(saved, responses, options=options, ability=ability)
-        _write_output(table.round(6), out, optional=tuple(ability_columns(saved.qmatrix.concepts)))
+        _write_output(table.round(6), out, optional=tuple(ability_columns(saved.pool.concepts)))
 
 
 def worksheet(

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from cat_sim.cli.arguments import parse_changes
 from cat_sim.config.dotted import with_value
-from cat_sim.config.validation_errors import problems_in
+from cat_sim.config.validation_errors import first_problem
 from cat_sim.data.options import Options
 from cat_sim.data.read_options import LogOptions, ReadOptions, option_hints
 from cat_sim.errors import InputError
@@ -61,7 +61,7 @@ def _validate(kind: type[_Options], changes: dict[str, Any]) -> _Options:
     try:
         return kind.model_validate(values)
     except ValidationError as error:
-        place, problem = next(iter(problems_in(error, values).items()))
-        names_model = kind is _ModelChoice and place == ("model",)
-        flag = "--model" if names_model else f"--set {'.'.join(place)}".strip()
-        raise InputError(f"{flag}: {problem}") from None
+        fault = first_problem(error, values)
+        names_model = kind is _ModelChoice and fault.key == "model"
+        flag = "--model" if names_model else f"--set {fault.key}".strip()
+        raise InputError(f"{flag}: {fault.problem}") from None

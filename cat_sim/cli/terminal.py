@@ -67,6 +67,7 @@ def progress_bar(
 
     def show(doing: str, share: float) -> None:
         nonlocal last_line
+        # Rich stops the clock of a bar that is full, and a share of 1 is not always the end.
         bar.update(task, description=doing, completed=share, total=1.001, detail="")
         due = time.monotonic() > last_line + _SECONDS_BETWEEN_LINES
         if logged and due and not console.is_terminal:

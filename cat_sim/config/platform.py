@@ -15,7 +15,7 @@ from pydantic import (
 
 from cat_sim.config.dotted import with_value
 from cat_sim.config.targets import Range, Target, TargetScenario
-from cat_sim.config.validation_errors import problems_in
+from cat_sim.config.validation_errors import first_problem
 from cat_sim.engine import Strategy
 from cat_sim.errors import InputError
 from cat_sim.metrics.platform import POOL_METRICS, REQUEST_METRICS, platform_metric_names
@@ -75,7 +75,7 @@ class PlatformScenario(TargetScenario):
         for key, strategy in self.strategies_by_key().items():
             has_own_time = fallback and strategy is fallback.strategy and fallback.first_stage
             for kind in self.kinds_of(strategy):
-                if not (platform.gives(kind) or (has_own_time and kind == KINDS[0])):
+                if not (platform.gives(kind) or (has_own_time and kind == "first_stage")):
                     raise InputError(
                         f"missing, and {key} makes such requests. Give their service time, such "
                         "as 50ms.",
@@ -107,8 +107,7 @@ class PlatformScenario(TargetScenario):
         try:
             return self.model_validate(values | {"uncertain": {}}, context=self._context)
         except ValidationError as error:
-            place, problem = next(iter(problems_in(error, values).items()))
-            raise InputError(problem, key=".".join(place)) from None
+            raise first_problem(error, values) from None
 
     def has_price(self, pool: str = "") -> bool:
         """Say whether this pool has a price or, without a name, whether any has."""

@@ -16,11 +16,9 @@ from pydantic import (
 
 from cat_sim.behaviors import Behaviors
 from cat_sim.data.bank import Bank, correlation_matrix
-from cat_sim.data.dataset import Dataset
 from cat_sim.data.options import Options, Share
-from cat_sim.data.populations import ReplayedStudents, SyntheticStudents
+from cat_sim.data.populations import SyntheticStudents
 from cat_sim.data.source import DataSource
-from cat_sim.data.splits import Split
 from cat_sim.data.user_population import UserPopulation
 from cat_sim.draws import Draws
 from cat_sim.errors import InputError
@@ -72,9 +70,6 @@ class Students(Options):
 @register("population", "replay")
 class Replay(Students):
     """The students of the data, who give their recorded answers."""
-
-    def replay(self, data: Dataset, split: Split) -> ReplayedStudents:
-        return ReplayedStudents.of(data, split)
 
 
 @register("population", "synthetic")
@@ -242,7 +237,7 @@ def _dump(students: Any) -> dict[str, Any]:
 
 AnyStudents = Annotated[
     Any,
-    component("population", "draw", "cohort", "replay", default="replay"),
+    component("population", "draw", "cohort", default="replay"),
     WrapValidator(_with_behaviors),
     PlainSerializer(_dump, when_used="unless-none"),
 ]

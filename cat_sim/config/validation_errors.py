@@ -19,6 +19,11 @@ def problems_in(error: ValidationError, values: Any) -> dict[Place, str]:
     return {place: " Or: ".join(problems) for place, problems in found.items()}
 
 
+def first_problem(error: ValidationError, values: Any) -> InputError:
+    place, problem = next(iter(problems_in(error, values).items()))
+    return InputError(problem, key=".".join(place))
+
+
 def place_of(error: InputError) -> Place:
     return tuple(error.key.split(".")) if error.key else ()
 

@@ -9,7 +9,7 @@ import textwrap
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 from pydantic import (
     AfterValidator,
@@ -23,10 +23,14 @@ from pydantic import (
     model_serializer,
     model_validator,
 )
-from pydantic._internal._model_construction import ModelMetaclass
 from pydantic_core import PydanticCustomError
 
 from cat_sim.errors import suggestion
+
+if TYPE_CHECKING:  # A type checker cannot follow `type(BaseModel)`, and needs the private name.
+    from pydantic._internal._model_construction import ModelMetaclass
+else:
+    ModelMetaclass = type(BaseModel)
 
 
 def _describe_schema(schema: dict[str, Any], cls: type[BaseModel]) -> None:
@@ -76,8 +80,8 @@ class Options(BaseModel, metaclass=_ListsOptions):
             valid = [field.alias or name for name, field in cls.model_fields.items()]
             for key in values:
                 if key not in valid:
-                    details = {"key": key, "cure": suggestion(key, valid)}
-                    raise PydanticCustomError("unknown_key", "unknown key. {cure}", details)
+                    details = {"key": key, "advice": suggestion(key, valid)}
+                    raise PydanticCustomError("unknown_key", "unknown key. {advice}", details)
         return values
 
     @model_serializer(mode="wrap")

@@ -34,7 +34,7 @@ def single_test(document: Document) -> Document:
     if others:
         note(f"A real system runs one strategy, so the first is used: {first}.")
     values["strategies"] = {first: values["strategies"][first]}
-    return replace(document, file=replace(document.file, values=values))
+    return document.with_values(values)
 
 
 def open_task(document: Document) -> PlatformTask:

@@ -7,6 +7,4 @@ from cat_sim.metrics import prediction, ability, diagnosis, usage  # noqa: F401
 # isort: on
 from cat_sim.metrics.metric import BUILT_IN, Metric
 
-built_in = BUILT_IN.get
-
-__all__ = ["BUILT_IN", "Metric", "built_in"]
+__all__ = ["BUILT_IN", "Metric"]

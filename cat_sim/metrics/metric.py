@@ -108,19 +108,7 @@ def metric(
     needs: Sequence[str],
     **options: Any,
 ) -> Callable[[_Function], _Function]:
-    """Register a function as the built-in metric of its name.
-
-    Args:
-        label: What a sentence calls the metric.
-        unit: Its unit. `%` stands for a share from 0 to 1.
-        better: `lower`, `higher` or None.
-        limits: Its least and greatest value.
-        needs: Keys of `NEEDS`. A study that lacks one of them leaves the metric out.
-        **options: `root`, `interval` and `default_when`, as `Metric` describes them.
-
-    Returns:
-        A decorator for a function that takes the `Tested` students and returns a value for each.
-    """
+    """Register a function as the built-in metric of its name. The arguments are `Metric`'s."""
 
     def register(measure: _Function) -> _Function:
         name = measure.__name__

@@ -6,7 +6,7 @@ from cat_sim.arrays import Mask
 from cat_sim.data.dataset import Dataset
 from cat_sim.data.miskeyed import find_miskeyed
 from cat_sim.data.pool import ItemPool
-from cat_sim.errors import InputError, listing, note
+from cat_sim.errors import InputError, listing, note_items
 
 _LONG_SCALE = 10
 """An item whose top score is above this is checked for being no rating scale at all."""
@@ -71,7 +71,7 @@ def note_problem_items(data: Dataset, known: Mask | None = None) -> None:
         (miskeyed, "are answered better by weaker students, so check their keys"),
     ):
         if affected.any():
-            note(f"These items {finding}: {listing(items[affected])}.")
+            note_items(finding, items[affected])
 
 
 def unused_scores(data: Dataset) -> Mask:

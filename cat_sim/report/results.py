@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from cat_sim.config.dotted import value_at, with_value
-from cat_sim.metrics import built_in
+from cat_sim.metrics import BUILT_IN
 from cat_sim.metrics.platform import platform_metric
 from cat_sim.report.labels import Key, parse_swept
 from cat_sim.report.wording import HIGHER, LOWER, Quantity, Value, and_list
@@ -95,7 +95,7 @@ class Results:
     def metric(self, name: str) -> Quantity:
         """Describe a metric as the manifest does, or else as the built-in of that name does."""
         about: dict[str, Any] = {"label": name}
-        if known := built_in(name) or platform_metric(name):
+        if known := BUILT_IN.get(name) or platform_metric(name):
             about = vars(known) | dict(zip(("lowest", "highest"), known.limits, strict=True))
         about |= self.manifest.metrics.get(name, {})
         whose = "tracker's " if self.has_diagnoser and judges_estimates(name) else ""
@@ -212,7 +212,7 @@ class Results:
 
 def judges_estimates(metric: str) -> bool:
     """Whether a metric is about the tracker's estimates, which no diagnoser changes."""
-    known = built_in(metric)
+    known = BUILT_IN.get(metric)
     return known is not None and not {"scale", "profiles"}.isdisjoint(known.needs)
 
 

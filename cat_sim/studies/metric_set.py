@@ -143,7 +143,12 @@ def _needs_not_met(replication: Replication, bank: Bank) -> frozenset[str]:
 
 
 def _conditions(replication: Replication, bank: Bank) -> set[str | None]:
-    """Find the values of `Metric.default_when` that hold in this study."""
+    """Find the values of `Metric.default_when` that hold in this study.
+
+    `open_bank` holds where the design, and not the gaps in a replay, decides which items are used.
+    `few_answers` holds where it is cheap to score a student's answers to all the items. A metric
+    that is only for a `breakdown` is never a default.
+    """
     scenario = replication.scenario
     offered = [getattr(model, "offers", ()) for model in scenario.trackers.values()]
     small = len(bank) <= _FEW_ITEMS and bank.dimensions <= _FEW_CONCEPTS

@@ -26,7 +26,7 @@ Task = Callable[[], Any]
 
 @dataclass
 class Result:
-    """What a task of a study without a clock found. Results add up."""
+    """What a task found, in every study but the platform's. Results add up."""
 
     replication: int = 0
     tallies: dict[str, Totals[Any, Tally]] = field(default_factory=lambda: defaultdict(Totals))

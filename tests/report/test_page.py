@@ -7,7 +7,7 @@ import pytest
 from bs4 import BeautifulSoup
 
 from cat_sim.config.loading import Document
-from cat_sim.metrics import built_in
+from cat_sim.metrics import BUILT_IN
 from cat_sim.metrics.platform import platform_metric
 from cat_sim.report import Report, findings, notebook_html, page, write_report
 from cat_sim.runs import RunFolder
@@ -186,4 +186,4 @@ def test_the_methods_credit_a_named_dataset(tmp_path, shared):
 @pytest.mark.parametrize("scenario", [COLD_START, DIAGNOSIS, PLATFORM], ids=lambda s: s["study"])
 def test_every_metric_has_a_name_in_words(scenario):
     known = Document.open(scenario, None).cells()[0].scenario.METRICS
-    assert [name for name in known if not (built_in(name) or platform_metric(name))] == []
+    assert [name for name in known if not (name in BUILT_IN or platform_metric(name))] == []

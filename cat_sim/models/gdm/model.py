@@ -11,7 +11,7 @@ from cat_sim.data.dataset import Dataset
 from cat_sim.data.options import Options
 from cat_sim.data.read_options import Texts
 from cat_sim.draws import SEED_ZERO, Draws
-from cat_sim.errors import InputError, listing, note
+from cat_sim.errors import InputError, listing, note_items
 from cat_sim.models.data_checks import note_problem_items, require_scales
 from cat_sim.models.gdm.calibration.anchors import Anchors
 from cat_sim.models.gdm.calibration.covariates import covariate_columns, fit_regression
@@ -119,10 +119,10 @@ class GDM(Options):
                 )
             regression = fit_regression(bank, training, tuple(dict.fromkeys(self.covariates)))
         if (extreme := np.abs(bank.slopes).max(axis=1) * bank.sd > _EXTREME_SLOPE).any():
-            note(
-                f"These items have extreme slopes, beyond {_EXTREME_SLOPE:g}, so one answer can "
-                "swing an estimate. A `slope_prior` near 1 tames them: "
-                f"{listing(bank.items[extreme])}."
+            note_items(
+                f"have extreme slopes, beyond {_EXTREME_SLOPE:g}, so one answer can swing an "
+                "estimate. A `slope_prior` near 1 tames them",
+                bank.items[extreme],
             )
         return FittedGDM(bank, self.estimator, self.predict, regression, self.covariates_in_score)
 

@@ -13,7 +13,6 @@ from cat_sim.arrays import Floats, Ints, Labels, blocks
 from cat_sim.behaviors import BehavingStudents
 from cat_sim.config.cold_start import ColdStartScenario
 from cat_sim.data.attributes import Attributes
-from cat_sim.data.bank import Bank
 from cat_sim.data.numerals import checked_numbers, numbers_in
 from cat_sim.errors import InputError
 from cat_sim.metrics import Metric
@@ -64,24 +63,13 @@ def make_breakdowns(
     recorded: Attributes | None,
 ) -> Iterator[Breakdown]:
     """Make a study's breakdowns, from each replication's students and the `recorded` covariates."""
-    wanted, made_up = metric_set.metrics, scenario.students.made_up
-    knows_truth = "ability" not in metric_set.lacking
+    made_up, knows_truth = scenario.students.made_up, "ability" not in metric_set.lacking
     needs_sample = knows_truth or (scenario.groups and made_up)
     sample = list(_sample(populations, metric_set.bank.dimensions)) if needs_sample else []
-    own = [one for one in wanted.values() if one.own]
-    skipped = set() if metric_set.has_cut else {"pass_rate"}
     if knows_truth and sample:
-        yield _by_band(metric_set.bank, [wanted[name] for name in _BY_BAND if name in wanted])
-        # Where `metrics` is not given, only a sparse replay leaves exposure out, and for a reason.
-        unwanted = skipped | {"max_exposure"} if scenario.metrics is None else skipped
-        added = set(_CONDITIONAL) - unwanted if scenario.is_design_study else set()
-        names = [name for name in _CONDITIONAL if name in wanted or name in added]
-        yield _conditional(scenario.grid, sample, [*metric_set.possible(names), *own])
-    metrics = [
-        *metric_set.possible((one for one in _BY_GROUP if one not in skipped), given=["ability"]),
-        *(wanted[name] for name in _BY_GROUP_IF_WANTED if name in wanted),
-        *own,
-    ]
+        yield _by_band(metric_set)
+        yield _conditional(scenario.grid, sample, _conditional_metrics(scenario, metric_set))
+    metrics = _group_metrics(metric_set)
     if scenario.students.returning:
         labels = [("student", "new"), ("student", "returning")]
         yield Breakdown("by_group", labels, metrics, _is_returning)
@@ -127,9 +115,31 @@ def _sample(populations: Sequence[Population], concepts: int) -> Iterator[Cohort
             break
 
 
-def _by_band(bank: Bank, metrics: Sequence[Metric]) -> Breakdown:
+def _conditional_metrics(scenario: ColdStartScenario, metric_set: MetricSet) -> list[Metric]:
+    """Choose among the study's own metrics, to which a design study adds the usual ones."""
+    wanted, added = metric_set.metrics, set(_CONDITIONAL if scenario.is_design_study else ())
+    if not metric_set.has_cut:
+        added.discard("pass_rate")
+    if scenario.metrics is None:  # It is wanted already, unless a sparse replay would distort it.
+        added.discard("max_exposure")
+    names = [name for name in _CONDITIONAL if name in wanted or name in added]
+    return [*metric_set.possible(names), *(one for one in wanted.values() if one.own)]
+
+
+def _group_metrics(metric_set: MetricSet) -> list[Metric]:
+    wanted = metric_set.metrics
+    always = [name for name in _BY_GROUP if name != "pass_rate" or metric_set.has_cut]
+    return [
+        *metric_set.possible(always, given=["ability"]),
+        *(wanted[name] for name in _BY_GROUP_IF_WANTED if name in wanted),
+        *(one for one in wanted.values() if one.own),
+    ]
+
+
+def _by_band(metric_set: MetricSet) -> Breakdown:
     """Sort each concept of a student into its own band, one standard deviation wide."""
-    edges = bank.mean + bank.sd * _BAND_EDGES
+    edges = metric_set.bank.mean + metric_set.bank.sd * _BAND_EDGES
+    metrics = [metric_set.metrics[name] for name in _BY_BAND if name in metric_set.metrics]
     labels = [(name,) for name in _band_names(edges)]
     return Breakdown("by_ability", labels, metrics, partial(_band, edges))
 

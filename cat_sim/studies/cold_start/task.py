@@ -80,7 +80,7 @@ class ColdStartTask:
         for test, release in self.tests:
             started = time.perf_counter()
             remembers = len(batches) == 1 and len(students) <= max_remembered(test, release)
-            known = dict.fromkeys(test.scored_at if remembers else ())
+            known = dict.fromkeys(test.scored_at if remembers else ())  # The test fills it in.
             # A cohort that remembers what it was asked must not carry that to the next strategy.
             cohort = population.cohort(students)
             whole = run_sessions(release, cohort, draws.fork(test.bundle_size or 0), known)
@@ -137,6 +137,7 @@ class _Batch:
         self.retest_seconds = 0.0
         """How long the last retest took."""
         self._scorers: dict[int, Scorer] = {}
+        """By the id of a tracker, since strategies that share one also share its cached values."""
         self._untested: dict[int, dict[str, Tally]] = {}
         self._levels = [
             (one, Levels(self.numbers, level, len(one.labels)))
@@ -174,8 +175,8 @@ class _Batch:
             for metric, tally in self._before_any_item(scorer).items():
                 result.tallies["untested"].add(Row(test.name, 0, metric), tally)
         for k, posterior in _posteriors(scorer, sessions, lengths, known):
-            kept = within if _is_whole(k, release) else None
-            tested = Tested(scorer, sessions.answers(k), posterior, stop, kept, next(retests, None))
+            met = within if _is_whole(k, release) else None
+            tested = Tested(scorer, sessions.answers(k), posterior, stop, met, next(retests, None))
             tested = tested if sessions.seconds is None else _with_times(tested, sessions, k)
             if k in test.scored_at:
                 self._tally(test.name, k, tested)

@@ -1,7 +1,7 @@
 """Collecting answers to new items: a replication's students, and the waves in which they come."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -49,11 +49,12 @@ class PretestStudents:
     """The true parameters of all the items, where they are known."""
 
     @classmethod
-    def replay(cls, whole: Replication, pool: ItemPool) -> "PretestStudents":
+    def replay(cls, replication: Replication, pool: ItemPool) -> Self:
         """Let those who trained the old items take the tests too, if they answered a new one."""
-        data, draws, scored = whole.data.on_items(pool.whole), whole.draws, whole.new
+        data = replication.data.on_items(pool.whole)
+        draws, scored = replication.draws, replication.new
         if scored.all():  # Beside a known bank every student is new, and only some can be spared.
-            scored = random_new_students(len(scored), whole.scenario.p_n, draws)
+            scored = random_new_students(len(scored), replication.scenario.p_n, draws)
         has_new = data.answers.sums(data.answers.item >= len(pool)) > 0
         if not (has_new & scored).any():
             problem = "none of the students who are kept for scoring answered a new item. Raise it."
@@ -64,16 +65,16 @@ class PretestStudents:
             ReplayedStudents.of(data, Split(has_new & who, nothing, nothing))
             for who in (~scored, scored)
         )
-        truth = whole.inputs.generating
+        truth = replication.inputs.generating
         return cls(pool, draws, takers, queue, others, False, truth and _in_order(truth, pool))
 
     @classmethod
-    def draw(cls, whole: Replication, pool: ItemPool, truth: Bank, k: int) -> "PretestStudents":
+    def draw(cls, replication: Replication, pool: ItemPool, truth: Bank, k: int) -> Self:
         """Make up the scenario's population to be scored, and as many takers as `k` needs."""
-        options: Any = whole.scenario.students
-        draws, truth = whole.draws, _in_order(truth, pool)
+        options: Any = replication.scenario.students
+        draws, truth = replication.draws, _in_order(truth, pool)
         scored = options.draw(truth, draws, None)
-        takers = whole.with_behaviors(
+        takers = replication.with_behaviors(
             options.pilot(truth, draws, None), truth, draws.aside("pilot")
         )
         if isinstance(options, OwnStudents):

@@ -37,11 +37,11 @@ class NewItemsStudy(Study[NewItemsScenario]):
     def __init__(self, scenario: NewItemsScenario, inputs: Inputs) -> None:
         super().__init__(scenario, inputs)
         self.ks, pool = sorted(set(scenario.k)), self.bank.pool
-        self.whole = self.replications
-        """The replications with all the items. In `replications`, the new ones are hidden."""
+        self.with_all_items = self.replications
+        """The replications that have every item. In `replications` the new items are hidden."""
         self.replications = [
             replace(one, inputs=inputs.with_new(scenario.new_item_numbers(pool, one.number)))
-            for one in self.whole
+            for one in self.with_all_items
         ]
         self.learners = {"diagnoser": self.diagnoser} if self.diagnoser else scenario.trackers
         for key, model in self.learners.items():
@@ -60,9 +60,9 @@ class NewItemsStudy(Study[NewItemsScenario]):
     def fits(self) -> dict[Hashable, Fit]:
         fits = super().fits()
         truth = self.scenario.model if isinstance(self.scenario.model, GDM) else GDM()
-        for one in self.whole:
+        for one in self.with_all_items:
             if one.made_up and one.inputs.generating is None:
-                fits["whole", one.number] = one.fit("truth", truth)
+                fits["all items", one.number] = one.fit("truth", truth)
         return fits
 
     def tasks(self, models: Mapping[Hashable, Any]) -> list[NewItemsTask]:
@@ -70,7 +70,7 @@ class NewItemsStudy(Study[NewItemsScenario]):
         scenario.note_skipped_logs({"answers": self._log_rows})
         logs = "answers" in scenario.kept_logs({"answers": self._log_rows})
         for one in self.replications:
-            fitted, truth = one.fitted(models), models.get(("whole", one.number))
+            fitted, truth = one.fitted(models), models.get(("all items", one.number))
             students, pilot = self._students(one, truth and truth.bank), one.pilot(fitted.truth)
             by_learner: dict[str, dict[str, Release]] = defaultdict(dict)
             for name, strategy in scenario.strategies.items():
@@ -102,10 +102,10 @@ class NewItemsStudy(Study[NewItemsScenario]):
 
     def _students(self, replication: Replication, fitted: Bank | None) -> PretestStudents:
         """Find its students. Made-up ones follow `fitted`, where there is no generating bank."""
-        whole, pool = self.whole[replication.number], outline(replication.inputs).pool
-        if whole.made_up and (truth := whole.inputs.generating or fitted) is not None:
-            return PretestStudents.draw(whole, pool, truth, self.ks[-1])
-        return PretestStudents.replay(whole, pool)
+        complete, pool = self.with_all_items[replication.number], outline(replication.inputs).pool
+        if complete.made_up and (truth := complete.inputs.generating or fitted) is not None:
+            return PretestStudents.draw(complete, pool, truth, self.ks[-1])
+        return PretestStudents.replay(complete, pool)
 
     def _check_measured(self, measured: set[str]) -> None:
         listed = (name for name in self.scenario.metrics or () if name in PARAMETER_METRICS)

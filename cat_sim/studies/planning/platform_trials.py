@@ -36,6 +36,7 @@ from cat_sim.studies.workers import Outcome
 
 _USUAL_REPLICATIONS, _MIN_REPLICATIONS, _TYPICAL_REPLICATIONS = 60, 5, 3
 _REQUESTS_TO_CONFIRM, _REQUESTS_TO_SCREEN = 120_000_000, 20_000_000
+"""A platform that would make more requests than these in a phase gets fewer replications."""
 _SEARCH, _MIDDLE = 100_000, 200_000
 """The first numbers of the search's seeds, and of those that fix the `uncertain` keys. Both lie
 beyond the replications of any run."""
@@ -171,7 +172,7 @@ class PlatformTrials(Trials):
 
     def _trial(self, jobs: list[Job], judged: list[list[Values]]) -> Trial:
         """Make a trial from the values of each strategy in each cell."""
-        results, figures = [], dict[str, float]()
+        results, figures, costs = [], dict[str, float](), (*COST_METRICS, self._space.minimize)
         for job, of_cell in zip(jobs, judged, strict=True):
             scenario = job.study.scenario
             runs = {name: [one] for name, one in zip(scenario.strategies, of_cell, strict=True)}
@@ -179,9 +180,7 @@ class PlatformTrials(Trials):
                 target = TargetKey(job.number, name, metric, scenario.targets[metric].risk or 0.0)
                 results.append((target, result._replace(risk=math.nan)))
             for metric, value in (pair for values in of_cell for pair in values.items()):
-                if metric in (*COST_METRICS, self._space.minimize) or metric.startswith(
-                    "peak_load"
-                ):
+                if metric in costs or metric.startswith("peak_load"):
                     figures[metric] = float(np.fmax(value, figures.get(metric, math.nan)))
         return Trial(results, figures)
 

@@ -43,7 +43,8 @@ class PlanProgress:
         self._tell_time_left()
         started = time.monotonic()
         yield
-        phase.waves += [(count, time.monotonic() - started)] if count else []
+        if count:
+            phase.waves.append((count, time.monotonic() - started))
         phase.left -= count
 
     def _tell_time_left(self) -> None:

@@ -19,9 +19,10 @@ MAX_ALTERNATIVES = 500
 _NEVER_PLANNED = {"study", "format", "title", "seed", "replications", "metrics", "keep"}
 _NEVER_PLANNED |= {"targets", "plan", "sweep", "uncertain", "published"}
 _LOADS = {"arrivals", "population", "service", "routes", "outages", "stalls", "slowdown"}
+"""A parameter within one of these blocks is a load, of which the most is wanted."""
 _MOST_WANTED = ("*.waiting_room.rate", "*.waiting_room.seats", "*.stop.error")
 _LEAST_ALWAYS = ("k", "strategies.*length", "strategies.*.exposure.max", "data.*")
-"""The search never turns for these, since nobody wants the longest test that meets the targets."""
+"""The most of these is never sought: nobody wants the longest test that meets the targets."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +84,7 @@ class SearchSpace:
 
     @property
     def directions(self) -> list[str]:
-        """`least` or `most` by the parameter's name, and then the other if the search may turn."""
+        """`least` or `most`, by the parameter's name, and then the other if that may be meant."""
         parameter = self.options.parameter
         if self.options.find or any(fnmatchcase(parameter, key) for key in _LEAST_ALWAYS):
             return [self.options.find or "least"]
@@ -102,7 +103,7 @@ def check_plan(document: Document) -> None:
 
 
 def keep_strategies(document: Document, names: list[str]) -> Document:
-    """Drop all the other strategies. These are judged at the same cut as before."""
+    """Keep only the named strategies, and the cut at which they were judged among the others."""
     values, cuts = document.values, document.cells()[0].scenario.cuts
     kept = {name: one for name, one in values["strategies"].items() if str(name) in names}
     others = tuple(f"strategies.{name}." for name in values["strategies"] if name not in kept)

@@ -19,6 +19,7 @@ ByPool = dict[str, dict[str, float]]
 _FULL = 0.999
 _SHORTEST_WINDOW = 5.0
 """A sharper burst than this many seconds must be served within as many."""
+_COLLAPSE = "requests queue, and more attempts time out than requests end"
 
 
 def pool_usage(readings: Records, platform: Platform, span: Span) -> ByPool:
@@ -73,47 +74,60 @@ def find_overload(history: History, platform: Platform, demand: Demand, window: 
     """Look for a window that asks for all the workers or cores that serve, or for a collapse."""
     readings, times = history.readings, history.readings["time"]
     # A window that is longer than a peak of arrivals would average it away.
-    window = max(min(window, max(demand.shortest_peak(), _SHORTEST_WINDOW), times[-1]), 1)
-    # The readings of a long run are further apart than a window, and a burst could fall between.
-    ends = np.union1d(times, np.arange(0, times[-1], max(window / 4, times[-1] / MAX_BINS)))
-
-    def in_window(totals: Floats) -> Floats:
-        return np.interp(ends, times, totals) - np.interp(ends - window, times, totals)
-
-    def mean_in_window(totals: Floats) -> Floats:
-        # Early windows reach back before the start, when the pool was as large as at the start.
-        return (in_window(totals) / np.clip(ends, 1e-9, window))[1:]
-
-    peaks, overloaded, limited_by_cpu = {}, [], set()
+    width = max(min(window, max(demand.shortest_peak(), _SHORTEST_WINDOW), times[-1]), 1)
+    windows = _SlidingWindows(times, width)
+    peaks, causes = {}, {}
     for number, (name, options) in enumerate(platform.network.pools.items()):
         pool = readings["pools"][:, number]
-        busy = in_window(pool["worked"]) / np.maximum(in_window(pool["supplied"]), 1e-6)
-        peaks[name] = peak = {
-            "peak_load": 0.0,
-            "worst_utilization": np.clip(busy[ends >= min(window, ends[-1])].max(), 0, 1),
-        }
+        retraining = _lost_to_retraining(history, platform) if number == 0 else 0
+        loads, demands, is_overloaded = [], [], False
         for of_cores in (False, True) if options.cores else (False,):
-            asked, prefix = demand.on(name, ends, window, of_cores), "cores_" if of_cores else ""
-            ready = np.maximum(mean_in_window(pool[f"{prefix}ready"]), min(options.cores or 1, 1))
-            load = float((asked[1:] / ready).max(initial=0))
-            peak.setdefault("peak_demand", float(asked.max()))
-            if of_cores and load > peak["peak_load"]:
-                limited_by_cpu.add(name)
-            peak["peak_load"] = max(peak["peak_load"], load)
-            supplied = pool[f"{prefix}supplied"]
-            serving = supplied - _lost_to_stalls(times, supplied, options.stall_spans)
-            if number == 0:
-                serving -= _lost_to_retraining(history, platform)
-            if (asked[1:] > np.maximum(_FULL * mean_in_window(serving), 0) + 1e-6).any():
-                overloaded.append(name)
+            asked = demand.on(name, windows.ends, width, of_cores)
+            prefix = "cores_" if of_cores else ""
+            ready, supplied = pool[f"{prefix}ready"], pool[f"{prefix}supplied"]
+            capacity = np.maximum(windows.means(ready), min(options.cores or 1, 1))
+            loads.append(float((asked[1:] / capacity).max(initial=0)))
+            demands.append(float(asked.max()))
+            serving = supplied - _lost_to_stalls(times, supplied, options.stall_spans) - retraining
+            is_overloaded |= (asked[1:] > (_FULL * windows.means(serving)).clip(0) + 1e-6).any()
+        peaks[name] = {
+            "peak_load": max(loads),
+            "worst_utilization": _worst_utilization(pool, windows),
+            "peak_demand": demands[0],
+        }
+        if is_overloaded:
+            causes[name] = _describe(name, peaks[name], platform, by_cpu=loads[-1] > loads[0])
+    if causes:
+        return Overload(peaks, causes[max(causes, key=lambda name: peaks[name]["peak_load"])])
+    return Overload(peaks, _COLLAPSE if _collapses(readings, windows) else None)
 
-    if overloaded:
-        worst = max(overloaded, key=lambda name: peaks[name]["peak_load"])
-        return Overload(peaks, _describe(worst, peaks[worst], platform, worst in limited_by_cpu))
-    failing = in_window(readings["timeouts"]) > in_window(readings["requests"])
-    queued = in_window(readings["pools"]["waited"].sum(axis=1)) > window
-    collapse = "requests queue, and more attempts time out than requests end"
-    return Overload(peaks, collapse if (failing & queued).any() else None)
+
+class _SlidingWindows:
+    """Overlapping windows of one width, over running totals that were read at some `times`."""
+
+    def __init__(self, times: Floats, width: float) -> None:
+        self.times, self.width = times, width
+        # A long run's readings are further apart than a window, and a burst could fall between.
+        self.ends = np.union1d(times, np.arange(0, times[-1], max(width / 4, times[-1] / MAX_BINS)))
+
+    def sums(self, totals: Floats) -> Floats:
+        at_start = np.interp(self.ends - self.width, self.times, totals)
+        return np.interp(self.ends, self.times, totals) - at_start
+
+    def means(self, totals: Floats) -> Floats:
+        """Average over the part of each window that lies in the run. The first has none."""
+        return (self.sums(totals) / np.clip(self.ends, 1e-9, self.width))[1:]
+
+
+def _worst_utilization(pool: Records, windows: _SlidingWindows) -> float:
+    busy = windows.sums(pool["worked"]) / np.maximum(windows.sums(pool["supplied"]), 1e-6)
+    return np.clip(busy[windows.ends >= min(windows.width, windows.ends[-1])].max(), 0, 1)
+
+
+def _collapses(readings: Records, windows: _SlidingWindows) -> bool:
+    failing = windows.sums(readings["timeouts"]) > windows.sums(readings["requests"])
+    queued = windows.sums(readings["pools"]["waited"].sum(axis=1)) > windows.width
+    return bool((failing & queued).any())
 
 
 def _describe(pool: str, peak: dict[str, float], platform: Platform, by_cpu: bool) -> str:

@@ -17,7 +17,7 @@ from cat_sim.errors import InputError, suggestion
 from cat_sim.metrics.tested import with_past
 from cat_sim.outputs import check_table, write_table
 from cat_sim.protocols import Cohort, Diagnoser
-from cat_sim.serving.records import KINDS, NEXT_ITEM
+from cat_sim.serving.records import DIAGNOSIS, KINDS, NEXT_ITEM
 from cat_sim.serving.workload.sessions import first_kind
 from cat_sim.studies.identity import input_files
 from cat_sim.studies.platform.study import PlatformStudy
@@ -48,32 +48,35 @@ def measure_service(
     check_table(out, input_files(document, document.cells()))
     [study] = open_studies(document, document.cells()[:1])
     assert isinstance(study, PlatformStudy)
-    scenario, replication = study.scenario, study.replications[0]
-    name = next(iter(scenario.strategies)) if strategy is None else strategy
-    if name not in scenario.strategies:
-        hint = suggestion(name, scenario.strategies)
+    strategies = study.scenario.strategies
+    name = next(iter(strategies)) if strategy is None else strategy
+    if name not in strategies:
+        hint = suggestion(name, strategies)
         raise InputError(f"--strategy: {document.origin} has no strategy '{name}'. {hint}")
-
     with threadpool_limits(1):
-        fits = replication.fits(scenario.diagnoser)
-        fitted = replication.fitted({key: fit() for key, fit in fits.items()})
-        tracker, pilot = fitted.trackers[name], replication.pilot(fitted.truth)
-        diagnoser = fitted.diagnoser or tracker
-        design = scenario.with_cut(scenario.strategies[name])
-        release = prepare_release(tracker, design, draws=replication.draws, pilot=pilot)
-        arriving = draw_students(replication, fitted.truth, _WARM_UP_STUDENTS + students)
-        timed = [
-            _time_visit(release, diagnoser, cohort, replication.draws.of("selection", arrival))
-            for number in range(len(arriving.numbers))
-            for arrival, cohort in arriving.cohorts(np.array([number]))
-        ]
+        table = _time_requests(study, name, students)
+    write_table(table, out, optional=KINDS)
+    figures = {"samples": table.count(), "mean": table.mean(), "median": table.median()}
+    return pd.DataFrame(figures | {"p95": table.quantile(0.95)}).reset_index(names="kind")
+
+
+def _time_requests(study: PlatformStudy, name: str, students: int) -> pd.DataFrame:
+    """Fit the models and serve the students. Return a column of seconds for each kind."""
+    scenario, replication = study.scenario, study.replications[0]
+    fits = replication.fits(scenario.diagnoser)
+    fitted = replication.fitted({key: fit() for key, fit in fits.items()})
+    tracker, pilot = fitted.trackers[name], replication.pilot(fitted.truth)
+    strategy, draws = scenario.with_cut(scenario.strategies[name]), replication.draws
+    release = prepare_release(tracker, strategy, draws=draws, pilot=pilot)
+    arriving = draw_students(replication, fitted.truth, _WARM_UP_STUDENTS + students)
+    timed = [
+        _time_visit(release, fitted.diagnoser or tracker, cohort, draws.of("selection", arrival))
+        for number in range(len(arriving.numbers))
+        for arrival, cohort in arriving.cohorts(np.array([number]))
+    ]
     pairs = [pair for visit in timed[_WARM_UP_STUDENTS:] for pair in visit]
     columns = {kind: pd.Series([s for k, s in pairs if k == kind], dtype=float) for kind in KINDS}
-    table = pd.DataFrame(columns).dropna(axis=1, how="all").round(9)
-    write_table(table, out, optional=KINDS)
-    figures = table.count(), table.mean(), table.median(), table.quantile(0.95)
-    described = pd.DataFrame(dict(zip(("samples", "mean", "median", "p95"), figures, strict=True)))
-    return described.rename_axis("kind").reset_index()
+    return pd.DataFrame(columns).dropna(axis=1, how="all").round(9)
 
 
 def _without_service_times(platform: Any) -> dict[str, Any]:
@@ -124,4 +127,4 @@ def _time_visit(
     answers = with_past(cohort, sessions.answers())
     started = time.perf_counter()
     diagnoser.mastery(answers)
-    return [*zip(kinds, requests, strict=True), (KINDS[2], time.perf_counter() - started)]
+    return [*zip(kinds, requests, strict=True), (KINDS[DIAGNOSIS], time.perf_counter() - started)]

@@ -23,7 +23,7 @@ from cat_sim.studies.platform import checks
 from cat_sim.studies.platform.task import PlatformResult, PlatformTask
 from cat_sim.studies.platform.uncertainty import Uncertainty
 from cat_sim.studies.preflight import check_design
-from cat_sim.studies.replication import Fit, think_time_model
+from cat_sim.studies.replication import think_time_model
 from cat_sim.studies.study import Study
 from cat_sim.studies.tables import (
     INTERVAL,
@@ -63,17 +63,13 @@ class PlatformStudy(Study[PlatformScenario]):
         self.kept = scenario.kept_logs(self._log_rows)
         lacks = PLATFORM_LACKS if constrained else (*PLATFORM_LACKS, "constraints")
         self.metric_set = MetricSet.of(first, lacks)
+        predicts = self.metric_set.may_predict() or "log_loss_change" in scenario.wanted_metrics
+        if not (predicts or "sessions" in self.kept):
+            self.diagnoser = None  # No metric and no log would ask it, so it is not fitted.
         self.uncertainty = Uncertainty(scenario, inputs)
         checks.check_returning(scenario, self.replications)
         checks.check_retraining(scenario, inputs.bank is not None, arrivals)
         checks.check_closing(scenario)
-
-    def fits(self) -> dict[Hashable, Fit]:
-        """Leave out a diagnoser that no metric and no log would ask."""
-        asked = self.metric_set.may_predict() or "sessions" in self.kept
-        if not (asked or "log_loss_change" in self.scenario.wanted_metrics):
-            self.diagnoser = None
-        return super().fits()
 
     def tasks(self, models: Mapping[Hashable, Any]) -> list[PlatformTask]:
         """Where a plan has cut `replications` short, later ones borrow the earlier ones' models."""
