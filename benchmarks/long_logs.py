@@ -98,7 +98,7 @@ def main() -> None:
             started = time.process_time()
             model = options.fit(old, draws)
             seconds = time.process_time() - started
-            right = model.predict(shown, hidden.blanked())
+            right = model.predict(shown, hidden.without_scores())
             loss = -np.log(np.where(hidden.correct, right, 1 - right)).mean()
             print(f"  {label:<18}{loss:.4f}  fitted in {seconds:.1f} CPU s", flush=True)
 

@@ -99,7 +99,8 @@ def register_part(
 def _compile(function: _Function, **options: Any) -> _Function:
     # Numba names its cache after the function, and misses changes in the files that it calls into.
     function.__qualname__ += f"_{_source_digest(function.__module__)}"
-    compiled = numba.njit(error_model="numpy", no_cfunc_wrapper=True, **options)(function)
+    options |= {"error_model": "numpy", "no_cfunc_wrapper": True}
+    compiled = numba.njit(**options)(function)
     # This fails if no folder is writable, and under NUMBA_DISABLE_JIT.
     with suppress(RuntimeError, AttributeError):
         compiled.enable_caching()
@@ -126,7 +127,7 @@ class _UnassembledLibrary(codegen.JITCodeLibrary):
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._final_module.data_layout
         if self.inlined:  # Without this first pass, a large kernel's loops are not all vectorised.
-            super()._optimize_functions(module)  # type: ignore[misc]
+            super()._optimize_functions(module)
 
     def _optimize_final_module(self) -> None:
         pass
@@ -162,7 +163,8 @@ class _CompilingNotice(event.Listener):
 
     def on_start(self, event: Any) -> None:
         dispatcher = event.data["dispatcher"]
-        if _ANNOUNCED in os.environ or not dispatcher.py_func.__module__.startswith("cat_sim."):
+        is_ours = str(dispatcher.py_func.__module__).startswith("cat_sim.")
+        if not is_ours or _ANNOUNCED in os.environ:
             return
         os.environ[_ANNOUNCED] = "1"
         how_often = (
@@ -180,7 +182,7 @@ class _CompilingNotice(event.Listener):
 
 event.register("numba:compile", _CompilingNotice())
 
-lowest_bit: Callable[[int], int] = trailing_zeros
+lowest_bit = cast(Callable[[int], int], trailing_zeros)
 """The position of a number's lowest set bit, for use inside a kernel."""
 
 if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]

@@ -12,10 +12,9 @@ from cat_sim.arrays import NO_ITEM, Floats, Labels, blocks
 from cat_sim.data.answers import Answers
 from cat_sim.data.bank import Bank
 from cat_sim.data.dataset import Dataset
-from cat_sim.data.dichotomize import dichotomize
 from cat_sim.data.read_options import DEFAULTS
 from cat_sim.data.readers import ReadOptions, read_bank, read_dataset
-from cat_sim.data.readers.answers.model_coding import pass_mark_from_zero
+from cat_sim.data.readers.answers.model_coding import dichotomize, pass_mark_from_zero
 from cat_sim.data.tables.files import Source
 from cat_sim.draws import Draws
 from cat_sim.errors import InputError, listing, note

@@ -199,6 +199,6 @@ def administer(
     """
     students, pool = population.students, release.tracker.pool
     source = getattr(population, "bank", getattr(population, "data", None))
-    knows_new = source is not None and np.array_equal(source.pool.items, pool.whole.items)
+    knows_new = source is not None and np.array_equal(source.pool.items, pool.including_new.items)
     cohort, student_draws = population.cohort(students), draws.of("selection", students)
     return run_sessions(release, cohort, student_draws, knows_new_items=knows_new)

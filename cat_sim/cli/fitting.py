@@ -13,10 +13,9 @@ from cat_sim.cli.exits import say
 from cat_sim.cli.terminal import print_text, progress_bar
 from cat_sim.data.bank import Bank
 from cat_sim.data.dataset import Dataset
-from cat_sim.data.dichotomize import dichotomize
 from cat_sim.data.pool import ItemPool, merged_attributes
 from cat_sim.data.readers import ReadOptions, read_bank, write_bank
-from cat_sim.data.readers.answers.model_coding import pass_mark_from_zero
+from cat_sim.data.readers.answers.model_coding import dichotomize, pass_mark_from_zero
 from cat_sim.data.readers.answers.read import read_responses
 from cat_sim.data.readers.attributes import join_item_tables
 from cat_sim.data.safe_csv import write_csv
@@ -139,7 +138,7 @@ class FitCommand:
             bank = read_bank(self.anchor, undescribed)
             if options.pass_mark and bank.polytomous:
                 bank = dichotomize(bank, None, pass_mark_from_zero(options, bank.coding))[0]
-        anchors = None if bank is None else bank.pool.whole
+        anchors = None if bank is None else bank.pool.including_new
         new = None if bank is None else bank.new_items
         # A bank that lists its new items has the concepts and the scores of every item.
         qmatrix = self.qmatrix or (anchors if new else None)

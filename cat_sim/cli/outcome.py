@@ -1,9 +1,7 @@
 """How a command shows a finished run, and turns it into an exit status."""
 
 from cat_sim.cli.exits import FAILED, TARGET_MISSED, end, say
-from cat_sim.cli.main_table import print_results
 from cat_sim.cli.terminal import print_table, print_text, progress_bar
-from cat_sim.report import Report
 from cat_sim.runs import RunFolder
 
 _MAIN_COMPARISONS = r"[^.]*|(requests|latency_mean|latency_p95)\..*"
@@ -11,6 +9,10 @@ _MAIN_COMPARISONS = r"[^.]*|(requests|latency_mean|latency_p95)\..*"
 
 def show_run(run: RunFolder) -> None:
     """Print a run's notes, main table and answer, and draw its report. Fail if a cell did."""
+    # Imported late, so that a mistake in a scenario is reported without waiting for matplotlib.
+    from cat_sim.cli.main_table import print_results
+    from cat_sim.report import Report
+
     for text in run.manifest.notes:
         say(f"Note: {text}")
     report = Report(run)

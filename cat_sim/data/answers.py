@@ -143,7 +143,7 @@ class Answers:
         _interleave(first, rows, second, joined)
         return Answers(*joined)
 
-    def blanked(self) -> "Answers":
+    def without_scores(self) -> "Answers":
         """Set every score to 0, so that a model which is to predict them cannot see them."""
         return Answers(self.starts, self.item, np.zeros_like(self.correct))
 

@@ -18,7 +18,7 @@ class Availability(NamedTuple):
     """
 
     allowed: Mask = _NO_TABLE
-    seat: Ints = np.empty(0, np.int64)
+    allowed_row: Ints = np.empty(0, np.int64)
     """Each student's row in `allowed`."""
     eligibility: Floats = np.empty(0)
     """For each item, the probability that it is eligible for a student."""
@@ -37,14 +37,14 @@ class Availability(NamedTuple):
             mask = np.empty((len(rows), items), bool)
             _fill_mask(self, rows, mask)
             return mask
-        return self.allowed[self.seat[rows]] if len(self.seat) else None
+        return self.allowed[self.allowed_row[rows]] if len(self.allowed_row) else None
 
 
 @inlined
 def is_available(rules: Availability, row: Index, item: Index) -> bool:
     if len(rules.category) and not rules.wanted[row, rules.category[item]]:
         return False
-    if len(rules.seat) and not rules.allowed[rules.seat[row], item]:
+    if len(rules.allowed_row) and not rules.allowed[rules.allowed_row[row], item]:
         return False
     if len(rules.eligibility) and rules.eligibility[item] < 1:
         return uniform_at(rules.keys[row], rules.unit[item]) < rules.eligibility[item]

@@ -302,14 +302,6 @@ class Bank:
         """Compute the (students, J) variances of the logits under (students, D, D) covariances."""
         return _variances(self.packed, covariance)
 
-    def numbers(self, ids: list[str], place: str) -> Ints:
-        """Return the positions of the items with these ids. An error names the key `place`."""
-        return self.pool.numbers(ids, place)
-
-    def concept_number(self, concept: str, place: str) -> int:
-        """Return the position of a concept. An error names the key `place`."""
-        return self.pool.concept_number(concept, place)
-
 
 def _model_codes(items: Labels, names: Labels, steps: Floats) -> Ints:
     """Check the items' steps, and return their models. With two scores, every model is logistic."""

@@ -53,7 +53,7 @@ def with_items_of(old: ItemPool, other: ItemPool) -> ItemPool:
             f"{listing(old.concepts)}. Give a Q-matrix that names them as the model does."
         )
     new = replace(new, concepts=old.concepts, needs=new.needs @ same)
-    return replace(old, new_items=new).whole
+    return replace(old, new_items=new).including_new
 
 
 def with_typical_items(bank: Bank) -> Bank:
@@ -64,7 +64,7 @@ def with_typical_items(bank: Bank) -> Bank:
     """
     if (new := bank.new_items) is None:
         return bank
-    pool, whole, size = bank.pool, bank.pool.whole, len(bank)
+    pool, whole, size = bank.pool, bank.pool.including_new, len(bank)
     slopes, lower = np.zeros(new.needs.shape), np.zeros(len(new))
     widths, new_widths = pool.needs.sum(axis=1), new.needs.sum(axis=1)
     for width in np.unique(new_widths):

@@ -90,7 +90,7 @@ class ItemPool:
         return {item: number for number, item in enumerate(self.items)}
 
     @cached_property
-    def whole(self) -> "ItemPool":
+    def including_new(self) -> "ItemPool":
         """The pool of these items, followed by the `new_items`."""
         if (new := self.new_items) is None:
             return self
@@ -132,7 +132,7 @@ class ItemPool:
     def numbers(self, ids: list[str], place: str) -> Ints:
         """Return the numbers of items, or raise an `InputError` about the key `place`."""
         if unknown := [item for item in ids if item not in self.position]:
-            if new := [item for item in unknown if item in self.whole.position]:
+            if new := [item for item in unknown if item in self.including_new.position]:
                 raise InputError(
                     f"the new item {listing(new)} has no parameters yet, so only `pretest` can ask "
                     "it. Name another item.",

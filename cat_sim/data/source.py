@@ -21,7 +21,6 @@ from pydantic import (
 from cat_sim.arrays import Ints
 from cat_sim.data.bank import Bank, correlation_matrix
 from cat_sim.data.dataset import Dataset
-from cat_sim.data.dichotomize import dichotomize
 from cat_sim.data.digests import sha256
 from cat_sim.data.options import InputPath, Options
 from cat_sim.data.pilot import pilot_answers
@@ -30,7 +29,7 @@ from cat_sim.data.public_datasets import DATASETS, load_dataset
 from cat_sim.data.read_options import TableSource
 from cat_sim.data.readers import ReadOptions, read_bank
 from cat_sim.data.readers.answers.attempts import Attempts
-from cat_sim.data.readers.answers.model_coding import pass_mark_from_zero
+from cat_sim.data.readers.answers.model_coding import dichotomize, pass_mark_from_zero
 from cat_sim.data.readers.answers.read import read_responses
 from cat_sim.data.readers.attributes import join_item_tables, join_student_table
 from cat_sim.data.synthetic import synthetic_bank, synthetic_dataset, under_model, with_areas
@@ -304,7 +303,7 @@ class DataSource(ReadOptions):
         attempts = Attempts(
             name, dataset.students, items, answers.student, answers.item, answers.correct
         )
-        return attempts.dataset(bank.pool.whole).on_items(bank.pool)
+        return attempts.dataset(bank.pool.including_new).on_items(bank.pool)
 
     def _correlation(self, concepts: int) -> Any:
         given = 0.0 if self.correlation is None else self.correlation

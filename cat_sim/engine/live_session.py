@@ -189,7 +189,7 @@ class Session:
         Raises:
             InputError: The coding does not know this response, or `answer` refuses its score.
         """
-        self.answer(item, score_of(self.release.tracker.pool.whole, str(item), response))
+        self.answer(item, score_of(self.release.tracker.pool.including_new, str(item), response))
 
     def to_json(self) -> str:
         """Save the session.
@@ -263,7 +263,7 @@ class Session:
 
     def _parse_answer(self, item: object, score: Any) -> tuple[int, int]:
         """Turn an item's id into its number, and check its score."""
-        pool = self.release.tracker.pool.whole
+        pool = self.release.tracker.pool.including_new
         number = int(pool.numbers([str(item)], "item")[0])
         top = int(pool.top_scores[number])
         if not isinstance(score, Real | np.bool_) or score not in range(top + 1):
@@ -275,7 +275,7 @@ class Session:
         return number, int(float(score))
 
     def _ids(self, numbers: list[int]) -> list[str]:
-        return [str(self.release.tracker.pool.whole.items[number]) for number in numbers]
+        return [str(self.release.tracker.pool.including_new.items[number]) for number in numbers]
 
     def _posterior(self) -> Any:
         tracker, (state, scores, _) = self.release.tracker, self._progress

@@ -68,7 +68,7 @@ def students_of(task: PlatformTask) -> Students:
         times=times,
         arriving=replace(arriving, newcomers=newcomers, known=known),
         items=bank.items,
-        new_items=bank.pool.whole.items[len(bank) :],
+        new_items=bank.pool.including_new.items[len(bank) :],
         draws=task.draws,
         release=None if newcomers.earlier is None else release_of(task),
         made_up=task.scenario.students.made_up and arriving.known is None,

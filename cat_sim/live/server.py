@@ -131,6 +131,8 @@ def _score(exam: Exam, answer: _Answer, place: int) -> Answer:
             raise InputError("give either a `score` or a `response`.")
         if answer.score is not None:
             return answer.item, answer.score
-        return answer.item, score_of(exam.release.tracker.pool.whole, answer.item, answer.response)
+        return answer.item, score_of(
+            exam.release.tracker.pool.including_new, answer.item, answer.response
+        )
     except InputError as error:
         raise error.under(f"answers.{place}") from None

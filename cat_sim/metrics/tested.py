@@ -244,7 +244,7 @@ class Scorer:
     @cached_property
     def wanted(self) -> Answers:
         """The answers to predict, without their scores."""
-        return self.scored.blanked()
+        return self.scored.without_scores()
 
     @cached_property
     def truth(self) -> tuple[Floats, bool]:

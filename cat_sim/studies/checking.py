@@ -17,7 +17,7 @@ from cat_sim.data.readers import ReadOptions, read_bank
 from cat_sim.data.readers.banks.parameters import is_bank, is_parameter, parameter_roles
 from cat_sim.data.request_logs.requests import Requests, read_requests
 from cat_sim.data.tables.files import read_table
-from cat_sim.data.tables.roles import collected_roles
+from cat_sim.data.tables.roles import collect_roles
 from cat_sim.draws import Draws
 from cat_sim.errors import InputError, collect_notes
 from cat_sim.serving.workload.recorded import Trace
@@ -37,7 +37,7 @@ def is_scenario(name: str) -> bool:
 def check_scenario(source: str, changes: Mapping[str, Any]) -> dict[str, Any]:
     """Raise `InputError` for whatever a run would refuse. The counts are the first cell's."""
     document = Document.open(source, changes)
-    with collect_notes() as notes, collected_roles() as roles:
+    with collect_notes() as notes, collect_roles() as roles:
         cells = document.cells()
         scenario = cells[0].scenario
         open_studies(document, cells)
@@ -63,7 +63,7 @@ def check_scenario(source: str, changes: Mapping[str, Any]) -> dict[str, Any]:
 def check_data(file: Path, qmatrix: Path | None, options: ReadOptions) -> dict[str, Any]:
     """Audit a file of answers, or else describe it as a request log or a bank."""
     try:
-        with collected_roles() as roles:
+        with collect_roles() as roles:
             return audit(file, qmatrix, options) | {"columns": roles}
     except InputError as error:
         if qmatrix is not None or _has_answer_options(options):
@@ -72,7 +72,7 @@ def check_data(file: Path, qmatrix: Path | None, options: ReadOptions) -> dict[s
             return log
         if not (parameter_roles(options) or _holds_bank(file, options, error)):
             raise
-    with collect_notes() as notes, collected_roles() as roles:
+    with collect_notes() as notes, collect_roles() as roles:
         bank = read_bank(file, options)
     findings = ["This is a bank of item parameters, for `data.bank`.", *notes]
     counts = {"items": len(bank), "concepts": bank.dimensions}
@@ -81,7 +81,7 @@ def check_data(file: Path, qmatrix: Path | None, options: ReadOptions) -> dict[s
 
 def check_log(file: Path, options: LogOptions) -> dict[str, Any]:
     """Describe a request log, or a trace of counts."""
-    with collect_notes() as notes, collected_roles() as roles:
+    with collect_notes() as notes, collect_roles() as roles:
         if "count" in options.columns:
             times = Trace(file=file, **options.model_dump(exclude_unset=True)).times(Draws())
             finding = f"This is a trace of {times.max():,.0f} seconds, for `arrivals`."
@@ -99,7 +99,7 @@ def _has_records(path: Path) -> bool:
 def _as_request_log(file: Path, options: ReadOptions) -> dict[str, Any] | None:
     """Describe the file, if it has times and what only a server's or a load test's log has."""
     same = options.model_dump(include={"header", "time_unit", "encoding", "sheet"})
-    with suppress(InputError), collect_notes() as notes, collected_roles() as roles:
+    with suppress(InputError), collect_notes() as notes, collect_roles() as roles:
         log = read_requests(file, LogOptions(**same))
         if log.layout or (log.kind is not None and log.latency is not None):
             return _describe_log(log, notes) | {"columns": roles}

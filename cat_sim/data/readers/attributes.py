@@ -90,7 +90,7 @@ def read_covariates(table: Table, student: Ints, students: Labels) -> Attributes
 
 def _read_values(table: Table, column: int, keep_na: bool) -> Labels:
     """Return the cells as they were typed, by undoing what programs change when they save them."""
-    which, cells = table.distinct(column)
+    which, cells = table.factorize(column)
     texts = [normalize_text(unguarded(text)) for text in cells]
     numeric = table.all_match(column, r"[-+0-9.,eE]+|(?i:true|false)")
     if numeric or not keep_na:

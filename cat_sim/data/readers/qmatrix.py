@@ -107,7 +107,7 @@ def pool_from_tags(
     table: Table, item: Ints, items: Labels, column: int, allow_untagged: bool = False
 ) -> ItemPool:
     """Read the Q-matrix from rows whose `column` names one or more concepts of their `item`."""
-    tag, tags = table.distinct(column)
+    tag, tags = table.factorize(column)
     links = [(at, concept) for at, text in enumerate(tags) for concept in _split_tag(text)]
     concept, concepts = merge_spellings(
         np.array([name for _, name in links], object),
@@ -247,7 +247,7 @@ def _are_ticks(table: Table, columns: list[int]) -> bool:
 
 
 def _read_ticks(table: Table, columns: list[int]) -> Mask:
-    which, texts = table.distinct(*columns)
+    which, texts = table.factorize(*columns)
     meanings = np.array([_TICKS.get(code_of(text), -1) for text in texts], np.int8)
     ticks = meanings[which].reshape(len(columns), len(table)).T
     if (meanings < 0).any():

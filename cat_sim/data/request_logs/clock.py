@@ -70,7 +70,7 @@ def times_in(table: Table, column: int, unit: str | None = None) -> Floats:
         return _from_numbers(table, column, unit)
     if both := _date_and_time_columns(table, column):
         table, column = table.joined(both), len(table.header)
-    which, texts = table.distinct(column)
+    which, texts = table.factorize(column)
     # There is a row for each way to read the dates, such as with the day or the month first.
     readings = np.array(parse_dates(texts))
     if not (whole := np.isfinite(readings).all(axis=1)).any():
@@ -127,7 +127,7 @@ def _date_and_time_columns(table: Table, column: int) -> list[int]:
 
 def _has_repeats(table: Table, column: int) -> bool:
     """Return whether a column's numbers repeat as days do, and are not students' ids."""
-    return len(table.distinct(column)[1]) < len(table) and table.slugs[column] not in names.VISITOR
+    return len(table.factorize(column)[1]) < len(table) and table.slugs[column] not in names.VISITOR
 
 
 def _from_numbers(table: Table, column: int, unit: str | None) -> Floats:

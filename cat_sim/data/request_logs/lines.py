@@ -109,7 +109,7 @@ def line_table(path: Path, options: LogOptions) -> tuple[Table, LineFormat | Non
         for name in header
     )
     table = Table.of(source, header, columns, np.concatenate(numbers), 0)
-    roles.opened(source, table.header)
+    roles.record_columns(source, table.header)
     return table, line_format
 
 

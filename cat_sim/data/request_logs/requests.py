@@ -205,7 +205,7 @@ def _without_groups_and_parts(table: Table, layout: LogLayout) -> Table:
             "again, without 'Generate parent sample'."
         )
     if layout.part_suffix and (kind := table.column("kind", names.KIND)) is not None:
-        which, kinds = table.distinct(kind)
+        which, kinds = table.factorize(kind)
         wholes, known = [re.sub(layout.part_suffix, "", one) for one in kinds], set(kinds)
         parts = [whole != one and whole in known for whole, one in zip(wholes, kinds, strict=True)]
         table = table.where(~np.array(parts)[which])
@@ -226,7 +226,7 @@ def _where(table: Table, name: str, values: tuple[str, ...]) -> Table:
         else None
     )
     column = table.named(name, "where") if column is None else column
-    which, texts = table.distinct(column)
+    which, texts = table.factorize(column)
     wanted = {*map(code_of, values)}
 
     def is_wanted(text: str) -> bool:
@@ -252,7 +252,7 @@ def _labels(cells: pa.ChunkedArray, unwanted: str = "") -> pd.Categorical:
 
 def _status_column(table: Table) -> int | None:
     def has_codes(column: int) -> bool:
-        return any(re.fullmatch(_STATUS, text) for text in table.distinct(column)[1][:100])
+        return any(re.fullmatch(_STATUS, text) for text in table.factorize(column)[1][:100])
 
     return table.column("status", names.STATUS, has_codes)
 
@@ -261,6 +261,6 @@ def _failures(table: Table, status: int | None) -> Mask | None:
     column = table.column("success", ["success"])
     if (column := status if column is None else column) is None:
         return None
-    which, texts = table.distinct(column)
+    which, texts = table.factorize(column)
     good = r"[1-3][0-9][0-9]|ok|completed" if column == status else "true|1"
     return np.array([not re.fullmatch(good, code_of(text)) for text in texts])[which]

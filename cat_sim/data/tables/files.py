@@ -48,7 +48,7 @@ def read_table(source: Source, content: str, options: TableOptions) -> Table:
         table = _read_file(Path(source), content, options, header)
     has_key = isinstance(options, ReadOptions) and options.key is not None
     table = drop_summary_rows(table, keep_key=has_key)
-    roles.opened(table.source, table.header)
+    roles.record_columns(table.source, table.header)
     return table
 
 

@@ -13,7 +13,7 @@ _RECORD: ContextVar[Roles | None] = ContextVar("roles", default=None)
 
 
 @contextmanager
-def collected_roles() -> Iterator[Roles]:
+def collect_roles() -> Iterator[Roles]:
     """Record the roles of all the columns that are read within this block."""
     roles: Roles = {}
     token = _RECORD.set(roles)
@@ -23,13 +23,13 @@ def collected_roles() -> Iterator[Roles]:
         _RECORD.reset(token)
 
 
-def opened(source: str, headers: Iterable[str]) -> None:
+def record_columns(source: str, headers: Iterable[str]) -> None:
     """Enter a file's columns as unused. A file that is read twice keeps the roles that it has."""
     if (roles := _RECORD.get()) is not None:
         roles.setdefault(source, dict.fromkeys(headers, UNUSED))
 
 
-def record(source: str, headers: Iterable[str], role: str) -> None:
+def record_role(source: str, headers: Iterable[str], role: str) -> None:
     """Give a role to these of a file's columns. One that a reader made up is not shown."""
     if known := (_RECORD.get() or {}).get(source):
         known |= {header: role for header in headers if header in known}

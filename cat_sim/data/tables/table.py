@@ -186,7 +186,7 @@ class Table:
 
     def read_as(self, role: str, *columns: int) -> None:
         """Record the role of these columns, for `cat-sim check` to show."""
-        roles.record(self.source, (self.header[at] for at in columns), role)
+        roles.record_role(self.source, (self.header[at] for at in columns), role)
 
     def labels(self, columns: Sequence[int], what: str) -> Labels:
         """Return the headers of columns that each stand for an item or a concept."""
@@ -218,7 +218,7 @@ class Table:
         """List the distinct texts of these columns, in the order of their first use."""
         return self._cells(columns).unique().to_numpy(zero_copy_only=False)
 
-    def distinct(self, *columns: int) -> tuple[Ints, Labels]:
+    def factorize(self, *columns: int) -> tuple[Ints, Labels]:
         """Return which of the `unique` texts each cell has, column by column, and those texts."""
         cells = self._cells(columns).dictionary_encode()
         which = np.concatenate([chunk.indices.to_numpy() for chunk in cells.chunks])
@@ -228,7 +228,7 @@ class Table:
         self, function: Callable[[str], Any], column: int, dtype: DTypeLike | None = None
     ) -> NDArray[Any]:
         """Return a function's value for each cell. It is called once for each distinct text."""
-        which, texts = self.distinct(column)
+        which, texts = self.factorize(column)
         return np.array([function(text) for text in texts], dtype)[which]
 
     def filled(self, column: int) -> Mask:
@@ -247,8 +247,8 @@ class Table:
     def ids(
         self, column: int, what: str, gaps: Sequence[str] = names.NOBODY
     ) -> tuple[Ints, Labels]:
-        """Read a column of ids as `distinct` does, and refuse any of the `gaps` among them."""
-        which, texts = self.distinct(column)
+        """Read a column of ids as `factorize` does, and refuse any of the `gaps` among them."""
+        which, texts = self.factorize(column)
         if (absent := np.isin(texts, gaps)).any():
             row = int(absent[which].argmax())
             only = f", only {self.quoted(row, column)}" if texts[which[row]] else ""

@@ -18,7 +18,7 @@ def extend_bank(model: FittedGDM, old: Bank) -> FittedGDM:
 
     The population stays that of `model`. An item that has parameters in neither stays without.
     """
-    new, old_pool = model.bank, old.pool.whole
+    new, old_pool = model.bank, old.pool.including_new
     if old.dimensions == new.dimensions == 1:
         old = replace(old, concepts=new.concepts)
     items, from_old, from_new = _union(old.items, new.items)

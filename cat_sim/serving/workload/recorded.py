@@ -158,7 +158,7 @@ class Trace(_Recorded):
     def _check_rows_are_students(self, table: Table, layout: LogLayout) -> None:
         """Refuse a log of requests that names no students, unless `where` keeps one for each."""
         kind = table.column("kind", names.KIND)
-        several = kind is not None and len(table.distinct(kind)[1]) > 1
+        several = kind is not None and len(table.factorize(kind)[1]) > 1
         if (layout.name or several) and not self.where:
             example = "COLUMN" if kind is None else table.header[kind]
             raise InputError(

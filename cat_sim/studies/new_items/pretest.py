@@ -34,7 +34,7 @@ _GROWTH = 0.25
 class PretestStudents:
     """Those who take the tests, and those on whom the new items' predictions are scored.
 
-    Both populations number the new items on from the old ones, as `pool.whole` does.
+    Both populations number the new items on from the old ones, as `pool.including_new` does.
     """
 
     pool: ItemPool
@@ -51,7 +51,7 @@ class PretestStudents:
     @classmethod
     def replay(cls, replication: Replication, pool: ItemPool) -> Self:
         """Let those who trained the old items take the tests too, if they answered a new one."""
-        data = replication.data.on_items(pool.whole)
+        data = replication.data.on_items(pool.including_new)
         draws, scored = replication.draws, replication.new
         if scored.all():  # Beside a known bank every student is new, and only some can be spared.
             scored = random_new_students(len(scored), replication.scenario.p_n, draws)
@@ -85,7 +85,7 @@ class PretestStudents:
 
     def check(self, k: int, slots: int) -> None:
         """Refuse a `k` that these students cannot give to every new item."""
-        new = self.pool.whole.items[len(self.pool) :]
+        new = self.pool.including_new.items[len(self.pool) :]
         answers = np.full(len(new), len(self.queue) * slots / len(new))
         if not self.made_up:
             given = self.takers.cohort(self.queue).visible()
@@ -110,7 +110,7 @@ class PretestStudents:
         """Return all a replayed student's answers. A made-up one answers only some old items."""
         if not self.made_up:
             return cohort.visible()
-        old, every = len(self.pool), len(self.pool.whole)
+        old, every = len(self.pool), len(self.pool.including_new)
         order = self.draws.generator("old items").permutation(old)
         first = (self.draws.of("old items", students).uniform(1) * old).astype(int)
         some = order[(first + np.arange(min(old, _OLD_ANSWERS))) % old]
@@ -161,7 +161,7 @@ class PretestWaves:
 
     @property
     def _counts(self) -> Ints:
-        every = len(self._students.pool.whole)
+        every = len(self._students.pool.including_new)
         return np.bincount(self._given.item, minlength=every)[self._first_new :]
 
     def _test_a_wave(self, k: int) -> None:
@@ -191,5 +191,7 @@ class PretestWaves:
 
 
 def _in_order(bank: Bank, pool: ItemPool) -> Bank:
-    """Put a bank's items into the order of `pool.whole`, with the new ones last."""
-    return replace(bank.take(bank.pool.numbers([*pool.whole.items], "new_items")), new_items=None)
+    """Put a bank's items into the order of `pool.including_new`, with the new ones last."""
+    return replace(
+        bank.take(bank.pool.numbers([*pool.including_new.items], "new_items")), new_items=None
+    )

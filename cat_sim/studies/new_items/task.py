@@ -63,7 +63,7 @@ class Learner:
             raise InputError(_CANNOT_LEARN, key=key)
 
     def learn(self, answers: Answers, with_errors: bool = False) -> _Learned:
-        whole = self.pool.whole
+        whole = self.pool.including_new
         data = Dataset(numbered(len(answers)), whole, answers, item_model=self.item_model)
         # Notes such as "all answers were right" are no news when there is only a handful.
         with collect_notes():
@@ -144,14 +144,14 @@ class NewItemsTask:
 
     def _prediction_sums(self, tracker: Tracker) -> _Sums:
         """Predict the scored students' answers to the new items from those to the old ones."""
-        students, pool = self.students, self.students.pool.whole
+        students, pool = self.students, self.students.pool.including_new
         first, everyone, totals = len(students.pool), students.scored.students, np.zeros((3, 1))
         for rows in blocks(len(everyone), len(pool) + len(pool.concepts) ** 2):
             cohort = students.scored.cohort(everyone[rows])
             records = students.records(cohort, everyone[rows])
             old, new = records.where(records.item < first), records.where(records.item >= first)
             posterior = tracker.posterior(old, getattr(cohort, "covariates", None))
-            predicted = tracker.probabilities(tracker.reported(posterior), new.blanked())
+            predicted = tracker.probabilities(tracker.reported(posterior), new.without_scores())
             singly = Answers(np.arange(len(new.item) + 1), new.item, new.correct)
             forecast = Forecast(singly, predicted, one_hot(new, pool), False, pool.top_scores)
             losses, hits, _ = forecast.sums
@@ -171,7 +171,7 @@ class NewItemsTask:
 
     def _answer_log(self, wave: Ints, shown: SessionRecords) -> pd.DataFrame:
         pool = self.students.pool
-        log = answer_log(shown, pd.Index(self.students.takers.ids(wave)), pool.whole)
+        log = answer_log(shown, pd.Index(self.students.takers.ids(wave)), pool.including_new)
         return log.astype({"student": str}).assign(new=log["item"].cat.codes >= len(pool))
 
     def _log(self, result: Result, table: str, name: str, rows: pd.DataFrame) -> None:

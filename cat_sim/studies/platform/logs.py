@@ -83,7 +83,7 @@ def _answers_by_step(history: History, arrival: int) -> dict[int, tuple[Any, ...
     served = history.releases.served(np.array([arrival]), with_new=True)
     for step, (item, score) in enumerate(zip(served.item, served.correct, strict=True), 1):
         marks = (int(score == pool.top_scores[item]), score) if item < len(pool) else (None, None)
-        answers[step] = str(pool.whole.items[item]), *marks
+        answers[step] = str(pool.including_new.items[item]), *marks
     return answers
 
 

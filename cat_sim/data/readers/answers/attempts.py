@@ -174,7 +174,7 @@ def read_order(table: Table, column: int | None, rows: Ints) -> Floats | None:
 def _read_times(table: Table, column: int) -> Floats:
     with suppress(InputError):
         return table.numbers(column, "")
-    which, texts = table.distinct(column)
+    which, texts = table.factorize(column)
     given = np.array([text.lower() not in (*names.MISSING, "-") for text in texts])
     readings = [times for times in parse_dates(texts) if np.isfinite(times[given]).all()]
     orders = [np.argsort(times, kind="stable") for times in readings]

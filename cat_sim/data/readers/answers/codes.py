@@ -37,7 +37,7 @@ def read_scores(scoring: Scoring, table: Table, columns: Sequence[int]) -> Ints:
             "Set it to 1 or less.",
             option="pass_mark",
         )
-    which, texts = table.distinct(*columns)
+    which, texts = table.factorize(*columns)
     cells = which.reshape(len(columns), len(table))
     meanings = np.array([scoring.score(text) for text in texts], np.int8)
     scores = meanings[cells].T
@@ -159,7 +159,7 @@ def _unknown_code_error(
 
 def _find_non_items(table: Table, columns: Sequence[int], scores: Ints) -> list[int]:
     """Find the columns that hold times, means or free text, where the others hold answers."""
-    cells = [table.distinct(column) for column in columns]
+    cells = [table.factorize(column) for column in columns]
     used_by = Counter(text for _, texts in cells if len(texts) <= USUAL_TOP + 2 for text in texts)
     unknown, known = (scores == UNKNOWN).sum(axis=0), (scores >= WRONG).sum(axis=0)
     mostly_scored = known.sum() > unknown.sum()

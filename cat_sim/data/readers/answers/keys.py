@@ -128,7 +128,7 @@ def score_choices(
             "file).",
             option="key",
         )
-    which, texts = table.distinct(*columns)
+    which, texts = table.factorize(*columns)
     choice, choices = pd.factorize(np.array([_spell_choice(text) for text in texts], object))
     cells = choice[which].reshape(len(columns), len(table)).T
     number = {text: at for at, text in enumerate(choices)}

@@ -123,7 +123,7 @@ def _starts_with_triples(table: Table, scoring: Scoring) -> bool:
 
 
 def _count_combinations(table: Table, *columns: int | None) -> int:
-    cells = {at: table.distinct(at)[0] for at in columns if at is not None}
+    cells = {at: table.factorize(at)[0] for at in columns if at is not None}
     return len(pd.DataFrame(cells).drop_duplicates())
 
 
@@ -165,9 +165,9 @@ def _starts_attempt(table: Table, answer: Ints, concept: int) -> Mask:
     """
     slugs = [*map(names.slugify, table.header)]
     if "orderid" in slugs:
-        attempt = table.distinct(slugs.index("orderid"))[0]
+        attempt = table.factorize(slugs.index("orderid"))[0]
     else:
-        tags = table.distinct(concept)[0]
+        tags = table.factorize(concept)[0]
         attempt = pd.Series(tags).groupby([answer, tags], sort=False).cumcount().to_numpy()
     order = np.lexsort((attempt, answer))
     starts = np.ones(len(table), bool)

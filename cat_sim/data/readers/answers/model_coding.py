@@ -1,5 +1,6 @@
-"""Reading answers as those of a saved model were read, unless the user says that they differ."""
+"""The coding that a model keeps: reading new answers by it, and cutting a bank at a pass mark."""
 
+import math
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -8,6 +9,8 @@ from typing import Any
 import numpy as np
 
 from cat_sim.arrays import NO_ITEM
+from cat_sim.data.bank import Bank
+from cat_sim.data.dataset import Dataset
 from cat_sim.data.numerals import code_of
 from cat_sim.data.pool import Coding, ItemPool
 from cat_sim.data.read_options import DEFAULTS, ReadOptions
@@ -174,3 +177,27 @@ def _setting(name: str, value: Any) -> str:
     if isinstance(value, tuple):
         return f"`{name}: [{listing(one or repr(one) for one in value)}]`"
     return f"`{name}: {'null' if value is None else format(value, 'g')}`"
+
+
+def dichotomize(bank: Bank, dataset: Dataset | None, least: float) -> tuple[Bank, Dataset | None]:
+    """Count a score of `least` or more as right, or an item's top score if that is lower.
+
+    The probability of reaching a score of a graded item is logistic, so nothing is refitted.
+    """
+    if (partial := bank.item_models == "gpcm").any():
+        raise InputError(
+            f"the partial credit items {listing(bank.items[partial], 3)} follow no "
+            "logistic model once they are cut in two. Remove `pass_mark`, use graded items, or "
+            "give responses without a bank, to calibrate them after the cut.",
+            key="data.pass_mark",
+            option="pass_mark",
+        )
+    passing = np.minimum(max(math.ceil(least), 1), bank.pool.top_scores.astype(int))
+    intercepts = bank.steps[np.arange(len(bank)), passing - 1]
+    new = bank.new_items and replace(bank.new_items, categories=None)
+    bank = replace(bank, intercepts=intercepts, models=None, step_offsets=None, new_items=new)
+    if dataset is not None:
+        answers = dataset.answers
+        answers = replace(answers, correct=answers.correct >= passing[answers.item])
+        dataset = replace(dataset, pool=bank.pool, answers=answers)
+    return bank, dataset

@@ -76,7 +76,9 @@ def read_responses(
     dataset has any order that the file gives. Answers to a pool's new items are left out.
     """
     if isinstance(qmatrix, ItemPool) and qmatrix.new_items:
-        attempts, dataset = read_responses(responses, qmatrix.whole, options, model, ordered)
+        attempts, dataset = read_responses(
+            responses, qmatrix.including_new, options, model, ordered
+        )
         return attempts, dataset.on_items(replace(qmatrix, coding=dataset.pool.coding))
     model = qmatrix if isinstance(qmatrix, ItemPool) else model
     with options_for_model(model, options) as merged:

@@ -147,7 +147,7 @@ def _separate_versions(
     """Give each version of a quiz items of its own: question 1 of version B is `B-1`."""
     if not layout.version or (column := table.column("version", [layout.version])) is None:
         return items, scores
-    which, versions = table.distinct(column)
+    which, versions = table.factorize(column)
     ids = [f"{version}-{item}".removeprefix("-") for version in versions for item in items]
     if len(versions) == 1 and (pool is None or pool.position.keys().isdisjoint(ids)):
         return items, scores

@@ -149,7 +149,7 @@ def read_coding(params: ParameterTable, columns: dict[str, int], items: list[str
 
 
 def _read_lists(params: ParameterTable, column: int) -> list[tuple[str, ...]]:
-    which, texts = params.table.distinct(column)
+    which, texts = params.table.factorize(column)
     lists: list[Any] = [None] * len(texts)
     for at, text in enumerate(texts):
         with suppress(ValueError, RecursionError):

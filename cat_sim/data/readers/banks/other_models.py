@@ -51,7 +51,7 @@ def refuse_other_models(params: ParameterTable) -> None:
 
     named = no_rows = np.zeros(len(table), bool)
     if (column := table.find(MODEL_COLUMNS)) is not None:
-        which, texts = table.distinct(column)
+        which, texts = table.factorize(column)
         named = table.has_value(column) & ("model" in table.slugs[column])
         advice = ". If this column names no model, put it under `ignore_columns`"
         for number, text in enumerate(texts):

@@ -46,7 +46,7 @@ def write_bank(
         >>> cat_sim.read_bank("bank.csv").slopes.tolist()
         [[2.0]]
     """
-    new = np.arange(len(bank.pool.whole)) >= len(bank)
+    new = np.arange(len(bank.pool.including_new)) >= len(bank)
     bank = with_typical_items(bank)
     columns: dict[str, Any] = {"item": bank.items}
     columns |= {"model": bank.item_models} if bank.polytomous else {}

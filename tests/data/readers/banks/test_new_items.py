@@ -67,8 +67,8 @@ def test_a_bank_with_blank_rows_is_served_and_comes_back_whole(tmp_path, item_mo
     truth = under_model(synthetic_bank(34, 2, Draws(5), 0.4), item_model, scores, Draws(5))
     cat_sim.write_bank(truth.with_new(np.arange(30, 34)), tmp_path / "bank.csv")
     bank = cat_sim.read_bank(tmp_path / "bank.csv")
-    assert np.array_equal(bank.pool.whole.needs, truth.pool.needs)
-    assert np.array_equal(bank.pool.whole.top_scores, truth.pool.top_scores)
+    assert np.array_equal(bank.pool.including_new.needs, truth.pool.needs)
+    assert np.array_equal(bank.pool.including_new.top_scores, truth.pool.top_scores)
 
     strategy = Strategy(then="d_rule", stop={"length": 12}, pretest={"slots": 2})
     release = cat_sim.prepare_release(cat_sim.GDM().using(bank), strategy)
@@ -86,7 +86,7 @@ def test_a_bank_with_blank_rows_is_served_and_comes_back_whole(tmp_path, item_mo
 
     whole = cat_sim.read_bank(tmp_path / "next" / "bank.csv")
     assert [*whole.items] == [*truth.items[:33]] and [*whole.new_items.items] == ["34"]
-    assert np.array_equal(whole.pool.whole.needs, truth.pool.needs)
+    assert np.array_equal(whole.pool.including_new.needs, truth.pool.needs)
     assert np.array_equal(whole.item_models, truth.item_models[:33])
     assert whole.steps[:30] == pytest.approx(truth.steps[:30], abs=1e-9)
     errors = pd.read_csv(tmp_path / "next" / "items.csv").filter(regex="^d1?_se").iloc[30:, 0]
