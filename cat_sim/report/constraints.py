@@ -51,8 +51,14 @@ def _constraint_findings(results: Results, rows: pd.DataFrame) -> Iterator[str]:
     worst, whose = broken[0], quote_list(dict.fromkeys(row.name for row in broken), 3)
     which = f"the constraint {quote(worst.description or worst.constraint)}"
     several = len({row.constraint for row in broken}) > 1
-    yield Caveat(f"some tests of {whose} break {'constraints' if several else which}")
-    told = f"{SHARE.text(1 - worst.met)} of the tests of {quote(worst.name)} break {which}"
+    share = SHARE.text(1 - worst.met)
+    most = f"up to {share}" if broken[1:] else share
+    yield Caveat(
+        f"some tests of {whose} break constraints"
+        if several
+        else f"{most} of the tests of {whose} break {which}"
+    )
+    told = f"{share} of the tests of {quote(worst.name)} break {which}"
     yield paragraph(sentence(results.setting(worst.cell), told), _others(broken))
 
 

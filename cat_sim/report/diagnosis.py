@@ -27,12 +27,15 @@ def chapters(results: Results) -> Chapters:
 
 def _diagnosers(comparison: Comparison) -> Iterator[Part]:
     results, metrics = comparison.results, comparison.metrics
-    yield from headlines(describe_leaders(results, comparison.at_k))
+    retraining = _gain_from_retraining(comparison) if len(results.cells) == 1 else ""
+    # The size of the lead gives way, where it would keep the published values out of the answer.
+    is_crowded = retraining and len(results.table("published"))
+    yield from headlines(describe_leaders(results, comparison.at_k), 1 if is_crowded else 2)
     if not results.keys or len(results.names) > MAX_SERIES:
         yield from rivals.chart_side_by_side(comparison, "scores", END, metrics)
     yield from rivals.charts_by_sweep(comparison, metrics)
+    yield retraining
     if len(results.cells) == 1:
-        yield _gain_from_retraining(comparison)
         for name in results.having(["accuracy", "doa"]):
             if name != comparison.main:
                 ranking = rankings(results, name)[comparison.cell, END]

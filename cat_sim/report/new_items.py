@@ -12,7 +12,7 @@ from cat_sim.report import plots, rivals
 from cat_sim.report.canvas import MAX_SERIES
 from cat_sim.report.comparison import Comparison
 from cat_sim.report.constraints import constraints
-from cat_sim.report.page import Chapters, Chart, Headline, Part, headlines
+from cat_sim.report.page import Caveat, Chapters, Chart, Headline, Part, headlines
 from cat_sim.report.plots import Panel
 from cat_sim.report.published import published
 from cat_sim.report.ranking import describe_leaders
@@ -125,7 +125,11 @@ def _meaning(results: Results, cell: int, need: _Need) -> Iterator[str]:
     if not need.is_enough:
         doubt = "A larger k would find the number."
     elif not need.gap.high <= CLOSE:
-        doubt = "That leaves room for a need of more answers, which more replications would settle."
+        yield Caveat(
+            f"the gap in log-loss is not shown to be within {CLOSE} by then, so an item may need "
+            "more answers"
+        )
+        doubt = "More replications would settle whether that is enough."
     yield paragraph(
         *(
             f"An item that nobody has answered is {metric.text(gap)} above a well-known one."

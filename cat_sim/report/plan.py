@@ -116,11 +116,7 @@ class PlanReport:
         """Give the answer, with a clause on its `price` and a sentence on its `confirmation`."""
         best, *others = self.alternatives
         if best.value is None:
-            low, high = map(self.key.text, self.plan["between"])
-            anywhere = "in any of the alternatives" if others else ""
-            none = f"no value of {self.key.label} from {low} to {high} meets the targets"
-            why, *details = self._why_not(best)
-            yield from headlines([sentence(none, anywhere), why, *details], 2 + bool(best.nearest))
+            yield from self._no_answer()
             yield "The results here are for the value that comes nearest."
         else:
             yield from headlines([sentence(self._answer(), price), confirmation, self._next()], 3)
@@ -226,6 +222,27 @@ class PlanReport:
         if self.plan["find"] == "least":
             return f"it takes {value} to meet the targets{choices}"
         return f"the targets are met up to {value}{choices}"
+
+    def _no_answer(self) -> Iterator[str]:
+        """Say that no value was found, and whether too small a sample may be the only cause."""
+        best, *others = self.alternatives
+        low, high = map(self.key.text, self.plan["between"])
+        in_doubt = any(only_undecided(p.unmet) for one in self.alternatives for p in one.points)
+        none = sentence(
+            f"no value of {self.key.label} from {low} to {high} "
+            f"{'is shown to meet' if in_doubt else 'meets'} the targets",
+            "in any of the alternatives" if others else "",
+        )
+        if best.nearest and only_undecided(best.nearest.unmet):
+            nearest = sentence(
+                best.phrase,
+                f"it comes nearest with {self.key.phrase(best.nearest.value)}",
+                f"where the sample is too small to judge the {target_labels(best.nearest.unmet)}",
+            )
+            *details, sample_needed = self._why_not(best)
+            yield from headlines([none, nearest, sample_needed, *details], 3)
+        else:
+            yield from headlines([none, *self._why_not(best)], 3 if best.nearest else 2)
 
     def _next(self) -> str:
         """Say what happens at the nearest value beyond the answer."""

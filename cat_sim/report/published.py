@@ -35,16 +35,18 @@ def published(results: Results) -> Iterator[Part]:
 def _finding(results: Results, rows: pd.DataFrame) -> Headline:
     better = rows["metric"].map(lambda name: results.metric(name).better)
     within = rows["published"].between(rows["low"], rows["high"])
-    ahead = (better * (rows["mean"] - rows["published"]))[~within]
+    ahead = (better * (rows["mean"] - rows["published"]) * rows["low"].notna())[~within]
     counts = {
-        "matches {} within its 95% interval": within.sum(),
+        "reproduces {} within its 95% interval": within.sum(),
         "does better on {}": (ahead > 0).sum(),
         "does worse on {}": (ahead < 0).sum(),
         "has no verdict on {}": (ahead == 0).sum(),
     }
     every = "it" if len(rows) == 1 else "them all"
-    told = (text.format(n if n < len(rows) else every) for text, n in counts.items() if n)
-    return Headline(f"Against {count(len(rows), 'published value')}, this run {and_list(told)}.")
+    told = and_list(text.format(n if n < len(rows) else every) for text, n in counts.items() if n)
+    if not within.any() and rows["low"].notna().all():  # To do better is not to reproduce.
+        told = f"reproduces none within its 95% interval: it {told}"
+    return Headline(f"Compared with {count(len(rows), 'published value')}, this run {told}.")
 
 
 def _chart(results: Results, groups: list[pd.DataFrame], source: str) -> Chart:

@@ -5,6 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
+import numpy as np
+import pandas as pd
+
 from cat_sim.report.results import END, Results, value_of, where
 from cat_sim.report.wording import (
     LOWER,
@@ -13,7 +16,6 @@ from cat_sim.report.wording import (
     and_list,
     commas,
     count,
-    paragraph,
     quote,
     quote_list,
     sentence,
@@ -89,7 +91,7 @@ class Ranking:
         gaps = {name: self.metric.difference.with_interval(by) for name, by in self.leads.items()}
         if gaps and self.is_clear:
             second, last = next(iter(gaps)), next(reversed(gaps))
-            to_last = f"and {gaps[last]} over {quote(last)}, the last" if last != second else ""
+            to_last = f"and {gaps[last]} over the last, {quote(last)}" if last != second else ""
             return sentence(f"the lead is {gaps[second]} over {quote(second)}", to_last)
         near = behind = ""
         if self.close and not self.tied:
@@ -98,7 +100,7 @@ class Ranking:
         elif self.close and self.has_intervals:
             near = f"the gap to {quote_list(self.close)} is within noise"
         if beaten := self.beaten:
-            who = f"the other {len(beaten)}" if len(beaten) > 3 else quote_list(beaten)
+            who = f"the other {len(beaten)}" if len(beaten) > 4 else quote_list(beaten)
             behind = f"{'and ' if near else ''}{who} {'are' if beaten[1:] else 'is'} clearly behind"
         return sentence(near, behind)
 
@@ -134,7 +136,7 @@ def describe_leaders(results: Results, ranked: Sequence[Ranking], when: str = ""
     if len(ranked) == 1:
         return [*filter(None, [first.verdict(results.setting(first.cell), when), first.margins()])]
     if not any(one.leads for one in ranked):
-        return [sentence(when, _range_over_cells(results, ranked))]
+        return _range_over_cells(results, ranked, when)
     wins: dict[str, list[Ranking]] = {}
     for one in ranked:
         if one.leads and not one.tied:
@@ -150,42 +152,57 @@ def describe_leaders(results: Results, ranked: Sequence[Ranking], when: str = ""
     return [sentence(when, told[0]), *map(sentence, told[1:])]
 
 
-def describe_lengths(ranked: Sequence[Ranking]) -> str:
+def describe_lengths(ranked: Sequence[Ranking]) -> list[str]:
     """Say at which of one cell's lengths someone leads by more than noise."""
     in_order = sorted((one for one in ranked if one.k != END), key=lambda one: one.k)
     if not any(one.leads for one in in_order):
         metric, ends = in_order[0].metric, (in_order[0], in_order[-1])
         start, end = (f"{metric.text(one.best.mean)} at k = {one.k}" for one in ends)
-        return f"The {metric.label} goes from {start} to {end}."
+        return [f"The {metric.label} goes from {start} to {end}."]
     lengths: dict[str | None, list[str]] = {}
     for leader, run in groupby(in_order, lambda one: one.leader if one.is_clear else None):
         ks = [str(one.k) for one in run]
         lengths.setdefault(leader, []).extend(ks if len(ks) < 3 else [f"{ks[0]} to {ks[-1]}"])
     unclear = lengths.pop(None, [])
     if not lengths:
-        return "At no length scored is one clearly ahead of all the others."
+        return ["At no length scored is one clearly ahead of all the others."]
     if len(lengths) == 1 and not unclear:
-        return f"{quote(in_order[0].leader)} is clearly ahead at every length scored."
+        return [f"{quote(in_order[0].leader)} is clearly ahead at every length scored."]
     clear = [
         f"{quote(name)} {'' if place else 'is clearly ahead'} at k = {and_list(ks)}"
         for place, (name, ks) in enumerate(lengths.items())
     ]
     rest = f"At k = {and_list(unclear)} there is no clear leader." if unclear else ""
-    return paragraph(sentence(and_list(clear)), rest)
+    return [sentence(and_list(clear)), rest]
 
 
-def _range_over_cells(results: Results, ranked: Sequence[Ranking]) -> str:
-    """Give a lone name's least and greatest value over the sweep."""
+def _range_over_cells(results: Results, ranked: Sequence[Ranking], when: str) -> list[str]:
+    """Give a lone name's least and greatest value over the sweep, and where it has them."""
     in_order, metric = sorted(ranked, key=lambda one: one.best.mean), ranked[0].metric
     least, most = in_order[0], in_order[-1]
     low, high = metric.text(least.best.mean), metric.text(most.best.mean)
     if low == high:
-        return f"the {metric.label} is {low} in all {len(ranked):,} settings"
-    return commas(
-        f"the {metric.label} runs from {low} {results.setting(least.cell)} "
-        f"to {high} {results.setting(most.cell)}",
-        "and those two intervals overlap" if least.best.high >= most.best.low else "",
-    )
+        return [sentence(when, f"the {metric.label} is {low} in all {len(ranked):,} settings")]
+    at_least, at_most = results.setting(least.cell), results.setting(most.cell)
+    doubt = "but the 95% intervals of those two overlap" if least.best.high >= most.best.low else ""
+    if len(results.keys) == 1:
+        span = f"from {low} {at_least} to {high} {at_most}"
+        return [sentence(when, f"the {metric.label} runs {span}", doubt)]
+    # Two settings of several keys each would bury the figures, so they get a sentence of their own.
+    span = f"from {low} to {high} over the {len(ranked):,} settings"
+    cause = doubt or f"and depends most on {_most_influential_key(results, ranked)}"
+    return [
+        sentence(when, f"the {metric.label} runs {span}", cause),
+        f"It is lowest {at_least}, and highest {at_most}.",
+    ]
+
+
+def _most_influential_key(results: Results, ranked: Sequence[Ranking]) -> str:
+    """Label the swept key with the greatest main effect: the range of the means at its values."""
+    means = pd.Series([one.best.mean for one in ranked])
+    swept = pd.DataFrame([results.manifest.cells[one.cell] for one in ranked]).astype(str)
+    effects = {key: np.ptp(means.groupby(swept[key]).mean()) for key in results.keys}
+    return results.keys[max(effects, key=effects.__getitem__)].label
 
 
 def _wins(results: Results, won: Sequence[Ranking]) -> str:
@@ -202,7 +219,12 @@ def _wins(results: Results, won: Sequence[Ranking]) -> str:
         others = f"with {quote_list(behind, 3)} clearly behind" if behind else ""
         return commas(text, f"but its lead of {size} over {nearest} {doubt}", others)
     size = size if len(leads) > 1 else gap.with_interval(leads[0])
+    rival, *other_rivals = {one.nearest for one in clear}
+    size += "" if other_rivals else f" over {quote(rival)}"
     if len(clear) == len(won):
         return f"{text}, and leads clearly, by {size}"
-    among = results.among([one.cell for one in clear])
-    return f"{text}; it leads clearly {among}, by {size}, and elsewhere within noise"
+    # A sentence has room for one list of settings.
+    among = f"in {len(clear):,} of these {len(won):,} settings"
+    if len(won) == len(results.cells):
+        among = results.among([one.cell for one in clear])
+    return f"{text}; it leads clearly {among}, by {size}, and in the others within noise"

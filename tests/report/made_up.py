@@ -44,9 +44,11 @@ def served(targets=(), **metrics):
     }
 
 
-def made_up(folder, study, *cells, key="p_n", values=(0.2, 0.4, 0.6, 0.8), scenario=None):
+def made_up(
+    folder, study, *cells, key="p_n", values=(0.2, 0.4, 0.6, 0.8), scenario=None, swept=None
+):
     """Each cell is its tables, or the text of its failure."""
-    swept = [{key: value} for value in values[: len(cells)]] if len(cells) > 1 else [{}]
+    swept = swept or ([{key: value} for value in values[: len(cells)]] if cells[1:] else [{}])
     scenario = yaml.safe_dump({"study": study, **(scenario or {})}, sort_keys=False)
     writer = RunWriter(folder, Identity("made_up", "Made up", study, swept, scenario, {}, "0"))
     failures = {number: cell for number, cell in enumerate(cells) if isinstance(cell, str)}

@@ -4,7 +4,8 @@ import math
 import pytest
 
 from cat_sim.errors import InputError
-from cat_sim.report import findings
+from cat_sim.report import Report, findings
+from cat_sim.runs import RunFolder
 from tests.report.made_up import around, made_up, rivals, served
 
 
@@ -16,7 +17,7 @@ def test_a_lead_is_judged_on_the_paired_difference_not_on_overlapping_intervals(
     text = told(tmp_path, "cold_start", rivals({"a": 0.5, "b": 0.4, "c": 0.7}, margin=0.01))
     assert "After 8 items, “b” leads with the lowest log-loss, 0.400" in text
     assert "The lead is 0.100 (95% interval 0.090 to 0.110) over “a”" in text
-    assert "0.300 (95% interval 0.290 to 0.310) over “c”, the last" in text
+    assert "0.300 (95% interval 0.290 to 0.310) over the last, “c”" in text
     assert "noise" not in text
 
 
@@ -51,6 +52,7 @@ def test_a_leader_that_changes_with_the_length_is_reported(tmp_path):
     text = told(tmp_path, "cold_start", cell)
     assert "“a” is clearly ahead at k = 2 and “b” at k = 8" in text
     assert "At k = 4 there is no clear leader" in text
+    assert "“b” at k = 8" in Report(RunFolder.open(tmp_path)).answer
 
 
 @pytest.mark.parametrize("values", [(0.1 + 0.2, 1 / 3, 1, 2), ("007", "7", "=1+1", "null")])
@@ -93,7 +95,7 @@ def test_a_target_that_its_interval_crosses_is_undecided(tmp_path):
 def test_a_sweep_says_where_the_platform_holds(tmp_path):
     cells = [served(overload=o, completion_rate=c) for o, c in ((1, 0.5), (1, 0.9), (0, 1))]
     text = told(tmp_path, "platform", *cells, key="platform.workers", values=(1, 2, 4))
-    assert "holds with workers = 4, but not with workers = 1 or 2" in text
+    assert "holds with workers = 4, but not with workers = 1 or 2, where it is overloaded." in text
     assert "greatest with workers = 1," in text
 
 

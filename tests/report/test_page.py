@@ -66,7 +66,10 @@ def test_the_main_table_has_the_summary_s_numbers(labelled):
 
 
 def test_published_values_are_counted_by_their_side(labelled):
-    expected = "Against 2 published values, this run does better on 1 and does worse on 1."
+    expected = (
+        "Compared with 2 published values, this run reproduces none within its 95% interval: it "
+        "does better on 1 and does worse on 1."
+    )
     assert expected in findings(labelled)
 
 

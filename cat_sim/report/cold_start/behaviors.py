@@ -171,14 +171,14 @@ def _overview(metric: Quantity, name: str, cases: Sequence[_Case]) -> str:
     for case in cases:
         if own := [change.mean for change in case.changes(name).values()]:
             least, most = gap.text(min(own)), gap.text(max(own))
-            span = least if least == most else f"between {least} and {most}"
+            span = least if least == most else f"{least} to {most}"
             told.append(f"by {span} with {case.label}")
             means += own
     if not told:
         return ""
     verb = "rises" if min(means) > 0 else "changes"
     varies = "depending on the strategy" if len(means) > len(told) else ""
-    return commas(f"the {metric.label} of the students concerned {verb} {and_list(told)}", varies)
+    return commas(f"the {metric.label} of the affected students {verb} {and_list(told)}", varies)
 
 
 def _findings(results: Results, when: str, case: _Case, harm: str) -> list[str]:

@@ -9,10 +9,11 @@ from cat_sim.report.comparison import Comparison
 from cat_sim.report.page import Caveat, Chart, Headline, Part
 from cat_sim.report.plots import MAX_DOTS, ZERO, Panel
 from cat_sim.report.results import END, where
-from cat_sim.report.wording import Quantity, paragraph, quote, quote_list, sentence
+from cat_sim.report.wording import Quantity, and_list, paragraph, quote, quote_list, sentence
 
 _UNEQUAL = 1.02
 """Tests whose mean lengths differ by more than this factor are not like for like."""
+_MAX_LENGTHS = 4
 
 
 def length_costs(comparison: Comparison) -> Iterator[Part]:
@@ -44,13 +45,24 @@ def length_costs(comparison: Comparison) -> Iterator[Part]:
 
 def unequal_lengths(comparison: Comparison, k: int) -> Iterator[str]:
     """Say how long the tests are where they end, and warn if that tilts a comparison at `k`."""
-    means = where(comparison.results.summary, metric="test_length", k=k).groupby("cell")["mean"]
-    if is_unfair := bool((means.max() > _UNEQUAL * means.min()).any()):
-        yield Caveat("the tests differ in length, so this is not like for like")
-    at = k if is_unfair else END
-    told = metric_range(comparison, "test_length", at)
-    lengths = where(comparison.results.summary, metric="test_length", k=at)["mean"]
-    yield Headline(told) if lengths.max() > _UNEQUAL * lengths.min() else told
+    results = comparison.results
+    rows = where(results.summary, metric="test_length", k=k)
+    means = rows.groupby("cell")["mean"]
+    if not (means.max() > _UNEQUAL * means.min()).any():
+        told = metric_range(comparison, "test_length", END)
+        ends = where(results.summary, metric="test_length", k=END)["mean"]
+        yield Headline(told) if ends.max() > _UNEQUAL * ends.min() else told
+        return
+    unfair = "the tests differ in length, so this is not like for like"
+    if results.plan:  # Its answer ranks no strategies by their error, and needs no such warning.
+        yield sentence(unfair)
+    elif len(means) == 1 and len(rows) <= _MAX_LENGTHS:
+        text, in_order = results.metric("test_length").text, rows.sort_values("mean", kind="stable")
+        lengths = (f"{text(row.mean)} for {quote(row.name)}" for row in in_order.itertuples())
+        yield Caveat(f"{unfair} (the mean number of items is {and_list(lengths)})")
+    else:
+        yield Caveat(unfair)
+    yield metric_range(comparison, "test_length", k)
 
 
 def metric_range(comparison: Comparison, name: str, k: int) -> str:

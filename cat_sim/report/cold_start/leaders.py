@@ -60,7 +60,10 @@ def leaders(comparison: Comparison) -> Iterator[Part]:
         yield from headlines(describe_leaders(results, comparison.at_k, _opening(comparison, k)))
         if len(comparison.at_k) == 1 and len(comparison.lengths) > 1 and not decides:
             of_cell = [one for one in comparison.rankings.values() if one.cell == comparison.cell]
-            yield describe_lengths(of_cell)
+            told, leader = describe_lengths(of_cell), comparison.at_k[0].leader
+            # An answer about one length must not hide that another strategy wins at another.
+            rivals_win = [one for one in of_cell if one.is_clear and one.leader != leader]
+            yield from headlines(told, 1 if any(one.k != END for one in rivals_win) else 0)
     if not decides and main != "test_length":
         yield from unequal_lengths(comparison, k)
     yield from rivals.chart_by_k(comparison, main)

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from cat_sim.metrics.verdicts import risk_upper_bound
-from cat_sim.report.page import Chart, Part, headlines
+from cat_sim.report.page import Caveat, Chart, Part, headlines
 from cat_sim.report.plan import PlanReport
 from cat_sim.report.platform import risk
 from cat_sim.report.platform.cases import Case, Cases, of_pool
@@ -14,6 +14,8 @@ from cat_sim.report.tables import Entry, Row, Table
 from cat_sim.report.wording import and_list, count, left_out, number, paragraph, percent, sentence
 
 _OF_POOLS = ("peak_load", "worst_utilization", "queue_max", "wasted_share", "worker_hours", "cost")
+_FULL = 0.995
+"""A peak load that prints as 100%."""
 _ALIKE = 0.1
 """Costs that differ by less than this share do not tell a plan's values apart."""
 _RISK_BARS = (
@@ -49,17 +51,33 @@ def plan(cases: Cases) -> Iterator[Part]:
 
 def capacity(cases: Cases) -> Iterator[Part]:
     """Give the cost, risk and headroom of the cheapest case that holds, or else of the hardest."""
-    case, has_plan = cases.hardest, cases.results.plan is not None
-    priced = [case for case in cases.all if case.holds and case.value("cost")]
-    if priced and cases.varying(["cost"]) and not has_plan:
-        case = min(priced, key=lambda case: case.mean("cost"))
+    case = cases.cheapest or cases.hardest
+    yield from _near_saturation(cases)
     if case.loads:
         yield from headlines(_headroom(case), 1 if len(cases.all) == 1 else 0)
-    if not has_plan:
+    if not cases.results.plan:
         yield paragraph(*_cost_and_risk(cases, case))
         yield from _risks(cases)
     if any(len(case.pools) > 1 for case in cases.shown):
         yield from _pools_table(cases)
+
+
+def _near_saturation(cases: Cases) -> Iterator[Caveat]:
+    """Warn where a platform that does not fail would be full with a few more students."""
+    if not (near := [case for case in cases.all if case.is_near_saturation]):
+        return
+    case = min(near, key=lambda case: case.headroom)
+    pool, load = case.loads[0]
+    subject = "the workers are" if len(case.pools) == 1 else f"the {pool or 'main'} pool is"
+    if any(other.loads[0][0] != pool for other in near):
+        subject = "a pool is"
+    utilization = of_pool("worst_utilization", pool)
+    busy = f"{case.text(utilization)} busy in the worst window" if case.value(utilization) else ""
+    room = f"room for only about {percent(case.headroom)} more students"
+    room = room if load < _FULL else "no room for more students"
+    unless = " unless autoscaling keeps up" if case.pools[pool].get("autoscale") else ""
+    where = f"{subject} near saturation {cases.among(near)}".strip()
+    yield Caveat(f"{where} ({', with '.join(filter(None, [busy, room]))}{unless})")
 
 
 def _headroom(case: Case) -> list[str]:
@@ -72,13 +90,13 @@ def _headroom(case: Case) -> list[str]:
     is_disrupted = any(one.get("outages") or one.get("stalls") for one in case.pools.values())
     aside = "outages and stalls aside" if is_disrupted else ""
     told = [sentence(case.phrase, aside, f"students at their peak ask {', and '.join(asked)}")]
-    if load >= 0.995:
+    if load >= _FULL:
         first = "" if alone else f"{busiest} breaks first, and"
         told.append(sentence(f"{first} there is no headroom"))
     elif case.holds is not False:
         runs_out = "the workers run out" if alone else f"{busiest} runs out first,"
         unless = "unless autoscaling keeps up" if case.pools[pool].get("autoscale") else ""
-        told.append(sentence(f"{runs_out} at about {percent(1 / load - 1)} more students", unless))
+        told.append(sentence(f"{runs_out} at about {percent(case.headroom)} more students", unless))
         told.append(
             f"{'Targets may be missed' if case.targets else 'Queues grow'} well before that."
         )

@@ -19,6 +19,8 @@ OUTCOMES = ("completed", "abandoned", "rejected", "unfinished")
 ENOUGH_COMPLETE = 0.99
 """Where a scenario sets no targets, this share of students must complete."""
 
+_LITTLE_HEADROOM = 0.15
+"""A pool is near saturation if fewer than this share of further students would fill it."""
 _MAX_CASES = 12
 
 
@@ -71,6 +73,17 @@ class Case:
         return sorted((pair for pair in loads if pair[1]), key=lambda pair: -pair[1])
 
     @property
+    def headroom(self) -> float:
+        """The share of further students that would fill its busiest pool. NaN if unknown."""
+        return 1 / self.loads[0][1] - 1 if self.loads else math.nan
+
+    @property
+    def is_near_saturation(self) -> bool:
+        """Whether it has little headroom, although it neither fails nor is overloaded."""
+        is_bad_already = self.holds is False or self.is_overloaded
+        return self.headroom < _LITTLE_HEADROOM and not is_bad_already
+
+    @property
     def missed(self) -> list[Target]:
         return [target for target in self.targets if target.verdict == "missed"]
 
@@ -108,6 +121,8 @@ class Cases:
         self.all = [Case(results, *pair, targets.get(pair, [])) for pair in dict.fromkeys(pairs)]
         self._by_strain = sorted(self.all, key=lambda case: case.strain)
         self.easiest, self.hardest = self._by_strain[0], self._by_strain[-1]
+        self.holding = [case for case in self.all if case.holds]
+        self.failing = [case for case in self.all if case.holds is False]
         self.shown = self.some(_MAX_CASES)
         overloaded = {(case.cell, case.name) for case in self.all if case.is_overloaded}
         self.summary = rows.assign(overloaded=[pair in overloaded for pair in pairs])
@@ -120,6 +135,25 @@ class Cases:
         self.intervals_caption = "One replication gives no intervals."
         if self.has_intervals:
             self.intervals_caption = "95% intervals over replications are shown."
+
+    @property
+    def cheapest(self) -> Case | None:
+        """The cheapest case that holds, if costs differ and no plan has chosen for the reader."""
+        priced = [case for case in self.holding if case.value("cost")]
+        if not priced or not self.varying(["cost"]) or self.results.plan:
+            return None
+        return min(priced, key=lambda case: case.mean("cost"))
+
+    def among(self, some: Sequence[Case]) -> str:
+        """Name some of the cases for a sentence, as briefly as their settings allow."""
+        cells = list(dict.fromkeys(case.cell for case in some))
+        if len(some) == 1:
+            return some[0].phrase
+        if len(some) == len(self.all):
+            return "in every case"
+        if len(some) == len(cells) * len(self.results.names):
+            return self.results.among(cells)
+        return f"in {len(some):,} of the {len(self.all):,} cases"
 
     def some(self, most: int) -> list[Case]:
         """Pick cases that are evenly spread from easy to hard, and keep their own order."""

@@ -30,7 +30,10 @@ def strain(cases: Cases) -> Iterator[str]:
     """Say what the students of the hardest case met, and what broke first."""
     case = cases.hardest
     first, *rest = _facts(case)
-    if case.phrase:
+    fails_alone = cases.failing and 0 < len(cases.holding) == len(cases.all) - 1
+    if fails_alone and len(cases.results.names) == 1:  # The verdict has named its setting.
+        first = f"in the one case that fails, {first}"
+    elif case.phrase:
         all_alike = case.strain == cases.easiest.strain
         opening = "take the case" if all_alike else "the strain is greatest"
         first = f"{opening} {case.phrase}, where {first}"
@@ -41,8 +44,8 @@ def strain(cases: Cases) -> Iterator[str]:
     windows, fails = case.rows("timeline"), case.is_overloaded or case.holds is False
     if fails and len(windows) and (trouble := WorstReplication(case).trouble):
         which = "in the worst replication" if windows["replication"].nunique() > 1 else ""
-        told = f"{commas('What breaks first', which)}: {', then '.join(map(str, trouble))}."
-        yield told if case.phrase else Headline(told)
+        opening = commas(f"What breaks first{' in that case' if case.phrase else ''}", which)
+        yield Headline(f"{opening}: {', then '.join(map(str, trouble))}.")
 
 
 def timelines(cases: Cases) -> Iterator[Chart]:
@@ -76,8 +79,9 @@ def _facts(case: Case) -> list[str]:
     facts = [_against_target(case, target) for target in targets]
     counts = [case.mean(outcome) for outcome in OUTCOMES]
     if sum(counts[1:]) and math.isfinite(sum(counts) + case.mean("arrivals")):
-        told = (f"{number(n, 2)} {verb}" for n, verb in zip(counts, _VERBS, strict=True) if n)
-        facts.append(f"of {number(case.mean('arrivals'), 2)} students, on average {and_list(told)}")
+        ends = zip(counts, _VERBS, strict=True)
+        told = and_list(f"{number(n, 2)} {verb}" for n, verb in ends if n)
+        facts.append(f"on average {number(case.mean('arrivals'), 2)} students come, of whom {told}")
     if case.mean("reconnects") > 0:
         facts.append(f"students reconnect {number(case.mean('reconnects'), 2)} times in a run")
     if case.value("latency_p95") and "latency_p95" not in (target.name for target in targets):

@@ -6,7 +6,6 @@ from functools import partial
 from cat_sim.report.page import Caveat, Headline, Part, headlines
 from cat_sim.report.platform.cases import ENOUGH_COMPLETE, Case, Cases
 from cat_sim.report.ranking import describe_leaders, rankings
-from cat_sim.report.results import Results
 from cat_sim.report.sweeps import sweep_charts
 from cat_sim.report.tables import MAX_COLUMNS, Entry, Row, Table
 from cat_sim.report.targets import target_labels, targets_table, what_would_decide
@@ -17,23 +16,25 @@ _MAIN = ("completion_rate", "latency_p95", "cost", "worst_utilization", "items_l
 
 def verdict(cases: Cases) -> Iterator[Part]:
     results = cases.results
-    if not (results.plan and all(case.holds for case in cases.all)):
+    all_hold = cases.holding == cases.all
+    if not (results.plan and all_hold):
         yield from headlines(_verdict(cases), 0 if results.plan else 2)
     yield from _overload(cases)
     if not cases.has_intervals:
         yield Caveat("one replication gives no intervals, so each figure may be off by chance")
-    priced = [case for case in cases.all if case.holds and case.value("cost")]
-    if len(priced) > 1 and cases.varying(["cost"]) and not results.plan:
-        cheapest = min(priced, key=lambda case: case.mean("cost"))
+    if len(cases.holding) > 1 and (cheapest := cases.cheapest):
         yield Headline(
             f"The cheapest way to hold is {cheapest.phrase}, which costs {cheapest.text('cost')} "
             "for the whole run at the prices given."
         )
-    # Where one strategy fails in some setting, the answer tells of that failure instead.
-    is_the_question = len(results.names) > 1 or all(case.holds for case in cases.all)
+    # A lone strategy's scores give way to the strain, if it fails or the sweep is about load.
+    about_learning = cases.retraining_waits or all(map(_is_about_learning, results.keys))
+    is_the_question = len(results.names) > 1 or (all_hold and about_learning)
     for place, name in enumerate(_compared_metrics(cases)):
         leaders = describe_leaders(results, [*rankings(results, name).values()])
-        yield from headlines(leaders, 1 if is_the_question and not place else 0)
+        # What retraining costs is half an answer without what it gains.
+        is_offered = is_the_question and place <= len(cases.retraining_waits)
+        yield from headlines(leaders, 1 if is_offered else 0)
     metrics_for = partial(_metrics_moved_by, cases)
     yield from sweep_charts(results, cases.summary, metrics_for, cases.intervals_caption)
     if len(cases.all) > 1 and not results.keys:
@@ -68,8 +69,7 @@ def overview_table(cases: Cases) -> Table:
 
 def _verdict(cases: Cases) -> list[str]:
     """Say in one sentence where the platform holds, and in another what would decide the rest."""
-    every, results = cases.all, cases.results
-    holding, failing = ([case for case in every if case.holds is it] for it in (True, False))
+    results, every, holding, failing = cases.results, cases.all, cases.holding, cases.failing
     tally = (
         f"the platform holds in {len(holding):,} of the {len(every):,} cases and fails in "
         f"{len(failing):,}"
@@ -98,7 +98,7 @@ def _verdict(cases: Cases) -> list[str]:
     elif len(holding) + len(failing) < len(every):
         text = f"{tally}, and the others have too few metrics to say"
     elif holding:
-        text = f"the platform holds {_where_it_holds(results, holding, failing)}"
+        text = f"the platform holds {_where_it_holds(cases)}"
     else:
         any_case = f"any of the {len(every):,} cases" if every[2:] else "either case"
         closest = f"{cases.easiest.phrase}, where {_reason(cases.easiest)}"
@@ -129,8 +129,9 @@ def _how_overloaded(case: Case) -> str:
     return f"overloaded in {case.text('overload')} of replications" if some else "overloaded"
 
 
-def _where_it_holds(results: Results, holding: list[Case], failing: list[Case]) -> str:
-    cells = {name: [case.cell for case in holding if case.name == name] for name in results.names}
+def _where_it_holds(cases: Cases) -> str:
+    results = cases.results
+    cells = {n: [case.cell for case in cases.holding if case.name == n] for n in results.names}
     if not results.keys:
         return f"only for {quote_list(name for name in cells if cells[name])}"
     if len({tuple(own) for own in cells.values()}) > 1:
@@ -139,29 +140,36 @@ def _where_it_holds(results: Results, holding: list[Case], failing: list[Case]) 
             for name, own in cells.items()
         ]
         return "; ".join([*told[:3], *["the first table has the rest"] * (len(told) > 3)])
-    held, failed = cells[results.names[0]], list(dict.fromkeys(case.cell for case in failing))
+    held, failed = cells[results.names[0]], list(dict.fromkeys(c.cell for c in cases.failing))
+    why = "where it is overloaded" if _verdict_tells_of_overload(cases) else ""
     if len(failed) == 1 and len(held) > 3:
-        return results.among(held)  # This names the one that fails.
-    return f"{results.among(held)}, but not {results.among(failed)}"
+        return commas(results.among(held), why)  # This names the one that fails.
+    return commas(results.among(held), f"but not {results.among(failed)}", why)
+
+
+def _verdict_tells_of_overload(cases: Cases) -> bool:
+    """Whether the verdict opens the page, and can say all there is to say of overload."""
+    results, overloaded = cases.results, [case for case in cases.all if case.is_overloaded]
+    if results.plan:
+        return False
+    if len(cases.all) == 1:
+        return not cases.all[0].targets
+    others_hold = 0 < len(cases.holding) == len(cases.all) - len(overloaded)
+    return len(results.names) == 1 and overloaded == cases.failing and others_hold
 
 
 def _overload(cases: Cases) -> Iterator[Caveat]:
     """Warn of any overload, which even a platform that meets its targets may have."""
-    overloaded, results = [case for case in cases.all if case.is_overloaded], cases.results
-    briefly = "for a time " if all(case.holds for case in overloaded) else ""
-    if len(cases.all) == 1:
-        if overloaded and (overloaded[0].targets or results.plan):  # Else the verdict says so.
-            yield Caveat(f"{briefly}the platform is {_how_overloaded(overloaded[0])}")
-    elif overloaded:
-        cells = list(dict.fromkeys(case.cell for case in overloaded))
-        where = f"in {len(overloaded):,} of the {len(cases.all):,} cases"
-        if len(overloaded) == len(cases.all):
-            where = "in every case"
-        elif len(overloaded) == 1:
-            where = overloaded[0].phrase
-        elif len(overloaded) == len(cells) * len(results.names):
-            where = results.among(cells)
-        yield Caveat(f"{briefly}the platform is overloaded {where}")
+    overloaded = [case for case in cases.all if case.is_overloaded]
+    if not overloaded or _verdict_tells_of_overload(cases):
+        return
+    how = f"overloaded {cases.among(overloaded)}" if cases.all[1:] else _how_overloaded(*overloaded)
+    if all(case.holds for case in overloaded):
+        yield Caveat(f"for a time the platform is {how}")
+    elif any(case.holds for case in overloaded):
+        yield Caveat(f"the platform is {how}, even where it meets its targets")
+    else:
+        yield Caveat(f"the platform is {how}")
 
 
 def _compared_metrics(cases: Cases) -> list[str]:
