@@ -290,13 +290,15 @@ class PlanReport:
     def _draw_alternatives(self, canvas: Canvas) -> None:
         shown, criterion = self.alternatives[:MAX_DOTS], self._criterion
         labels = [canvas.text(one.label, 30, 3) for one in shown]
+        pens = canvas.pens(one.name for one in shown if one.name)
         [axes] = canvas.grid(1, 1, sum(0.22 + 0.17 * len(one.splitlines()) for one in labels) + 0.4)
         beside: Any = {"xytext": (5, 0), "textcoords": "offset points", "va": "center", "size": 9}
         for place, one in enumerate(shown):
             length = (one.cost or 0) * (criterion.scale if criterion else 1)
             text, colour = "nothing in the range meets the targets", GREY
             if one.value is not None:
-                axes.barh(place, length, 0.6, color=BLUE if place else GREEN)
+                fill = pens[one.name].color if one.name else BLUE if place else GREEN
+                axes.barh(place, length, 0.6, color=fill)
                 parts = filter(None, [self._cost_text(one), self.key.phrase(one.value)])
                 text, colour = ", with ".join(parts), INK
             axes.annotate(canvas.text(text, 30, 2), (length, place), c=colour, **beside)
@@ -310,7 +312,7 @@ class PlanReport:
             if top > (highest := panel.metric.highest * panel.metric.scale) > bottom:
                 axes.set_ylim(top=highest + 0.04 * (highest - bottom))
             if (value := self.best.value) is not None:
-                axes.axvline(value, color=GREEN, lw=1.5, zorder=1)
+                axes.axvline(value, color=INK, lw=1, zorder=1)
                 place = axes.get_xaxis_transform()
                 axes.text(value, 1.01, number(value, 4), transform=place, ha="center")
 
