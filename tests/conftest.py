@@ -35,4 +35,4 @@ def pytest_runtest_makereport():
 @pytest.fixture
 def no_report(monkeypatch):
     """Drawing takes seconds, which the tests of other things need not wait for."""
-    monkeypatch.setattr("cat_sim.report.Report.write", lambda report: Path("report.html"))
+    monkeypatch.setattr("cat_sim.report.Report.write", lambda self: self._run.path / "report.html")

@@ -3,6 +3,7 @@
 The files themselves never change. No other module knows of these older forms.
 """
 
+import base64
 import json
 import math
 from contextlib import suppress
@@ -90,12 +91,20 @@ def upgrade_plan(stored: dict[str, Any]) -> dict[str, Any]:
 def files_without_record(folder: Path) -> frozenset[str]:
     """List cat-sim's files in a folder of the first release, which kept no run-files.json.
 
-    They are the manifest, the files that it lists, and a plan in that release's format. Nothing
-    shows who wrote a report.html or a figure there, so those count as the user's.
+    They are the manifest, the files that it lists, a plan in that release's format, a report that
+    bears the run's fingerprint, and the figures that are embedded in that report.
     """
     if (folder / "run-files.json").exists() or not (folder / MANIFEST).exists():
         return frozenset()
-    names = {MANIFEST, SCENARIO, *Manifest.read(folder).files}
+    manifest = Manifest.read(folder)
+    names = {MANIFEST, SCENARIO, *manifest.files}
+    with suppress(OSError):
+        page = (folder / "report.html").read_bytes()
+        if f"fingerprint {manifest.fingerprint[:12]}. Its folder".encode() in page:
+            names.add("report.html")
+            for png in folder.glob("figures/*.png"):
+                if b'base64,%s"' % base64.b64encode(png.read_bytes()) in page:
+                    names |= {f"figures/{png.stem}.png", f"figures/{png.stem}.pdf"}
     with suppress(OSError, ValueError, KeyError, TypeError):
         plan = json.loads((folder / PLAN).read_bytes())
         if plan["format_version"] == 1 and upgrade_plan(plan):

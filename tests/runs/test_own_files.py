@@ -110,6 +110,20 @@ def test_a_folder_of_release_1_is_overwritten_and_keeps_the_users_files(study):
     assert not {"plan.json", "timeline.csv"} & left
 
 
+def test_the_report_of_release_1_is_drawn_again_with_the_figures_that_it_shows():
+    shutil.copytree(STORED / "runs/cold_start", "out")
+    fingerprint = json.loads(Path("out/manifest.json").read_bytes())["fingerprint"][:12]
+    put("out", users := {"figures/timeline.png", "figures/timeline.pdf"})
+    for kind in ("png", "pdf"):
+        Path(f"out/figures/scores.{kind}").write_bytes(b"old")
+    footer = f"Run cold_start, fingerprint {fingerprint}. Its folder has every table"
+    Path("out/report.html").write_text(f'<img src="data:image/png;base64,b2xk">{footer}')
+    cat("report", "out")
+    assert footer not in Path("out/report.html").read_text("utf-8")
+    assert b"old" not in contents("out").values()
+    assert mine("out") == users
+
+
 def test_a_users_own_plan_json_in_a_folder_of_release_1_stays():
     shutil.copytree(STORED / "runs/cold_start", "out")
     Path("out/plan.json").write_text(own := '{"format_version": 1, "steps": []}')

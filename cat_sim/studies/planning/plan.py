@@ -68,7 +68,9 @@ class Plan:
     def __str__(self) -> str:
         (low, high), confirmed = self.between, self.confirmation
         if self.value is None or confirmed is None:
-            return f"No {self.parameter} between {low:g} and {high:g} meets the targets."
+            verdicts = self.run.table("targets")["verdict"] if "targets" in self.run.tables else ()
+            meets = "is shown to meet" if "undecided" in set(verdicts) else "meets"
+            return f"No {self.parameter} between {low:g} and {high:g} {meets} the targets."
         chosen = ", ".join(
             f"the strategy {value}" if key == "name" else f"{key} = {value}"
             for key, value in self.chosen.items()
