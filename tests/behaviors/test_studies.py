@@ -164,7 +164,7 @@ def test_a_behaviour_that_all_have_is_set_beside_the_cell_without_it():
     assert "give it a share below 1" in told(cat_sim.run(scenario(tired)))
     result = cat_sim.run(scenario([], sweep={"population.behaviors": [[], tired]}))
     before, after = result.summary.query("metric == 'rmse'")["mean"]
-    assert f"no behaviour, the RMSE rises by {after - before:.3f} " in told(result)
+    assert f"is higher than theirs with no behaviour by {after - before:.3f} " in told(result)
 
 
 RECORDED = {"synthetic": {"students": 50, "items": 12}}

@@ -209,9 +209,10 @@ def _findings(results: Results, when: str, case: _Case, harm: str) -> list[str]:
         amounts[0] = f"{first} {metric.unit} under {quote(least)}"
         told = f"the gain in score is {and_list(amounts)}"
     else:
-        others = "the same students with no behaviour" if case.is_everyone else "the other students"
-        verb = "rises" if min(change.mean for change in changes.values()) > 0 else "changes"
-        told = f"and against {others}, the {metric.label} {verb} by {first} under {quote(least)}"
+        others = "theirs with no behaviour" if case.is_everyone else "the other students'"
+        is_higher = min(change.mean for change in changes.values()) > 0
+        differs = "is higher than" if is_higher else "differs from"
+        told = f"the {metric.label} {differs} {others} by {first} under {quote(least)}"
         told += f", and by {'up to' if rest[1:] else ''} {amounts[-1]}" if rest else ""
     found = [sentence(case.setting, when, who, told)]
 
