@@ -30,8 +30,11 @@ def constraints(results: Results) -> Iterator[Part]:
                 f"item reaches {SHARE.text(worst.highest)} of the students"
             )
             yield paragraph(sentence(results.setting(worst.cell), told), _others(broken))
+    worst = [(row.cell, row.name) for row in _broken(rows)[:1]]
     for (cell, name), own in rows.groupby(["cell", "name"], sort=False):
-        yield _table(results, f"{quote(name)} {results.setting(cell)}".strip(), own)
+        # A sweep has many of these tables, so only the one with the worst breach stays open.
+        in_sweep = len(results.cells) > 1 and (cell, name) not in worst
+        yield _table(f"{quote(name)} {results.setting(cell)}".strip(), own, in_sweep)
 
 
 def audit_rows(results: Results) -> pd.DataFrame:
@@ -71,7 +74,7 @@ def _others(broken: list[Any]) -> str:
     return f"The tables show {count(len(broken) - 1, 'other')} like it." if broken[1:] else ""
 
 
-def _table(results: Results, whose: str, own: pd.DataFrame) -> Table:
+def _table(whose: str, own: pd.DataFrame, folded: bool) -> Table:
     kept = int((own["met"] == 1).sum())
     rows: list[Row] = []
     # The broken ones come first, so that a long blueprint cannot push them off the page.
@@ -95,9 +98,11 @@ def _table(results: Results, whose: str, own: pd.DataFrame) -> Table:
         if (own["kind"] == "cap").any()
         else "",
     )
-    title = f"{whose} always keeps {kept} of its {count(len(own), 'constraint')}"
+    title = f"{whose} always keeps {kept} of its {len(own):,} constraints"
+    if len(own) == 1:
+        title = f"{whose} {'always keeps' if kept else 'does not always keep'} its constraint"
     header = ["Constraint", "Meaning", "Allowed", "Seen", "Mean", "Kept"]
-    folded = kept == len(own) and (len(own) > _MAX_UNFOLDED or len(results.cells) > 1)
+    folded |= kept == len(own) > _MAX_UNFOLDED
     return Table.of(title, header, rows, 2, caption, "constraints.csv", folded)
 
 

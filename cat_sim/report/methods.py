@@ -165,12 +165,21 @@ def _settings(results: Results) -> Table:
 
 def _blocks(dotted: str, block: dict[str, Any]) -> Iterator[tuple[str, str]]:
     """Yield a block's plain options as one row, and then the rows of the blocks inside it."""
-    inner = {key: value for key, value in block.items() if isinstance(value, dict)}
+    inner = {key: value for key, value in block.items() if _is_block(value)}
     inner = {} if "use" in block else inner
     if text := _inline({key: value for key, value in block.items() if key not in inner}):
         yield dotted, textwrap.shorten(text, _MAX_CHARACTERS, placeholder=" …")
     for key, value in inner.items():
-        yield from _blocks(f"{dotted}.{key}" if dotted else key, value)
+        name = f"{dotted}.{key}" if dotted else key
+        if isinstance(value, dict):
+            yield from _blocks(name, value)
+        else:
+            yield name, textwrap.shorten(_inline(value), _MAX_CHARACTERS, placeholder=" …")
+
+
+def _is_block(value: Any) -> bool:
+    """Whether a value needs a row of its own: options, or a list of them such as a route."""
+    return isinstance(value, dict) or (isinstance(value, list) and any(map(_is_block, value)))
 
 
 def _inline(value: Any) -> str:

@@ -193,7 +193,7 @@ def _range_over_cells(results: Results, ranked: Sequence[Ranking], when: str) ->
     cause = doubt or f"and depends most on {_most_influential_key(results, ranked)}"
     return [
         sentence(when, f"the {metric.label} runs {span}", cause),
-        f"It is lowest {at_least}, and highest {at_most}.",
+        f"The {metric.label} is lowest {at_least}, and highest {at_most}.",
     ]
 
 

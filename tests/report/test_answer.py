@@ -113,7 +113,7 @@ def test_a_sweep_of_two_keys_names_the_one_that_matters(tmp_path):
     cells = [{"summary": [("a", None, "log_loss", *around(mean, 0.01))]} for mean in means]
     assert answer_of(tmp_path, "diagnosis", *cells, swept=swept).startswith(
         "The log-loss runs from 0.210 to 0.820 over the 4 settings, and depends most on share of "
-        "new students. It is lowest with seed = 1 and share of new students = 0.2, and highest"
+        "new students. The log-loss is lowest with seed = 1 and share of new students = 0.2, and"
     )
 
 

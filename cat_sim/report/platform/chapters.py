@@ -38,7 +38,7 @@ def chapters(results: Results) -> Chapters:
         "The measurement": chain(measurement(cases), coverage(results)),
         "Constraints": constraints(results),
         "Students, one by one": visits(cases.hardest),
-        "Every metric": _every_metric(cases),
+        "In detail": _every_metric(cases),
         "Published values": published(results),
     }
 
@@ -62,7 +62,7 @@ def _every_metric(cases: Cases) -> Iterator[Table]:
         left_out(len(names), len(results.metrics), "metrics"),
     )
     header = ["Metric", *(case.label or case.name for case in shown)]
-    yield Table.of("In detail", header, rows, 1, caption, folded=True)
+    yield Table.of("Every metric", header, rows, 1, caption, folded=True)
 
 
 def _is_minor(metric: str) -> bool:

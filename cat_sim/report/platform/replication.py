@@ -50,7 +50,7 @@ class Event(NamedTuple):
             return f"{what} at {duration(self.time) if self.time else 'the start'}"
         minutes, seconds = divmod(round(self.time), 60)
         hours, minutes = divmod(minutes, 60)
-        parts = {"h": hours, "min": minutes, "s": 0 if hours else seconds}
+        parts = {"h": hours, "min": minutes, "s": seconds}
         return f"{what} at {' '.join(f'{n} {unit}' for unit, n in parts.items() if n)}"
 
 
