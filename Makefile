@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+# A run records the installed version, so a new one in __init__.py needs a new install.
+METADATA := pyproject.toml constraints.txt cat_sim/__init__.py
 LOWEST ?= .venv-lowest
 LOWEST_TESTS ?= tests/data tests/cli tests/runs tests/live
 BENCHMARKS ?= engine diagnostic shadow blueprints kdpp platform waits icdm scale cores loading request_logs serve
@@ -47,10 +49,10 @@ reference: .venv/has-base  ## docs/reference.md, from the schema
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
-.venv/has-base: pyproject.toml constraints.txt | $(BIN)/python
+.venv/has-base: $(METADATA) | $(BIN)/python
 	$(INSTALL) .
 	touch $@
 
-.venv/has-%: pyproject.toml constraints.txt | $(BIN)/python
+.venv/has-%: $(METADATA) | $(BIN)/python
 	$(INSTALL) ".[$*]"
 	touch $@ .venv/has-base

@@ -9,7 +9,6 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from cat_sim import __version__
 from cat_sim.errors import InputError
 
 FORMAT_VERSION = 1
@@ -20,7 +19,7 @@ REPORT = "report.html"
 PARQUET_TABLES = ("answers", "sessions", "requests")
 """The other tables are CSV files."""
 
-_PACKAGES = ("numpy", "scipy", "numba", "pandas", "simpy", "torch")
+_PACKAGES = ("cat-sim", "numpy", "scipy", "numba", "pandas", "simpy", "torch")
 
 
 @dataclass(frozen=True)
@@ -76,11 +75,7 @@ class Manifest(BaseModel):
             title=identity.title,
             study=identity.study,
             fingerprint=identity.fingerprint,
-            packages={
-                "python": platform.python_version(),
-                "cat-sim": __version__,  # A clone's metadata keep the version that was installed.
-                **{name: version(name) for name in _PACKAGES},
-            },
+            packages={"python": platform.python_version(), **{p: version(p) for p in _PACKAGES}},
             data_hashes=identity.data,
             cells=identity.cells,
         )
