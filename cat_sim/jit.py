@@ -168,12 +168,12 @@ class _CompilingNotice(event.Listener):
             return
         os.environ[_ANNOUNCED] = "1"
         how_often = (
-            "This happens once, and later runs start sooner."
+            "This happens once for each part of cat-sim that you use."
             if dispatcher.stats.cache_path
             else "Set NUMBA_CACHE_DIR to a writable folder, or this happens in every run."
         )
         logging.getLogger("cat_sim").warning(
-            "Compiling the code that this needs, which can take half a minute. %s", how_often
+            "Compiling, which can take half a minute. %s", how_often
         )
 
     def on_end(self, event: Any) -> None:
