@@ -30,7 +30,7 @@ from cat_sim.config.loading import Document
 from cat_sim.data.request_logs.requests import read_requests
 from cat_sim.errors import Note
 from cat_sim.live.comparison import Measurement, Prediction
-from cat_sim.live.drive import Target, load_spec, send_load
+from cat_sim.live.drive import TargetServer, load_spec, send_load
 from cat_sim.live.logs.starter import starter_scenario
 from cat_sim.live.logs.visits import LoggedVisits
 from cat_sim.live.scenario import open_task
@@ -195,7 +195,7 @@ def drive_together(drives: list[Drive]) -> None:
     tasks = [one.task() for one in drives]
     with ExitStack() as stack, ThreadPoolExecutor(len(drives)) as threads:
         urls = [stack.enter_context(one.system.start(one.folder)) for one in drives]
-        specs = [load_spec(task, Target(url)) for task, url in zip(tasks, urls, strict=True)]
+        specs = [load_spec(task, TargetServer(url)) for task, url in zip(tasks, urls, strict=True)]
         for drive, measured in zip(drives, threads.map(send_load, specs), strict=True):
             drive.keep(measured)
 

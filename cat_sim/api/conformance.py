@@ -26,7 +26,7 @@ from cat_sim.draws import Draws, StudentDraws
 from cat_sim.engine import Strategy, picking, prepare_release, run_sessions
 from cat_sim.errors import InputError, listing, note
 from cat_sim.metrics import Metric
-from cat_sim.metrics.tested import Scorer, Tested
+from cat_sim.metrics.tested import CohortScorer, Tested
 from cat_sim.models.gdm import FittedGDM
 from cat_sim.plugins import built_ins
 from cat_sim.protocols import FirstStage, ItemRule, Population, StopRule, View, traits
@@ -334,7 +334,7 @@ def _take_random_test(bank: Bank, length: int, rows: slice = slice(None)) -> Tes
     cohort = population.cohort(students)
     asked = run_sessions(release, cohort, Draws().of("selection", students)).answers()
     everyone = np.ones((len(students), bank.dimensions), bool)
-    scorer = Scorer(cohort, students, bank, tracker, tracker)
+    scorer = CohortScorer(cohort, students, bank, tracker, tracker)
     return Tested(scorer, asked, within_constraints=everyone[:, 0], passed_again=everyone)
 
 

@@ -85,9 +85,9 @@ def drive(
     from cat_sim.cli.terminal import progress_bar
     from cat_sim.config.loading import Document
     from cat_sim.live.comparison import Comparison, peak_rate
-    from cat_sim.live.drive import Target, load_spec, send_load
+    from cat_sim.live.drive import TargetServer, load_spec, send_load
 
-    target, document = Target(url), Document.open(scenario, arguments.parse_changes(changes))
+    target, document = TargetServer(url), Document.open(scenario, arguments.parse_changes(changes))
     with collect_notes() as notes:
         comparison = Comparison(document, out or Path("runs", f"{document.name}-drive"), overwrite)
         plan = load_spec(comparison.task, target, client, workers, listen)

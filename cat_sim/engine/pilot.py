@@ -31,14 +31,16 @@ class PilotResult(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Pilot:
+class ExposurePilot:
     release: Release
     cap: Exposure
     students: Population
     draws: Draws
 
     @classmethod
-    def of(cls, release: Release, students: Population | None, draws: Draws | None) -> "Pilot":
+    def of(
+        cls, release: Release, students: Population | None, draws: Draws | None
+    ) -> "ExposurePilot":
         """Set up a capped release's pilot. Without `students`, the tracker makes them up."""
         assert release.strategy.exposure is not None
         draws = (draws or Draws()).aside("exposure pilot")

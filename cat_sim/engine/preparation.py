@@ -6,7 +6,7 @@ from typing import NamedTuple
 from cat_sim.data.bank import Bank
 from cat_sim.draws import Draws
 from cat_sim.engine.feasibility import UnfittedTracker, check_feasible, least_cap
-from cat_sim.engine.pilot import Pilot
+from cat_sim.engine.pilot import ExposurePilot
 from cat_sim.engine.pretest import Pretester
 from cat_sim.engine.release import Release
 from cat_sim.engine.strategy import Strategy
@@ -57,7 +57,7 @@ def prepare_release(
     check_feasible(release, length)
     if release.exposure is None:
         return release
-    table, peak_over_cap = Pilot.of(release, pilot, draws).run()
+    table, peak_over_cap = ExposurePilot.of(release, pilot, draws).run()
     if peak_over_cap is not None:
         note(
             f"The exposure cap of {table.cap:g} did not hold in its pilot, since the tests need "
@@ -102,7 +102,7 @@ def check_cap(
     tracker: Tracker, strategy: Strategy, pilot: Population, draws: Draws, length: int | None
 ) -> None:
     """Refuse a cap that does not hold in the pilot that `prepare_release` would run."""
-    Pilot.of(build_release(tracker, strategy, length), pilot, draws).check()
+    ExposurePilot.of(build_release(tracker, strategy, length), pilot, draws).check()
 
 
 def _check_needs(strategy: Strategy, bank: Bank, offers: frozenset[str] | None) -> None:

@@ -43,7 +43,7 @@ _ENDINGS = ("broken", "unreachable", "interrupted", "finished")
 
 
 @dataclass(frozen=True)
-class Target:
+class TargetServer:
     """The server that is to be driven."""
 
     url: str
@@ -78,7 +78,7 @@ class Target:
 
 def load_spec(
     task: PlatformTask,
-    target: Target,
+    target: TargetServer,
     client: str | None = None,
     workers: int = 0,
     listen: str = "127.0.0.1:0",

@@ -13,7 +13,7 @@ from cat_sim.config.loading import Document
 from cat_sim.config.platform import PlatformScenario
 from cat_sim.engine import Release, prepare_release
 from cat_sim.errors import note
-from cat_sim.live.students import Students
+from cat_sim.live.students import DrivenStudents
 from cat_sim.serving.workload.sessions import ArrivingStudents
 from cat_sim.studies.platform.task import PlatformTask
 from cat_sim.studies.runner import open_studies
@@ -59,12 +59,12 @@ def release_of(task: PlatformTask) -> Release:
     return prepare_release(task.tracker, strategy, draws=task.draws, pilot=pilot)
 
 
-def students_of(task: PlatformTask) -> Students:
+def students_of(task: PlatformTask) -> DrivenStudents:
     """Return the students that a task simulates, made to give a time with every answer."""
     (times, arriving), bank = task.students(), task.tracker.bank
     timed = partial(BehavingStudents.timed, bank=bank, draws=task.draws, thinking=task.thinking)
     newcomers, known = timed(arriving.newcomers), arriving.known and timed(arriving.known)
-    return Students(
+    return DrivenStudents(
         times=times,
         arriving=replace(arriving, newcomers=newcomers, known=known),
         items=bank.items,

@@ -16,7 +16,7 @@ from cat_sim.serving.workload.sessions import ArrivingStudents
 
 
 @dataclass(frozen=True, eq=False)
-class Students:
+class DrivenStudents:
     """The students of one replication, with the same draws as in its simulation.
 
     The load generator is sent this object, so its module imports no study.
@@ -55,7 +55,7 @@ class Students:
 class Student:
     """One arrival, who answers whatever items a server asks."""
 
-    def __init__(self, students: Students, arrival: int) -> None:
+    def __init__(self, students: DrivenStudents, arrival: int) -> None:
         [(_, cohort)] = students.arriving.cohorts(np.array([arrival]))
         self._students, self._respondent = students, Respondents(cohort, students.release)
         self._askable = None if students.made_up else cohort.askable

@@ -59,7 +59,7 @@ class Tested:
 
     __test__ = False
 
-    scorer: "Scorer"
+    scorer: "CohortScorer"
     asked: Answers
     known_posterior: Any = None
     stop: Any = None
@@ -214,7 +214,7 @@ class Tested:
 
 
 @dataclass(frozen=True, eq=False)
-class Scorer:
+class CohortScorer:
     """A cohort and the models that score it. It caches what all the cohort's tests share."""
 
     cohort: Cohort
@@ -279,7 +279,7 @@ class Scorer:
         )
         return not np.array_equal(informed, plain)
 
-    def with_diagnoser(self, diagnoser: Diagnoser) -> "Scorer":
+    def with_diagnoser(self, diagnoser: Diagnoser) -> "CohortScorer":
         """Swap the diagnoser, and keep the cached values, none of which depends on it."""
         other = replace(self, diagnoser=diagnoser)
         vars(other).update(vars(self) | vars(other))

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import pandas as pd
 
-from cat_sim.report.plots import Marks, Panel
+from cat_sim.report.plots import Marks, Subplot
 from cat_sim.report.ranking import rankings
 from cat_sim.report.results import END, Results, evenly_spaced, where
 from cat_sim.report.wording import Quantity, count, left_out, paragraph, sentence
@@ -16,7 +16,7 @@ _PREDICTIONS = ("log_loss", "accuracy", "auc", "doa")
 _MAX_CELLS = 6
 
 
-class Comparison:
+class RivalComparison:
     """The choices that every chapter of a cold start, a diagnosis or a study of new items shares.
 
     Attributes:
@@ -81,9 +81,11 @@ class Comparison:
 
     def panels_by_cell(
         self, metric: Quantity, rows: pd.DataFrame, marks: Marks = ()
-    ) -> list[Panel]:
+    ) -> list[Subplot]:
         parts = ((cell, where(rows, cell=cell)) for cell in self.shown)
-        return [Panel(self.results.label(c), metric, part, marks) for c, part in parts if len(part)]
+        return [
+            Subplot(self.results.label(c), metric, part, marks) for c, part in parts if len(part)
+        ]
 
     def omitted(self, most: int, file: str = "summary.csv", cells: int | None = None) -> str:
         """Say what a figure of `most` names and of `cells` cells, or else those shown, omits."""

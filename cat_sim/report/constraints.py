@@ -8,7 +8,7 @@ import pandas as pd
 
 from cat_sim.report.page import Caveat, Headline, Part
 from cat_sim.report.results import Results, longest_tests, where
-from cat_sim.report.tables import Entry, Row, Table
+from cat_sim.report.tables import Entry, ReportTable, Row
 from cat_sim.report.wording import SHARE, count, number, paragraph, quote, quote_list, sentence
 
 _MAX_UNFOLDED = 12
@@ -74,7 +74,7 @@ def _others(broken: list[Any]) -> str:
     return f"The tables show {count(len(broken) - 1, 'other')} like it." if broken[1:] else ""
 
 
-def _table(whose: str, own: pd.DataFrame, folded: bool) -> Table:
+def _table(whose: str, own: pd.DataFrame, folded: bool) -> ReportTable:
     kept = int((own["met"] == 1).sum())
     rows: list[Row] = []
     # The broken ones come first, so that a long blueprint cannot push them off the page.
@@ -103,7 +103,7 @@ def _table(whose: str, own: pd.DataFrame, folded: bool) -> Table:
         title = f"{whose} {'always keeps' if kept else 'does not always keep'} its constraint"
     header = ["Constraint", "Meaning", "Allowed", "Seen", "Mean", "Kept"]
     folded |= kept == len(own) > _MAX_UNFOLDED
-    return Table.of(title, header, rows, 2, caption, "constraints.csv", folded)
+    return ReportTable.of(title, header, rows, 2, caption, "constraints.csv", folded)
 
 
 def _range(low: float, high: float) -> str:

@@ -4,18 +4,18 @@ from collections.abc import Iterator
 
 from cat_sim.report import rivals
 from cat_sim.report.canvas import MAX_SERIES
-from cat_sim.report.comparison import Comparison
+from cat_sim.report.comparison import RivalComparison
 from cat_sim.report.page import Chapters, Headline, Part, headlines
 from cat_sim.report.published import published
 from cat_sim.report.ranking import describe_leaders, rankings
 from cat_sim.report.results import END, Results, value_of, where
 from cat_sim.report.students import mastery
-from cat_sim.report.tables import Table
+from cat_sim.report.tables import ReportTable
 from cat_sim.report.wording import and_list, duration, paragraph, quote, sentence
 
 
 def chapters(results: Results) -> Chapters:
-    comparison = Comparison(results)
+    comparison = RivalComparison(results)
     return {
         "The diagnosers": _diagnosers(comparison),
         "Published values": published(results),
@@ -25,7 +25,7 @@ def chapters(results: Results) -> Chapters:
     }
 
 
-def _diagnosers(comparison: Comparison) -> Iterator[Part]:
+def _diagnosers(comparison: RivalComparison) -> Iterator[Part]:
     results, metrics = comparison.results, comparison.metrics
     retraining = _gain_from_retraining(comparison) if len(results.cells) == 1 else ""
     # The size of the lead gives way, where it would keep the published values out of the answer.
@@ -45,7 +45,7 @@ def _diagnosers(comparison: Comparison) -> Iterator[Part]:
     yield from rivals.table_by_k(comparison)
 
 
-def _gain_from_retraining(comparison: Comparison) -> str:
+def _gain_from_retraining(comparison: RivalComparison) -> str:
     results, metric = comparison.results, comparison.results.metric(comparison.main)
     rows = where(results.table("differences"), metric=comparison.main, k=END)
     changes = []
@@ -58,7 +58,7 @@ def _gain_from_retraining(comparison: Comparison) -> str:
     return Headline(sentence(told)) if changes else ""
 
 
-def _timings(results: Results) -> Iterator[Table]:
+def _timings(results: Results) -> Iterator[ReportTable]:
     if (timings := results.table("timings")).empty:
         return
     medians = timings.groupby(["cell", "name", "stage"])["seconds"].median().map(duration)
@@ -75,4 +75,4 @@ def _timings(results: Results) -> Iterator[Table]:
         "The median over replications, on the machine that made this run. A model that an earlier "
         "row had already trained has no training time."
     )
-    yield Table.of("Time taken", header, rows, 2, caption, "timings.csv", folded=True)
+    yield ReportTable.of("Time taken", header, rows, 2, caption, "timings.csv", folded=True)

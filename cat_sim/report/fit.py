@@ -12,7 +12,7 @@ from cat_sim.models.gdm.evidence.tables import Evidence
 from cat_sim.report.anonymity import without_ids
 from cat_sim.report.canvas import BLUE, GREY, INK, Canvas
 from cat_sim.report.page import Chart, Headline, Page, Part
-from cat_sim.report.tables import Entry, Row, Table
+from cat_sim.report.tables import Entry, ReportTable, Row
 from cat_sim.report.wording import and_list, count, number, paragraph, quote_list, sentence
 
 _MODELS = {
@@ -127,7 +127,7 @@ def _overall(fit: _Summary) -> Iterator[Part]:
     if len(concepts) == 1:
         figures["Reliability"] = _fixed(reliability[0], 2)
         told.append(_RELIABILITY)
-    yield Table.of("The model", [*figures], [[*figures.values()]], 0, paragraph(*told))
+    yield ReportTable.of("The model", [*figures], [[*figures.values()]], 0, paragraph(*told))
     if len(concepts) > 1:
         shown = range(len(concepts) if fit["correlation"] and len(concepts) <= _MAX_CONCEPTS else 0)
         rows = [
@@ -139,12 +139,12 @@ def _overall(fit: _Summary) -> Iterator[Part]:
         ]
         header = ["Concept", "Reliability", *(str(at + 1) for at in shown)]
         columns = "The numbered columns hold the correlations between abilities." if shown else ""
-        yield Table.of(
+        yield ReportTable.of(
             "The concepts", header, rows, 1, paragraph(_RELIABILITY, columns), "fit.json"
         )
 
 
-def _covariates(covariates: dict[str, dict[str, Any]]) -> Table:
+def _covariates(covariates: dict[str, dict[str, Any]]) -> ReportTable:
     rows = [
         [name, one["read_as"], _fixed(one["values"], 0), _fixed(one["share"], 3)]
         for name, one in covariates.items()
@@ -155,7 +155,7 @@ def _covariates(covariates: dict[str, dict[str, Any]]) -> Table:
         "it out."
     )
     header = ["Covariate", "Read as", "Values", "Share of variance"]
-    return Table.of("What is known beforehand", header, rows, 2, caption, "fit.json")
+    return ReportTable.of("What is known beforehand", header, rows, 2, caption, "fit.json")
 
 
 def _item_fit(evidence: Evidence) -> Iterator[Part]:
@@ -202,7 +202,7 @@ def _item_fit(evidence: Evidence) -> Iterator[Part]:
         "Infit and outfit are mean squared residuals at each student's EAP. Values well above 1 "
         "mean noisy answers. They fall below 1 on a short test even where the model holds.",
     )
-    yield Table.of("Item fit, the worst first", header, rows, 1, caption, "items.csv")
+    yield ReportTable.of("Item fit, the worst first", header, rows, 1, caption, "items.csv")
 
 
 def _parameters(evidence: Evidence) -> Part:
@@ -232,7 +232,7 @@ def _parameters(evidence: Evidence) -> Part:
         "g is the probability of a right guess." if "g" in names else "",
         "Standard errors are in brackets." if "standard_errors" not in fit["left_out"] else "",
     )
-    return Table.of("Item parameters", ["Item", *names], rows, 1, caption, "items.csv")
+    return ReportTable.of("Item parameters", ["Item", *names], rows, 1, caption, "items.csv")
 
 
 def _information(evidence: Evidence) -> Chart:

@@ -10,7 +10,7 @@ from cat_sim.metrics import verdicts
 from cat_sim.report import plots
 from cat_sim.report.page import Caveat, Chapters, Chart, Headline, Part, headlines
 from cat_sim.report.results import Results
-from cat_sim.report.tables import Entry, Row, Table
+from cat_sim.report.tables import Entry, ReportTable, Row
 from cat_sim.report.targets import targets_by_case
 from cat_sim.report.wording import (
     Quantity,
@@ -169,7 +169,7 @@ def _latency_chart(results: Results, pairs: list[_Pair]) -> Iterator[Chart]:
             for series, value in (("Measured", Value(pair.measured)), ("Predicted", pair.predicted))
             if pair.name == name and pd.notna(value.mean)
         ]
-        panels.append(plots.Panel("", results.metric(name), plots.points(rows)))
+        panels.append(plots.Subplot("", results.metric(name), plots.points(rows)))
     if all(panel.rows["series"].eq("Measured").any() for panel in panels):
         caption = (
             "A prediction is the mean of the simulated runs. Its line is the range in which 95% of "
@@ -180,7 +180,7 @@ def _latency_chart(results: Results, pairs: list[_Pair]) -> Iterator[Chart]:
         )
 
 
-def _table(pairs: list[_Pair], judged: bool) -> Table:
+def _table(pairs: list[_Pair], judged: bool) -> ReportTable:
     rows: list[Row] = []
     for pair in pairs:
         measured, predicted = (
@@ -201,7 +201,7 @@ def _table(pairs: list[_Pair], judged: bool) -> Table:
         f"{number(100 * verdicts.WIDEST_SHARE_GAP)} points apart never agree."
     )
     header = ["", "Metric", "Measured", "Predicted", "Agreement"]
-    return Table.of("Measured and predicted", header, rows, 2, caption, "comparison.csv")
+    return ReportTable.of("Measured and predicted", header, rows, 2, caption, "comparison.csv")
 
 
 def _over_time(results: Results) -> Iterator[Chart]:
@@ -211,7 +211,7 @@ def _over_time(results: Results) -> Iterator[Chart]:
         predicted = rows.assign(series="Predicted", mean=rows["predicted"])
         both = pd.concat([measured, predicted]).dropna(subset="mean")
         metric = Quantity("requests a second") if name == "request_rate" else results.metric(name)
-        panels.append(plots.Panel("", metric, both.assign(x=both["time"])))
+        panels.append(plots.Subplot("", metric, both.assign(x=both["time"])))
     if panels:
         caption = (
             "Requests are counted when they end. The band is the range in which 95% of single runs "

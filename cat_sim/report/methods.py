@@ -11,7 +11,7 @@ from cat_sim.data.splits import RECORDED_HELD_OUT
 from cat_sim.report.labels import scalar_text
 from cat_sim.report.page import Part
 from cat_sim.report.results import Results
-from cat_sim.report.tables import Table
+from cat_sim.report.tables import ReportTable
 from cat_sim.report.wording import and_list, paragraph, sentence
 
 _PACKAGES = {"python": "Python", "numpy": "NumPy", "scipy": "SciPy", "numba": "Numba"}
@@ -145,7 +145,7 @@ def _intervals(results: Results) -> Iterator[str]:
         )
 
 
-def _settings(results: Results) -> Table:
+def _settings(results: Results) -> ReportTable:
     """Tabulate the resolved scenario, with a row for each block of options."""
     scenario, sweep = results.scenario, results.scenario.get("sweep") or {}
     for key in results.keys:
@@ -160,7 +160,7 @@ def _settings(results: Results) -> Table:
         "Times are in seconds, and rates per second, unless a unit is given.",
         "Every combination of the swept values was run." if len(results.keys) > 1 else "",
     )
-    return Table.of("Settings", ["Key", "Value"], rows, 2, caption, "scenario.yaml")
+    return ReportTable.of("Settings", ["Key", "Value"], rows, 2, caption, "scenario.yaml")
 
 
 def _blocks(dotted: str, block: dict[str, Any]) -> Iterator[tuple[str, str]]:
@@ -203,13 +203,13 @@ def _nested(value: Any) -> str:
     return f"({_inline(value)})" if is_bare_block else _inline(value)
 
 
-def _components(results: Results) -> Iterator[Table]:
+def _components(results: Results) -> Iterator[ReportTable]:
     """Describe each built-in that the scenario names by the first line of its docstring."""
     known = component_classes()
     named = _named_components(results.scenario)
     classes = ((name, known.get(kind, {}).get(name)) for kind, name in named)
     if rows := list(dict.fromkeys((name, summary(cls)) for name, cls in classes if cls)):
-        yield Table.of("Components", ["Name", "What it is"], rows, 2, file="`cat-sim list`")
+        yield ReportTable.of("Components", ["Name", "What it is"], rows, 2, file="`cat-sim list`")
 
 
 def _named_components(value: Any, kind: str = "") -> Iterator[tuple[str, str]]:

@@ -10,14 +10,14 @@ import pandas as pd
 from cat_sim.metrics.new_items import PARAMETER_METRICS
 from cat_sim.report import plots, rivals
 from cat_sim.report.canvas import MAX_SERIES
-from cat_sim.report.comparison import Comparison
+from cat_sim.report.comparison import RivalComparison
 from cat_sim.report.constraints import constraints
 from cat_sim.report.page import Caveat, Chapters, Chart, Headline, Part, headlines
-from cat_sim.report.plots import Panel
+from cat_sim.report.plots import Subplot
 from cat_sim.report.published import published
 from cat_sim.report.ranking import describe_leaders
 from cat_sim.report.results import END, Results, evenly_spaced, value_of, where
-from cat_sim.report.tables import Entry, Row, Table
+from cat_sim.report.tables import Entry, ReportTable, Row
 from cat_sim.report.wording import Value, and_list, count, paragraph, quote, quote_list, sentence
 
 CLOSE = 0.01
@@ -38,7 +38,7 @@ class _Need(NamedTuple):
 
 
 def chapters(results: Results) -> Chapters:
-    comparison = Comparison(results)
+    comparison = RivalComparison(results)
     parameters = [name for name in results.having(PARAMETER_METRICS) if name != comparison.main]
     return {
         "The answers that a new item needs": _answers_needed(comparison),
@@ -52,7 +52,7 @@ def chapters(results: Results) -> Chapters:
     }
 
 
-def _answers_needed(comparison: Comparison) -> Iterator[Part]:
+def _answers_needed(comparison: RivalComparison) -> Iterator[Part]:
     results, main = comparison.results, comparison.main
     needs = {cell: found for cell in results.cells if (found := _needs(comparison, cell))}
     told = evenly_spaced(list(needs), _MAX_CELLS_TOLD)
@@ -74,7 +74,7 @@ def _answers_needed(comparison: Comparison) -> Iterator[Part]:
     yield from rivals.charts_by_sweep(comparison, metrics)
 
 
-def _needs(comparison: Comparison, cell: int) -> list[_Need]:
+def _needs(comparison: RivalComparison, cell: int) -> list[_Need]:
     """Find each strategy's need, and put the one with the fewest answers first."""
     results, found = comparison.results, []
     for name in comparison.order:
@@ -142,7 +142,7 @@ def _meaning(results: Results, cell: int, need: _Need) -> Iterator[str]:
     )
 
 
-def _log_loss_chart(comparison: Comparison) -> Chart:
+def _log_loss_chart(comparison: RivalComparison) -> Chart:
     """Draw the log-loss with the bands of its gaps, since items differ more than fits do."""
     results = comparison.results
     rows = comparison.rows(MAX_SERIES, "gaps", metric="log_loss")
@@ -151,7 +151,7 @@ def _log_loss_chart(comparison: Comparison) -> Chart:
     rows = rows.assign(x=rows["k"], **{end: rows[end] + level for end in Value._fields})
     metric = results.metric("log_loss")
     panels = [
-        Panel(results.label(cell), metric, part, (("well known", known[cell].min()),))
+        Subplot(results.label(cell), metric, part, (("well known", known[cell].min()),))
         for cell in comparison.shown
         if len(part := where(rows, cell=cell))
     ]
@@ -168,7 +168,7 @@ def _log_loss_chart(comparison: Comparison) -> Chart:
     )
 
 
-def _table(results: Results, needs: dict[int, list[_Need]]) -> Table:
+def _table(results: Results, needs: dict[int, list[_Need]]) -> ReportTable:
     students, gap = results.metric("students_needed"), results.metric("log_loss").difference
     rows: list[Row] = [
         [
@@ -183,4 +183,4 @@ def _table(results: Results, needs: dict[int, list[_Need]]) -> Table:
         f"The least k that was scored from which the log-loss stays within {CLOSE} of a well-known "
         "item's, and the students who take the test until every new item has so many answers."
     )
-    return Table.of("The answers that a new item needs", header, rows, 2, caption, "gaps.csv")
+    return ReportTable.of("The answers that a new item needs", header, rows, 2, caption, "gaps.csv")

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import jinja2
 
 from cat_sim.report.canvas import Canvas, Picture, render
-from cat_sim.report.tables import Table
+from cat_sim.report.tables import ReportTable
 from cat_sim.report.wording import paragraph
 from cat_sim.runs.manifest import REPORT
 
@@ -39,7 +39,7 @@ class Chart:
     draw: Callable[[Canvas], object]
 
 
-Part = Chart | Table | str
+Part = Chart | ReportTable | str
 """What stands under a heading: a figure, a table or a paragraph. Empty text is dropped."""
 
 Chapters = Mapping[str, Iterable[Part]]
@@ -117,7 +117,7 @@ class Page:
         """Return the answer, the first table and the first figures as HTML for a notebook."""
         parts = [part for parts in self.body.values() for part in parts]
         charts = [part for part in parts if isinstance(part, Chart)]
-        tables = [part for part in parts if isinstance(part, Table)]
+        tables = [part for part in parts if isinstance(part, ReportTable)]
         shown: list[Part] = [*charts[:1], *tables[:1], *charts[1:_NOTEBOOK_FIGURES]]
         numbered = map(_numbering(self.names, ("png",)), shown)
         return _templates().get_template("notebook.html").render(page=self, shown=numbered)
@@ -145,7 +145,7 @@ def _numbering(names: Sequence[str], formats: Sequence[str]) -> Callable[[Part],
     def number(part: Part) -> _NumberedPart:
         if isinstance(part, Chart):
             return _NumberedPart(part, next(figures), render(part.draw, names, formats))
-        return _NumberedPart(part, next(tables) if isinstance(part, Table) else 0)
+        return _NumberedPart(part, next(tables) if isinstance(part, ReportTable) else 0)
 
     return number
 

@@ -14,11 +14,11 @@ from cat_sim.report import plots
 from cat_sim.report.canvas import BLUE, GREEN, GREY, INK, MAX_SERIES, Canvas
 from cat_sim.report.labels import Key
 from cat_sim.report.page import Caveat, Chart, Part, headlines
-from cat_sim.report.plots import MAX_DOTS, MAX_PANELS, Panel
+from cat_sim.report.plots import MAX_DOTS, MAX_PANELS, Subplot
 from cat_sim.report.results import Results
-from cat_sim.report.tables import MAX_COLUMNS, Entry, Row, Table
+from cat_sim.report.tables import MAX_COLUMNS, Entry, ReportTable, Row
 from cat_sim.report.targets import (
-    Target,
+    JudgedTarget,
     only_undecided,
     shortfalls,
     target_labels,
@@ -50,26 +50,26 @@ class Point:
     """Its entry in plan.json."""
     value: float
     is_met: bool
-    targets: dict[tuple[str, bool], Target]
+    targets: dict[tuple[str, bool], JudgedTarget]
     """For each bound, the strategy and cell that does worst."""
 
     @classmethod
     def of(cls, results: Results, stored: dict[str, Any]) -> "Point":
         rows = pd.DataFrame(stored["targets"])
         rows = rows.astype(dict.fromkeys(["mean", "low", "high"], float)) if len(rows) else rows
-        worst: dict[tuple[str, bool], Target] = {}
-        for one in (Target.of(results, row) for row in rows.itertuples()):
+        worst: dict[tuple[str, bool], JudgedTarget] = {}
+        for one in (JudgedTarget.of(results, row) for row in rows.itertuples()):
             both = one, worst.get((one.name, one.is_max), one)
             worst[one.name, one.is_max] = max(both, key=lambda it: (not it.is_met, it.shortfall))
         return cls(stored, stored["value"], stored["met"], worst)
 
     @property
-    def unmet(self) -> list[Target]:
+    def unmet(self) -> list[JudgedTarget]:
         return [target for target in self.targets.values() if not target.is_met]
 
 
 @dataclass(frozen=True)
-class Alternative:
+class ReportedAlternative:
     """One combination of a plan's choices, and the search for its value."""
 
     name: str
@@ -157,7 +157,9 @@ class PlanReport:
             for one in everyone
         ]
         header = ["Alternative", self.key.axis, criterion.axis if criterion else "Cost"]
-        yield Table.of("Each alternative's answer", header, rows, 1, "", "plan.json", folded=True)
+        yield ReportTable.of(
+            "Each alternative's answer", header, rows, 1, "", "plan.json", folded=True
+        )
 
     def search_parts(self) -> Iterator[Part]:
         """Draw each target's metric against the values tried, and tabulate them all."""
@@ -169,7 +171,7 @@ class PlanReport:
         )
         shown = self.alternatives[:MAX_SERIES]
         series: dict[tuple[str, bool], list[tuple[Any, ...]]] = {}
-        targets: dict[tuple[str, bool], Target] = {}
+        targets: dict[tuple[str, bool], JudgedTarget] = {}
         for one in shown:
             for point in self.near_the_answer(one.points):
                 for bound, target in point.targets.items():
@@ -178,7 +180,7 @@ class PlanReport:
                         series.setdefault(bound, []).append(row)
                         targets[bound] = target
         panels = [
-            Panel("", target.metric, plots.points(series[bound]), (("target", target.limit),))
+            Subplot("", target.metric, plots.points(series[bound]), (("target", target.limit),))
             for bound, target in targets.items()
         ]
         if panels:
@@ -201,7 +203,7 @@ class PlanReport:
             return points
         return [point for point in points if least < point.value < most]
 
-    def _alternative(self, stored: dict[str, Any]) -> Alternative:
+    def _alternative(self, stored: dict[str, Any]) -> ReportedAlternative:
         name, choices = stored["chosen"].get("name", ""), []
         for dotted in (key for key in stored["chosen"] if key != "name"):
             every = (one["chosen"] for one in self.plan["alternatives"])
@@ -211,7 +213,7 @@ class PlanReport:
             choices.append(key.phrase(_as_swept(stored["chosen"][dotted])))
         points = [Point.of(self.results, point) for point in stored["points"]]
         nearest = next((point for point in points if point.value == stored["nearest"]), None)
-        return Alternative(name, choices, stored["value"], stored["cost"], points, nearest)
+        return ReportedAlternative(name, choices, stored["value"], stored["cost"], points, nearest)
 
     def _answer(self) -> str:
         best, value = self.best, self.key.phrase(self.best.value)
@@ -255,12 +257,12 @@ class PlanReport:
         outcome = "the test cannot be built" if point.stored["refused"] else outcome
         return f"With {self.key.phrase(point.value)}, {outcome}."
 
-    def _other(self, one: Alternative) -> str:
+    def _other(self, one: ReportedAlternative) -> str:
         cost = self._cost_text(one)
         criterion = f"and its {self._criterion.label} is {cost}" if self._criterion and cost else ""
         return sentence(one.phrase, f"it takes {self.key.phrase(one.value)}", criterion)
 
-    def _why_not(self, one: Alternative) -> list[str]:
+    def _why_not(self, one: ReportedAlternative) -> list[str]:
         """Say in a few sentences why no value of an alternative meets the targets."""
         if one.nearest is None:
             reason = one.points[-1].stored["refused"]
@@ -284,7 +286,7 @@ class PlanReport:
             what_would_decide(self.results, unmet) if only_undecided(unmet) else "",
         ]
 
-    def _cost_text(self, one: Alternative) -> str:
+    def _cost_text(self, one: ReportedAlternative) -> str:
         return self._criterion.text(one.cost) if self._criterion and one.cost is not None else ""
 
     def _draw_alternatives(self, canvas: Canvas) -> None:
@@ -306,7 +308,7 @@ class PlanReport:
         axes.margins(x=0.6)
         axes.set(xlabel=(criterion or self.key).axis, ylim=(len(shown) - 0.5, -0.5))
 
-    def _draw_search(self, panels: list[Panel], canvas: Canvas) -> None:
+    def _draw_search(self, panels: list[Subplot], canvas: Canvas) -> None:
         for axes, panel in zip(plots.lines(panels, self.key.axis, canvas), panels, strict=True):
             bottom, top = axes.get_ylim()
             if top > (highest := panel.metric.highest * panel.metric.scale) > bottom:
@@ -316,7 +318,7 @@ class PlanReport:
                 place = axes.get_xaxis_transform()
                 axes.text(value, 1.01, number(value, 4), transform=place, ha="center")
 
-    def _points_table(self, worst: str) -> Table:
+    def _points_table(self, worst: str) -> ReportTable:
         everyone = [(one, point) for one in self.alternatives for point in one.points]
         bounds = {key: target for _, point in everyone for key, target in point.targets.items()}
         bounds = dict([*bounds.items()][: MAX_COLUMNS - 2])
@@ -338,9 +340,11 @@ class PlanReport:
             "A result is unknown where it has no value, as when too many requests fail.",
             worst,
         )
-        return Table.of("The values tried", header, rows, 3, caption, "plan.json", folded=True)
+        return ReportTable.of(
+            "The values tried", header, rows, 3, caption, "plan.json", folded=True
+        )
 
-    def _verdict(self, one: Alternative, point: Point) -> Entry:
+    def _verdict(self, one: ReportedAlternative, point: Point) -> Entry:
         if point.stored["refused"]:
             return Entry("cannot be built", tone="bad")
         if not point.is_met:

@@ -28,7 +28,7 @@ ZERO: Marks = (("", 0.0),)
 
 
 @dataclass(frozen=True)
-class Panel:
+class Subplot:
     """The data of one panel. `rows` has the columns `x`, `series`, `mean`, `low` and `high`.
 
     It may also have `published`, `overloaded`, and the `owner` whose colour a series takes.
@@ -46,7 +46,7 @@ def points(rows: Iterable[Sequence[object]]) -> pd.DataFrame:
 
 
 def lines(
-    panels: Sequence[Panel], x_label: str, canvas: Canvas, uprights: Marks = ()
+    panels: Sequence[Subplot], x_label: str, canvas: Canvas, uprights: Marks = ()
 ) -> list[Axes]:
     """Draw each series against `x`, with its intervals. `uprights` are marks on that axis."""
     one_metric = len({panel.metric for panel in panels}) == 1
@@ -72,7 +72,7 @@ def lines(
     return grid
 
 
-def curves(panels: Sequence[Panel], x_label: str, canvas: Canvas, uprights: Marks = ()) -> None:
+def curves(panels: Sequence[Subplot], x_label: str, canvas: Canvas, uprights: Marks = ()) -> None:
     """Draw each series as a line of many points, with no intervals, on an axis from 0."""
     grid, pens = _titled_grid(panels, canvas), _pens(panels, canvas)
     pens = {label: pen._replace(marker="none") for label, pen in pens.items()}
@@ -88,7 +88,7 @@ def curves(panels: Sequence[Panel], x_label: str, canvas: Canvas, uprights: Mark
     _legend(canvas, panels, pens, joined=True)
 
 
-def dots(panels: Sequence[Panel], canvas: Canvas) -> list[Axes]:
+def dots(panels: Sequence[Subplot], canvas: Canvas) -> list[Axes]:
     """Draw a row for each `x`, which is text, and in it a dot for each series."""
     places = list(dict.fromkeys(x for panel in panels for x in panel.rows["x"]))
     labels = [canvas.text(place, 34 if len(panels) == 1 else 26, 3) for place in places]
@@ -125,7 +125,7 @@ def dots(panels: Sequence[Panel], canvas: Canvas) -> list[Axes]:
     return grid
 
 
-def trade_off(panels: Sequence[Panel], cost: Quantity, canvas: Canvas) -> None:
+def trade_off(panels: Sequence[Subplot], cost: Quantity, canvas: Canvas) -> None:
     """Draw each series against a second metric, which is in `mean_x`, `low_x` and `high_x`."""
     grid = _titled_grid(panels, canvas, sharex=True)
     pens = _pens(panels, canvas)
@@ -143,13 +143,13 @@ def trade_off(panels: Sequence[Panel], cost: Quantity, canvas: Canvas) -> None:
     _legend(canvas, panels, pens, joined=False)
 
 
-def _pens(panels: Sequence[Panel], canvas: Canvas) -> dict[str, Pen]:
+def _pens(panels: Sequence[Subplot], canvas: Canvas) -> dict[str, Pen]:
     rows = pd.concat([panel.rows for panel in panels])
     owners = dict(zip(rows["series"], rows["owner"], strict=True)) if "owner" in rows else {}
     return canvas.pens(rows["series"], owners)
 
 
-def _titled_grid(panels: Sequence[Panel], canvas: Canvas, **shared: bool) -> list[Axes]:
+def _titled_grid(panels: Sequence[Subplot], canvas: Canvas, **shared: bool) -> list[Axes]:
     alone = len(panels) == 1
     titles = [canvas.text(panel.title, 70 if alone else 34, 4) for panel in panels]
     grid = canvas.grid(len(panels), 2, (3.2 if alone else 2.45) + _text_height(titles), **shared)
@@ -200,7 +200,7 @@ def _dots(axes: Axes, rows: pd.DataFrame, y: np.ndarray, pen: Pen) -> None:
         axes.plot(rows["mean"][rows["overloaded"]], y[rows["overloaded"]], **_RING)
 
 
-def _rules(axes: Axes, panel: Panel, uprights: Marks) -> None:
+def _rules(axes: Axes, panel: Subplot, uprights: Marks) -> None:
     for label, level in panel.marks:
         axes.axhline(level * panel.metric.scale, **_rule(label))
     for label, x in uprights:
@@ -228,7 +228,7 @@ def _set_x_ticks(axes: Axes, values: np.ndarray) -> None:
         axes.xaxis.set_major_locator(MaxNLocator(7, integer=whole, steps=[1, 2, 5, 10]))
 
 
-def _fit_scale(axes: Axes, which: str, panels: Sequence[Panel]) -> None:
+def _fit_scale(axes: Axes, which: str, panels: Sequence[Subplot]) -> None:
     """Start an axis of time at 0, or make it logarithmic if it spans orders of magnitude."""
     rows = pd.concat([panel.rows for panel in panels])
     levels = np.array([*rows["mean"], *(level for panel in panels for _, level in panel.marks)])
@@ -240,7 +240,7 @@ def _fit_scale(axes: Axes, which: str, panels: Sequence[Panel]) -> None:
         axes.set(**{f"{which}lim": (0, 1.06 * np.fmax(levels.max(), rows["high"].max()) or 1)})
 
 
-def _legend(canvas: Canvas, panels: Sequence[Panel], pens: dict[str, Pen], joined: bool) -> None:
+def _legend(canvas: Canvas, panels: Sequence[Subplot], pens: dict[str, Pen], joined: bool) -> None:
     entries: dict[str, Artist] = {
         label: Line2D([], [], **(pen if joined else pen._replace(linestyle="none"))._asdict())
         for label, pen in pens.items()

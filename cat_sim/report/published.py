@@ -8,9 +8,9 @@ import pandas as pd
 from cat_sim.report import plots
 from cat_sim.report.canvas import MAX_SERIES
 from cat_sim.report.page import Chart, Headline, Part
-from cat_sim.report.plots import MAX_DOTS, MAX_PANELS, Panel
+from cat_sim.report.plots import MAX_DOTS, MAX_PANELS, Subplot
 from cat_sim.report.results import END, Results, value_of
-from cat_sim.report.tables import Entry, Row, Table
+from cat_sim.report.tables import Entry, ReportTable, Row
 from cat_sim.report.wording import and_list, commas, count, left_out, paragraph
 
 _TITLE = "Published values beside this run's"
@@ -29,7 +29,7 @@ def published(results: Results) -> Iterator[Part]:
         heading, found = commas(metric.column, results.label(row.cell)), value_of(row)
         body.append([heading, row.name, k, metric.text(row.published), Entry.of(metric, found)])
     header = ["", results.terms.rival, "k", "Published", "This run"]
-    yield Table.of(_TITLE, header, body, 2, f"Published in: {source}.", "published.csv", True)
+    yield ReportTable.of(_TITLE, header, body, 2, f"Published in: {source}.", "published.csv", True)
 
 
 def _finding(results: Results, rows: pd.DataFrame) -> Headline:
@@ -60,7 +60,7 @@ def _chart(results: Results, groups: list[pd.DataFrame], source: str) -> Chart:
         drawn = part.assign(x=part["k"]) if by_k else part.assign(x=labels)[:MAX_DOTS]
         cell, name = part.iloc[0][["cell", "metric"]]
         drawn = drawn.assign(series=drawn["name"])
-        panels.append(Panel(results.label(cell), results.metric(name), drawn))
+        panels.append(Subplot(results.label(cell), results.metric(name), drawn))
     caption = paragraph(
         f"Filled marks are this run's, with 95% intervals. Hollow ones are from: {source}.",
         left_out(sum(len(panel.rows) for panel in panels), len(rows), "values", "published.csv"),

@@ -39,7 +39,7 @@ _USUAL_COLUMNS = [
 _T = TypeVar("_T")
 
 
-class Terms(NamedTuple):
+class Vocabulary(NamedTuple):
     """What a kind of study calls the things that it compares, and its `k`."""
 
     rival: str = "Strategy"
@@ -50,8 +50,8 @@ class Terms(NamedTuple):
 
 
 _TERMS = {
-    "diagnosis": Terms("Diagnoser", "diagnosers", "Answers seen, k"),
-    "new_items": Terms(k_axis="Answers that each new item has had, k", unit="new item"),
+    "diagnosis": Vocabulary("Diagnoser", "diagnosers", "Answers seen, k"),
+    "new_items": Vocabulary(k_axis="Answers that each new item has had, k", unit="new item"),
 }
 
 
@@ -61,7 +61,7 @@ class Results:
     def __init__(self, run: RunFolder) -> None:
         self.run, self.manifest, self.scenario = run, run.manifest, run.scenario
         self.study, swept = run.manifest.study, run.manifest.cells
-        self.terms = _TERMS.get(self.study, Terms())
+        self.terms = _TERMS.get(self.study, Vocabulary())
         self.keys = _label_keys(self.scenario, swept)
         """Each swept key that takes more than one value, by its dotted name."""
         self.has_diagnoser = bool(self.scenario.get("diagnoser")) or "diagnoser" in self.keys

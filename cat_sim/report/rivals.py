@@ -1,17 +1,17 @@
-"""The figures and tables that set the rivals of a `Comparison` side by side."""
+"""The figures and tables that set the rivals of a `RivalComparison` side by side."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
 
 from cat_sim.report import plots
 from cat_sim.report.canvas import MAX_SERIES
-from cat_sim.report.comparison import Comparison, intervals_caption
+from cat_sim.report.comparison import RivalComparison, intervals_caption
 from cat_sim.report.page import Chart, Part
-from cat_sim.report.plots import MAX_DOTS, MAX_PANELS, ZERO, Panel
+from cat_sim.report.plots import MAX_DOTS, MAX_PANELS, ZERO, Subplot
 from cat_sim.report.ranking import Ranking
 from cat_sim.report.results import END, Results, evenly_spaced, where
 from cat_sim.report.sweeps import sweep_charts
-from cat_sim.report.tables import MAX_COLUMNS, Entry, Row, Table
+from cat_sim.report.tables import MAX_COLUMNS, Entry, ReportTable, Row
 from cat_sim.report.targets import target_marks
 from cat_sim.report.wording import (
     HIGHER,
@@ -26,7 +26,7 @@ from cat_sim.report.wording import (
 )
 
 
-def chart_by_k(comparison: Comparison, name: str) -> Iterator[Chart]:
+def chart_by_k(comparison: RivalComparison, name: str) -> Iterator[Chart]:
     """Draw one metric against k, if it was scored at several."""
     results, metric = comparison.results, comparison.results.metric(name)
     rows = comparison.rows(MAX_SERIES, metric=name, k=comparison.lengths)
@@ -40,7 +40,7 @@ def chart_by_k(comparison: Comparison, name: str) -> Iterator[Chart]:
 
 
 def chart_side_by_side(
-    comparison: Comparison, stem: str, k: int, metrics: Sequence[str]
+    comparison: RivalComparison, stem: str, k: int, metrics: Sequence[str]
 ) -> Iterator[Chart]:
     """Draw a panel for each metric, with a row for each name and a dot for each cell."""
     results, most = comparison.results, MAX_DOTS // len(comparison.shown)
@@ -49,7 +49,7 @@ def chart_side_by_side(
     if results.keys:
         rows = rows.assign(series=rows["cell"].map(results.label))
     panels = [
-        Panel("", results.metric(name), part, target_marks(results, name))
+        Subplot("", results.metric(name), part, target_marks(results, name))
         for name in _informative(results, k, metrics)
         if len(part := where(rows, metric=name))
     ][:MAX_PANELS]
@@ -59,7 +59,7 @@ def chart_side_by_side(
         yield Chart(stem, capitalize(title), caption, partial(plots.dots, panels))
 
 
-def charts_by_sweep(comparison: Comparison, metrics: Sequence[str]) -> Iterator[Chart]:
+def charts_by_sweep(comparison: RivalComparison, metrics: Sequence[str]) -> Iterator[Chart]:
     """Draw the metrics against each swept key."""
     results, order = comparison.results, comparison.order
     rows = comparison.rows(len(order), k=comparison.k)
@@ -71,8 +71,8 @@ def charts_by_sweep(comparison: Comparison, metrics: Sequence[str]) -> Iterator[
 
 
 def main_table(
-    comparison: Comparison, k: int, metrics: Sequence[str], title: str = "The main results"
-) -> Iterator[Table]:
+    comparison: RivalComparison, k: int, metrics: Sequence[str], title: str = "The main results"
+) -> Iterator[ReportTable]:
     """Tabulate the first few of the metrics at one k."""
     results = comparison.results
     present = set(where(results.summary, k=k)["metric"])
@@ -81,7 +81,7 @@ def main_table(
         yield _metrics_in_columns(results, f"{title} {comparison.when(k)}", k, shown[:MAX_COLUMNS])
 
 
-def table_by_k(comparison: Comparison) -> Iterator[Table]:
+def table_by_k(comparison: RivalComparison) -> Iterator[ReportTable]:
     """Tabulate the main metric against k, if it was scored at several."""
     results, main, lengths = comparison.results, comparison.main, comparison.lengths
     if len(lengths) < 2:
@@ -93,10 +93,10 @@ def table_by_k(comparison: Comparison) -> Iterator[Table]:
     ]
     header = ["", results.terms.rival, *(f"k = {k}" for k in ks)]
     caption = paragraph(metric.hint, left_out(len(ks), len(lengths), "lengths"))
-    yield Table.of(f"{metric.column} against k", header, rows, 2, caption)
+    yield ReportTable.of(f"{metric.column} against k", header, rows, 2, caption)
 
 
-def differences(comparison: Comparison) -> Iterator[Part]:
+def differences(comparison: RivalComparison) -> Iterator[Part]:
     """Draw each rival minus the overall leader, and tabulate the leads in each cell."""
     results, main, leader = comparison.results, comparison.main, comparison.order[0]
     if results.table("differences").empty:
@@ -132,10 +132,10 @@ def differences(comparison: Comparison) -> Iterator[Part]:
     if leads:
         title, caption = f"The lead in {metric.label} {when}", f"Paired by {results.terms.unit}."
         header = ["", "Leader", "Rival", "Lead", "Verdict"]
-        yield Table.of(title, header, leads, 3, caption, "differences.csv", folded=True)
+        yield ReportTable.of(title, header, leads, 3, caption, "differences.csv", folded=True)
 
 
-def every_metric(comparison: Comparison) -> Iterator[Table]:
+def every_metric(comparison: RivalComparison) -> Iterator[ReportTable]:
     """Tabulate every metric at the main k and at the end, in folded tables."""
     results = comparison.results
     for k in dict.fromkeys([comparison.k, END]):
@@ -155,18 +155,18 @@ def every_metric(comparison: Comparison) -> Iterator[Table]:
                 for m in metrics
             ]
             header = ["Metric", *(commas(name, results.label(cell)) for cell, name in cases)]
-            yield Table.of(title, header, rows, 1, folded=True)
+            yield ReportTable.of(title, header, rows, 1, folded=True)
 
 
 def _metrics_in_columns(
     results: Results, title: str, k: int, metrics: Sequence[str], folded: bool = False
-) -> Table:
+) -> ReportTable:
     rows: list[Row] = [
         [results.label(cell), name, *(_entry(results, cell, name, m, k) for m in metrics)]
         for cell, name in _cases(results, k=k)
     ]
     header = ["", results.terms.rival, *(results.metric(m).column for m in metrics)]
-    return Table.of(title, header, rows, 2, folded=folded)
+    return ReportTable.of(title, header, rows, 2, folded=folded)
 
 
 def _cases(results: Results, **wanted: object) -> list[tuple[int, str]]:

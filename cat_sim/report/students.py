@@ -9,11 +9,11 @@ from matplotlib.lines import Line2D
 
 from cat_sim.report import plots
 from cat_sim.report.canvas import INK, Canvas, whole_number_ticks
-from cat_sim.report.comparison import Comparison
+from cat_sim.report.comparison import RivalComparison
 from cat_sim.report.page import Chart, Part
-from cat_sim.report.plots import Panel
+from cat_sim.report.plots import Subplot
 from cat_sim.report.results import where
-from cat_sim.report.tables import Table
+from cat_sim.report.tables import ReportTable
 from cat_sim.report.wording import Quantity, check_mark, left_out, paragraph, quote, sentence
 
 _MAX_NAMES = 5
@@ -21,7 +21,7 @@ _MAX_CONCEPTS = 13
 _MAX_STEPS_LISTED = 20
 
 
-def step_by_step(comparison: Comparison) -> Iterator[Part]:
+def step_by_step(comparison: RivalComparison) -> Iterator[Part]:
     """Draw the leader's tests of a few students, and list the items of the first few strategies."""
     results, setting = comparison.results, sentence(comparison.results.setting(comparison.cell))
     examples = where(results.table("examples"), cell=comparison.cell)
@@ -48,10 +48,10 @@ def step_by_step(comparison: Comparison) -> Iterator[Part]:
     ]
     title, header = "What each student was asked", ["", "Strategy", "Items, in order"]
     caption = paragraph(setting, left_out(_MAX_NAMES, len(names), "strategies", "examples.csv"))
-    yield Table.of(title, header, rows, 3, caption, "examples.csv", folded=True)
+    yield ReportTable.of(title, header, rows, 3, caption, "examples.csv", folded=True)
 
 
-def mastery(comparison: Comparison) -> Iterator[Chart]:
+def mastery(comparison: RivalComparison) -> Iterator[Chart]:
     """Draw what the leading diagnosers make of one student."""
     results, cell, names = comparison.results, comparison.cell, comparison.order
     if (table := where(results.table("mastery"), cell=cell, name=names[:_MAX_NAMES])).empty:
@@ -62,7 +62,7 @@ def mastery(comparison: Comparison) -> Iterator[Chart]:
     rows = where(rows, concept=list(answered.nlargest(_MAX_CONCEPTS).index))
     labels = [f"{row.concept} ({row.right}/{row.answered})" for row in rows.itertuples()]
     rows = rows.assign(series=rows["name"], x=labels, mean=rows["mastery"])
-    panel = Panel("", Quantity("mastery", "0 to 1"), rows.assign(low=math.nan, high=math.nan))
+    panel = Subplot("", Quantity("mastery", "0 to 1"), rows.assign(low=math.nan, high=math.nan))
 
     def draw(canvas: Canvas) -> None:
         [axes] = plots.dots([panel], canvas)

@@ -8,7 +8,7 @@ import pandas as pd
 from cat_sim.report import plots
 from cat_sim.report.canvas import MAX_SERIES
 from cat_sim.report.page import Chart
-from cat_sim.report.plots import MAX_DOTS, MAX_PANELS, Panel
+from cat_sim.report.plots import MAX_DOTS, MAX_PANELS, Subplot
 from cat_sim.report.results import Results, evenly_spaced, where
 from cat_sim.report.targets import target_marks
 from cat_sim.report.wording import and_list, capitalize, left_out, paragraph
@@ -48,7 +48,7 @@ def _chart(
     places = list(rows["x"].unique())
     kept = places if key.is_numeric else places[: max(2, MAX_DOTS // rows["series"].nunique())]
     panels = [
-        Panel("", results.metric(name), part, target_marks(results, name))
+        Subplot("", results.metric(name), part, target_marks(results, name))
         for name in metrics
         if len(part := where(rows, metric=name, x=kept))
     ]

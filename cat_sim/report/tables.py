@@ -28,7 +28,7 @@ Row = Sequence[Entry | str]
 
 
 @dataclass(frozen=True)
-class Table:
+class ReportTable:
     title: str
     caption: str
     header: list[str]
@@ -50,7 +50,7 @@ class Table:
         caption: str = "",
         file: str = "summary.csv",
         folded: bool = False,
-    ) -> "Table":
+    ) -> "ReportTable":
         """Make a table without its empty columns, and with at most `MAX_ROWS` rows.
 
         If the first column has no heading, it holds the headings of groups of rows. `file` is where

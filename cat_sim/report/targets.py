@@ -10,12 +10,12 @@ import pandas as pd
 from cat_sim.metrics.verdicts import TargetResult
 from cat_sim.report.plots import Marks
 from cat_sim.report.results import Results, value_of, where
-from cat_sim.report.tables import Entry, Row, Table
+from cat_sim.report.tables import Entry, ReportTable, Row
 from cat_sim.report.wording import Quantity, Value, and_list, commas, count, paragraph, percent
 
 
 @dataclass(frozen=True)
-class Target:
+class JudgedTarget:
     """One bound on a metric, and how a strategy did against it: a row of targets.csv."""
 
     name: str
@@ -31,7 +31,7 @@ class Target:
     """The `n` that would decide it."""
 
     @classmethod
-    def of(cls, results: Results, row: Any) -> "Target":
+    def of(cls, results: Results, row: Any) -> "JudgedTarget":
         return cls(
             *(row.metric, results.metric(row.metric), row.bound == "max", row.limit),
             *(value_of(row), row.verdict, None if pd.isna(row.risk) else row.risk),
@@ -91,29 +91,29 @@ class Target:
         return f"the {label} is {metric.text(self.value.mean)}, and should be {self.bound}"
 
 
-def targets_by_case(results: Results) -> dict[tuple[int, str], list[Target]]:
+def targets_by_case(results: Results) -> dict[tuple[int, str], list[JudgedTarget]]:
     """Group a run's targets by cell and strategy."""
-    targets: dict[tuple[int, str], list[Target]] = {}
+    targets: dict[tuple[int, str], list[JudgedTarget]] = {}
     for row in results.table("targets").itertuples():
-        targets.setdefault((row.cell, row.name), []).append(Target.of(results, row))
+        targets.setdefault((row.cell, row.name), []).append(JudgedTarget.of(results, row))
     return targets
 
 
-def only_undecided(unmet: Iterable[Target]) -> bool:
+def only_undecided(unmet: Iterable[JudgedTarget]) -> bool:
     """Whether some targets are undecided, and none is missed."""
     return {target.verdict for target in unmet} == {"undecided"}
 
 
-def target_labels(targets: Iterable[Target]) -> str:
+def target_labels(targets: Iterable[JudgedTarget]) -> str:
     return and_list(dict.fromkeys(target.metric.label for target in targets))
 
 
-def shortfalls(unmet: Sequence[Target]) -> str:
+def shortfalls(unmet: Sequence[JudgedTarget]) -> str:
     """Say how the first few targets fall short, as clauses."""
     return "; ".join(target.how_it_falls_short() for target in unmet[:3])
 
 
-def what_would_decide(results: Results, targets: Iterable[Target]) -> str:
+def what_would_decide(results: Results, targets: Iterable[JudgedTarget]) -> str:
     """Say how many students or replications would decide these targets, where that is known."""
     if not (needed := max((target.needed or 0 for target in targets), default=0)):
         return ""
@@ -139,7 +139,7 @@ def verdict_entry(verdict: str, detail: str = "") -> Entry:
     return Entry(verdict, detail, {"met": "good", "missed": "bad"}.get(verdict, ""))
 
 
-def targets_table(results: Results, labelled: Sequence[tuple[str, Target]]) -> Table:
+def targets_table(results: Results, labelled: Sequence[tuple[str, JudgedTarget]]) -> ReportTable:
     """Tabulate targets, each under the label of its case."""
     unit = sampling_unit(results)
     rows: list[Row] = [
@@ -160,4 +160,4 @@ def targets_table(results: Results, labelled: Sequence[tuple[str, Target]]) -> T
         else "",
     )
     header = ["", "Target", "Result", "Replications that miss", "Verdict"]
-    return Table.of("Targets", header, rows, 2, caption, "targets.csv")
+    return ReportTable.of("Targets", header, rows, 2, caption, "targets.csv")

@@ -24,7 +24,7 @@ from cat_sim.protocols import Diagnoser, Model, Population
 from cat_sim.studies.metric_set import MetricSet
 from cat_sim.studies.preflight import check_model
 from cat_sim.studies.replication import Fit, Replication
-from cat_sim.studies.study import Result, Study
+from cat_sim.studies.study import Study, TaskResult
 from cat_sim.studies.tables import TIMINGS, NamedTable, Row, differences_table, frame, summary_table
 
 _MAX_SYNTHETIC_ANSWERS = 20_000_000
@@ -70,7 +70,7 @@ class DiagnosisStudy(Study[DiagnosisScenario]):
             tasks.append(DiagnosisTask(*given))
         return tasks
 
-    def tables(self, results: Iterator[Result]) -> Iterator[NamedTable]:
+    def tables(self, results: Iterator[TaskResult]) -> Iterator[NamedTable]:
         total = yield from self._add_up(results, bool(self.scenario.data.calibration))
         tested, distinct = self._head_count()
         yield "metrics", self.metric_set.descriptions()
@@ -115,8 +115,8 @@ class DiagnosisTask:
     lengths: Sequence[int]
     first_number: int
 
-    def __call__(self) -> Result:
-        result, students = Result(self.draws.replication), self.population.students
+    def __call__(self) -> TaskResult:
+        result, students = TaskResult(self.draws.replication), self.population.students
         cohort, metrics = self.population.cohort(students), [*self.metric_set.metrics.values()]
         visible, summary = cohort.visible(), result.tallies["summary"]
         scorer = self.metric_set.scorer(cohort, students + self.first_number, None, None)

@@ -12,7 +12,7 @@ from cat_sim.errors import InputError, listing, note
 from cat_sim.metrics import BUILT_IN, Metric
 from cat_sim.metrics.metric import ABILITY_SDS, NEEDS, describe_metrics
 from cat_sim.metrics.platform import CHANGE_METRICS
-from cat_sim.metrics.tested import Scorer, needs_lacked_by
+from cat_sim.metrics.tested import CohortScorer, needs_lacked_by
 from cat_sim.protocols import Cohort, Diagnoser
 from cat_sim.studies.replication import FittedModels, Replication, outline
 from cat_sim.tracking import IRT, Tracker
@@ -104,8 +104,8 @@ class MetricSet:
         tracker: Tracker | None,
         diagnoser: Diagnoser | None,
         release: int = 0,
-    ) -> Scorer:
-        return Scorer(cohort, students, self.bank, tracker, diagnoser, self.cut, release)
+    ) -> CohortScorer:
+        return CohortScorer(cohort, students, self.bank, tracker, diagnoser, self.cut, release)
 
     def descriptions(self, more: Iterable[Metric] = ()) -> pd.DataFrame:
         """Make the table that the run folder stores of each wanted metric, and of `more`."""

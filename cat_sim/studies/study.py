@@ -25,7 +25,7 @@ Task = Callable[[], Any]
 
 
 @dataclass
-class Result:
+class TaskResult:
     """What a task found, in every study but the platform's. Results add up."""
 
     replication: int = 0
@@ -37,14 +37,14 @@ class Result:
     logs: dict[str, list[pd.DataFrame]] = field(default_factory=lambda: defaultdict(list))
     """Pieces of tables, which are written at once and so are not added up."""
 
-    def add(self, other: "Result") -> None:
+    def add(self, other: "TaskResult") -> None:
         for table, tallies in other.tallies.items():
             self.tallies[table].add_all(tallies)
         self.audits.add_all(other.audits)
         self.usage.add_all(other.usage)
         self.timings += other.timings
 
-    def as_replication(self, replications: int) -> "Result":
+    def as_replication(self, replications: int) -> "TaskResult":
         """Make this whole replication, one of so many, the independent unit of the intervals."""
         place = self.replication, replications
         tallies = {
@@ -91,16 +91,16 @@ class Study(ABC, Generic[_Scenario]):
         return replications
 
     def _add_up(
-        self, results: Iterator[Result], by_replication: bool = False
-    ) -> Generator[NamedTable, None, Result]:
+        self, results: Iterator[TaskResult], by_replication: bool = False
+    ) -> Generator[NamedTable, None, TaskResult]:
         """Yield the results' logs as they come, and return their sum.
 
         With `by_replication` the intervals are over replications. That is needed where all the
         students of a replication share the error of its calibration.
         """
-        total = Result()
+        total = TaskResult()
         for number, own in groupby(results, lambda result: result.replication):
-            subtotal = Result(number) if by_replication else total
+            subtotal = TaskResult(number) if by_replication else total
             for result in own:
                 subtotal.add(result)
                 for name, pieces in result.logs.items():

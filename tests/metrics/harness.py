@@ -9,7 +9,7 @@ from cat_sim.data.bank import Bank
 from cat_sim.metrics import BUILT_IN
 from cat_sim.metrics.levels import Levels
 from cat_sim.metrics.tally import Terms, means_and_intervals
-from cat_sim.metrics.tested import Scorer, Tested
+from cat_sim.metrics.tested import CohortScorer, Tested
 
 
 def shown(students, *, asked=None, items=1, estimate=None, error=None, ability=None, **more):
@@ -31,7 +31,7 @@ def shown(students, *, asked=None, items=1, estimate=None, error=None, ability=N
         probabilities=lambda posterior, wanted: more["predicted"],
         mastery=lambda answers: more["mastery"],
     )
-    scorer = Scorer(
+    scorer = CohortScorer(
         cohort, students, bank, tracker, None, more.get("cut", 0), more.get("release", 0)
     )
     return Tested(scorer, asked or nothing, SimpleNamespace(mean=estimate, error=error))

@@ -23,7 +23,7 @@ def rows(names, x=(1, 2, 3), mean=(0.5, 0.4, 0.3)):
 def test_every_label_has_its_own_entry_in_the_legend():
     undrawable = ["\U000f0000", "\U000f0001"]  # Private characters, which no font need have.
     names = [*LABELS, *undrawable]
-    panel = plots.Panel("", Quantity("log-loss", "nats"), rows(names))
+    panel = plots.Subplot("", Quantity("log-loss", "nats"), rows(names))
     figure, picture = drawn(lambda canvas: plots.lines([panel], "k", canvas), names)
     texts = figure.legends[0].get_texts()
     assert [picture.stand_ins.get(t.get_text(), t.get_text()) for t in texts] == names
@@ -32,7 +32,7 @@ def test_every_label_has_its_own_entry_in_the_legend():
 
 
 def test_shares_and_their_intervals_are_drawn_in_the_axis_s_unit():
-    panel = plots.Panel("", Quantity("accuracy", "%"), rows(["a"]))
+    panel = plots.Subplot("", Quantity("accuracy", "%"), rows(["a"]))
     [axes] = drawn(lambda canvas: plots.lines([panel], "k", canvas))[0].axes
     assert axes.get_ylabel() == "Accuracy (%)"
     assert np.allclose(axes.lines[0].get_ydata(), [50, 40, 30])
@@ -43,7 +43,7 @@ def test_shares_and_their_intervals_are_drawn_in_the_axis_s_unit():
 @pytest.mark.parametrize(("slowest", "scale"), [(0.3, "linear"), (300, "log")])
 def test_times_and_their_target_are_in_view(slowest, scale):
     table = rows(["a"], x=list("abc"), mean=(0.1, 0.2, slowest))
-    panel = plots.Panel("", Quantity("p95 latency", "s"), table, (("target", 1.0),))
+    panel = plots.Subplot("", Quantity("p95 latency", "s"), table, (("target", 1.0),))
     [axes] = drawn(lambda canvas: plots.dots([panel], canvas))[0].axes
     low, high = axes.get_xlim()
     assert axes.get_xscale() == scale
@@ -59,7 +59,7 @@ def test_a_strategy_keeps_its_colour_among_many_and_other_series_leave_it_alone(
     names = [f"s{number}" for number in range(12)]
 
     def colours_of(table):
-        panel = plots.Panel("", Quantity("log-loss", "nats"), table)
+        panel = plots.Subplot("", Quantity("log-loss", "nats"), table)
         figure, _ = drawn(lambda canvas: plots.lines([panel], "k", canvas), names)
         return [line.get_color() for line in figure.axes[0].lines]
 
@@ -71,7 +71,7 @@ def test_a_strategy_keeps_its_colour_among_many_and_other_series_leave_it_alone(
 
 
 def test_a_pdf_embeds_its_fonts_and_a_label_beyond_latin_is_drawn():
-    panel = plots.Panel("", Quantity("log-loss"), rows(["Тест", "Größe"]))
+    panel = plots.Subplot("", Quantity("log-loss"), rows(["Тест", "Größe"]))
     picture = render(lambda canvas: plots.lines([panel], "k", canvas), [], ["pdf"])
     assert not picture.stand_ins
     assert picture.files["pdf"].count(b"/FontFile2") >= 2

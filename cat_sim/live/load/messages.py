@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from cat_sim.live.students import Students
+from cat_sim.live.students import DrivenStudents
 from cat_sim.serving.options import Platform
 
 Ending = Literal["finished", "interrupted", "unreachable", "broken"]
@@ -27,7 +27,7 @@ class LoadSpec:
     """The load to send, and where to send it."""
 
     url: str
-    students: Students
+    students: DrivenStudents
     platform: Platform
     """It says what a student's browser does: timeouts, retries, reconnections and autosaves."""
     first_kind: str

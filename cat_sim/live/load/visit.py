@@ -92,7 +92,7 @@ class _Request:
     timeouts: int = 0
 
 
-class Visit:
+class DrivenVisit:
     """A student who arrives, takes the test through a client of their own, and leaves."""
 
     def __init__(self, load: Load, arrival: int) -> None:

@@ -14,7 +14,7 @@ from locust.env import Environment
 
 from cat_sim.live.load.client import tls_context
 from cat_sim.live.load.messages import Records
-from cat_sim.live.load.visit import Load, Visit
+from cat_sim.live.load.visit import DrivenVisit, Load
 from cat_sim.live.requirements import allow_many_sockets
 from cat_sim.live.students import Student
 
@@ -70,7 +70,7 @@ class Worker:
 
     def _visit(self, arrival: int) -> None:
         try:
-            Visit(self._load, arrival).run()
+            DrivenVisit(self._load, arrival).run()
         except Exception as error:
             self._load.records.notes.append(f"A visit failed with {type(error).__name__}: {error}")
             self._load.end("broken")

@@ -19,7 +19,7 @@ from cat_sim.models.icdm.signed import SignedICDM, with_signed_factors
 from cat_sim.models.matrices import item_means, outcome_matrix, row_means
 from cat_sim.models.neural.graphs import Relation
 from cat_sim.models.neural.options import Schedule, validation_students
-from cat_sim.models.neural.training import Network, one_thread, to_numpy, train
+from cat_sim.models.neural.training import TorchModel, one_thread, to_numpy, train
 
 _WIDTH = 8
 _CHANNELS = 4
@@ -70,7 +70,7 @@ def _default_schedule(students: int) -> Schedule:
     return Schedule(20 * patience, patience, learning_rate=0.03, steps=steps, averaged_steps=24)
 
 
-class MonotoneNetwork(Network):
+class MonotoneNetwork(TorchModel):
     """Makes the tables of a `MonotoneICDM` from the graph. Students have no parameters.
 
     A *link* joins an item to a level: to each channel, and then to each of its own concepts. So a

@@ -19,7 +19,7 @@ from cat_sim.models.neural.fitted import EmbeddingModel
 from cat_sim.models.neural.graphs import Edges, Relation
 from cat_sim.models.neural.networks import NeuralNetwork, TrainingSetup, normalized_graph
 from cat_sim.models.neural.options import Schedule, validation_students
-from cat_sim.models.neural.training import Network, one_thread, to_numpy
+from cat_sim.models.neural.training import TorchModel, one_thread, to_numpy
 
 _LARGE_LOG = 30_000
 """Above this many training answers, the schedule changes and students get no vectors."""
@@ -243,7 +243,9 @@ class PoolHops(nn.Module):
 class AttentionHops(nn.Module):
     """GAT or GATv2 with one head. The relations share each hop's weights."""
 
-    def __init__(self, graph: csr_array, owner: Network, name: str, depth: int, width: int) -> None:
+    def __init__(
+        self, graph: csr_array, owner: TorchModel, name: str, depth: int, width: int
+    ) -> None:
         super().__init__()
         self.name, self.edges = name, Edges.of(graph, owner.device)
         self.weights = owner.xavier(depth, 2, width, width)
@@ -269,7 +271,7 @@ class AttentionHops(nn.Module):
 
 
 def make_hops(
-    aggregator: str, graph: csr_array, owner: Network, depth: int, width: int
+    aggregator: str, graph: csr_array, owner: TorchModel, depth: int, width: int
 ) -> MeanHops | PoolHops | AttentionHops:
     """Make an aggregator for a (receivers, senders) graph. `owner` draws its starting weights."""
     if aggregator == "mean":

@@ -24,7 +24,7 @@ from cat_sim.models.neural.fitted import (
 )
 from cat_sim.models.neural.graphs import Relation
 from cat_sim.models.neural.options import Schedule, TrainingOptions
-from cat_sim.models.neural.training import Network, to_numpy, train
+from cat_sim.models.neural.training import TorchModel, to_numpy, train
 
 
 class TrainingSetup(NamedTuple):
@@ -43,7 +43,7 @@ class TrainingSetup(NamedTuple):
         return cls(data.where(~hidden), data.answers.where(hidden), options.device, draws)
 
 
-class EmbeddingNetwork(Network):
+class EmbeddingNetwork(TorchModel):
     """A network with a vector for each training student, which trains on batches of answers."""
 
     def __init__(self, setup: TrainingSetup) -> None:

@@ -23,7 +23,7 @@ _MIN_GAIN = 1e-4
 """An epoch counts as better only if it lowers the validation loss by this much."""
 
 
-class Network(nn.Module, ABC):
+class TorchModel(nn.Module, ABC):
     """A model in training, with its data. All its randomness comes from `generator`."""
 
     def __init__(self, generator: np.random.Generator, device: str) -> None:
@@ -78,7 +78,7 @@ def one_thread() -> Iterator[None]:
         torch.set_num_threads(threads)
 
 
-def train(network: Network, examples: Ints, schedule: Schedule, name: str) -> None:
+def train(network: TorchModel, examples: Ints, schedule: Schedule, name: str) -> None:
     """Run Adam over batches of `examples`, and leave the network at its best epoch."""
     if not len(examples):
         network.eval()
@@ -120,7 +120,7 @@ class _FlatAdam:
     which takes longer than a small fit.
     """
 
-    def __init__(self, network: Network, learning_rate: float) -> None:
+    def __init__(self, network: TorchModel, learning_rate: float) -> None:
         named = dict(network.named_parameters())
         self.weights = nn.utils.parameters_to_vector(named.values()).detach()
         self._gradient, self._decay, self._mean, self._square = (

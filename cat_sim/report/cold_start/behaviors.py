@@ -9,11 +9,11 @@ import pandas as pd
 
 from cat_sim.report import plots
 from cat_sim.report.canvas import MAX_SERIES
-from cat_sim.report.comparison import Comparison, intervals_caption
+from cat_sim.report.comparison import RivalComparison, intervals_caption
 from cat_sim.report.page import Chart, Headline, Part, headlines
-from cat_sim.report.plots import ZERO, Panel
+from cat_sim.report.plots import ZERO, Subplot
 from cat_sim.report.results import END, Results, evenly_spaced, longest_tests, value_of, where
-from cat_sim.report.tables import Entry, Row, Table
+from cat_sim.report.tables import Entry, ReportTable, Row
 from cat_sim.report.wording import (
     HIGHER,
     SHARE,
@@ -71,7 +71,7 @@ class _Case:
         }
 
 
-def behaviors(comparison: Comparison) -> Iterator[Part]:
+def behaviors(comparison: RivalComparison) -> Iterator[Part]:
     results = comparison.results
     rows = results.table("by_group").dropna(subset="mean")
     if rows.empty or (rows := rows[is_behavior(results, rows)]).empty:
@@ -243,7 +243,7 @@ def _false_passes(case: _Case, names: list[str]) -> str:
 
 
 def _chart(
-    comparison: Comparison, stem: str, every: list[_Case], metrics: Sequence[str], k: int
+    comparison: RivalComparison, stem: str, every: list[_Case], metrics: Sequence[str], k: int
 ) -> Iterator[Chart]:
     cases, names, panels = evenly_spaced(every, _MAX_CASES), comparison.order[:MAX_SERIES], []
     for metric in metrics:
@@ -255,7 +255,7 @@ def _chart(
         ]
         if rows:
             panels.append(
-                Panel("", comparison.results.metric(metric).change, plots.points(rows), ZERO)
+                Subplot("", comparison.results.metric(metric).change, plots.points(rows), ZERO)
             )
     if panels:
         caption = paragraph(
@@ -273,7 +273,7 @@ def _chart(
         yield Chart(stem, title, caption, partial(plots.dots, panels))
 
 
-def _table(results: Results, cases: list[_Case], metrics: list[str], when: str) -> Table:
+def _table(results: Results, cases: list[_Case], metrics: list[str], when: str) -> ReportTable:
     rows: list[Row] = [
         [
             *(capitalize(f"{case.label} ({case.students:,} students)"), name, side),
@@ -286,4 +286,4 @@ def _table(results: Results, cases: list[_Case], metrics: list[str], when: str) 
     ]
     header = ["", "Strategy", "Students", *(results.metric(metric).column for metric in metrics)]
     title = f"Students with and without each behaviour, {when}"
-    return Table.of(title, header, rows, 3, file="by_group.csv", folded=len(cases) > 1)
+    return ReportTable.of(title, header, rows, 3, file="by_group.csv", folded=len(cases) > 1)

@@ -9,11 +9,11 @@ from cat_sim.report import plots
 from cat_sim.report.canvas import MAX_SERIES
 from cat_sim.report.cold_start.behaviors import is_behavior
 from cat_sim.report.cold_start.item_pool import cap_marks, cut_marks
-from cat_sim.report.comparison import Comparison, intervals_caption
+from cat_sim.report.comparison import RivalComparison, intervals_caption
 from cat_sim.report.page import Chart, Headline, Part
-from cat_sim.report.plots import MAX_DOTS, MAX_PANELS, ZERO, Panel
+from cat_sim.report.plots import MAX_DOTS, MAX_PANELS, ZERO, Subplot
 from cat_sim.report.results import END, value_of, where
-from cat_sim.report.tables import Entry, Row, Table
+from cat_sim.report.tables import Entry, ReportTable, Row
 from cat_sim.report.wording import and_list, capitalize, left_out, paragraph, quote, sentence
 
 _BY_ABILITY = ("bias", "rmse", "standard_error", "test_length", "pass_rate", "max_exposure")
@@ -24,7 +24,7 @@ _LEAST_SHIFT = 0.005
 _MAX_FIGURES, _MAX_TOLD = 4, 2
 
 
-def by_ability(comparison: Comparison) -> Iterator[Chart]:
+def by_ability(comparison: RivalComparison) -> Iterator[Chart]:
     results, cell = comparison.results, comparison.cell
     rows = comparison.rows(MAX_SERIES, "conditional", cell=cell)
     # Length and decisions vary with ability only where tests are left to end by themselves.
@@ -34,7 +34,7 @@ def by_ability(comparison: Comparison) -> Iterator[Chart]:
     marks = {"bias": ZERO, "max_exposure": cap_marks(results, cell)}
     own = [name for name in rows["metric"].unique() if results.metric(name).own]
     panels = {
-        name: Panel("", results.metric(name), part.assign(x=part["ability"]), marks.get(name, ()))
+        name: Subplot("", results.metric(name), part.assign(x=part["ability"]), marks.get(name, ()))
         for name in [*_BY_ABILITY, *own[:2]]
         if len(part := where(rows, metric=name))
         if name != "test_length" or part["mean"].nunique() > 1
@@ -58,7 +58,7 @@ def by_ability(comparison: Comparison) -> Iterator[Chart]:
     yield Chart("by_ability", capitalize(title), caption, draw)
 
 
-def by_group(comparison: Comparison) -> Iterator[Part]:
+def by_group(comparison: RivalComparison) -> Iterator[Part]:
     """Show fairness: the results for each value of each covariate in `groups`."""
     rows = where(comparison.results.table("by_group"), k=comparison.k).dropna(subset="mean")
     if rows.empty:
@@ -73,7 +73,7 @@ def by_group(comparison: Comparison) -> Iterator[Part]:
         yield _group_table(comparison, group, own)
 
 
-def _prior_shifts(comparison: Comparison, shifts: pd.DataFrame) -> Iterator[str]:
+def _prior_shifts(comparison: RivalComparison, shifts: pd.DataFrame) -> Iterator[str]:
     """Say whose scores a prior from covariates raises and lowers most."""
     results, when = comparison.results, comparison.when(comparison.k)
     metric, clear = results.metric(_SHIFT), (shifts["low"] > 0) | (shifts["high"] < 0)
@@ -107,7 +107,7 @@ def _varying_metrics(rows: pd.DataFrame) -> list[str]:
 
 
 def _group_chart(
-    comparison: Comparison, stem: str, group: str, rows: pd.DataFrame
+    comparison: RivalComparison, stem: str, group: str, rows: pd.DataFrame
 ) -> Iterator[Chart]:
     rows = where(rows, cell=comparison.cell, name=comparison.order[:MAX_SERIES])
     if rows.empty:
@@ -118,7 +118,7 @@ def _group_chart(
     rows = rows.assign(series=rows["name"], x=[f"{v} (n = {sizes[v]:,})" for v in rows["value"]])
     marks = {_SHIFT: ZERO, "bias": ZERO}
     panels = [
-        Panel("", comparison.results.metric(name), where(rows, metric=name), marks.get(name, ()))
+        Subplot("", comparison.results.metric(name), where(rows, metric=name), marks.get(name, ()))
         for name in _varying_metrics(rows)[:MAX_PANELS]
     ]
     caption = paragraph(
@@ -137,7 +137,7 @@ def _group_chart(
     yield Chart(stem, f"Results by {quote(group)}", caption, partial(plots.dots, panels))
 
 
-def _group_table(comparison: Comparison, group: str, rows: pd.DataFrame) -> Table:
+def _group_table(comparison: RivalComparison, group: str, rows: pd.DataFrame) -> ReportTable:
     results = comparison.results
     metrics = {name: results.metric(name) for name in _varying_metrics(rows)}
     body: list[Row] = []
@@ -147,4 +147,4 @@ def _group_table(comparison: Comparison, group: str, rows: pd.DataFrame) -> Tabl
         body.append([results.label(cell), name, value, f"{own['n'].max():,}", *entries])
     header = ["", "Strategy", group, "Students", *(metric.column for metric in metrics.values())]
     title = f"Results by {quote(group)} {comparison.when(comparison.k)}"
-    return Table.of(title, header, body, 3, file="by_group.csv", folded=True)
+    return ReportTable.of(title, header, body, 3, file="by_group.csv", folded=True)

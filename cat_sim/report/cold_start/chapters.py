@@ -10,7 +10,7 @@ from cat_sim.report.cold_start.item_pool import exposure, pool_information
 from cat_sim.report.cold_start.leaders import decisions, leaders
 from cat_sim.report.cold_start.pilot import pilot
 from cat_sim.report.cold_start.targets import plan, targets
-from cat_sim.report.comparison import Comparison
+from cat_sim.report.comparison import RivalComparison
 from cat_sim.report.constraints import constraints
 from cat_sim.report.page import Chapters
 from cat_sim.report.published import published
@@ -19,7 +19,7 @@ from cat_sim.report.students import step_by_step
 
 
 def chapters(results: Results) -> Chapters:
-    comparison = Comparison(results)
+    comparison = RivalComparison(results)
     of_pilot = {"The size of the pilot": pilot(comparison)}
     sweeps_pilot = any(key.startswith("data.calibration") for key in results.keys)
     return {

@@ -5,9 +5,9 @@ from functools import partial
 
 from cat_sim.report import plots
 from cat_sim.report.canvas import MAX_SERIES
-from cat_sim.report.comparison import Comparison
+from cat_sim.report.comparison import RivalComparison
 from cat_sim.report.page import Caveat, Chart, Headline, Part
-from cat_sim.report.plots import MAX_DOTS, ZERO, Panel
+from cat_sim.report.plots import MAX_DOTS, ZERO, Subplot
 from cat_sim.report.results import END, where
 from cat_sim.report.wording import Quantity, and_list, paragraph, quote, quote_list, sentence
 
@@ -16,7 +16,7 @@ _UNEQUAL = 1.02
 _MAX_LENGTHS = 4
 
 
-def length_costs(comparison: Comparison) -> Iterator[Part]:
+def length_costs(comparison: RivalComparison) -> Iterator[Part]:
     """Draw the error against the test's length, and say how many items the leader saves."""
     yield from trade_off(comparison, "test_length", END, "test_length")
     results, leader = comparison.results, comparison.order[0]
@@ -43,7 +43,7 @@ def length_costs(comparison: Comparison) -> Iterator[Part]:
         yield Chart("savings", title, caption, partial(plots.dots, panels))
 
 
-def unequal_lengths(comparison: Comparison, k: int) -> Iterator[str]:
+def unequal_lengths(comparison: RivalComparison, k: int) -> Iterator[str]:
     """Say how long the tests are where they end, and warn if that tilts a comparison at `k`."""
     results = comparison.results
     rows = where(results.summary, metric="test_length", k=k)
@@ -65,7 +65,7 @@ def unequal_lengths(comparison: Comparison, k: int) -> Iterator[str]:
     yield metric_range(comparison, "test_length", k)
 
 
-def metric_range(comparison: Comparison, name: str, k: int) -> str:
+def metric_range(comparison: RivalComparison, name: str, k: int) -> str:
     """Give the least and the greatest value of a metric, without calling either the better."""
     results, metric = comparison.results, comparison.results.metric(name)
     rows = where(results.summary, metric=name, k=k).sort_values("mean", kind="stable")
@@ -88,7 +88,7 @@ def metric_range(comparison: Comparison, name: str, k: int) -> str:
     return sentence(comparison.opening(k), among, f"the {label} {found}")
 
 
-def trade_off(comparison: Comparison, cost: str, k: int, stem: str) -> Iterator[Chart]:
+def trade_off(comparison: RivalComparison, cost: str, k: int, stem: str) -> Iterator[Chart]:
     """Draw the main metric against a cost.
 
     A sweep over a strategy's own option traces a curve. Other sweeps get a panel for each cell.
@@ -101,7 +101,7 @@ def trade_off(comparison: Comparison, cost: str, k: int, stem: str) -> Iterator[
     traces = (
         dotted and not other_keys and (dotted.startswith("strategies.") or not results.names[1:])
     )
-    panels = [Panel("", metric, points)] if traces else comparison.panels_by_cell(metric, points)
+    panels = [Subplot("", metric, points)] if traces else comparison.panels_by_cell(metric, points)
     if comparison.main != cost and any(panel.rows["mean_x"].nunique() > 1 for panel in panels):
         caption = paragraph(
             sentence(comparison.when(k), "with 95% intervals"),

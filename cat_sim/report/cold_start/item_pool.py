@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 from cat_sim.report import plots
 from cat_sim.report.canvas import MAX_SERIES
 from cat_sim.report.cold_start.costs import metric_range, trade_off
-from cat_sim.report.comparison import Comparison
+from cat_sim.report.comparison import RivalComparison
 from cat_sim.report.constraints import audit_rows
 from cat_sim.report.page import Caveat, Chart, Headline, Part
-from cat_sim.report.plots import MAX_PANELS, Marks, Panel
+from cat_sim.report.plots import MAX_PANELS, Marks, Subplot
 from cat_sim.report.results import END, Results, longest_tests, where
 from cat_sim.report.wording import (
     SHARE,
@@ -64,7 +64,7 @@ class _Cap(NamedTuple):
         return sentence(self.setting, text)
 
 
-def exposure(comparison: Comparison) -> Iterator[Part]:
+def exposure(comparison: RivalComparison) -> Iterator[Part]:
     results, caps = comparison.results, _caps(comparison.results)
     overall = ""
     if comparison.main != _PEAK and len(caps) < len(results.names) * len(results.cells):
@@ -87,7 +87,7 @@ def exposure(comparison: Comparison) -> Iterator[Part]:
     yield from _exposure_by_item(comparison)
 
 
-def pool_information(comparison: Comparison) -> Iterator[Chart]:
+def pool_information(comparison: RivalComparison) -> Iterator[Chart]:
     results, cell = comparison.results, comparison.cell
     if (rows := where(results.table("information"), cell=cell).fillna({"name": ""})).empty:
         return
@@ -100,7 +100,7 @@ def pool_information(comparison: Comparison) -> Iterator[Chart]:
     series = rows["concept"] if len(concepts) > 1 else ""
     rows = rows.assign(x=rows["ability"], mean=rows["information"], series=series)
     panels = [
-        Panel(str(name) if len(names) > 1 else "", Quantity("information"), part)
+        Subplot(str(name) if len(names) > 1 else "", Quantity("information"), part)
         for name, part in rows.groupby("name", sort=False)
     ]
     caption = paragraph(
@@ -151,14 +151,14 @@ def _other_caps(caps: list[_Cap]) -> Iterator[str]:
         yield "Under the other caps, exposure at one ability is no higher."
 
 
-def _exposure_by_item(comparison: Comparison) -> Iterator[Chart]:
+def _exposure_by_item(comparison: RivalComparison) -> Iterator[Chart]:
     rows = longest_tests(comparison.rows(MAX_SERIES, "exposure", cell=comparison.cell))
     if rows.empty:
         return
     rank = rows.groupby("name", sort=False)["exposure"].rank(method="first", ascending=False)
     share = Quantity("share of students who met the item", "%")
     marks = cap_marks(comparison.results, comparison.cell)
-    panel = Panel("", share, rows.assign(x=rank, mean=rows["exposure"]), marks)
+    panel = Subplot("", share, rows.assign(x=rank, mean=rows["exposure"]), marks)
     unused = (rows["exposure"] == 0).groupby(rows["name"], sort=False).mean()
     told = [f"{SHARE.text(part)} under {quote(name)}" for name, part in unused.items() if part]
     k = END if END in set(rows["k"]) else rows["k"].max()

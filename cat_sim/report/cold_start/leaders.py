@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from cat_sim.report import rivals
 from cat_sim.report.cold_start.costs import metric_range, unequal_lengths
-from cat_sim.report.comparison import ERRORS, Comparison
+from cat_sim.report.comparison import ERRORS, RivalComparison
 from cat_sim.report.page import Caveat, Headline, Part, headlines
 from cat_sim.report.ranking import Ranking, describe_leaders, describe_lengths, rankings
 from cat_sim.report.results import END, Results, judges_estimates, where
@@ -21,7 +21,7 @@ def makes_decisions(results: Results) -> bool:
     return can_rank and any(map(results.cuts, results.cells))
 
 
-def decisions(comparison: Comparison) -> Iterator[Part]:
+def decisions(comparison: RivalComparison) -> Iterator[Part]:
     """Rank the strategies by their decisions, which are made where the tests end."""
     results = comparison.results
     if ACCURACY in results.metrics and not results.metric(ACCURACY).better:
@@ -46,7 +46,7 @@ def decisions(comparison: Comparison) -> Iterator[Part]:
     yield from rivals.main_table(comparison, k, shown, "Decisions")
 
 
-def leaders(comparison: Comparison) -> Iterator[Part]:
+def leaders(comparison: RivalComparison) -> Iterator[Part]:
     """Rank the strategies on the main metric, and show the other metrics of error."""
     results, main, k = comparison.results, comparison.main, comparison.k
     decides, own = makes_decisions(results), results.own_metrics
@@ -90,7 +90,7 @@ def leaders(comparison: Comparison) -> Iterator[Part]:
     )
 
 
-def _opening(comparison: Comparison, k: int) -> str:
+def _opening(comparison: RivalComparison, k: int) -> str:
     """Open a ranking. In a study with targets, its leader may well be one that misses them."""
     results = comparison.results
     has_targets = len(results.names) > 1 and len(results.table("targets")) > 0
@@ -115,7 +115,7 @@ def _wrong_decisions(results: Results, ranking: Ranking) -> Iterator[str]:
         )
 
 
-def _whose_metrics(comparison: Comparison) -> str:
+def _whose_metrics(comparison: RivalComparison) -> str:
     """Say which metrics no diagnoser changes, in a study that has one."""
     results = comparison.results
     names = filter(judges_estimates, results.having([ACCURACY, *comparison.metrics]))

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from functools import partial
 
 from cat_sim.report import plots
-from cat_sim.report.comparison import Comparison
+from cat_sim.report.comparison import RivalComparison
 from cat_sim.report.page import Chart, Headline, Part
-from cat_sim.report.plots import MAX_PANELS, Panel
+from cat_sim.report.plots import MAX_PANELS, Subplot
 from cat_sim.report.results import evenly_spaced, longest_tests, where
 from cat_sim.report.wording import Quantity, commas, count, left_out, paragraph, quote, sentence
 
@@ -15,7 +15,7 @@ _SIZES = {"students": "Students in the pilot", "answers": "Answers of each stude
 _MAX_TOLD = 3
 
 
-def pilot(comparison: Comparison) -> Iterator[Part]:
+def pilot(comparison: RivalComparison) -> Iterator[Part]:
     results, error = comparison.results, comparison.results.metric("rmse")
     pilots = {c: size for c in results.cells if (size := results.option(c, "data.calibration"))}
     rows = longest_tests(where(results.summary, cell=[*pilots], metric=[*_SERIES]))
@@ -44,7 +44,7 @@ def pilot(comparison: Comparison) -> Iterator[Part]:
     settings = rows["cell"].map(partial(results.label, keys=other_keys))
     rows = rows.assign(x=rows[size], series=rows["metric"].map(_SERIES), setting=settings)
     panels = [
-        Panel(commas(*title), Quantity("error", error.unit), part)
+        Subplot(commas(*title), Quantity("error", error.unit), part)
         for title, part in rows.groupby(["name", "setting"], sort=False)
     ]
     caption = paragraph(

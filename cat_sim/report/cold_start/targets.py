@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 from cat_sim.report import plots
 from cat_sim.report.cold_start.leaders import ACCURACY, makes_decisions
-from cat_sim.report.comparison import Comparison
+from cat_sim.report.comparison import RivalComparison
 from cat_sim.report.page import Chart, Headline, Part, headlines
 from cat_sim.report.plan import PlanReport
-from cat_sim.report.plots import MAX_DOTS, MAX_PANELS, Panel
+from cat_sim.report.plots import MAX_DOTS, MAX_PANELS, Subplot
 from cat_sim.report.results import Results, longest_tests, where
 from cat_sim.report.targets import (
-    Target,
+    JudgedTarget,
     only_undecided,
     sampling_unit,
     shortfalls,
@@ -43,10 +43,10 @@ class _Design(NamedTuple):
     name: str
     label: str
     phrase: str
-    targets: list[Target]
+    targets: list[JudgedTarget]
 
     @property
-    def unmet(self) -> list[Target]:
+    def unmet(self) -> list[JudgedTarget]:
         return [target for target in self.targets if not target.is_met]
 
 
@@ -59,7 +59,7 @@ def plan(results: Results) -> Iterator[Part]:
     yield from report.search_parts()
 
 
-def targets(comparison: Comparison) -> Iterator[Part]:
+def targets(comparison: RivalComparison) -> Iterator[Part]:
     results = comparison.results
     designs = [
         _Design(
@@ -91,7 +91,7 @@ def _confirmation(report: PlanReport) -> str:
     return f"The answer was confirmed on {students}{detail}."
 
 
-def _verdicts(comparison: Comparison, designs: list[_Design]) -> Iterator[str]:
+def _verdicts(comparison: RivalComparison, designs: list[_Design]) -> Iterator[str]:
     others = [design for design in designs if design.unmet]
     others.sort(key=lambda design: max(target.shortfall for target in design.unmet))
     if meeting := [design for design in designs if not design.unmet]:
@@ -109,7 +109,7 @@ def _verdicts(comparison: Comparison, designs: list[_Design]) -> Iterator[str]:
     yield from headlines([*filter(None, told)])
 
 
-def _best(comparison: Comparison, meeting: list[_Design], total: int) -> list[str]:
+def _best(comparison: RivalComparison, meeting: list[_Design], total: int) -> list[str]:
     """Name the best design, by what a plan would minimise or else by the report's main metric."""
     results = comparison.results
     minimize = (results.scenario.get("plan") or {}).get("minimize", "")
@@ -154,7 +154,7 @@ def _chart(results: Results, designs: list[_Design]) -> Iterator[Chart]:
         for name, value in {target.name: target.value for target in design.targets}.items():
             rows.setdefault(name, []).append((design.label, design.label, *value))
     panels = [
-        Panel("", results.metric(name), points, target_marks(results, name))
+        Subplot("", results.metric(name), points, target_marks(results, name))
         for name, its in rows.items()
         if len(points := plots.points(its).dropna(subset="mean"))
     ]

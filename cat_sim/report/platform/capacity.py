@@ -10,7 +10,7 @@ from cat_sim.report.page import Caveat, Chart, Part, headlines
 from cat_sim.report.plan import PlanReport
 from cat_sim.report.platform import risk
 from cat_sim.report.platform.cases import Case, Cases, of_pool
-from cat_sim.report.tables import Entry, Row, Table
+from cat_sim.report.tables import Entry, ReportTable, Row
 from cat_sim.report.wording import and_list, count, left_out, number, paragraph, percent, sentence
 
 _OF_POOLS = ("peak_load", "worst_utilization", "queue_max", "wasted_share", "worker_hours", "cost")
@@ -186,7 +186,7 @@ def _plan_risks(report: PlanReport) -> Chart:
     return Chart("risk", title, caption, partial(risk.draw, options, axis))
 
 
-def _pools_table(cases: Cases) -> Iterator[Table]:
+def _pools_table(cases: Cases) -> Iterator[ReportTable]:
     metrics = [cases.results.metric(name) for name in _OF_POOLS]
     rows: list[Row] = [
         [case.label, pool or "main", *map(Entry.of, metrics, values)]
@@ -201,4 +201,6 @@ def _pools_table(cases: Cases) -> Iterator[Table]:
         cases.omitted(),
     )
     if rows:
-        yield Table.of("The pools", ["", "Pool", *(m.column for m in metrics)], rows, 2, caption)
+        yield ReportTable.of(
+            "The pools", ["", "Pool", *(m.column for m in metrics)], rows, 2, caption
+        )

@@ -10,9 +10,9 @@ import pandas as pd
 
 from cat_sim.report import plots
 from cat_sim.report.page import Chart
-from cat_sim.report.plots import MAX_PANELS, Marks, Panel
+from cat_sim.report.plots import MAX_PANELS, Marks, Subplot
 from cat_sim.report.results import Results, evenly_spaced, where
-from cat_sim.report.targets import Target, target_marks, targets_by_case
+from cat_sim.report.targets import JudgedTarget, target_marks, targets_by_case
 from cat_sim.report.wording import Value, commas, left_out, paragraph, quote
 
 OUTCOMES = ("completed", "abandoned", "rejected", "unfinished")
@@ -29,7 +29,7 @@ class Case:
     results: Results
     cell: int
     name: str
-    targets: list[Target]
+    targets: list[JudgedTarget]
 
     def value(self, metric: str) -> Value | None:
         return self.results.value(self.cell, self.name, metric)
@@ -84,11 +84,11 @@ class Case:
         return self.headroom < _LITTLE_HEADROOM and not is_bad_already
 
     @property
-    def missed(self) -> list[Target]:
+    def missed(self) -> list[JudgedTarget]:
         return [target for target in self.targets if target.verdict == "missed"]
 
     @property
-    def undecided(self) -> list[Target]:
+    def undecided(self) -> list[JudgedTarget]:
         return [target for target in self.targets if target.verdict == "undecided"]
 
     @property
@@ -182,7 +182,7 @@ class Cases:
         """Draw the cases side by side, with a panel for each metric."""
         results = self.results
         panels = [
-            Panel("", results.metric(name), rows, (*marks, *target_marks(results, name)))
+            Subplot("", results.metric(name), rows, (*marks, *target_marks(results, name)))
             for name in metrics[:MAX_PANELS]
             if len(rows := self.points(name))
         ]

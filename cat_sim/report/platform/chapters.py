@@ -15,7 +15,7 @@ from cat_sim.report.platform.students import latency_by_kind, outcomes, visits
 from cat_sim.report.platform.verdict import overview_table, verdict
 from cat_sim.report.published import published
 from cat_sim.report.results import Results
-from cat_sim.report.tables import Entry, Row, Table
+from cat_sim.report.tables import Entry, ReportTable, Row
 from cat_sim.report.validity import coverage
 from cat_sim.report.wording import and_list, left_out, paragraph
 
@@ -43,7 +43,7 @@ def chapters(results: Results) -> Chapters:
     }
 
 
-def _every_metric(cases: Cases) -> Iterator[Table]:
+def _every_metric(cases: Cases) -> Iterator[ReportTable]:
     results, shown = cases.results, cases.some(_MAX_CASES)
     few = len(results.metrics) < _FEW_METRICS
     names = [m for m in results.metrics if few or m in cases.targeted or not _is_minor(m)]
@@ -62,7 +62,7 @@ def _every_metric(cases: Cases) -> Iterator[Table]:
         left_out(len(names), len(results.metrics), "metrics"),
     )
     header = ["Metric", *(case.label or case.name for case in shown)]
-    yield Table.of("Every metric", header, rows, 1, caption, folded=True)
+    yield ReportTable.of("Every metric", header, rows, 1, caption, folded=True)
 
 
 def _is_minor(metric: str) -> bool:

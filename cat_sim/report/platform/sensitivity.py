@@ -6,7 +6,7 @@ from functools import partial
 from cat_sim.report import plots
 from cat_sim.report.page import Chart, Headline, Part
 from cat_sim.report.platform.cases import Cases
-from cat_sim.report.plots import MAX_DOTS, MAX_PANELS, ZERO, Panel
+from cat_sim.report.plots import MAX_DOTS, MAX_PANELS, ZERO, Subplot
 from cat_sim.report.results import value_of, where
 from cat_sim.report.wording import number, paragraph, sentence
 
@@ -46,7 +46,7 @@ def sensitivity(cases: Cases) -> Iterator[Part]:
     labels = [f"{key.removeprefix('platform.')} ({ranges[key]})" for key in rows["key"]]
     rows = rows.assign(x=labels, series="")
     if panels := [
-        Panel("", results.metric(m).change, where(rows, metric=m), ZERO) for m in metrics
+        Subplot("", results.metric(m).change, where(rows, metric=m), ZERO) for m in metrics
     ]:
         dots = "each dot is the change from the low end of a range to its high end"
         caption = paragraph(

@@ -9,7 +9,7 @@ from cat_sim.report.page import Chart, Headline
 from cat_sim.report.platform import timeline
 from cat_sim.report.platform.cases import OUTCOMES, Case, Cases
 from cat_sim.report.platform.replication import WorstReplication
-from cat_sim.report.targets import Target
+from cat_sim.report.targets import JudgedTarget
 from cat_sim.report.wording import (
     and_list,
     commas,
@@ -54,7 +54,7 @@ def timelines(cases: Cases) -> Iterator[Chart]:
     shown = [cases.hardest, cases.easiest] if contrast and cases.all[1:] else [cases.hardest]
     if not (runs := [WorstReplication(case) for case in shown if len(case.rows("timeline"))]):
         return
-    columns = [timeline.Column(run, run.windows) for run in runs]
+    columns = [timeline.TimelineColumn(run, run.windows) for run in runs]
     caption = paragraph(
         "One replication: that with the longest queue. Demand is what the students would keep busy "
         "if nobody had to wait.",
@@ -63,7 +63,7 @@ def timelines(cases: Cases) -> Iterator[Chart]:
     )
     yield Chart("timeline", "The run over time", caption, partial(timeline.draw, columns))
     if len(incident := runs[0].rows("incident")):
-        close_up = timeline.Column(runs[0], incident)
+        close_up = timeline.TimelineColumn(runs[0], incident)
         caption = paragraph(
             "The replication with the longest queue, around that queue, in windows of "
             f"{duration(incident['width'].iloc[0])}.",
@@ -102,7 +102,7 @@ def _facts(case: Case) -> list[str]:
     return facts or [f"the {case.results.metric(name).label} is {case.with_interval(name)}"]
 
 
-def _against_target(case: Case, target: Target) -> str:
+def _against_target(case: Case, target: JudgedTarget) -> str:
     label = f"the {target.metric.label}"
     if target.has_too_many_failures:
         errors = ".".join(["error_rate", *target.name.split(".")[1:]])

@@ -61,7 +61,7 @@ def latency_by_kind(cases: Cases) -> Iterator[Chart]:
         cases.intervals_caption,
         cases.omitted(),
     )
-    draw = partial(plots.dots, [plots.Panel("", results.metric("latency_p95"), rows)])
+    draw = partial(plots.dots, [plots.Subplot("", results.metric("latency_p95"), rows)])
     yield Chart("latency", "Latency by kind of request", caption, draw)
 
 

@@ -29,7 +29,7 @@ _UNITS = (("h", 3600, 14_400), ("min", 60, 240), ("s", 1, -1))
 
 
 @dataclass(frozen=True, eq=False)
-class Column:
+class TimelineColumn:
     """One stretch of one replication, which gets a column of panels."""
 
     run: WorstReplication
@@ -50,11 +50,11 @@ class Column:
         return [self.windows[self.run.column(name, pool)] for name in names]
 
 
-_DrawPanel = Callable[[Axes, pd.Series, Column], str]
+_DrawPanel = Callable[[Axes, pd.Series, TimelineColumn], str]
 """Draws a panel against the times given, and returns its axis label."""
 
 
-def draw(columns: Sequence[Column], canvas: Canvas) -> None:
+def draw(columns: Sequence[TimelineColumn], canvas: Canvas) -> None:
     every, count = pd.concat([column.windows for column in columns]), len(columns)
     occurring = {name for name in every if every[name].dtype.kind in "if" and every[name].any()}
     pools = list(dict.fromkeys(pool for column in columns for pool in column.run.pools))
@@ -125,7 +125,7 @@ def _number_events(axes: Axes, events: dict[int, float], room: float) -> None:
         )
 
 
-def _requests(axes: Axes, time: pd.Series, column: Column, occurring: set[str]) -> str:
+def _requests(axes: Axes, time: pd.Series, column: TimelineColumn, occurring: set[str]) -> str:
     axes.plot(time, column.rate("requests") - column.rate("errors"), color=BLUE, label="answered")
     for count, label, colour, dashes in (
         ("timeouts", "timed out", VERMILION, "--"),
@@ -137,7 +137,7 @@ def _requests(axes: Axes, time: pd.Series, column: Column, occurring: set[str]) 
     return "Requests\na second"
 
 
-def _latency(axes: Axes, time: pd.Series, column: Column) -> str:
+def _latency(axes: Axes, time: pd.Series, column: TimelineColumn) -> str:
     """Draw the latency that has a target, or else the p95 of all requests, and the median."""
     limits = (
         (target.name, target.limit)
@@ -154,13 +154,13 @@ def _latency(axes: Axes, time: pd.Series, column: Column) -> str:
     return "Latency (s)"
 
 
-def _workers(axes: Axes, time: pd.Series, column: Column, pool: str, label: str) -> str:
+def _workers(axes: Axes, time: pd.Series, column: TimelineColumn, pool: str, label: str) -> str:
     if pool in column.run.pools:
         _usage(axes, time, *column.of_pool(pool, "busy", "workers", "demand"))
     return f"Workers:\n{label}" if label else "Workers"
 
 
-def _cores(axes: Axes, time: pd.Series, column: Column, pool: str, label: str) -> str:
+def _cores(axes: Axes, time: pd.Series, column: TimelineColumn, pool: str, label: str) -> str:
     if column.run.has_cores(pool):
         _usage(axes, time, *column.of_pool(pool, "cpu", "cores", "cpu_demand"))
     return f"Cores:\n{label}" if label else "Cores"
@@ -174,7 +174,7 @@ def _usage(
     axes.plot(time, demand, color=VERMILION, ls="--", lw=1.2, label="demand")
 
 
-def _queues(axes: Axes, time: pd.Series, column: Column, labels: Mapping[str, str]) -> str:
+def _queues(axes: Axes, time: pd.Series, column: TimelineColumn, labels: Mapping[str, str]) -> str:
     windows = column.windows
     if len(labels) == 1:
         axes.plot(time, windows["queue_max"], color=VERMILION, ls="--", lw=1, label="longest")
@@ -186,7 +186,7 @@ def _queues(axes: Axes, time: pd.Series, column: Column, labels: Mapping[str, st
     return "Queue\n(requests)"
 
 
-def _students(axes: Axes, time: pd.Series, column: Column, occurring: set[str]) -> str:
+def _students(axes: Axes, time: pd.Series, column: TimelineColumn, occurring: set[str]) -> str:
     windows = column.windows
     axes.plot(time, windows["students"], color=BLUE, label="present")
     if "waiting_room" in occurring:

@@ -7,7 +7,7 @@ from cat_sim.report.page import Caveat, Headline, Part, headlines
 from cat_sim.report.platform.cases import ENOUGH_COMPLETE, Case, Cases
 from cat_sim.report.ranking import describe_leaders, rankings
 from cat_sim.report.sweeps import sweep_charts
-from cat_sim.report.tables import MAX_COLUMNS, Entry, Row, Table
+from cat_sim.report.tables import MAX_COLUMNS, Entry, ReportTable, Row
 from cat_sim.report.targets import target_labels, targets_table, what_would_decide
 from cat_sim.report.wording import commas, count, percent, quote, quote_list, sentence
 
@@ -44,7 +44,7 @@ def verdict(cases: Cases) -> Iterator[Part]:
         yield targets_table(results, labelled)
 
 
-def overview_table(cases: Cases) -> Table:
+def overview_table(cases: Cases) -> ReportTable:
     results, several = cases.results, len(cases.results.names) > 1
     wanted = [*cases.targeted, *results.own_metrics, *cases.retraining_waits, *_MAIN, "rmse"]
     metrics = (results.having(wanted) or results.metrics)[: MAX_COLUMNS - 1]
@@ -64,7 +64,7 @@ def overview_table(cases: Cases) -> Table:
             "With no targets set, a platform holds if it is never overloaded and at least "
             f"{percent(ENOUGH_COMPLETE)} of students complete their test."
         )
-    return Table.of("At a glance", header, rows, 3, caption)
+    return ReportTable.of("At a glance", header, rows, 3, caption)
 
 
 def _verdict(cases: Cases) -> list[str]:

@@ -6,12 +6,12 @@ from cat_sim.serving.kernel import actions, clients, routes, stations, visits
 from cat_sim.serving.kernel.actions import DONE, Next
 from cat_sim.serving.kernel.compiling import kernel_helper
 from cat_sim.serving.kernel.events import next_event, schedule
-from cat_sim.serving.kernel.state import NONE, RETRAINING_JOB, SCRIPTED, VARIANTS, State
+from cat_sim.serving.kernel.state import NONE, RETRAINING_JOB, SCRIPTED, VARIANTS, KernelState
 from cat_sim.serving.records import COMPLETED, DIAGNOSIS, NO_REQUEST
 
 
 @leaf
-def advance(s: State, action: int, row: int, until: float) -> Next:
+def advance(s: KernelState, action: int, row: int, until: float) -> Next:
     """Take an action, and then those of all events before `until`.
 
     It stops early when the clock's `budget` is spent, or when it has `paused` for something that
@@ -30,7 +30,7 @@ def advance(s: State, action: int, row: int, until: float) -> Next:
 
 
 @kernel_helper
-def _act(s: State, action: int, row: int) -> Next:
+def _act(s: KernelState, action: int, row: int) -> Next:
     """Take one action, and return the one that follows from it. The commonest come first."""
     if action == actions.END_JOB or action == actions.END_STALL:
         return routes.end_job(s, row, action == actions.END_STALL)
@@ -78,7 +78,7 @@ def _act(s: State, action: int, row: int) -> Next:
 
 
 @kernel_helper
-def _act_without_sequel(s: State, action: int, row: int) -> None:
+def _act_without_sequel(s: KernelState, action: int, row: int) -> None:
     if action == actions.FAILED:
         visits.failed(s, row)
     elif action == actions.RENEGE:
@@ -106,7 +106,7 @@ def _act_without_sequel(s: State, action: int, row: int) -> None:
 
 
 @leaf
-def count_unloaded_answers(s: State, students: Ints, answered: Ints) -> None:
+def count_unloaded_answers(s: KernelState, students: Ints, answered: Ints) -> None:
     """Fill in how many items of the main strategy each would answer in time, if nothing queued."""
     answer_pages, end_pages = s.config.first_answer_page, s.config.first_end_page
     for student in students:
@@ -126,7 +126,7 @@ def count_unloaded_answers(s: State, students: Ints, answered: Ints) -> None:
 
 
 @kernel_helper
-def _unloaded_page_time(s: State, student: int, first: int, end: int, step: int) -> float:
+def _unloaded_page_time(s: KernelState, student: int, first: int, end: int, step: int) -> float:
     seconds = 0.0
     for page in range(first, end):
         kind, draw = s.pages[page].kind, visits.page_draw(s, page, step, 0)
@@ -138,7 +138,7 @@ def _unloaded_page_time(s: State, student: int, first: int, end: int, step: int)
 
 
 @kernel_helper
-def _unloaded_latency(s: State, student: int, kind: int, variant: int, draw: int) -> float:
+def _unloaded_latency(s: KernelState, student: int, kind: int, variant: int, draw: int) -> float:
     """Return the latency of a request that has the platform to itself."""
     route, seconds = s.routes[VARIANTS * kind + variant], 0.0
     hop = routes.draw_hop(s, route.first_hop, route.end_hop, student, 0, draw)

@@ -7,12 +7,14 @@ from cat_sim.serving.kernel.actions import DONE, Next
 from cat_sim.serving.kernel.compiling import kernel_helper
 from cat_sim.serving.kernel.events import schedule
 from cat_sim.serving.kernel.sampling import quantile, uniform
-from cat_sim.serving.kernel.state import FALLBACK, NONE, VARIANTS, State
+from cat_sim.serving.kernel.state import FALLBACK, NONE, VARIANTS, KernelState
 from cat_sim.serving.records import ABANDONED, COMPLETED, REJECTED, UNFINISHED
 
 
 @kernel_helper
-def send(s: State, student: int, kind: int, variant: int, draw: int, background: bool) -> Next:
+def send(
+    s: KernelState, student: int, kind: int, variant: int, draw: int, background: bool
+) -> Next:
     """Begin a request. Nobody waits for one in the `background`, and its failure drops nobody."""
     visit, row = s.visits[student], state.allocate(s, state.REQUESTS, s.requests)
     request, now = s.requests[row], s.clock.now
@@ -32,7 +34,7 @@ def send(s: State, student: int, kind: int, variant: int, draw: int, background:
 
 
 @kernel_helper
-def attempt(s: State, row: int) -> Next:
+def attempt(s: KernelState, row: int) -> Next:
     request = s.requests[row]
     request.attempts += 1
     request.sent, request.event = s.clock.now, NONE
@@ -42,7 +44,7 @@ def attempt(s: State, row: int) -> Next:
 
 
 @kernel_helper
-def time_out(s: State, row: int) -> Next:
+def time_out(s: KernelState, row: int) -> Next:
     """End an attempt at its timeout, or when patience ends. An answer on the dot still counts."""
     request = s.requests[row]
     if request.event != s.clock.event or routes.ends_now(s, request.attempt):
@@ -57,7 +59,7 @@ def time_out(s: State, row: int) -> Next:
 
 
 @kernel_helper
-def refused(s: State, row: int) -> Next:
+def refused(s: KernelState, row: int) -> Next:
     """Count an attempt that found a queue full, and let it fail."""
     s.requests[row].refused += 1
     s.counts.refusals += 1
@@ -66,14 +68,14 @@ def refused(s: State, row: int) -> Next:
 
 
 @kernel_helper
-def crash(s: State, attempt: int) -> Next:
+def crash(s: KernelState, attempt: int) -> Next:
     request = s.attempts[attempt].request
     routes.abandon(s, attempt, True)
     return DONE if request == NONE else (actions.BACK_OFF, request)
 
 
 @kernel_helper
-def back_off(s: State, row: int) -> Next:
+def back_off(s: KernelState, row: int) -> Next:
     """Wait after a failed attempt, or end the request if that was its last."""
     request, now = s.requests[row], s.clock.now
     if request.attempts >= s.config.attempts:
@@ -91,7 +93,7 @@ def back_off(s: State, row: int) -> Next:
 
 
 @kernel_helper
-def end_backoff(s: State, row: int, gives_up: bool) -> Next:
+def end_backoff(s: KernelState, row: int, gives_up: bool) -> Next:
     """Try again, unless the student's patience has ended or they have left."""
     request = s.requests[row]
     if request.event != s.clock.event:
@@ -103,7 +105,7 @@ def end_backoff(s: State, row: int, gives_up: bool) -> Next:
 
 
 @kernel_helper
-def cancel(s: State, row: int) -> None:
+def cancel(s: KernelState, row: int) -> None:
     """End a request, if there is one, because its test or the whole run is over."""
     if row != NONE:
         if s.requests[row].attempt != NONE:
@@ -112,7 +114,7 @@ def cancel(s: State, row: int) -> None:
 
 
 @kernel_helper
-def end_request(s: State, row: int, outcome: int) -> Next:
+def end_request(s: KernelState, row: int, outcome: int) -> Next:
     """Log a request that is over, and tell the student who waits for it."""
     request, entry, now = s.requests[row], s.log[s.counts.requests], s.clock.now
     s.counts.requests += 1
@@ -132,7 +134,7 @@ def end_request(s: State, row: int, outcome: int) -> Next:
 
 
 @kernel_helper
-def pause_if_empty(s: State) -> None:
+def pause_if_empty(s: KernelState) -> None:
     """Let Python know when the last student has left, and the last request is over."""
     if not (s.progress.remaining or s.progress.background):
         s.clock.paused = True

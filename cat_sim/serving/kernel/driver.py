@@ -14,7 +14,7 @@ from cat_sim.serving.kernel import actions, state
 from cat_sim.serving.kernel.advance import advance, count_unloaded_answers
 from cat_sim.serving.kernel.compiling import by_address
 from cat_sim.serving.kernel.initial_state import BUDGET
-from cat_sim.serving.kernel.state import NONE, State, Table
+from cat_sim.serving.kernel.state import NONE, KernelState, Table
 from cat_sim.serving.options import Platform
 from cat_sim.serving.workload.scripts import Scripts
 
@@ -42,7 +42,7 @@ class Kernel:
     no row of those.
     """
 
-    def __init__(self, platform: Platform, initial: State, draws: Draws) -> None:
+    def __init__(self, platform: Platform, initial: KernelState, draws: Draws) -> None:
         self.env, self.state, self._addresses = Environment(), initial, by_address(initial)
         # Plain views are many times quicker to read than a record's fields.
         self.counts: Ints = initial.counts.base.view(np.int64)

@@ -13,7 +13,7 @@ from cat_sim.serving.kernel.state import (
     BUCKET_EVENTS,
     NONE,
     PREFETCHED_BUCKETS,
-    State,
+    KernelState,
     Table,
     allocate,
     deallocate,
@@ -24,7 +24,7 @@ _EVENTS_THAT_FIT_THE_CACHE = 4096
 
 
 @kernel_helper
-def schedule(s: State, time: float, action: int, row: int, payload: int) -> int:
+def schedule(s: KernelState, time: float, action: int, row: int, payload: int) -> int:
     """Schedule an action on a row, and return the event's id."""
     calendar, bucket = s.calendar, _bucket_of(s, time)
     s.clock.serial += 1
@@ -44,13 +44,13 @@ def schedule(s: State, time: float, action: int, row: int, payload: int) -> int:
 
 
 @kernel_helper
-def schedule_first(s: State, action: int) -> None:
+def schedule_first(s: KernelState, action: int) -> None:
     """Schedule an action for now, ahead of the other events of this instant."""
     _make_current(s, s.clock.now, event_id(s.clock.event // MAX_ACTIONS, action), 0, 0)
 
 
 @kernel_helper
-def next_event(s: State, until: float) -> Next:
+def next_event(s: KernelState, until: float) -> Next:
     """Move the clock to the next event, if there is one before `until`."""
     clock, calendar = s.clock, s.calendar
     while not calendar.in_heap and calendar.bucket < _bucket_of(s, until):
@@ -65,18 +65,18 @@ def next_event(s: State, until: float) -> Next:
 
 
 @kernel_helper
-def _bucket_of(s: State, time: float) -> int:
+def _bucket_of(s: KernelState, time: float) -> int:
     return floor(min(max(time, 0.0) * s.calendar.buckets_a_second, _LAST_BUCKET))
 
 
 @kernel_helper
-def _make_current(s: State, time: float, id: int, row: int, payload: int) -> None:
+def _make_current(s: KernelState, time: float, id: int, row: int, payload: int) -> None:
     _push(s.heap, s.calendar.in_heap, time, id, row, payload)
     s.calendar.in_heap += 1
 
 
 @kernel_helper
-def _open_next_bucket(s: State, until: float) -> None:
+def _open_next_bucket(s: KernelState, until: float) -> None:
     """Move the next bucket's events into the heap. An empty ring is skipped all at once."""
     calendar = s.calendar
     if calendar.in_buckets:
@@ -104,7 +104,7 @@ def _open_next_bucket(s: State, until: float) -> None:
 
 
 @kernel_helper
-def _prefetch_coming_buckets(s: State) -> None:
+def _prefetch_coming_buckets(s: KernelState) -> None:
     """Load one more event of each coming bucket, since a large run would mostly wait for memory.
 
     Most events end a student's thinking, and carry the row of their script for this purpose.

@@ -10,7 +10,7 @@ from cat_sim.arrays import Floats, Mask
 from cat_sim.draws import Draws
 from cat_sim.serving import records
 from cat_sim.serving.kernel import state
-from cat_sim.serving.kernel.state import NONE, Record, State, Table
+from cat_sim.serving.kernel.state import NONE, KernelState, Record, Table
 from cat_sim.serving.network import MAX_REPLICAS, Batching
 from cat_sim.serving.options import Platform
 from cat_sim.serving.workload.distributions import (
@@ -36,7 +36,7 @@ _FIRST_KNOTS, _MAX_KNOTS = 4097, 500_000
 
 def initial_state(
     platform: Platform, arrivals: Floats, new: Mask, draws: Draws, items: int, think_time: float
-) -> State:
+) -> KernelState:
     """Build the tables. A typical test's `items` and `think_time` only tune the calendar."""
     network, room, retraining = platform.network, platform.waiting_room, platform.retraining
     students, distributions = len(arrivals), _DistributionTable()
@@ -57,7 +57,7 @@ def initial_state(
         visits[name] = nan
     homes_a_pool = students + (retraining.workers if retraining else 0)
     pools = _pools(platform, homes_a_pool)
-    return State(
+    return KernelState(
         config=config,
         routes=routes,
         hops=hops,

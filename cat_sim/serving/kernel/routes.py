@@ -7,11 +7,19 @@ from cat_sim.serving.kernel.actions import DONE, Next
 from cat_sim.serving.kernel.compiling import kernel_helper
 from cat_sim.serving.kernel.events import schedule
 from cat_sim.serving.kernel.sampling import quantile, uniform
-from cat_sim.serving.kernel.state import DROPPED, NONE, PASSIVE, QUEUED, RUNNING, Record, State
+from cat_sim.serving.kernel.state import (
+    DROPPED,
+    NONE,
+    PASSIVE,
+    QUEUED,
+    RUNNING,
+    KernelState,
+    Record,
+)
 
 
 @kernel_helper
-def new_attempt(s: State, request_row: int, due: float) -> int:
+def new_attempt(s: KernelState, request_row: int, due: float) -> int:
     """Put an attempt at the start of a request's route. It times out at `due`."""
     request, row = s.requests[request_row], state.allocate(s, state.ATTEMPTS, s.attempts)
     attempt, route, retry = s.attempts[row], s.routes[request.route], request.attempts - 1
@@ -24,7 +32,7 @@ def new_attempt(s: State, request_row: int, due: float) -> int:
 
 
 @kernel_helper
-def draw_hop(s: State, row: int, end: int, student: int, retry: int, draw: int) -> int:
+def draw_hop(s: KernelState, row: int, end: int, student: int, retry: int, draw: int) -> int:
     """Return the first hop from `row` on that its `chance` does not leave out, or else `end`."""
     while row < end:
         hop = s.hops[row]
@@ -35,13 +43,13 @@ def draw_hop(s: State, row: int, end: int, student: int, retry: int, draw: int) 
 
 
 @kernel_helper
-def _following_hop(s: State, attempt: Record) -> int:
+def _following_hop(s: KernelState, attempt: Record) -> int:
     end = attempt.end_hop
     return draw_hop(s, attempt.hop + 1, end, attempt.student, attempt.retry, attempt.draw)
 
 
 @kernel_helper
-def service_time(s: State, row: int, student: int, retry: int, draw: int) -> float:
+def service_time(s: KernelState, row: int, student: int, retry: int, draw: int) -> float:
     hop = s.hops[row]
     if s.distributions[hop.distribution].family == state.CONSTANT:  # It needs no draw.
         return hop.slowdown * s.distributions[hop.distribution].scale
@@ -50,7 +58,7 @@ def service_time(s: State, row: int, student: int, retry: int, draw: int) -> flo
 
 
 @kernel_helper
-def next_hop(s: State, row: int) -> Next:
+def next_hop(s: KernelState, row: int) -> Next:
     """Send an attempt's next job, or end the attempt if its route is over."""
     attempt = s.attempts[row]
     has_more = attempt.hop < attempt.end_hop
@@ -66,7 +74,7 @@ def next_hop(s: State, row: int) -> Next:
 
 
 @kernel_helper
-def _return_from_calls(s: State, row: int, depth: int) -> bool:
+def _return_from_calls(s: KernelState, row: int, depth: int) -> bool:
     """Free an attempt's held workers down to `depth`. Return False if a stall holds one up."""
     attempt = s.attempts[row]
     while attempt.depth:
@@ -82,7 +90,7 @@ def _return_from_calls(s: State, row: int, depth: int) -> bool:
 
 
 @kernel_helper
-def _send_job(s: State, row: int) -> Next:
+def _send_job(s: KernelState, row: int) -> Next:
     attempt = s.attempts[row]
     hop = s.hops[attempt.hop]
     service = service_time(s, attempt.hop, attempt.student, attempt.retry, attempt.draw)
@@ -102,13 +110,13 @@ def _send_job(s: State, row: int) -> Next:
 
 
 @kernel_helper
-def _rest_of_stall(s: State, job: int) -> float:
+def _rest_of_stall(s: KernelState, job: int) -> float:
     """Return how much longer a stall freezes a job's worker."""
     return stations.duration_with_stalls(s, s.replicas[s.jobs[job].replica].pool, 0.0)
 
 
 @kernel_helper
-def _delay(s: State, row: int, seconds: float, action: int) -> None:
+def _delay(s: KernelState, row: int, seconds: float, action: int) -> None:
     """Let an attempt pass some time without a worker of its own, and then take `action`."""
     attempt, ends = s.attempts[row], s.clock.now + seconds
     attempt.job = stations.new_job(s, row, NONE, seconds)
@@ -119,7 +127,7 @@ def _delay(s: State, row: int, seconds: float, action: int) -> None:
 
 
 @kernel_helper
-def _schedule_timeout(s: State, attempt: Record, busy_until: float) -> None:
+def _schedule_timeout(s: KernelState, attempt: Record, busy_until: float) -> None:
     """Schedule the timeout only once the attempt might outlast it, which most never do."""
     if busy_until > attempt.due and attempt.request != NONE:
         timeout = schedule(s, max(attempt.due, s.clock.now), actions.TIME_OUT, attempt.request, 0)
@@ -127,7 +135,7 @@ def _schedule_timeout(s: State, attempt: Record, busy_until: float) -> None:
 
 
 @kernel_helper
-def _free_worker(s: State, attempt_row: int, row: int) -> None:
+def _free_worker(s: KernelState, attempt_row: int, row: int) -> None:
     """Free a job's worker. The attempt keeps the job, in case its work turns out to be wasted."""
     attempt, job = s.attempts[attempt_row], s.jobs[row]
     stations.end_service(s, row)
@@ -137,7 +145,7 @@ def _free_worker(s: State, attempt_row: int, row: int) -> None:
 
 
 @kernel_helper
-def _complete(s: State, row: int) -> int:
+def _complete(s: KernelState, row: int) -> int:
     """End an attempt that was served, and return its request."""
     attempt = s.attempts[row]
     request = s.requests[attempt.request]
@@ -147,7 +155,7 @@ def _complete(s: State, row: int) -> int:
 
 
 @kernel_helper
-def _free_attempt(s: State, row: int, is_wasted: bool) -> None:
+def _free_attempt(s: KernelState, row: int, is_wasted: bool) -> None:
     attempt = s.attempts[row]
     while attempt.done != NONE:
         job, attempt.done = attempt.done, s.jobs[attempt.done].next
@@ -158,7 +166,7 @@ def _free_attempt(s: State, row: int, is_wasted: bool) -> None:
 
 
 @kernel_helper
-def end_job(s: State, row: int, was_stall: bool) -> Next:
+def end_job(s: KernelState, row: int, was_stall: bool) -> Next:
     """End a job's own time. It keeps its worker if it has calls to make."""
     job = s.jobs[row]
     owner = job.attempt
@@ -182,7 +190,7 @@ def end_job(s: State, row: int, was_stall: bool) -> Next:
 
 
 @kernel_helper
-def _end_job_without_attempt(s: State, row: int) -> None:
+def _end_job_without_attempt(s: KernelState, row: int) -> None:
     """End a batch, a retraining's job, or a job whose attempt was aborted."""
     job = s.jobs[row]
     stations.end_service(s, row)
@@ -195,7 +203,7 @@ def _end_job_without_attempt(s: State, row: int) -> None:
 
 
 @kernel_helper
-def ends_now(s: State, row: int) -> bool:
+def ends_now(s: KernelState, row: int) -> bool:
     """Return whether an attempt's answer comes at this very instant."""
     attempt = s.attempts[row]
     if attempt.job == NONE or s.jobs[attempt.job].ends > s.clock.now:
@@ -207,7 +215,7 @@ def ends_now(s: State, row: int) -> bool:
 
 
 @kernel_helper
-def abandon(s: State, row: int, has_crashed: bool) -> None:
+def abandon(s: KernelState, row: int, has_crashed: bool) -> None:
     """Part an attempt from its request. Unless it has crashed, `cancel` says whether it goes on."""
     attempt, cancel, is_queued = s.attempts[row], s.config.cancel, False
     if attempt.job != NONE:
@@ -223,7 +231,7 @@ def abandon(s: State, row: int, has_crashed: bool) -> None:
 
 
 @kernel_helper
-def _abort(s: State, row: int) -> None:
+def _abort(s: KernelState, row: int) -> None:
     """Free every worker that an attempt holds, and count its work so far as wasted."""
     attempt = s.attempts[row]
     if attempt.job != NONE:
@@ -245,7 +253,7 @@ def _abort(s: State, row: int) -> None:
 
 
 @kernel_helper
-def crash_job(s: State, row: int) -> None:
+def crash_job(s: KernelState, row: int) -> None:
     """Drop a job because an outage takes its worker, or that of its batch."""
     job = s.jobs[row]
     if job.attempt >= 0 and s.attempts[job.attempt].job == row:

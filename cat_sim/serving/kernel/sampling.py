@@ -6,7 +6,7 @@ import numpy as np
 
 from cat_sim.draws import subkey, uniform_at
 from cat_sim.serving.kernel.compiling import kernel_helper
-from cat_sim.serving.kernel.state import CONSTANT, EMPIRICAL, EXPONENTIAL, LOGNORMAL, State
+from cat_sim.serving.kernel.state import CONSTANT, EMPIRICAL, EXPONENTIAL, LOGNORMAL, KernelState
 
 # Wichura's algorithm AS 241 (1988): three ratios of polynomials, with the highest power first.
 # fmt: off
@@ -44,7 +44,7 @@ def student_uniform(key: np.uint64, student: int, index: int) -> float:
 
 
 @kernel_helper
-def quantile(s: State, row: int, share: float) -> float:
+def quantile(s: KernelState, row: int, share: float) -> float:
     """Return the seconds that a share of a distribution's draws fall below."""
     distribution = s.distributions[row]
     if distribution.family == CONSTANT:

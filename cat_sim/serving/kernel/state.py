@@ -13,7 +13,7 @@ Record = Any
 NONE = -1
 
 
-class State(NamedTuple):
+class KernelState(NamedTuple):
     """Everything that the kernel reads and writes. Each table's columns are listed below."""
 
     # What the scenario says.
@@ -311,7 +311,7 @@ FIRST_TIMES = _record(timeout=float, refusal=float, reconnect=float)
 
 
 @kernel_helper
-def allocate(s: State, which: int, table: Table) -> int:
+def allocate(s: KernelState, which: int, table: Table) -> int:
     """Take a free row of one of the reused tables. Its columns hold anything."""
     free = s.free_lists[which]
     row = free.first
@@ -323,6 +323,6 @@ def allocate(s: State, which: int, table: Table) -> int:
 
 
 @kernel_helper
-def deallocate(s: State, which: int, table: Table, row: int) -> None:
+def deallocate(s: KernelState, which: int, table: Table, row: int) -> None:
     free = s.free_lists[which]
     table[row].next, free.first = free.first, row

@@ -9,11 +9,19 @@ from math import floor, inf
 from cat_sim.serving.kernel import actions, state
 from cat_sim.serving.kernel.compiling import kernel_helper
 from cat_sim.serving.kernel.events import schedule
-from cat_sim.serving.kernel.state import DROPPED, NONE, PASSIVE, QUEUED, RUNNING, Record, State
+from cat_sim.serving.kernel.state import (
+    DROPPED,
+    NONE,
+    PASSIVE,
+    QUEUED,
+    RUNNING,
+    KernelState,
+    Record,
+)
 
 
 @kernel_helper
-def choose_replica(s: State, pool_row: int, student: int) -> int:
+def choose_replica(s: KernelState, pool_row: int, student: int) -> int:
     """Return the replica to which a pool's load balancer sends a student's next job."""
     pool = s.pools[pool_row]
     if pool.balance == state.RANDOM:
@@ -36,7 +44,7 @@ def choose_replica(s: State, pool_row: int, student: int) -> int:
 
 
 @kernel_helper
-def _least_busy(s: State, pool: Record) -> int:
+def _least_busy(s: KernelState, pool: Record) -> int:
     """The search starts at the replica whose turn it is, so that equals take turns."""
     best, fewest, place = 0, inf, pool.turn
     for _ in range(pool.targets):
@@ -51,7 +59,7 @@ def _least_busy(s: State, pool: Record) -> int:
 
 
 @kernel_helper
-def new_job(s: State, attempt: int, replica: int, service: float) -> int:
+def new_job(s: KernelState, attempt: int, replica: int, service: float) -> int:
     row = state.allocate(s, state.JOBS, s.jobs)
     job = s.jobs[row]
     job.attempt, job.replica, job.service, job.sent = attempt, replica, service, s.clock.now
@@ -60,13 +68,13 @@ def new_job(s: State, attempt: int, replica: int, service: float) -> int:
 
 
 @kernel_helper
-def free_job(s: State, row: int) -> None:
+def free_job(s: KernelState, row: int) -> None:
     s.jobs[row].state = DROPPED
     state.deallocate(s, state.JOBS, s.jobs, row)
 
 
 @kernel_helper
-def submit(s: State, row: int, has_priority: bool) -> bool:
+def submit(s: KernelState, row: int, has_priority: bool) -> bool:
     """Start a job or queue it. Return False if the queue is full.
 
     A job with priority goes to the head of the queue, however long that is.
@@ -97,7 +105,7 @@ def submit(s: State, row: int, has_priority: bool) -> bool:
 
 
 @kernel_helper
-def change_queue_length(s: State, row: int, change: int) -> None:
+def change_queue_length(s: KernelState, row: int, change: int) -> None:
     replica = s.replicas[row]
     meter = s.meters[replica.pool]
     replica.waiting += change
@@ -106,7 +114,7 @@ def change_queue_length(s: State, row: int, change: int) -> None:
 
 
 @kernel_helper
-def dispatch(s: State, row: int) -> None:
+def dispatch(s: KernelState, row: int) -> None:
     """Give a replica's waiting jobs to its free workers."""
     replica = s.replicas[row]
     while replica.waiting and replica.busy < replica.workers:
@@ -117,7 +125,7 @@ def dispatch(s: State, row: int) -> None:
 
 
 @kernel_helper
-def _start_batch(s: State, row: int) -> bool:
+def _start_batch(s: KernelState, row: int) -> bool:
     """Start a batch if it is full, or if its first job has lingered for long enough."""
     replica = s.replicas[row]
     pool, first = s.pools[replica.pool], s.jobs[_head_of_queue(s, row)]
@@ -135,7 +143,7 @@ def _start_batch(s: State, row: int) -> bool:
 
 
 @kernel_helper
-def _head_of_queue(s: State, row: int) -> int:
+def _head_of_queue(s: KernelState, row: int) -> int:
     """Return the first job of a replica's queue that has not been dropped."""
     replica = s.replicas[row]
     while s.jobs[replica.head].state == DROPPED:
@@ -146,7 +154,7 @@ def _head_of_queue(s: State, row: int) -> int:
 
 
 @kernel_helper
-def _dequeue(s: State, row: int) -> int:
+def _dequeue(s: KernelState, row: int) -> int:
     job = _head_of_queue(s, row)
     s.replicas[row].head = s.jobs[job].next
     change_queue_length(s, row, -1)
@@ -154,7 +162,7 @@ def _dequeue(s: State, row: int) -> int:
 
 
 @kernel_helper
-def _start_service(s: State, row: int) -> None:
+def _start_service(s: KernelState, row: int) -> None:
     job, now = s.jobs[row], s.clock.now
     replica = s.replicas[job.replica]
     meter = s.meters[replica.pool]
@@ -175,7 +183,7 @@ def _start_service(s: State, row: int) -> None:
 
 
 @kernel_helper
-def end_service(s: State, row: int) -> None:
+def end_service(s: KernelState, row: int) -> None:
     """Take a job off its worker."""
     replica = s.replicas[s.jobs[row].replica]
     meter = s.meters[replica.pool]
@@ -186,14 +194,14 @@ def end_service(s: State, row: int) -> None:
 
 
 @kernel_helper
-def count_as_wasted(s: State, row: int) -> None:
+def count_as_wasted(s: KernelState, row: int) -> None:
     """Count a job's time on its worker as spent on an answer that nobody got."""
     job = s.jobs[row]
     s.meters[s.replicas[job.replica].pool].wasted += job.ends - job.started
 
 
 @kernel_helper
-def preempt(s: State, row: int) -> None:
+def preempt(s: KernelState, row: int) -> None:
     """Drop a running job. It leaves its worker, and the cores if it is still on them."""
     job = s.jobs[row]
     is_on_cores = job.ends == inf
@@ -206,7 +214,7 @@ def preempt(s: State, row: int) -> None:
 
 
 @kernel_helper
-def resized(s: State, row: int) -> None:
+def resized(s: KernelState, row: int) -> None:
     """Act on a change in a replica's workers or cores."""
     if s.replicas[row].sharing:
         _change_sharing(s, row, 0)
@@ -215,7 +223,7 @@ def resized(s: State, row: int) -> None:
 
 
 @kernel_helper
-def duration_with_stalls(s: State, pool: int, seconds: float) -> float:
+def duration_with_stalls(s: KernelState, pool: int, seconds: float) -> float:
     """Return how long it takes a pool to do some seconds of work that start now."""
     now = s.clock.now
     for row in range(s.pools[pool].first_stall, s.pools[pool].end_stall):
@@ -230,7 +238,7 @@ def duration_with_stalls(s: State, pool: int, seconds: float) -> float:
 
 
 @kernel_helper
-def leave_cores(s: State, row: int) -> actions.Next:
+def leave_cores(s: KernelState, row: int) -> actions.Next:
     """Take the job that is done off a replica's cores, unless the event is outdated."""
     if s.replicas[row].event != s.clock.event:
         return actions.DONE
@@ -242,7 +250,7 @@ def leave_cores(s: State, row: int) -> actions.Next:
 
 
 @kernel_helper
-def _change_sharing(s: State, row: int, change: int) -> None:
+def _change_sharing(s: KernelState, row: int, change: int) -> None:
     """Bring a replica's virtual time up to date, and change how many jobs share its cores."""
     replica = s.replicas[row]
     pool, meter, unstalled = s.pools[replica.pool], s.meters[replica.pool], s.clock.now
@@ -260,7 +268,7 @@ def _change_sharing(s: State, row: int, change: int) -> None:
 
 
 @kernel_helper
-def _schedule_departure(s: State, row: int) -> None:
+def _schedule_departure(s: KernelState, row: int) -> None:
     """Schedule the end of the job that has the least work left on a replica's cores."""
     replica = s.replicas[row]
     while replica.heap != NONE and s.jobs[replica.heap].state == DROPPED:
@@ -273,7 +281,7 @@ def _schedule_departure(s: State, row: int) -> None:
 
 
 @kernel_helper
-def _pop_heap(s: State, row: int) -> int:
+def _pop_heap(s: KernelState, row: int) -> int:
     replica = s.replicas[row]
     first = replica.heap
     replica.heap = _merge_heaps(s, s.jobs[first].left, s.jobs[first].right)
@@ -281,7 +289,7 @@ def _pop_heap(s: State, row: int) -> int:
 
 
 @kernel_helper
-def _merge_heaps(s: State, one: int, other: int) -> int:
+def _merge_heaps(s: KernelState, one: int, other: int) -> int:
     """Merge two skew heaps of jobs, and return the root."""
     if one == NONE or (other != NONE and _ends_before(s.jobs[other], s.jobs[one])):
         one, other = other, one

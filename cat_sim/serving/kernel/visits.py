@@ -11,14 +11,14 @@ from cat_sim.serving.kernel.actions import DONE, Next
 from cat_sim.serving.kernel.compiling import kernel_helper
 from cat_sim.serving.kernel.events import schedule, schedule_first
 from cat_sim.serving.kernel.sampling import quantile, student_uniform, uniform
-from cat_sim.serving.kernel.state import NONE, SCRIPTED, State
+from cat_sim.serving.kernel.state import NONE, SCRIPTED, KernelState
 from cat_sim.serving.records import ABANDONED, COMPLETED, DIAGNOSIS, NO_REQUEST, UNFINISHED
 
 _MAX_RECONNECTS = 256
 
 
 @kernel_helper
-def arrive(s: State, student: int) -> Next:
+def arrive(s: KernelState, student: int) -> Next:
     """Admit a student, or put them in the waiting room."""
     room, config, now = s.room, s.config, s.clock.now
     if student + 1 < config.students:
@@ -34,7 +34,7 @@ def arrive(s: State, student: int) -> Next:
 
 
 @kernel_helper
-def admit_next(s: State) -> Next:
+def admit_next(s: KernelState) -> Next:
     """Take the first student out of the waiting room, if they may go in or the exam has closed."""
     room = s.room
     if not room.waiting or not ((room.is_open and room.seats) or s.clock.now >= s.config.closes):
@@ -48,7 +48,7 @@ def admit_next(s: State) -> Next:
 
 
 @kernel_helper
-def renege(s: State, student: int) -> None:
+def renege(s: KernelState, student: int) -> None:
     """Let a student whose patience has ended leave the waiting room, if they are still in it."""
     if s.visits[student].in_room:
         s.visits[student].in_room = False
@@ -57,7 +57,7 @@ def renege(s: State, student: int) -> None:
 
 
 @kernel_helper
-def admit(s: State, student: int) -> Next:
+def admit(s: KernelState, student: int) -> Next:
     """Start a student's test, or pause the kernel until their script is there."""
     config, visit, now = s.config, s.visits[student], s.clock.now
     if now >= config.closes:
@@ -86,12 +86,12 @@ def admit(s: State, student: int) -> Next:
 
 
 @kernel_helper
-def deadline(s: State, admitted: float) -> float:
+def deadline(s: KernelState, admitted: float) -> float:
     return min(admitted + s.config.time_limit, s.config.closes)
 
 
 @kernel_helper
-def proceed(s: State, student: int) -> Next:
+def proceed(s: KernelState, student: int) -> Next:
     """Take the visit's next step: ask for a page or an item, think, hand in, or leave."""
     visit = s.visits[student]
     if visit.login_page < s.config.first_answer_page:
@@ -113,7 +113,7 @@ def proceed(s: State, student: int) -> Next:
 
 
 @kernel_helper
-def served(s: State, student: int) -> Next:
+def served(s: KernelState, student: int) -> Next:
     """Move past the request or the pause that `proceed` began."""
     visit, config = s.visits[student], s.config
     if visit.login_page < config.first_answer_page:
@@ -136,7 +136,7 @@ def served(s: State, student: int) -> Next:
 
 
 @kernel_helper
-def _send_scripted(s: State, student: int, kind: int) -> Next:
+def _send_scripted(s: KernelState, student: int, kind: int) -> Next:
     """Ask for the next items, or for the diagnosis."""
     visit = s.visits[student]
     if visit.resending:
@@ -147,7 +147,7 @@ def _send_scripted(s: State, student: int, kind: int) -> Next:
 
 
 @kernel_helper
-def _open_page(s: State, student: int, page: int, step: int) -> Next:
+def _open_page(s: KernelState, student: int, page: int, step: int) -> Next:
     visit = s.visits[student]
     draw = page_draw(s, page, step, visit.reconnects)
     if s.pages[page].kind != NONE:
@@ -158,23 +158,23 @@ def _open_page(s: State, student: int, page: int, step: int) -> Next:
 
 
 @kernel_helper
-def page_draw(s: State, page: int, step: int, reconnects: int) -> int:
+def page_draw(s: KernelState, page: int, step: int, reconnects: int) -> int:
     """Number the times that a student may open a page, so that each has a draw of its own."""
     return (step * s.config.pages + page) * _MAX_RECONNECTS + reconnects
 
 
 @kernel_helper
-def pause_time(s: State, page: int, student: int, draw: int) -> float:
+def pause_time(s: KernelState, page: int, student: int, draw: int) -> float:
     return quantile(s, s.pages[page].pause, uniform(s.pages[page].key, student, 0, draw))
 
 
 @kernel_helper
-def _saves_answers(s: State) -> bool:
+def _saves_answers(s: KernelState) -> bool:
     return s.config.first_answer_page < s.config.first_end_page
 
 
 @kernel_helper
-def _think(s: State, student: int) -> None:
+def _think(s: KernelState, student: int) -> None:
     """Think until the next request: about one item if answers are saved, or else a whole stage."""
     visit, now = s.visits[student], s.clock.now
     answered_then = visit.answered + 1 if _saves_answers(s) else visit.seen
@@ -187,7 +187,7 @@ def _think(s: State, student: int) -> None:
 
 
 @kernel_helper
-def _schedule_background(s: State, student: int, row: int, start: float, stop: float) -> None:
+def _schedule_background(s: KernelState, student: int, row: int, start: float, stop: float) -> None:
     """Send a request at each multiple of a timer's interval, between two thinking times."""
     timer = s.timers[row]
     if timer.share < 1 and student_uniform(timer.key, student, 0) >= timer.share:
@@ -201,7 +201,7 @@ def _schedule_background(s: State, student: int, row: int, start: float, stop: f
 
 
 @kernel_helper
-def end_thinking(s: State, student: int) -> Next:
+def end_thinking(s: KernelState, student: int) -> Next:
     visit = s.visits[student]
     if visit.event != s.clock.event:
         return DONE
@@ -213,7 +213,7 @@ def end_thinking(s: State, student: int) -> Next:
 
 
 @kernel_helper
-def failed(s: State, student: int) -> None:
+def failed(s: KernelState, student: int) -> None:
     """Drop a student whose request has failed for good. They may come back."""
     visit, config = s.visits[student], s.config
     comes_back = student_uniform(config.reconnect_key, student, 0) < config.reconnect_share
@@ -226,7 +226,7 @@ def failed(s: State, student: int) -> None:
 
 
 @kernel_helper
-def reconnect(s: State, student: int) -> Next:
+def reconnect(s: KernelState, student: int) -> Next:
     visit = s.visits[student]
     if visit.event != s.clock.event:
         return DONE
@@ -238,7 +238,7 @@ def reconnect(s: State, student: int) -> Next:
 
 
 @kernel_helper
-def reach_deadline(s: State, student: int) -> Next:
+def reach_deadline(s: KernelState, student: int) -> Next:
     """Make a student who is still writing hand in what they have."""
     visit = s.visits[student]
     if not (isnan(visit.left) and isnan(visit.finished)):
@@ -249,7 +249,7 @@ def reach_deadline(s: State, student: int) -> Next:
 
 
 @kernel_helper
-def end_visit(s: State, student: int) -> None:
+def end_visit(s: KernelState, student: int) -> None:
     """End the visit of a student who is still there when the run ends."""
     if isnan(s.visits[student].finished):
         _stop_writing(s, student)
@@ -258,7 +258,7 @@ def end_visit(s: State, student: int) -> None:
 
 
 @kernel_helper
-def _stop_writing(s: State, student: int) -> None:
+def _stop_writing(s: KernelState, student: int) -> None:
     """Keep the answers that a student has given by now, and stop whatever else they are doing."""
     visit = s.visits[student]
     if visit.saving:
@@ -274,7 +274,7 @@ def _stop_writing(s: State, student: int) -> None:
 
 
 @kernel_helper
-def _hand_in(s: State, student: int) -> Next:
+def _hand_in(s: KernelState, student: int) -> Next:
     visit = s.visits[student]
     visit.finished, visit.resending = s.clock.now, False
     visit.timed_out = s.script_rows[visit.script + visit.answered].kind != DIAGNOSIS
@@ -283,7 +283,7 @@ def _hand_in(s: State, student: int) -> Next:
 
 
 @kernel_helper
-def _end_test(s: State, student: int) -> None:
+def _end_test(s: KernelState, student: int) -> None:
     """Free a student's seat, and pause the kernel if a retraining may be due."""
     progress, retraining, visit = s.progress, s.retraining, s.visits[student]
     if not isnan(visit.admitted):
@@ -299,7 +299,7 @@ def _end_test(s: State, student: int) -> None:
 
 
 @kernel_helper
-def _leave(s: State, student: int, outcome: int) -> None:
+def _leave(s: KernelState, student: int, outcome: int) -> None:
     """End a visit. One that has had its diagnosis is completed, whatever came after."""
     visit = s.visits[student]
     if isnan(visit.finished):

@@ -16,11 +16,11 @@ from cat_sim.errors import InputError, listing, note
 from cat_sim.protocols import Population
 from cat_sim.studies.cold_start import tables
 from cat_sim.studies.cold_start.breakdowns import COLUMNS, Breakdown, group_column, make_breakdowns
-from cat_sim.studies.cold_start.task import ColdStartTask, Scoring, max_remembered, row_width
+from cat_sim.studies.cold_start.task import ColdStartTask, ScoringPlan, max_remembered, row_width
 from cat_sim.studies.metric_set import MetricSet
 from cat_sim.studies.preflight import check_design
 from cat_sim.studies.replication import FittedModels, Replication
-from cat_sim.studies.study import Result, Study
+from cat_sim.studies.study import Study, TaskResult
 from cat_sim.studies.tables import (
     TIMINGS,
     NamedTable,
@@ -81,7 +81,7 @@ class ColdStartStudy(Study[ColdStartScenario]):
             for task in self._tasks_of(*pair, population, logs)
         ]
 
-    def tables(self, results: Iterator[Result]) -> Iterator[NamedTable]:
+    def tables(self, results: Iterator[TaskResult]) -> Iterator[NamedTable]:
         scenario = self.scenario
         total = yield from self._add_up(results, bool(scenario.data.calibration))
         (tested, distinct), tallies = self._head_count(), total.tallies["summary"]
@@ -130,7 +130,7 @@ class ColdStartStudy(Study[ColdStartScenario]):
         if returning:
             populations.append((replication.with_times(replication.returning_students()), 0))
         for order, (population, first_number) in enumerate(populations):
-            scoring = Scoring(
+            scoring = ScoringPlan(
                 replication=replication.number,
                 # With returning students, every fold tests everyone again.
                 logged_replication=replication.number if returning else draws.replication,
@@ -146,7 +146,7 @@ class ColdStartStudy(Study[ColdStartScenario]):
 
     def _cut_up(
         self,
-        scoring: Scoring,
+        scoring: ScoringPlan,
         tests: list[tuple[Administration, Release]],
         logs: frozenset[str],
         shows_examples: bool,

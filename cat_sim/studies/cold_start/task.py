@@ -18,12 +18,12 @@ from cat_sim.engine.state import StopReason
 from cat_sim.metrics import BUILT_IN
 from cat_sim.metrics.levels import Levels
 from cat_sim.metrics.tally import Tally
-from cat_sim.metrics.tested import Scorer, Tested
+from cat_sim.metrics.tested import CohortScorer, Tested
 from cat_sim.protocols import Cohort, Diagnoser, Population
 from cat_sim.studies.cold_start.breakdowns import Breakdown
 from cat_sim.studies.cold_start.logs import answer_log, example_log, session_log
 from cat_sim.studies.metric_set import MetricSet
-from cat_sim.studies.study import Result
+from cat_sim.studies.study import TaskResult
 from cat_sim.studies.tables import Row, estimate_columns, passed_column
 
 MAX_RETESTED = 5000
@@ -38,7 +38,7 @@ _Posteriors = Mapping[int | None, Any]
 
 
 @dataclass(frozen=True, eq=False)
-class Scoring:
+class ScoringPlan:
     """How one population is scored in one replication."""
 
     replication: int
@@ -57,20 +57,20 @@ class Scoring:
 class ColdStartTask:
     """Its result has the tallies `summary`, `untested` (at k = 0), `asked` and each breakdown's."""
 
-    scoring: Scoring
+    scoring: ScoringPlan
     tests: list[tuple[Administration, Release]]
     cohorts: list[Ints]
     batch: int
     """How many students of a cohort are scored at once."""
     logs: frozenset[str]
 
-    def __call__(self) -> Result:
-        result = Result(self.scoring.replication)
+    def __call__(self) -> TaskResult:
+        result = TaskResult(self.scoring.replication)
         for students in self.cohorts:
             self._test(students, result)
         return result
 
-    def _test(self, students: Ints, result: Result) -> None:
+    def _test(self, students: Ints, result: TaskResult) -> None:
         scoring, logs_sessions = self.scoring, "sessions" in self.logs
         draws, population = scoring.draws.of("selection", students), scoring.population
         has_cut = scoring.metric_set.has_cut
@@ -104,7 +104,7 @@ class ColdStartTask:
                 result.timings.append((*key, "retest", retest, 0, 0))
             result.timings.append((*key, "scoring", time.perf_counter() - ended - retest, 0, 0))
 
-    def _log(self, result: Result, table: str, test: Administration, log: pd.DataFrame) -> None:
+    def _log(self, result: TaskResult, table: str, test: Administration, log: pd.DataFrame) -> None:
         # With the same categories in every piece, joining them makes no strings.
         names = list(dict.fromkeys(other.name for other, _ in self.tests))
         codes = np.full(len(log), names.index(test.name), np.int8)
@@ -130,13 +130,13 @@ def row_width(release: Release) -> int:
 class _Batch:
     """Some students, and what all their tests share. Their scores go into `result`."""
 
-    def __init__(self, scoring: Scoring, students: Ints, result: Result) -> None:
+    def __init__(self, scoring: ScoringPlan, students: Ints, result: TaskResult) -> None:
         self.scoring, self.students, self.result = scoring, students, result
         self.cohort: Cohort = scoring.population.cohort(students)
         self.numbers = students + scoring.first_number
         self.retest_seconds = 0.0
         """How long the last retest took."""
-        self._scorers: dict[int, Scorer] = {}
+        self._scorers: dict[int, CohortScorer] = {}
         """By the id of a tracker, since strategies that share one also share its cached values."""
         self._untested: dict[int, dict[str, Tally]] = {}
         self._levels = [
@@ -184,7 +184,7 @@ class _Batch:
                 result.usage.add((test.name, k), tested.usage)
         return tested
 
-    def _scorer(self, release: Release) -> Scorer:
+    def _scorer(self, release: Release) -> CohortScorer:
         scoring, tracker = self.scoring, release.tracker
         if id(tracker) not in self._scorers:
             self._scorers[id(tracker)] = scoring.metric_set.scorer(
@@ -192,7 +192,7 @@ class _Batch:
             )
         return self._scorers[id(tracker)]
 
-    def _before_any_item(self, scorer: Scorer) -> dict[str, Tally]:
+    def _before_any_item(self, scorer: CohortScorer) -> dict[str, Tally]:
         if id(scorer) not in self._untested:
             wanted = self.scoring.metric_set.metrics
             tested = Tested(scorer, Answers.none(len(self.students)))
@@ -235,7 +235,7 @@ class _Batch:
 
 
 def _posteriors(
-    scorer: Scorer, sessions: SessionRecords, lengths: list[int | None], known: _Posteriors
+    scorer: CohortScorer, sessions: SessionRecords, lengths: list[int | None], known: _Posteriors
 ) -> Iterator[tuple[int | None, Any]]:
     """Yield each length with its posterior. One that is not known is updated from the last."""
     tracker, done = scorer.tracker, 0

@@ -20,7 +20,7 @@ from cat_sim.studies.new_items.pretest import PretestStudents
 from cat_sim.studies.new_items.task import Learner, NewItemsTask
 from cat_sim.studies.preflight import check_design
 from cat_sim.studies.replication import Fit, Replication, outline
-from cat_sim.studies.study import Result, Study
+from cat_sim.studies.study import Study, TaskResult
 from cat_sim.studies.tables import (
     INTERVAL,
     TIMINGS,
@@ -87,7 +87,7 @@ class NewItemsStudy(Study[NewItemsScenario]):
                 )
         return tasks
 
-    def tables(self, results: Iterator[Result]) -> Iterator[NamedTable]:
+    def tables(self, results: Iterator[TaskResult]) -> Iterator[NamedTable]:
         total = yield from self._add_up(results)
         names, wanted = [*self.scenario.strategies], self.scenario.wanted_metrics
         rows = sorted(total.tallies["summary"], key=lambda row: names.index(row.name))

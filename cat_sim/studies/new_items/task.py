@@ -26,7 +26,7 @@ from cat_sim.plugins import built_ins
 from cat_sim.protocols import Model
 from cat_sim.studies.cold_start.logs import answer_log
 from cat_sim.studies.new_items.pretest import PretestStudents, PretestWaves
-from cat_sim.studies.study import Result
+from cat_sim.studies.study import TaskResult
 from cat_sim.studies.tables import Row
 from cat_sim.tracking import IRT, Tracker
 
@@ -97,8 +97,8 @@ class NewItemsTask:
     metrics: tuple[str, ...]
     logs_answers: bool
 
-    def __call__(self) -> Result:
-        result, students = Result(self.replication), self.students
+    def __call__(self) -> TaskResult:
+        result, students = TaskResult(self.replication), self.students
         with_errors = students.truth is not None and "parameter_coverage" in self.metrics
         well_known = self._predicts and self.learner.learn(students.all_answers(self.ks[-1]))
         for name, release in self.releases.items():
@@ -126,7 +126,7 @@ class NewItemsTask:
 
     def _score(
         self,
-        result: Result,
+        result: TaskResult,
         name: str,
         k: int | None,
         tracker: Tracker,
@@ -159,7 +159,7 @@ class NewItemsTask:
             totals = totals + np.array(by_item)[:, first:]
         return {"log_loss": (totals[0], totals[2]), "accuracy": (totals[1], totals[2])}
 
-    def _tally(self, result: Result, row: Row, above: Floats, below: Floats) -> None:
+    def _tally(self, result: TaskResult, row: Row, above: Floats, below: Floats) -> None:
         """Make each entry an independent unit, apart from those of the other replications."""
         if row.metric in self.metrics and below.any():
             metric = NEW_ITEM_METRICS[row.metric]
@@ -174,7 +174,7 @@ class NewItemsTask:
         log = answer_log(shown, pd.Index(self.students.takers.ids(wave)), pool.including_new)
         return log.astype({"student": str}).assign(new=log["item"].cat.codes >= len(pool))
 
-    def _log(self, result: Result, table: str, name: str, rows: pd.DataFrame) -> None:
+    def _log(self, result: TaskResult, table: str, name: str, rows: pd.DataFrame) -> None:
         rows.insert(0, "name", name)
         rows.insert(1, "replication", self.replication)
         result.logs[table].append(rows)

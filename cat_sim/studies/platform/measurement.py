@@ -12,7 +12,7 @@ from cat_sim.engine.audit import audit, within_constraints
 from cat_sim.metrics.exposure import ItemUsage
 from cat_sim.metrics.platform import CHANGE_METRICS, EXPOSURE_METRICS
 from cat_sim.metrics.tally import Tally
-from cat_sim.metrics.tested import Scorer, Tested
+from cat_sim.metrics.tested import CohortScorer, Tested
 from cat_sim.serving.simulation import History
 from cat_sim.studies.metric_set import MetricSet
 from cat_sim.studies.tables import Audits, Totals, estimate_columns, passed_column
@@ -125,7 +125,7 @@ def _windows(arrivals: Ints, admitted: Floats, window: float) -> Iterator[Ints]:
         start = stop
 
 
-def _scorers(history: History, metric_set: MetricSet) -> Iterator[Scorer]:
+def _scorers(history: History, metric_set: MetricSet) -> Iterator[CohortScorer]:
     """Go through the arrivals in batches that share their models."""
     versions, visits = history.releases.versions, history.visits
     size = cohort_size(versions[0].releases[0].tracker.bank, by_item=True)

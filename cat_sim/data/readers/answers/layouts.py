@@ -27,7 +27,7 @@ _AUTOMATIC_KC_MODELS = ("Single-KC", "Unique-step")
 
 
 @dataclass(frozen=True)
-class Layout:
+class ExportLayout:
     """How one program's export differs from a plain table of answers."""
 
     name: str = ""
@@ -50,14 +50,14 @@ class Layout:
     time_unit: str | None = None
 
 
-def layout_of(header: list[str], layouts: Iterable[Layout]) -> Layout:
+def layout_of(header: list[str], layouts: Iterable[ExportLayout]) -> ExportLayout:
     """Return the first layout that the header fits, or else that of a plain table."""
     slugs = set(map(slugify, header))
     for layout in layouts:
         questions = (re.fullmatch(layout.question, name, re.DOTALL) for name in header)
         if slugs.issuperset(layout.known_by.split()) and (not layout.question or any(questions)):
             return layout
-    return Layout()
+    return ExportLayout()
 
 
 def without_averages(table: Table, questions: Container[int]) -> Table:
@@ -134,45 +134,49 @@ _STEPS = {"item": "Problem Name + Step Name"}
 _SEQUENCES = {"student": "uid", "correct": "responses", "seconds": "usetimes"}
 
 RESPONSES = (
-    Layout("Moodle", question=MOODLE_QUESTION.pattern, codes=_UNMARKED),
-    Layout("Canvas", "ncorrect nincorrect", question=r"(?P<item>\d+):(\s.*)?", scores_beside=True),
-    Layout(
+    ExportLayout("Moodle", question=MOODLE_QUESTION.pattern, codes=_UNMARKED),
+    ExportLayout(
+        "Canvas", "ncorrect nincorrect", question=r"(?P<item>\d+):(\s.*)?", scores_beside=True
+    ),
+    ExportLayout(
         "ZipGrade",
         "prikey1",
         question=r"(?i)Mark(?P<item>\d+)",
         codes={"c": RIGHT, "x": WRONG},
         version="keyversion",
     ),
-    Layout(
+    ExportLayout(
         "Qualtrics",
         "responseid startdate enddate",
         {"student": "ResponseId"},
         no_items=_QUALTRICS_COLUMNS,
         tidy=_tidy_qualtrics,
     ),
-    Layout(
+    ExportLayout(
         "pyKT",
         "uid questions responses",
         _SEQUENCES | {"item": "questions", "concept": "concepts"},
         time_unit="ms",
     ),
-    Layout("pyKT", "uid concepts responses", _SEQUENCES | {"item": "concepts"}, time_unit="ms"),
-    Layout("py-irt", "subjectid", question=r"responses\.(?P<item>.+)"),
-    Layout(
+    ExportLayout(
+        "pyKT", "uid concepts responses", _SEQUENCES | {"item": "concepts"}, time_unit="ms"
+    ),
+    ExportLayout("py-irt", "subjectid", question=r"responses\.(?P<item>.+)"),
+    ExportLayout(
         "DataShop steps",
         "problemname stepname firstattempt",
         _STEPS | {"correct": "First Attempt", "order": "First Transaction Time"},
         _OUTCOMES,
         tidy=_tidy_datashop,
     ),
-    Layout(
+    ExportLayout(
         "DataShop transactions",
         "problemname stepname outcome",
         _STEPS | {"correct": "Outcome", "order": "Time"},
         _OUTCOMES,
         tidy=_tidy_datashop,
     ),
-    Layout(
+    ExportLayout(
         "KDD Cup 2010",
         "problemname stepname correctfirstattempt",
         _STEPS | {"correct": "Correct First Attempt", "order": "First Transaction Time"},

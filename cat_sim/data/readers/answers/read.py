@@ -12,7 +12,12 @@ from cat_sim.data.pool import ItemPool
 from cat_sim.data.read_options import DEFAULTS, ReadOptions
 from cat_sim.data.readers.answers.attempts import Attempts
 from cat_sim.data.readers.answers.keys import split_key_rows
-from cat_sim.data.readers.answers.layouts import RESPONSES, Layout, default_kc_model, layout_of
+from cat_sim.data.readers.answers.layouts import (
+    RESPONSES,
+    ExportLayout,
+    default_kc_model,
+    layout_of,
+)
 from cat_sim.data.readers.answers.long import is_long, read_long
 from cat_sim.data.readers.answers.model_coding import options_for_model, record_coding
 from cat_sim.data.readers.answers.scoring import Scoring
@@ -137,7 +142,7 @@ def _read(
 def _read_attempts(
     table: Table,
     key_rows: Table | None,
-    layout: Layout,
+    layout: ExportLayout,
     options: ReadOptions,
     pool: ItemPool | None,
     model: ItemPool | None,
@@ -167,7 +172,7 @@ def _read_attempts(
 
 
 def _assign_roles(
-    table: Table, layout: Layout, options: ReadOptions, pool: ItemPool | None
+    table: Table, layout: ExportLayout, options: ReadOptions, pool: ItemPool | None
 ) -> Table:
     """Drop the ignored columns, and give out the roles: first the user's, then the layout's."""
     named = options.named("student", "item", "correct", "seconds", "order", "concept")

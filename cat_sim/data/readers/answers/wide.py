@@ -27,7 +27,7 @@ from cat_sim.data.readers.answers.keys import (
     right_options,
     score_choices,
 )
-from cat_sim.data.readers.answers.layouts import Layout, without_averages
+from cat_sim.data.readers.answers.layouts import ExportLayout, without_averages
 from cat_sim.data.readers.answers.scoring import NO_ANSWER, UNKNOWN, USUAL_TOP, WRONG, Scoring
 from cat_sim.data.tables import names, roles
 from cat_sim.data.tables.ids import normalize_text
@@ -41,7 +41,11 @@ _IRW_COVARIATE = re.compile(r"(?i)cov_\w+")
 
 
 def read_wide(
-    table: Table, scoring: Scoring, layout: Layout, pool: ItemPool | None, key_rows: Table | None
+    table: Table,
+    scoring: Scoring,
+    layout: ExportLayout,
+    pool: ItemPool | None,
+    key_rows: Table | None,
 ) -> Attempts:
     """Read a plain sheet, whose items must be told from its ids, totals and covariates."""
     options = scoring.options
@@ -89,7 +93,9 @@ def read_wide(
     return replace(attempts, student_of_row=student, headers=headers, key=key)
 
 
-def read_quiz(table: Table, scoring: Scoring, layout: Layout, pool: ItemPool | None) -> Attempts:
+def read_quiz(
+    table: Table, scoring: Scoring, layout: ExportLayout, pool: ItemPool | None
+) -> Attempts:
     """Read a platform's export of a quiz, in which the headers mark out the questions."""
     questions, shift = questions_in(table, layout), int(layout.scores_beside)
     if not questions:
@@ -120,7 +126,7 @@ def read_quiz(table: Table, scoring: Scoring, layout: Layout, pool: ItemPool | N
     return _to_attempts(table, ids, [*questions], items, by_version)[0]
 
 
-def questions_in(table: Table, layout: Layout) -> dict[int, tuple[str, float | None]]:
+def questions_in(table: Table, layout: ExportLayout) -> dict[int, tuple[str, float | None]]:
     """Map the column of each question's scores to its id, and its marks if the header has them."""
     matches = [re.fullmatch(layout.question, name, re.DOTALL) for name in table.header]
     found = {at: match.groupdict() for at, match in enumerate(matches) if match}
@@ -142,7 +148,7 @@ def questions_in(table: Table, layout: Layout) -> dict[int, tuple[str, float | N
 
 
 def _separate_versions(
-    table: Table, layout: Layout, items: Labels, scores: Ints, pool: ItemPool | None
+    table: Table, layout: ExportLayout, items: Labels, scores: Ints, pool: ItemPool | None
 ) -> tuple[Labels, Ints]:
     """Give each version of a quiz items of its own: question 1 of version B is `B-1`."""
     if not layout.version or (column := table.column("version", [layout.version])) is None:

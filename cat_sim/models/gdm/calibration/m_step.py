@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 from cat_sim.arrays import Floats, Ints
 from cat_sim.data.response_models.packed import GRADED
 from cat_sim.models.gdm.calibration.e_step import ItemSums
-from cat_sim.models.gdm.calibration.priors import Features, ItemPrior
+from cat_sim.models.gdm.calibration.priors import ItemPrior, PriorFeatures
 from cat_sim.models.gdm.calibration.specification import Specification
 
 
@@ -21,13 +21,13 @@ class _Stack(NamedTuple):
     cells: Ints
     """(items, width, width) the positions of their curvatures in `ItemSums`."""
     to_features: Floats
-    """(items, width, width) their blocks of `Features.matrix`."""
+    """(items, width, width) their blocks of `PriorFeatures.matrix`."""
 
 
 class ItemSolver:
     """Solves the items of each width together, so that one wide item does not pad all others."""
 
-    def __init__(self, spec: Specification, features: Features) -> None:
+    def __init__(self, spec: Specification, features: PriorFeatures) -> None:
         self.spec, self._stacks = spec, []
         is_slope = np.arange(len(spec.free)) < spec.slopes.stop
         self._order = np.lexsort((is_slope, spec.item))

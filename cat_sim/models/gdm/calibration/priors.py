@@ -47,7 +47,7 @@ FLAT = PriorSettings(1e3, 1e3, 0.0)
 
 
 @dataclass(frozen=True, eq=False)
-class Features:
+class PriorFeatures:
     """The items' parameters, recombined into as many *features* that have independent priors.
 
     The steps of one item rise and fall together. So where priors are learned, the features are the
@@ -70,7 +70,7 @@ class Features:
     """Whether a feature says something of its prior: its item has answers, or is an anchor."""
 
     @classmethod
-    def of(cls, spec: Specification, answers: Answers, learned: bool) -> "Features":
+    def of(cls, spec: Specification, answers: Answers, learned: bool) -> "PriorFeatures":
         size, top = len(spec.free), spec.layout.top[spec.item]
         widths = np.diff(spec.layout.slope_starts)[spec.item[spec.slopes]]
         # With very many concepts, an item's tags are near synonyms and share one prior. With a
@@ -101,7 +101,7 @@ class Features:
         term_role = np.append(role[first], INTERCEPT)
         return cls(matrix, role, regressors, term_role, spec.free, informative)
 
-    def with_takers_term(self, abilities: Floats) -> "Features":
+    def with_takers_term(self, abilities: Floats) -> "PriorFeatures":
         """Fill in the last term, from the takers' mean ability for each parameter's item.
 
         A platform that adapts gives hard items to able students. A prior that ignored this would
@@ -110,7 +110,7 @@ class Features:
         takers = np.where(self.free & (self.role == INTERCEPT), abilities, 0)
         return replace(self, regressors=np.column_stack([self.regressors[:, :-1], takers]))
 
-    def centred_on_takers(self, spec: Specification, abilities: Floats) -> "Features":
+    def centred_on_takers(self, spec: Specification, abilities: Floats) -> "PriorFeatures":
         """Replace each intercept by the item's logit at its takers' (J, D) mean `abilities`.
 
         That logit is what an adaptive platform holds alike. A prior that held the intercepts to a
@@ -147,7 +147,7 @@ class ItemPrior:
     """The priors that are in force."""
 
     settings: PriorSettings
-    features: Features
+    features: PriorFeatures
     means: Floats
     """The coefficient of each term."""
     sds: Floats
@@ -167,7 +167,7 @@ class ItemPrior:
 
     @classmethod
     def initial(cls, settings: PriorSettings, spec: Specification, answers: Answers) -> "ItemPrior":
-        features = Features.of(spec, answers, settings.learned)
+        features = PriorFeatures.of(spec, answers, settings.learned)
         means = np.append(settings.means[features.term_role[:-1]], 0)
         sds = np.array([settings.slope_sd, settings.intercept_sd, 1.0, _GUESSING_SD])
         return cls(settings, features, means, sds, np.zeros(len(spec.pool.concepts)))
