@@ -17,6 +17,7 @@ from cat_sim.engine import Release, SessionRecords, run_sessions
 from cat_sim.errors import InputError
 from cat_sim.protocols import Population
 from cat_sim.runs import RunFolder
+from cat_sim.runs.manifest import REPORT
 from cat_sim.studies.runner import run_document
 
 _HANDED_OUT: set["Result"] = set()
@@ -68,7 +69,7 @@ class Result:
     @property
     def report(self) -> Path:
         """The path of report.html, which is drawn now if it is not there yet."""
-        page = self.folder / "report.html"
+        page = self.folder / REPORT
         if not page.is_file():
             from cat_sim.report import write_report
 

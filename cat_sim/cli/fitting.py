@@ -29,12 +29,13 @@ from cat_sim.models.gdm.model import Calibration, calibrate
 from cat_sim.models.store import files_of_model_in, model_files
 from cat_sim.outputs import OutputFolder
 from cat_sim.protocols import Model
+from cat_sim.runs.manifest import REPORT
 
 FORMAT_VERSION = 1
 """The version of fit.json."""
 
 _FEW_ANSWERS = 20
-_BANK, _SUMMARY, _ITEMS, _REPORT = "bank.csv", "fit.json", "items.csv", "report.html"
+_BANK, _SUMMARY, _ITEMS = "bank.csv", "fit.json", "items.csv"
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ class FitCommand:
             note(f"Only the model keeps the covariates' effects. {_BANK} scores without them.")
         files = self._without_users_files(files, outputs)
         self._save(outputs, model_files(model, pool) | files, bank)
-        self._print_summary(data, pool, fit if _REPORT in files else None)
+        self._print_summary(data, pool, fit if REPORT in files else None)
 
     def _print_summary(self, data: Dataset, pool: ItemPool, reported: Calibration | None) -> None:
         print(
@@ -84,7 +85,7 @@ class FitCommand:
             from cat_sim.report.fit import fit_page
 
             print_text(" ".join(fit_page(reported, self.responses.name).answer))
-            print(f"Report: {self.out / _REPORT}")
+            print(f"Report: {self.out / REPORT}")
 
     def _open_folder(self, overwrite: bool) -> OutputFolder:
         tables = [value for _, value in self.options if isinstance(value, Path)]

@@ -14,7 +14,7 @@ import pandas as pd
 import yaml
 
 from cat_sim.metrics.verdicts import TargetResult
-from cat_sim.runs.manifest import MANIFEST, PLAN, SCENARIO, Manifest
+from cat_sim.runs.manifest import MANIFEST, PLAN, REPORT, SCENARIO, Manifest
 
 _BAND_CENTRES = {
     "below -2": -2.5,
@@ -99,9 +99,9 @@ def files_without_record(folder: Path) -> frozenset[str]:
     manifest = Manifest.read(folder)
     names = {MANIFEST, SCENARIO, *manifest.files}
     with suppress(OSError):
-        page = (folder / "report.html").read_bytes()
+        page = (folder / REPORT).read_bytes()
         if f"fingerprint {manifest.fingerprint[:12]}. Its folder".encode() in page:
-            names.add("report.html")
+            names.add(REPORT)
             for png in folder.glob("figures/*.png"):
                 if b'base64,%s"' % base64.b64encode(png.read_bytes()) in page:
                     names |= {f"figures/{png.stem}.png", f"figures/{png.stem}.pdf"}
